@@ -1,0 +1,1 @@
+"""Inference for the slope of a functional linear regression, against a tolerance."""
