@@ -1,0 +1,1 @@
+"""The monitor file and the models of every table."""

@@ -1,0 +1,21 @@
+"""Errors meant for users: each names its cause and the remedy, and is shown without a traceback."""
+
+
+class FlrwatchError(Exception):
+    """Something that the user can put right."""
+
+
+class MonitorFileError(FlrwatchError, ValueError):
+    """The monitor file, or a monitor given from Python, is not valid."""
+
+
+class SourceError(FlrwatchError, ValueError):
+    """The readings cannot be read as the monitor describes them. Trying again will not help."""
+
+
+class StoreError(FlrwatchError):
+    """The results cannot be opened or written."""
+
+
+class TransientError(FlrwatchError):
+    """The same step may succeed a moment later, as when another process holds the source."""

@@ -1,0 +1,10 @@
+"""Sizes past which input is refused. Each is well above real use."""
+
+MAX_GRID = 10_080
+MAX_SEGMENTS = 1_000_000
+MAX_PERIODS = 200_000
+MAX_WINDOWS = 100_000_000
+MAX_MONITORS = 10_000
+MAX_FILE_BYTES = 10_000_000
+MAX_NESTING = 20
+MAX_FILE_NODES = 2_000_000

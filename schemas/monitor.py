@@ -1,0 +1,157 @@
+"""One monitor: which readings, against which reference, with what tolerance."""
+
+import re
+from datetime import date
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StrictInt, WithJsonSchema, field_validator, model_validator
+
+from flrwatch.schemas.layout import Layout
+from flrwatch.schemas.limits import MAX_GRID, MAX_PERIODS
+from flrwatch.schemas.operations import Operations
+from flrwatch.schemas.strict import OneOrMore, Strict
+
+Distance = Literal["slope", "prediction", "total"]
+Day = StrictInt | date
+Tolerance = Annotated[float | str, WithJsonSchema({"type": ["number", "string"]})]
+
+
+class Stretch(Strict):
+    """Days, or curve numbers, with both ends included."""
+
+    first: Day = Field(alias="from")
+    last: Day = Field(alias="to")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_one_day(cls, data: Any) -> Any:
+        return {"from": data, "to": data} if isinstance(data, date | int | str) else data
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        _check_order(self.first, self.last)
+        return self
+
+
+def _check_order(first: Any, last: Any) -> None:
+    if type(first) is not type(last):
+        raise ValueError("`from` and `to` must both be dates (2024-01-31) or both be curve numbers")
+    if last < first:
+        raise ValueError(f"`to` ({last}) is before `from` ({first})")
+
+
+class Reference(Strict):
+    """What each window is compared with."""
+
+    first: Day | None = Field(default=None, alias="from")
+    """The first day, or curve number, of a reference period."""
+    last: Day | None = Field(default=None, alias="to")
+    """Its last day, or curve number."""
+    frozen: bool = False
+    """Ask whether the model fitted on that period still holds, ignoring its sampling error."""
+    lag: int | None = Field(default=None, ge=1, le=MAX_PERIODS)
+    """Compare with the same window this many periods earlier."""
+    table: str | None = None
+    """A table in `database` that holds a kernel: `y_position`, `x_position` (0 to 1) and `value`."""
+    operator: Literal["zero", "identity"] | None = None
+    """A known slope. `reference: identity` is short for this."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, data: Any) -> Any:
+        return {"operator": data} if isinstance(data, str) else data
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.first is None) != (self.last is None):
+            raise ValueError("a reference period needs both `from` and `to`")
+        if sum(kind is not None for kind in (self.first, self.lag, self.table, self.operator)) != 1:
+            raise ValueError("give one of `from` and `to`, `lag`, `table`, `zero` or `identity`")
+        if self.first is not None:
+            _check_order(self.first, self.last)
+        if self.frozen and self.known:
+            raise ValueError("`frozen` goes with a fitted reference: `from` and `to`, or `lag`")
+        return self
+
+    @property
+    def known(self) -> bool:
+        """Whether the slope is given, and not fitted to readings."""
+        return self.table is not None or self.operator is not None
+
+
+class Monitor(Operations, Layout):
+    """A relation to watch."""
+
+    name: str = Field(default="monitor", min_length=1, max_length=200)
+    """Names the monitor in results, alerts and `--monitor`."""
+    reference: Reference
+    """`{from, to}`, `{lag}`, `{table}`, `zero` or `identity`."""
+    window: int = Field(ge=2, le=MAX_PERIODS)
+    """Periods of the calendar in each window, usable or not."""
+    every: int = Field(default=1, ge=1, le=MAX_PERIODS)
+    """Periods between the ends of two windows."""
+    distance: Distance = "total"
+    """What is measured: the whole prediction, its part that varies with X, or the slope itself."""
+    tolerance: Tolerance
+    """The largest change that does not matter: a percentage, or a number in the distance's unit."""
+    alpha: float = Field(default=0.05, ge=1e-4, le=0.25)
+    """The accepted risk of a false decision, and of a false alarm within `horizon`."""
+    horizon: int = Field(default=365, ge=1, le=MAX_PERIODS)
+    """The periods over which alarms hold `alpha`."""
+    alarm_scope: Literal["segment", "fleet"] = "segment"
+    """`fleet` holds `alpha` over all the monitor's segments together."""
+    method: Literal["rotated", "paper"] = "rotated"
+    """The test."""
+    components: int | None = Field(default=None, ge=1, le=50)
+    """How many components of X are compared. Chosen on the reference by default."""
+    grid: int | None = Field(default=None, ge=2, le=MAX_GRID)
+    """Points per curve. By default, the spacing of the readings decides."""
+    coverage: float = Field(default=0.75, gt=0, le=1)
+    """The share of its usual readings that a curve needs."""
+    exclude: OneOrMore[Stretch] = ()
+    """Days, or `{from, to}` stretches, to leave out."""
+
+    @field_validator("tolerance", mode="before")
+    @classmethod
+    def _number_or_percentage(cls, given: Any) -> float | str:
+        match = re.fullmatch(r"\s*(\d*\.?\d+(?:[eE][-+]?\d+)?)\s*(%?)\s*", str(given))
+        if not match or not 0 < float(match[1]) < 1e100:
+            raise ValueError(
+                f"`{given}` is not a tolerance; give a positive number, or a percentage such as 25%"
+            )
+        return f"{float(match[1]):.12g}%" if match[2] else float(match[1])
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        reference = self.reference
+        if reference.known and isinstance(self.tolerance, str):
+            raise ValueError(
+                "a percentage `tolerance` needs a reference period to be a percentage of; give a plain number"
+            )
+        if reference.lag is not None and reference.lag < self.window:
+            raise ValueError(f"`lag` must be at least `window` ({self.window}), or the two would overlap")
+        if reference.operator == "identity" and (len(self.x) > 1 or self.x[0].reduce != self.y.reduce):
+            raise ValueError("`reference: identity` needs one X of the same kind as Y")
+        if reference.table is not None and len(self.x) > 1:
+            raise ValueError("a kernel `table` needs a single X")
+        for day in (reference.first, *(stretch.first for stretch in self.exclude)):
+            if day is not None and isinstance(day, date) != self.timed:
+                kind = "dates such as 2024-01-31" if self.timed else "curve numbers, counted from 1"
+                raise ValueError(f"`reference` and `exclude` take {kind}, not `{day}`")
+        if self.reference_periods is not None and not 0 < len(self.reference_periods) <= MAX_PERIODS:
+            raise ValueError(f"`reference` must hold between 1 and {MAX_PERIODS:,} periods")
+        return self
+
+    @property
+    def reference_periods(self) -> range | None:
+        first, last = self.reference.first, self.reference.last
+        return None if first is None or last is None else self.calendar.between(first, last)
+
+    @property
+    def unit(self) -> str:
+        """What one curve is called."""
+        return self.period if self.timed else "curve"
+
+    def definition(self) -> str:
+        """The settings that results depend on, as JSON. Changing one makes a new version of the monitor."""
+        return self.model_dump_json(exclude={"name", *Operations.model_fields}, exclude_defaults=True)

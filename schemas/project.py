@@ -1,0 +1,139 @@
+"""The monitor file as a whole."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import yaml
+from pydantic import BaseModel, Field, PrivateAttr, ValidationError, model_validator
+
+from flrwatch.schemas.errors import MonitorFileError
+from flrwatch.schemas.limits import MAX_FILE_BYTES, MAX_FILE_NODES, MAX_MONITORS, MAX_NESTING
+from flrwatch.schemas.monitor import Monitor
+from flrwatch.schemas.strict import Strict
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Project(Strict):
+    """A monitor file. Its paths are relative to the file."""
+
+    database: Path | None = None
+    """The DuckDB file that `table` and `query` sources read. It is only ever opened read-only."""
+    results: Path = Path("results.duckdb")
+    """Where decisions are published. All else that a run writes lies beside it."""
+    cache_mb: int = Field(default=4096, ge=0)
+    """The most that cached steps may take on disk between runs."""
+    dask: str | None = None
+    """`local`, or a Dask scheduler's address, to run the batches there."""
+    monitors: tuple[Monitor, ...] = Field(min_length=1, max_length=MAX_MONITORS)
+
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        name, count = Counter(monitor.name for monitor in self.monitors).most_common(1)[0]
+        if count > 1:
+            raise ValueError(f"{count} monitors are named `{name}`; give each its own `name`")
+        for monitor in self.monitors:
+            if monitor.source is None:
+                raise ValueError(f"monitor `{monitor.name}` needs a `source`")
+            if self.database is None and (monitor.source.table or monitor.reference.table):
+                raise ValueError(f"monitor `{monitor.name}` reads a table, so the file needs `database`")
+        return self
+
+    @property
+    def folder(self) -> Path:
+        return self._folder
+
+    @property
+    def database_path(self) -> Path | None:
+        return None if self.database is None else self.folder / self.database.expanduser()
+
+    @property
+    def results_path(self) -> Path:
+        return self.folder / self.results.expanduser()
+
+    def select(self, names: Sequence[str] = ()) -> tuple[Monitor, ...]:
+        """The monitors with these names, or all of them."""
+        known = {monitor.name: monitor for monitor in self.monitors}
+        for name in names:
+            if name not in known:
+                raise MonitorFileError(f"no monitor is named `{name}`; the file has {', '.join(known)}")
+        return tuple(known[name] for name in dict.fromkeys(names or known))
+
+
+def load(path: Path | str, results: Path | str | None = None) -> Project:
+    """Read a monitor file. `results`, relative to the working folder, replaces the file's own."""
+    path = Path(path).expanduser().absolute()
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise MonitorFileError(f"{path} is over {MAX_FILE_BYTES:,} bytes; is it the monitor file?")
+        with path.open("rb") as stream:
+            content = yaml.load(stream, _Loader)
+    except OSError as error:
+        raise MonitorFileError(f"cannot read {path}: {error.strerror}; `flrwatch init` drafts one") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise MonitorFileError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(content, dict):
+        raise MonitorFileError(f"{path} must hold keys such as `monitors:`; `flrwatch init` drafts one")
+    _check_size(content, path)
+    if results:
+        content["results"] = Path(results).expanduser().absolute()
+    project = parse(Project, content, path.name)
+    project._folder = path.parent
+    return project
+
+
+def parse(model: type[Model], content: Mapping[str, Any], origin: str) -> Model:
+    """Validate settings, naming each bad key by its place."""
+    try:
+        return model.model_validate(dict(content))
+    except ValidationError as error:
+        # A list whose only item is bad is also reported as too short, which would mislead.
+        problems = [p for p in error.errors() if p["type"] != "too_short"] or error.errors()
+        lines = [
+            f"{_place(p['loc'], content)}{p['msg'].removeprefix('Value error, ')}" for p in problems[:10]
+        ]
+        raise MonitorFileError(f"{origin}: " + "\n  ".join(lines)) from None
+
+
+def _place(location: tuple[int | str, ...], content: Any) -> str:
+    prefix = ""
+    if len(location) > 1 and location[0] == "monitors" and isinstance(location[1], int):
+        entry = content["monitors"][location[1]]
+        name = entry.get("name") if isinstance(entry, dict) else None
+        prefix, location = f"monitor `{name or location[1] + 1}`: ", location[2:]
+    return prefix + (f"`{'.'.join(map(str, location))}`: " if location else "")
+
+
+def _check_size(content: Any, path: Path) -> None:
+    """Aliases let a small file stand for a huge or endless one."""
+    level, nodes = [content], 0
+    for _ in range(MAX_NESTING):
+        nodes += sum(len(node) for node in level)
+        if nodes > MAX_FILE_NODES:
+            break
+        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
+        if not (level := [child for child in children if isinstance(child, dict | list)]):
+            return
+    raise MonitorFileError(f"{path} nests over {MAX_NESTING} deep or holds over {MAX_FILE_NODES:,} values")
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a key given twice, and leaves dates as text so that a bad one is reported with its key."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"`{key.value}` is given twice", problem_mark=key.start_mark
+                )
+            seen.add(str(key.value))
+        return node
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)

@@ -1,0 +1,41 @@
+"""The base of every part of the monitor file."""
+
+from difflib import get_close_matches
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+
+class Strict(BaseModel):
+    """An immutable model that answers an unknown key with the nearest known one."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        allow_inf_nan=False,
+        defer_build=True,
+        hide_input_in_errors=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in data:
+                if key not in known and key not in cls.model_fields:
+                    (nearest,) = get_close_matches(str(key).lower(), known, n=1, cutoff=0)
+                    raise ValueError(f"unknown key `{key}`; the nearest known key is `{nearest}`")
+        return data
+
+
+def listed(value: Any) -> Any:
+    """Let one item stand for a list of one."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+T = TypeVar("T")
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(listed)]
