@@ -1,0 +1,118 @@
+"""A method as a value: which subsets of a sample it compares with the whole, and on what scale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from flrcore.arrays import Floats, Ints
+from flrcore.errors import InputError
+
+DISTANCES = ("slope", "prediction", "total")
+MOST_FRACTIONS = 100
+
+
+@dataclass(frozen=True)
+class Design:
+    """The choices that make a self-normalised test.
+
+    A sample is cut into consecutive blocks at the fractions `cuts`. Without `runs` the subsets are the
+    prefixes that end at each cut. With them, they are the runs of that many blocks from every start,
+    wrapping round, and they also give an estimate of the bias.
+
+    Attributes:
+        refit: Estimate afresh on each subset, eigenvectors included. Otherwise expand round the whole fit.
+        power: Subsets are compared with the whole on the scale `squared distance ** power`.
+        bends: Further exponents under which the lower and the upper bound are formed; 1 changes nothing.
+    """
+
+    name: str
+    cuts: tuple[float, ...]
+    runs: tuple[int, ...] = ()
+    refit: bool = True
+    power: float = 1.0
+    bends: tuple[float, float] = (1.0, 1.0)
+
+    @cached_property
+    def boundaries(self) -> Floats:
+        """Where the blocks begin and end, as fractions of the sample."""
+        return np.array([0.0, *self.cuts, 1.0])
+
+    @property
+    def blocks(self) -> int:
+        return len(self.cuts) + 1
+
+    @cached_property
+    def members(self) -> Floats:
+        """(subsets, blocks): 1 where a subset holds a block."""
+        block = np.arange(self.blocks)
+        if not self.runs:
+            return np.tri(self.blocks - 1, self.blocks)
+        return np.array([np.roll(block < run, start) for run in self.runs for start in block], dtype=float)
+
+    @cached_property
+    def fractions(self) -> Floats:
+        return self.members @ np.diff(self.boundaries)
+
+    @cached_property
+    def weights(self) -> Floats:
+        return self.fractions**4 / len(self.fractions)
+
+    @cached_property
+    def contrasts(self) -> Floats:
+        """(subsets, blocks): turns the blocks' shares of a mean into each subset's departure from it."""
+        return self.members / self.fractions[:, None] - 1
+
+    @cached_property
+    def form(self) -> Floats:
+        """(blocks, blocks): the squared normaliser of a mean, as a quadratic form in the blocks' shares."""
+        return self.contrasts.T @ (self.weights[:, None] * self.contrasts)
+
+    @cached_property
+    def spectrum(self) -> Floats:
+        """The weights of the chi-squares whose sum is the limit of the squared normaliser."""
+        root = np.sqrt(np.diff(self.boundaries))
+        # The form ignores the mean itself, so its smallest eigenvalue is zero.
+        return np.linalg.eigvalsh(root[:, None] * self.form * root)[1:].astype(float)
+
+    def edges(self, curves: Ints) -> Ints:
+        """(samples, blocks + 1): the curve at which each block starts, then the number of curves."""
+        exact = np.round(curves[:, None] * self.boundaries, 8)
+        return (np.ceil(exact) if self.runs else np.floor(exact)).astype(np.int64)
+
+    def curves_needed(self, components: Ints) -> Ints:
+        """The shortest sample that can be tested on so many components."""
+        for_a_fit = np.ceil(np.round((components + 2) / self.fractions.min(), 8)).astype(np.int64)
+        return np.asarray(np.maximum(for_a_fit, np.maximum(24, 5 * components)))
+
+
+def paper(fractions: Sequence[float] = (0.2, 0.4, 0.6, 0.8)) -> Design:
+    """The test of Kutta, Dierickx and Dette (arXiv 2108.07098) on prefixes of the given fractions."""
+    cuts = tuple(float(fraction) for fraction in fractions)
+    if not 0 < len(cuts) <= MOST_FRACTIONS or not np.all(np.diff([0, *cuts, 1]) > 0):
+        raise InputError(
+            f"fractions must be 1 to {MOST_FRACTIONS} increasing numbers strictly between 0 and 1, "
+            "such as (0.2, 0.4, 0.6, 0.8)."
+        )
+    return Design("paper", cuts)
+
+
+ROTATED = Design("rotated", tuple(i / 12 for i in range(1, 12)), (9, 10, 11), refit=False, bends=(0.6, 0.4))
+METHODS = {"rotated": ROTATED, "paper": paper()}
+
+Method = str | Design
+
+
+def design_of(method: Method) -> Design:
+    if isinstance(method, Design):
+        return method
+    if method not in METHODS:
+        raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
+    return METHODS[method]
+
+
+def distance_index(distance: str) -> int:
+    if distance not in DISTANCES:
+        raise InputError(f"distance must be one of {', '.join(DISTANCES)}, not {distance!r}.")
+    return DISTANCES.index(distance)

@@ -1,0 +1,217 @@
+"""Many samples at once: row ranges of stacked curves, centred, cut into blocks and decomposed.
+
+Everything here works on coordinates, in which the L2 inner product is the dot product.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flrcore.arrays import Bools, Floats, Ints, Texts
+from flrcore.design import Design, Method, design_of
+
+VARIANCE_SHARE = 0.95
+# Variation below this fraction of a sample's mean, or of its largest eigenvalue, is rounding error.
+ROUNDING = 1e-12
+_LARGEST_VALUE = 1e60
+# Numbers per array in one batch: large enough to hide the cost of a call, small enough to stay in cache.
+_BATCH_CELLS = 200_000
+_ONE_BLOCK = Design("whole", ())
+
+Reasons = NDArray[np.object_]
+
+
+def lengths(ranges: Ints) -> Ints:
+    return ranges[:, 1] - ranges[:, 0]
+
+
+def batches(ranges: Ints, components: Ints, chosen: Bools, width: int) -> Iterator[tuple[Ints, int]]:
+    """Split the chosen samples into batches of similar length; yield their indices and common k."""
+    curves = lengths(ranges)
+    size_class = np.log(np.maximum(curves, 1)) // np.log(1.3)
+    keys = components * 1000 + size_class.astype(np.int64)
+    for key in np.unique(keys[chosen]):
+        group = np.flatnonzero(chosen & (keys == key))
+        at_once = max(1, _BATCH_CELLS // (max(int(curves[group].max()), width) * width))
+        for start in range(0, len(group), at_once):
+            yield group[start : start + at_once], int(components[group[0]])
+
+
+def squared_norms(vectors: Floats) -> Floats:
+    """Squared lengths along the last axis."""
+    norms: Floats = np.einsum("...i,...i->...", vectors, vectors)
+    return norms
+
+
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    """top / bottom, and 0 where bottom is not positive."""
+    return top / np.where(bottom > 0, bottom, np.inf)
+
+
+def leading_eigenpairs(covariance: Floats) -> tuple[Floats, Floats]:
+    """Eigenvalues in decreasing order, with the eigenvectors in columns."""
+    values, vectors = np.linalg.eigh(covariance)
+    return np.maximum(values[..., ::-1], 0), np.ascontiguousarray(vectors[..., ::-1])
+
+
+@dataclass(frozen=True)
+class Samples:
+    """m centred samples. Each block is padded with zero rows to one length, so sums can ignore padding."""
+
+    x: Floats  # (m, rows, p)
+    y: Floats  # (m, rows, q)
+    present: Floats  # (m, rows): 1 for a curve, 0 for padding
+    curves: Floats  # (m,)
+    mean_x: Floats
+    mean_y: Floats
+    variance_y: Floats
+    eigenvalues: Floats  # (m, p), exactly 0 beyond the rank
+    eigenvectors: Floats  # (m, p, p)
+    overflowed: Bools
+    blocks: int
+
+    def by_block(self, rows: Floats) -> Floats:
+        """View (m, rows, ...) as (m, blocks, rows of a block, ...)."""
+        return rows.reshape(len(rows), self.blocks, -1, *rows.shape[2:])
+
+    @cached_property
+    def rank(self) -> Ints:
+        return np.asarray(np.count_nonzero(self.eigenvalues, axis=1))
+
+    def leading(self, counts: Ints | int) -> Bools:
+        """(m, most): marks each sample's first `counts` components, as far as its rank allows."""
+        most = min(int(np.max(counts)), self.eigenvalues.shape[1])
+        return np.arange(most) < np.minimum(counts, self.rank)[:, None]
+
+    def whitener(self, kept: Bools) -> Floats:
+        """(m, p, most): maps centred X to scores of variance 1 on the kept components, and 0 on others."""
+        most = kept.shape[1]
+        scale = ratio(kept.astype(float), np.sqrt(self.eigenvalues[:, :most]))
+        return self.eigenvectors[..., :most] * scale[:, None]
+
+    def scores(self, kept: Bools) -> Floats:
+        """(m, rows, 1 + most): a constant, then the whitened scores. Its columns are orthonormal."""
+        return np.concatenate([self.present[..., None], self.x @ self.whitener(kept)], axis=2)
+
+    def regress(self, scores: Floats, response: Floats) -> Floats:
+        """(m, columns, q): the least-squares coefficients of a response on orthonormal scores."""
+        return scores.mT @ response / self.curves[:, None, None]
+
+    def faults(self, components: Ints | int, role: str) -> Reasons:
+        """Why each sample cannot be fitted on so many components; empty where it can."""
+        reasons = no_reasons(len(self.curves))
+        wanted = np.broadcast_to(components, reasons.shape)
+        for i in np.flatnonzero(self.rank < wanted):
+            reasons[i] = (
+                f"X varies in only {self.rank[i]} of the {wanted[i]} directions needed in the {role}; "
+                f"use at most {self.rank[i]} components"
+            )
+        stuck = self.variance_y <= ROUNDING**2 * squared_norms(self.mean_y)
+        reasons[stuck] = f"Y is stuck: every curve in the {role} is the same; Y must vary between curves"
+        reasons[self.rank == 0] = (
+            f"X is flat: every curve in the {role} is the same; X must vary between curves"
+        )
+        reasons[self.overflowed] = f"the {role} holds values beyond {_LARGEST_VALUE:g}; mark them as missing"
+        return reasons
+
+
+def gather(x: Floats, y: Floats, ranges: Ints, design: Design = _ONE_BLOCK) -> Samples:
+    """Collect non-empty row ranges, in the blocks of a design."""
+    curves = lengths(ranges)
+    edges = ranges[:, :1] + design.edges(curves)
+    rows = edges[:, :-1, None] + np.arange(np.diff(edges).max())
+    inside = (rows < edges[:, 1:, None]).reshape(len(ranges), -1)
+    rows = np.where(inside, rows.reshape(inside.shape), ranges[:, :1])
+    size = curves.astype(float)
+    xs, mean_x, wild_x = _centred(x, rows, inside, ranges[:, 0])
+    ys, mean_y, wild_y = _centred(y, rows, inside, ranges[:, 0])
+    values, vectors = leading_eigenpairs(xs.mT @ xs / size[:, None, None])
+    noise = np.maximum(ROUNDING * values[:, 0], ROUNDING**2 * squared_norms(mean_x))
+    values[values <= noise[:, None]] = 0
+    variance_y = squared_norms(ys.reshape(len(ys), -1)) / size
+    return Samples(
+        xs, ys, inside.astype(float), size, mean_x, mean_y, variance_y, values, vectors, wild_x | wild_y,
+        design.blocks,
+    )  # fmt: skip
+
+
+def _centred(values: Floats, rows: Ints, inside: Bools, first: Ints) -> tuple[Floats, Floats, Bools]:
+    taken, origin = values.take(rows, axis=0), values[first]
+    with np.errstate(over="ignore"):
+        wild = ~(squared_norms(taken.reshape(len(taken), -1)) < _LARGEST_VALUE**2)
+    taken[wild], origin[wild] = 0, 0
+    # Subtracting one of the sample's own curves first keeps the digits that a huge mean would cost.
+    taken -= origin[:, None]
+    offset = (inside / inside.sum(axis=1, keepdims=True))[:, None] @ taken
+    taken -= offset
+    taken[~inside] = 0
+    return taken, origin + offset[:, 0], wild
+
+
+def no_reasons(count: int) -> Reasons:
+    return np.full(count, "", dtype=object)
+
+
+def too_short(ranges: Ints, needed: Ints, role: str) -> Reasons:
+    """A reason for each sample that has fewer curves than it needs."""
+    curves = lengths(ranges)
+    reasons = no_reasons(len(ranges))
+    for i in np.flatnonzero(curves < needed):
+        reasons[i] = f"too few curves: the {role} has {curves[i]} and needs at least {needed[i]}"
+    return reasons
+
+
+@dataclass(frozen=True)
+class Description:
+    """The spectral cut-off fit of each sample. Where `reason` is not empty the floats are NaN."""
+
+    components: Ints  # k; at least 1, also where there is a reason
+    share: Floats  # of the variance of X that the k components hold
+    spread: Floats  # root of the total variance of Y
+    slope_norm: Floats
+    r_squared: Floats
+    reason: Texts
+
+
+def describe(
+    x: Floats,
+    y: Floats,
+    ranges: Ints,
+    components: int | None = None,
+    curves: Ints | None = None,
+    method: Method = "rotated",
+    role: str = "reference",
+) -> Description:
+    """Fit each sample, choosing k where `components` is None.
+
+    The choice is the fewest components that hold 95% of the variance of X, at least 2 where the rank
+    allows, and at most a tenth of the method's smallest subset. That subset is taken of the sample or,
+    if shorter, of a window of `curves` curves. Reasons call the sample by its `role`.
+    """
+    count = len(ranges)
+    k = np.full(count, components or 1)
+    shortest = lengths(ranges) if curves is None else np.minimum(lengths(ranges), curves)
+    most = (np.round(shortest * design_of(method).fractions.min(), 8) // 10).astype(np.int64)
+    figures = np.full((4, count), np.nan)
+    reasons = too_short(ranges, k + 1, role)
+    for index, _ in batches(ranges, k, reasons == "", max(x.shape[1], y.shape[1])):
+        samples = gather(x, y, ranges[index])
+        total = samples.eigenvalues.sum(axis=1)
+        if components is None:
+            enough = 1 + (samples.eigenvalues.cumsum(axis=1) < VARIANCE_SHARE * total[:, None]).sum(axis=1)
+            k[index] = np.minimum(np.maximum(enough, 2), np.minimum(samples.rank, most[index])).clip(1)
+        kept = samples.leading(k[index])
+        values = samples.eigenvalues[:, : kept.shape[1]] * kept
+        explained = squared_norms(samples.regress(samples.scores(kept), samples.y))[:, 1:]
+        figures[:, index] = (
+            ratio(values.sum(axis=1), total),
+            np.sqrt(samples.variance_y),
+            np.sqrt(ratio(explained, values).sum(axis=1)),
+            ratio(explained.sum(axis=1), samples.variance_y),
+        )
+        reasons[index] = samples.faults(k[index], role)
+    share, spread, slope_norm, r_squared = np.where(reasons == "", figures, np.nan)
+    return Description(k, share, spread, slope_norm, r_squared, reasons.astype(np.str_))
