@@ -100,6 +100,11 @@ class Samples:
         """(m, columns, q): the least-squares coefficients of a response on orthonormal scores."""
         return scores.mT @ response / self.curves[:, None, None]
 
+    def r_squared(self, components: Ints | int) -> Floats:
+        """The share of the variance of Y that each sample's own leading components explain."""
+        explained = squared_norms(self.regress(self.scores(self.leading(components)), self.y))
+        return ratio(explained.sum(axis=1), self.variance_y)
+
     def faults(self, components: Ints | int, role: str) -> Reasons:
         """Why each sample cannot be fitted on so many components; empty where it can."""
         reasons = no_reasons(len(self.curves))
@@ -210,7 +215,7 @@ def describe(
             ratio(values.sum(axis=1), total),
             np.sqrt(samples.variance_y),
             np.sqrt(ratio(explained, values).sum(axis=1)),
-            ratio(explained.sum(axis=1), samples.variance_y),
+            samples.r_squared(k[index]),
         )
         reasons[index] = samples.faults(k[index], role)
     share, spread, slope_norm, r_squared = np.where(reasons == "", figures, np.nan)

@@ -1,0 +1,165 @@
+"""When did the relation change? One date, or several by segmentation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from flrcore.arrays import Floats, Ints
+from flrcore.curves import Curves, check_tolerance, choose_components, reduced, require, whole
+from flrcore.decide import Verdicts, decide
+from flrcore.design import Method, design_of, distance_index
+from flrcore.measure import measure
+from flrcore.reference import Fitted
+from flrcore.spaces import Grid
+from flrcore.splits import Splits as Splits
+from flrcore.splits import best_splits as best_splits
+
+_SHORTEST_STRETCH = 30
+
+
+@dataclass(frozen=True)
+class Change:
+    """`index` is the first curve after the change; `earliest` to `latest` is a 95% interval for it."""
+
+    index: int
+    earliest: int
+    latest: int
+
+    @property
+    def interval(self) -> tuple[int, int]:
+        return self.earliest, self.latest
+
+
+@dataclass(frozen=True)
+class RelevantChange(Change):
+    """A change with the distance, and its bounds, from the stretch before it to the stretch after it."""
+
+    estimate: float
+    lower: float
+    upper: float
+    p_deviation: float
+
+
+def locate_change(
+    x: ArrayLike,
+    y: ArrayLike,
+    k: int | None = None,
+    distance: str = "total",
+    x_grid: Grid = None,
+    y_grid: Grid = None,
+) -> Change:
+    """Date one change in the relation, by the weighted CUSUM of residual (x) X from the pooled fit.
+
+    There is always a best date; `locate_changes` also asks whether a change is real and matters. A change
+    of level counts only for the total distance. The other arguments are those of `relevant_test`.
+
+    >>> from flrcore import simulate
+    >>> data = simulate(300, change=2.0, change_at=120, seed=1)
+    >>> abs(locate_change(data.x, data.y).index - 120) <= 2
+    True
+    """
+    xs, ys, components = _prepared(x, y, k, x_grid, y_grid, "rotated")
+    found = best_splits(xs, ys, whole(xs), np.array([components]), distance)
+    require(found.reason[0])
+    return Change(int(found.index[0]), int(found.earliest[0]), int(found.latest[0]))
+
+
+def locate_changes(
+    x: ArrayLike,
+    y: ArrayLike,
+    tolerance: float,
+    k: int | None = None,
+    distance: str = "total",
+    alpha: float = 0.05,
+    method: Method = "rotated",
+    x_grid: Grid = None,
+    y_grid: Grid = None,
+) -> list[RelevantChange]:
+    """Every change that is shown to exceed `tolerance`, in time order. Arguments are as in `relevant_test`.
+
+    >>> from flrcore import simulate
+    >>> data = simulate(300, change=2.0, change_at=120, seed=1)
+    >>> len(locate_changes(data.x, data.y, tolerance=0.3))
+    1
+    """
+    check_tolerance(tolerance)
+    xs, ys, components = _prepared(x, y, k, x_grid, y_grid, method)
+    margin = _margin(components, method)
+    if len(xs) < 2 * margin:
+        require(f"too few curves: the sample has {len(xs)} and needs at least {2 * margin}")
+    return relevant_changes(xs, ys, tolerance, components, distance, alpha, method)
+
+
+def _prepared(
+    x: ArrayLike, y: ArrayLike, k: int | None, x_grid: Grid, y_grid: Grid, method: Method
+) -> tuple[Floats, Floats, int]:
+    curves = Curves.read(x, y, x_grid, y_grid)
+    xs, ys = reduced(curves.x)[0], reduced(curves.y)[0]
+    return xs, ys, choose_components(xs, ys, k, method=method)[0]
+
+
+def _margin(components: int, method: Method) -> int:
+    return max(_SHORTEST_STRETCH, int(design_of(method).curves_needed(np.array([components]))[0]))
+
+
+def relevant_changes(
+    x: Floats,
+    y: Floats,
+    tolerance: float,
+    components: int,
+    distance: str = "total",
+    alpha: float = 0.05,
+    method: Method = "rotated",
+) -> list[RelevantChange]:
+    """`locate_changes` on one series in coordinates. Curves that cannot be tested give no change.
+
+    The series is split again and again whatever the tests say, since a change that is later undone hides
+    from any single split. Then the least significant cuts go until every one left is a deviation.
+    """
+    margin, which = _margin(components, method), distance_index(distance)
+
+    def split(ranges: Ints) -> Splits:
+        return best_splits(x, y, ranges, np.full(len(ranges), components), distance, margin)
+
+    def across(edges: Ints, cuts: Ints) -> Verdicts:
+        before, after = (
+            np.column_stack([edges[cuts - 1], edges[cuts]]),
+            np.column_stack([edges[cuts], edges[cuts + 1]]),
+        )
+        measured = measure(x, y, after, np.full(len(cuts), components), Fitted(before), method)
+        return decide(measured.values[:, which], tolerance, alpha, method)
+
+    def pruned(edges: Ints) -> Ints:
+        while len(edges) > 2:
+            p_values = np.nan_to_num(across(edges, np.arange(1, len(edges) - 1)).p_deviation, nan=1.0)
+            # Each cut was the best of many places, so its test is held to a stricter level.
+            weak = p_values >= alpha * margin / len(x)
+            padded = np.pad(p_values, 1, constant_values=-1)
+            weakest = weak & (p_values >= padded[:-2]) & (p_values > padded[2:])
+            if not weakest.any():
+                break
+            edges = np.delete(edges, 1 + np.flatnonzero(weakest))
+        return edges
+
+    edges, ranges = whole(x)[0], whole(x)
+    while len(ranges):
+        cuts = split(ranges).index
+        ranges, cuts = ranges[cuts >= 0], cuts[cuts >= 0]
+        edges = np.union1d(edges, cuts)
+        ranges = np.vstack([np.column_stack([ranges[:, 0], cuts]), np.column_stack([cuts, ranges[:, 1]])])
+    edges = pruned(edges)
+
+    # With the spurious cuts gone, each change is dated again between its neighbours.
+    dates = []
+    for cut in range(1, len(edges) - 1):
+        found = split(edges[None, [cut - 1, cut + 1]])
+        edges[cut] = found.index[0]
+        dates.append((int(found.index[0]), int(found.earliest[0]), int(found.latest[0])))
+    verdicts = across(edges, np.arange(1, len(edges) - 1))
+    figures = np.column_stack([verdicts.estimate, verdicts.lower, verdicts.upper, verdicts.p_deviation])
+    return [
+        RelevantChange(*date, *row.tolist())
+        for date, row, decision in zip(dates, figures, verdicts.decision, strict=True)
+        if decision == "deviation"
+    ]

@@ -1,0 +1,105 @@
+"""Check a caller's curves and turn them into the coordinates that the batch functions work on."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from flrcore.arrays import Floats, Ints
+from flrcore.design import Method
+from flrcore.errors import InputError, InsufficientDataError
+from flrcore.samples import describe
+from flrcore.spaces import Grid, Space, finite_array
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Paired curves in coordinates, with the spaces that they came from."""
+
+    x: Floats
+    y: Floats
+    x_space: Space
+    y_space: Space
+    scalar: bool  # y was given as (curves,)
+
+    @classmethod
+    def read(cls, x: ArrayLike, y: ArrayLike, x_grid: Grid, y_grid: Grid, prefix: str = "") -> "Curves":
+        xs, ys = finite_array(x, f"{prefix}x"), finite_array(y, f"{prefix}y")
+        if xs.ndim != 2 or ys.ndim not in (1, 2) or not xs.size or not ys.size:
+            raise InputError(
+                f"{prefix}x must be (curves, points) and {prefix}y (curves, points) or (curves,), "
+                f"neither empty; got {xs.shape} and {ys.shape}."
+            )
+        if len(xs) != len(ys):
+            raise InputError(
+                f"{prefix}x has {len(xs)} curves and {prefix}y has {len(ys)}; give one row per pair."
+            )
+        columns = ys.reshape(len(ys), -1)
+        x_space, y_space = _space(x_grid, xs, f"{prefix}x"), _space(y_grid, columns, f"{prefix}y")
+        return cls(x_space.coordinates(xs), y_space.coordinates(columns), x_space, y_space, ys.ndim == 1)
+
+    def operator(self, kernel: ArrayLike) -> Floats:
+        """The (q, p) matrix that acts on coordinates as the kernel acts on curves."""
+        values, shape = finite_array(kernel, "s0"), (self.y.shape[1], self.x.shape[1])
+        if np.atleast_2d(values).shape != shape:
+            raise InputError(
+                f"s0 must be a kernel of shape (y points, x points) = {shape}; got {values.shape}."
+            )
+        return self.y_space.coordinates(self.x_space.coordinates(np.atleast_2d(values)).T).T
+
+    def kernel(self, operator: Floats) -> Floats:
+        """The inverse of `operator`."""
+        return self.y_space.values(self.x_space.values(operator).T).T
+
+
+def _space(grid: Grid, curves: Floats, name: str) -> Space:
+    points = curves.shape[1]
+    space = Space.even(points) if grid is None else grid if isinstance(grid, Space) else Space.on_grid(grid)
+    if len(space.weights) != points:
+        raise InputError(
+            f"{name} has {points} points a curve but its grid has {len(space.weights)}; they must agree."
+        )
+    return space
+
+
+def reduced(rows: Floats) -> tuple[Floats, Floats | None]:
+    """With more points than rows: coordinates in an orthonormal basis of the rows' span, and that basis."""
+    if rows.shape[1] <= len(rows):
+        return rows, None
+    # Rotating the differences from one row, not the rows, keeps the digits that a huge mean would cost.
+    differences = rows - rows[0]
+    basis = np.linalg.qr(np.vstack([differences[1:], rows[:1]]).T)[0]
+    return differences @ basis + rows[0] @ basis, basis
+
+
+def whole(curves: Floats) -> Ints:
+    """The one range that holds all the curves."""
+    return np.array([[0, len(curves)]])
+
+
+def choose_components(
+    x: Floats,
+    y: Floats,
+    k: int | None,
+    role: str = "sample",
+    curves: int | None = None,
+    method: Method = "rotated",
+) -> tuple[int, float]:
+    """Check or choose k, and give the share of the variance of X that it holds."""
+    if k is not None and (isinstance(k, bool) or not isinstance(k, Integral) or k < 1):
+        raise InputError(f"k must be a whole number of components, at least 1, or None; got {k!r}.")
+    found = describe(x, y, whole(x), k, np.array([curves or len(x)]), method, role)
+    require(found.reason[0])
+    return int(found.components[0]), float(found.share[0])
+
+
+def require(reason: str) -> None:
+    """Raise a batch function's reason, if there is one."""
+    if reason:
+        raise InsufficientDataError(f"{reason[0].upper()}{reason[1:]}.")
+
+
+def check_tolerance(tolerance: float) -> None:
+    if not isinstance(tolerance, Real) or not 0 <= tolerance < np.inf:
+        raise InputError(f"tolerance must be a finite distance of 0 or more; got {tolerance!r}.")

@@ -1,0 +1,117 @@
+"""Where and why a window differs from its reference."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flrcore.arrays import Floats, Ints, Texts
+from flrcore.design import ROTATED, distance_index
+from flrcore.reference import Pairs, Reference, pair_up
+from flrcore.samples import no_reasons, ratio, squared_norms
+
+_RANGE_IN_DEVIATIONS = 3.0
+
+
+@dataclass(frozen=True)
+class Explanations:
+    """One entry per window, in coordinates; NaN where there is a `reason`.
+
+    Both operators are restricted to the window's k components, so their sum is the window's own slope.
+    Shares are of the squared distance before its correction for bias, and with the level's they sum to 1.
+    The three figures about the reference's curves are NaN for a known operator.
+    """
+
+    reference_operator: Floats  # (m, q, p)
+    change: Floats  # (m, q, p)
+    effect: Floats  # (m, q, p): the change, weighted as the distance weighs it
+    level_change: Floats  # (m, q): observed minus predicted
+    observed: Floats  # (m, q): the window's mean of Y
+    predicted: Floats  # (m, q): the mean of what the reference predicts from the window's X
+    component_shares: Floats  # (m, p), 0 beyond k
+    level_share: Floats  # 0 unless the distance is total
+    window_r_squared: Floats
+    reference_r_squared: Floats
+    x_shift: Floats  # how far the mean of X moved, in units of the reference's spread of X
+    x_outside: Floats  # share of curves over 3 standard deviations out on one of the reference's k components
+    reason: Texts
+
+
+def explain(
+    x: Floats, y: Floats, windows: Ints, components: Ints, reference: Reference, distance: str = "total"
+) -> Explanations:
+    """Break down each window's `distance` from its reference. The arguments are those of `measure`."""
+    distance_index(distance)
+    count, p, q = len(windows), x.shape[1], y.shape[1]
+    shapes = {
+        **dict.fromkeys(("reference_operator", "change", "effect"), (q, p)),
+        **dict.fromkeys(("level_change", "observed", "predicted"), (q,)),
+        "component_shares": (p,),
+        **dict.fromkeys(
+            ("level_share", "window_r_squared", "reference_r_squared", "x_shift", "x_outside"), ()
+        ),
+    }
+    fields = {name: np.full((count, *shape), np.nan) for name, shape in shapes.items()}
+    reasons = no_reasons(count)
+    for pairs in pair_up(x, y, windows, components, reference, ROTATED, reasons):
+        for name, values in (_of_window(pairs, distance) | _of_reference(pairs)).items():
+            fields[name][pairs.index] = values
+    for field in fields.values():
+        field[reasons != ""] = np.nan
+    return Explanations(**fields, reason=reasons.astype(np.str_))
+
+
+def _of_window(pairs: Pairs, distance: str) -> dict[str, Floats]:
+    windows, k = pairs.windows, pairs.components
+    kept = windows.leading(k)
+    scores, directions = windows.scores(kept)[..., 1:], windows.eigenvectors[..., :k]
+    gap = windows.regress(scores, pairs.residuals)
+    change = (windows.whitener(kept) @ gap).mT
+    effect = change if distance == "slope" else (directions @ gap).mT
+    sizes = np.zeros_like(windows.eigenvalues)
+    sizes[:, :k] = squared_norms((effect @ directions).mT)
+    level = squared_norms(pairs.level) * (distance == "total")
+    whole = sizes.sum(axis=1) + level
+    return {
+        "reference_operator": pairs.models.operator[pairs.model].mT @ directions @ directions.mT,
+        "change": change,
+        "effect": effect,
+        "level_change": pairs.level,
+        "observed": windows.mean_y,
+        "predicted": windows.mean_y - pairs.level,
+        "component_shares": ratio(sizes, whole[:, None]),
+        "level_share": ratio(level, whole),
+        "window_r_squared": windows.r_squared(k),
+    }
+
+
+def _of_reference(pairs: Pairs) -> dict[str, Floats]:
+    windows, source, own, k = pairs.windows, pairs.models.samples, pairs.model, pairs.components
+    if source is None:
+        return {}
+    shift = windows.mean_x - source.mean_x[own]
+    scores = (windows.x + shift[:, None]) @ source.whitener(source.leading(k))[own]
+    outside = (np.abs(scores) > _RANGE_IN_DEVIATIONS).any(axis=2)
+    return {
+        "reference_r_squared": source.r_squared(k)[own],
+        "x_shift": np.sqrt(ratio(squared_norms(shift), source.eigenvalues.sum(axis=1)[own])),
+        "x_outside": (outside * windows.present).sum(axis=1) / windows.curves,
+    }
+
+
+def shares_by_position(
+    explanations: Explanations, x_basis: Floats, x_weights: Floats, y_basis: Floats, y_weights: Floats
+) -> tuple[Floats, Floats]:
+    """The shares of the squared distance at each position of Y (m, y points) and of X (m, x points).
+
+    A basis is (points, coordinates): a curve's values are `basis @ coordinates`. Weights are the points'
+    quadrature weights. Y's shares sum to 1. X's sum to 1 less the level's share, which has no position in X.
+    """
+    effect, level_share = explanations.effect, explanations.level_share[:, None]
+
+    def normalised(sizes: Floats) -> Floats:
+        return ratio(sizes, sizes.sum(axis=1, keepdims=True))
+
+    by_y = normalised(y_weights * squared_norms(y_basis @ effect))
+    by_x = normalised(x_weights * squared_norms(x_basis @ effect.mT))
+    level = normalised(y_weights * (explanations.level_change @ y_basis.T) ** 2)
+    return (1 - level_share) * by_y + level_share * level, (1 - level_share) * by_x

@@ -1,0 +1,153 @@
+"""Is the slope further than a tolerance from a known one, or from that of reference curves?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from flrcore.arrays import Floats
+from flrcore.curves import Curves, check_tolerance, choose_components, reduced, require, whole
+from flrcore.decide import decide
+from flrcore.design import Method, design_of, distance_index, paper
+from flrcore.errors import InputError
+from flrcore.measure import measure
+from flrcore.reference import Fitted, Known, Reference
+from flrcore.spaces import Grid
+
+_CONCLUSIONS = {
+    "deviation": "the distance exceeds the tolerance",
+    "equivalent": "the distance is within the tolerance",
+    "inconclusive": "the curves do not show on which side of the tolerance the distance lies",
+}
+
+
+@dataclass(frozen=True)
+class RelevantTest:
+    """The outcome of `relevant_test`. All figures are distances, not squares.
+
+    `lower` and `upper` are each a one-sided 1 - alpha bound: any tolerance below `lower` would give
+    `deviation`, and any above `upper` would give `equivalent`. `share` is the part of the variance of X
+    that the k components hold. `reason` names the safeguard, if any, that made the test inconclusive.
+    """
+
+    decision: str
+    estimate: float
+    lower: float
+    upper: float
+    statistic: float
+    p_deviation: float
+    p_equivalence: float
+    tolerance: float
+    alpha: float
+    distance: str
+    method: str
+    k: int
+    share: float
+    reason: str
+
+    def __str__(self) -> str:
+        limit = f"{self.tolerance:.4g}"
+        return (
+            f"{self.decision}: {self.reason or _CONCLUSIONS[self.decision]}\n"
+            f"{self.distance} distance {self.estimate:.4g}, with one-sided {100 * (1 - self.alpha):g}% "
+            f"bounds {self.lower:.4g} and {self.upper:.4g}\n"
+            f'deviation:   "at most {limit}" against "more than {limit}", p = {self.p_deviation:.3g}\n'
+            f'equivalence: "at least {limit}" against "less than {limit}", p = {self.p_equivalence:.3g}\n'
+            f"method {self.method}, k = {self.k} ({self.share:.1%} of the variance of X)"
+        )
+
+
+def relevant_test(
+    x: ArrayLike,
+    y: ArrayLike,
+    tolerance: float,
+    s0: ArrayLike | None = None,
+    reference: tuple[ArrayLike, ArrayLike] | None = None,
+    distance: str = "slope",
+    method: Method = "rotated",
+    k: int | None = None,
+    alpha: float = 0.05,
+    x_grid: Grid = None,
+    y_grid: Grid = None,
+    *,
+    fractions: Sequence[float] | None = None,
+    frozen: bool = False,
+    further: bool | None = None,
+) -> RelevantTest:
+    """Test whether S in Y = a + S X + e is further than `tolerance` from S0, and whether it is closer.
+
+    With R = Y - a0 - S0 X, c_i = cov(R, <X, v_i>) and the k leading eigenpairs (l_i, v_i) of X, the squared
+    distances are sum |c_i|^2 / l_i^2 ("slope"), sum |c_i|^2 / l_i ("prediction"), and the latter plus
+    |mean R|^2 ("total"). The curves may depend on each other, so give them in time order.
+
+    Args:
+        x: (curves, points).
+        y: (curves, points), or (curves,) for a scalar response.
+        tolerance: The largest distance that does not matter.
+        s0: The kernel of S0, (y points, x points), with a0 = 0. None is the zero operator.
+        reference: Curves (x, y) from which a0 and S0 are estimated instead.
+        distance: "slope", "prediction" or "total".
+        method: "rotated", or "paper" for the test of Kutta, Dierickx and Dette (arXiv 2108.07098).
+        k: The number of components. None takes the fewest that hold 95% of the variance of X.
+        alpha: The level of each of the two one-sided tests.
+        x_grid: The points' positions, or a `Space` for other weights. None is even on [0, 1].
+        y_grid: The same for y.
+        fractions: The prefixes of the paper's method, in place of 1/5 to 4/5.
+        frozen: Take the model fitted on `reference` as exact, and ask whether that model still holds.
+        further: Withhold `equivalent` unless components beyond k agree. The default is to do so only when
+            k is automatic, since a given k defines the question.
+
+    Raises:
+        InputError: An argument is malformed; as `InsufficientDataError`, the curves cannot support a test.
+
+    >>> from flrcore import simulate
+    >>> data = simulate(300, change=1.0, seed=1)
+    >>> relevant_test(data.x, data.y, 0.3, s0=data.kernel, distance="prediction").decision
+    'deviation'
+    """
+    which, design = distance_index(distance), design_of(method)
+    check_tolerance(tolerance)
+    if fractions is not None:
+        if design.name != "paper":
+            raise InputError('fractions belong to the paper\'s method; pass method="paper" with them.')
+        design = paper(fractions)
+    curves = Curves.read(x, y, x_grid, y_grid)
+    count = len(curves.x)
+    xs, ys, against = _stacked(curves, s0, reference, frozen)
+    basis, role = (slice(count), "sample") if reference is None else (slice(count, None), "reference")
+    components, share = choose_components(xs[basis], ys[basis], k, role, count, design)
+    check_further = k is None if further is None else further
+    measured = measure(xs, ys, whole(curves.x), np.array([components]), against, design, check_further)
+    require(measured.reason[0].replace("window", "sample"))
+    verdicts = decide(measured.values[:, which], tolerance, alpha, design)
+    return RelevantTest(
+        **{name: values.item() for name, values in vars(verdicts).items()},
+        tolerance=float(tolerance),
+        alpha=alpha,
+        distance=distance,
+        method=design.name,
+        k=components,
+        share=share,
+    )
+
+
+def _stacked(
+    curves: Curves, s0: ArrayLike | None, reference: tuple[ArrayLike, ArrayLike] | None, frozen: bool
+) -> tuple[Floats, Floats, Reference]:
+    """The sample's rows and then the reference's, in no more dimensions than they span."""
+    if reference is None:
+        x, basis = reduced(curves.x)
+        if s0 is None:
+            y = reduced(curves.y)[0]
+            return x, y, Known(np.zeros((y.shape[1], x.shape[1])))
+        images = curves.operator(s0).T if basis is None else (curves.operator(s0) @ basis).T
+        y, span = reduced(np.vstack([curves.y, images]))
+        return x, y[: len(x)], Known((images if span is None else images @ span).T)
+    if s0 is not None:
+        raise InputError("Give s0 or reference, not both: each says what the slope is compared with.")
+    if not isinstance(reference, tuple | list) or len(reference) != 2:
+        raise InputError("reference must be a pair (x, y) of reference curves.")
+    past = Curves.read(reference[0], reference[1], curves.x_space, curves.y_space, "the reference's ")
+    x, y = reduced(np.vstack([curves.x, past.x]))[0], reduced(np.vstack([curves.y, past.y]))[0]
+    return x, y, Fitted(len(curves.x) + whole(past.x), frozen)

@@ -1,0 +1,105 @@
+"""The spectral cut-off estimate of the slope in Y = a + S X + e."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from flrcore.arrays import Floats
+from flrcore.curves import Curves, choose_components, reduced, whole
+from flrcore.design import paper
+from flrcore.errors import InputError
+from flrcore.samples import gather
+from flrcore.spaces import Grid, Space, finite_array
+
+
+@dataclass(frozen=True, eq=False)
+class SlopeFit:
+    """A fitted model. The kernel acts as (S x)[t] = sum_s kernel[t, s] * weights[s] * x[s].
+
+    Attributes:
+        kernel: (y points, x points); one row for a scalar response.
+        intercept: (y points,).
+        eigenvalues: The k leading ones of the covariance of X, largest first.
+        eigenfunctions: (k, x points), each of norm 1.
+        share: The part of the variance of X that the k components hold.
+        squared_norm: The squared Hilbert-Schmidt norm of the slope.
+    """
+
+    kernel: Floats = field(repr=False)
+    intercept: Floats = field(repr=False)
+    eigenvalues: Floats = field(repr=False)
+    eigenfunctions: Floats = field(repr=False)
+    k: int
+    share: float
+    squared_norm: float
+    r_squared: float
+    x_space: Space = field(repr=False)
+    scalar: bool = field(repr=False)
+
+    def predict(self, x: ArrayLike) -> Floats:
+        """The fitted response to one curve or to (curves, points), shaped as y was."""
+        curves = finite_array(x, "x")
+        if curves.shape[-1:] != self.kernel.shape[1:]:
+            raise InputError(
+                f"x must have {self.kernel.shape[1]} points a curve, as in the fit; got {curves.shape}."
+            )
+        fitted = self.intercept + (curves * self.x_space.weights) @ self.kernel.T
+        return fitted[..., 0] if self.scalar else fitted
+
+
+def fit_slope(
+    x: ArrayLike, y: ArrayLike, k: int | None = None, x_grid: Grid = None, y_grid: Grid = None
+) -> SlopeFit:
+    """Estimate S = sum_i cov(Y, <X, v_i>) / l_i (x) v_i over the k leading eigenpairs (l_i, v_i) of X.
+
+    Args:
+        x: (curves, points).
+        y: (curves, points), or (curves,) for a scalar response.
+        k: The number of components. None takes the fewest that hold 95% of the variance of X.
+        x_grid: The points' positions, or a `Space` for other weights. None is even on [0, 1].
+        y_grid: The same for y.
+
+    >>> x = np.random.default_rng(0).normal(size=(50, 3))
+    >>> fit_slope(x, x @ [1, 2, 3], k=3, x_grid=Space([1, 1, 1])).kernel.round(6)
+    array([[1., 2., 3.]])
+    """
+    curves = Curves.read(x, y, x_grid, y_grid)
+    return _fit(curves, len(curves.x), k)
+
+
+def sequential_slopes(
+    x: ArrayLike,
+    y: ArrayLike,
+    fractions: Sequence[float] = (0.2, 0.4, 0.6, 0.8),
+    k: int | None = None,
+    x_grid: Grid = None,
+    y_grid: Grid = None,
+) -> list[SlopeFit]:
+    """The fits on the first floor(f N) curves for each fraction f, then on all N, all with the same k."""
+    curves, design = Curves.read(x, y, x_grid, y_grid), paper(fractions)
+    k, _ = choose_components(reduced(curves.x)[0], curves.y, k, method=design)
+    return [_fit(curves, count, k) for count in design.edges(np.array([len(curves.x)]))[0, 1:]]
+
+
+def _fit(curves: Curves, count: int, k: int | None) -> SlopeFit:
+    (x, basis), y = reduced(curves.x[: max(count, 1)]), curves.y[:count]
+    k, share = choose_components(x, y, k)
+    samples = gather(x, y, whole(x))
+    values, directions = samples.eigenvalues[0, :k], samples.eigenvectors[0, :, :k]
+    images = samples.y[0].T @ (samples.x[0] @ directions) / (count * values)
+    intercept = samples.mean_y[0] - images @ (samples.mean_x[0] @ directions)
+    functions = directions.T if basis is None else (basis @ directions).T
+    return SlopeFit(
+        kernel=curves.kernel(images @ functions),
+        intercept=curves.y_space.values(intercept),
+        eigenvalues=values,
+        eigenfunctions=curves.x_space.values(functions),
+        k=k,
+        share=share,
+        squared_norm=float(np.sum(images**2)),
+        r_squared=float(samples.r_squared(k)[0]),
+        x_space=curves.x_space,
+        scalar=curves.scalar,
+    )
