@@ -1,7 +1,7 @@
 """How periods are numbered."""
 
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Literal
 
 import numpy as np
@@ -44,3 +44,10 @@ class Calendar:
         assert isinstance(last, date)
         start, stop = ((day - EPOCH.date()).days * SECONDS["day"] - self.offset for day in (first, last))
         return range(-(-start // self.length), -(-(stop + SECONDS["day"]) // self.length))
+
+    def excluded_by(self, first: date | int, last: date | int) -> range:
+        """As `between`, but a week counts if it holds any of the days."""
+        periods = self.between(first, last)
+        if isinstance(first, int) or self.length <= SECONDS["day"]:
+            return periods
+        return range(self.holding(datetime.combine(first, time.max)), periods.stop)

@@ -152,6 +152,13 @@ class Monitor(Operations, Layout):
         """What one curve is called."""
         return self.period if self.timed else "curve"
 
+    def name_period(self, period: int) -> str:
+        """A period as a message shows it."""
+        if not self.timed:
+            return f"curve {period}"
+        start = str(self.calendar.starts(period).astype("datetime64[m]")).replace("T", " ")
+        return start.removesuffix(" 00:00") if self.period != "hour" else start
+
     def definition(self) -> str:
         """The settings that results depend on, as JSON. Changing one makes a new version of the monitor."""
         return self.model_dump_json(exclude={"name", *Operations.model_fields}, exclude_defaults=True)

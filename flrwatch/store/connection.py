@@ -1,0 +1,61 @@
+"""Opening a file of results."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from flrwatch.schemas.errors import StoreError
+
+FORMAT = 1
+# The oldest storage format, so that tools built on any DuckDB 1.x can open the results.
+WRITABLE = "STORAGE_VERSION 'v1.0.0'"
+READ_ONLY = "READ_ONLY"
+
+
+def literal(text: object) -> str:
+    """Quote a value for SQL. Bound parameters would do, but they make DuckDB import pandas."""
+    if text is None:
+        return "NULL"
+    return "'" + str(text).replace("\0", "\ufffd").replace("'", "''") + "'"
+
+
+@contextmanager
+def attached(path: Path, options: str = READ_ONLY) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection whose default database is this file."""
+    with duckdb.connect(
+        config={"autoinstall_known_extensions": False, "python_enable_replacements": False}
+    ) as con:
+        con.execute(f"ATTACH {literal(path)} AS results (TYPE duckdb, {options}); USE results")
+        yield con
+
+
+def stored_format(con: duckdb.DuckDBPyConnection, path: Path) -> int | None:
+    """The file's format, or None if flrwatch did not make it. A newer format is refused."""
+    try:
+        ((version,),) = con.execute("SELECT version FROM private.format").fetchall()
+    except duckdb.CatalogException:
+        return None
+    if version > FORMAT:
+        raise StoreError(
+            f"{path} has store format {version}, newer than this flrwatch's {FORMAT}, and was left as it is; "
+            "upgrade flrwatch"
+        )
+    return int(version)
+
+
+@contextmanager
+def reading(results: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    """Open published results read-only. This never waits for a run, and never holds one up."""
+    if not results.exists():
+        raise StoreError(f"there are no results at {results} yet; `flrwatch run` makes them")
+    try:
+        with attached(results) as con:
+            if stored_format(con, results) is None:
+                raise StoreError(f"{results} does not hold flrwatch's results; check `results`")
+            yield con
+    except duckdb.IOException as error:
+        raise StoreError(
+            f"cannot read {results}; if it is open elsewhere, reopen it read-only: {error}"
+        ) from None

@@ -1,0 +1,228 @@
+"""The result tables. Each model gives a table's validation, its DDL and its page in the data dictionary."""
+
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+import pandera.pandas as pa
+
+from flrwatch.schemas.monitor import Distance
+
+DECISIONS = ["deviation", "equivalent", "inconclusive", "not_evaluated"]
+
+
+def column(description: str, **checks: Any) -> Any:
+    return pa.Field(description=description, **checks)
+
+
+def optional(description: str, **checks: Any) -> Any:
+    return column(description, nullable=True, **checks)
+
+
+def probability(description: str) -> Any:
+    return optional(description, ge=0, le=1)
+
+
+def numbers(description: str) -> Any:
+    return optional(description, metadata={"sql": "FLOAT[]"})
+
+
+class Table(pa.DataFrameModel):
+    """Has exactly its model's columns."""
+
+    class Config:
+        strict = True
+
+
+class MonitorRow(Table):
+    """Belongs to a monitor."""
+
+    monitor: str = column("The monitor's name.")
+
+
+class SegmentRow(MonitorRow):
+    """Belongs to a segment, and records who wrote it."""
+
+    segment: str = column("The `by` values joined by `/`, or the empty string.")
+    version: int = column("The monitor's version; see `monitors`.", ge=1)
+    run_id: str = column("The run that wrote this row; see `runs`.")
+
+
+class WindowRow(SegmentRow):
+    """Belongs to a window."""
+
+    window_start: np.datetime64 = column("When the window's first period starts, in local time.")
+    window_end: np.datetime64 = column("When the window's last period starts, in local time.")
+
+
+class Measured(Table):
+    """Holds a distance with its bounds."""
+
+    distance: str = column("What is measured: `total`, `prediction` or `slope`.", isin=get_args(Distance))
+    estimate: float = optional("The estimated distance from the reference.", ge=0, lt=np.inf)
+    lower: float = optional("The distance is at least this, with confidence 1 - alpha.", ge=0, lt=np.inf)
+    upper: float = optional("The distance is at most this, with confidence 1 - alpha.", ge=0)
+
+    @pa.dataframe_check
+    def bounds_hold_the_estimate(cls, rows: pd.DataFrame) -> "pd.Series[bool]":
+        return ~((rows["lower"] > rows["estimate"]) | (rows["estimate"] > rows["upper"]))
+
+
+class Decisions(Measured, WindowRow):
+    """One row per monitor, segment and window, as now known."""
+
+    tolerance: float = optional("The largest change that does not matter, in the distance's unit.", gt=0)
+    decision: str = column("`deviation`, `equivalent`, `inconclusive` or `not_evaluated`.", isin=DECISIONS)
+    alarm: bool = column("A deviation strong enough to allow for looking again and again.")
+    reason: str = optional("Why the window was not evaluated, or what qualifies its decision.")
+    n_curves: int = column("The usable curves in the window.", ge=0)
+    method: str = column("`rotated` or `paper`.")
+    components: pd.Int64Dtype = optional("How many components of X were compared.", ge=1)
+    variance_share: float = optional("The share of X's variance that they hold in the reference.", ge=0)
+    statistic: float = optional("How far the estimate is above the tolerance, in units of its uncertainty.")
+    p_deviation: float = probability("The p-value against `the distance is within the tolerance`.")
+    p_equivalence: float = probability("The p-value against `the distance is beyond the tolerance`.")
+    p_alarm: float = probability("`p_deviation` adjusted for every look within `horizon`.")
+    p_alarm_fleet: float = probability("`p_alarm` adjusted for the number of segments as well.")
+
+    @pa.dataframe_check
+    def evaluated_or_explained(cls, rows: pd.DataFrame) -> "pd.Series[bool]":
+        return rows["reason"].notna().where(rows["decision"] == "not_evaluated", rows["estimate"].notna())
+
+
+class Distances(Measured, WindowRow):
+    """All three distances for each evaluated window."""
+
+
+class Incidents(Measured, SegmentRow):
+    """One row per stretch from an alarm to its end. The distance is that of the window that opened it."""
+
+    tolerance: float = column("The tolerance in that window.", gt=0)
+    opened: np.datetime64 = column("`window_end` of the window that raised the alarm.")
+    resolved: np.datetime64 = optional("`window_end` of the window that ended it; NULL while it is open.")
+    change_date: np.datetime64 = optional("The likeliest first period after the change, as seen at `opened`.")
+    change_earliest: np.datetime64 = optional("The start of an interval for `change_date`.")
+    change_latest: np.datetime64 = optional("The end of that interval.")
+
+
+class Explanations(WindowRow):
+    """Where and why the relation moved: each segment's latest evaluated window, and each incident's first."""
+
+    level_share: float = optional("The share of the squared distance that is a change of level.")
+    share_by_component: object = numbers("The share of the squared distance from each component of X.")
+    share_by_y: object = numbers("Its share by position in Y; by hour, for daily curves.")
+    share_by_x: object = numbers("Its share by position in X; several X follow one another.")
+    reference_kernel: object = numbers("The reference's kernel: a row of X positions for each Y position.")
+    kernel_change: object = numbers("The window's kernel less the reference's, laid out alike.")
+    observed_mean: object = numbers("The window's mean Y, by position.")
+    predicted_mean: object = numbers("The mean Y that the reference predicts for the window.")
+    reference_r_squared: float = optional("The share of Y's variance that X explains in the reference.")
+    window_r_squared: float = optional("The same in the window.")
+    x_shift: float = optional("How far the mean of X has moved, in units of its spread in the reference.")
+    x_outside: float = optional(
+        "The share of X curves over 3 standard deviations out on a reference component."
+    )
+    decision_fewer: str = optional("The decision with one component fewer.", isin=DECISIONS)
+    decision_more: str = optional("The decision with one component more.", isin=DECISIONS)
+
+
+class Segments(SegmentRow):
+    """One row per monitor and segment: its curves and its reference."""
+
+    first_period: np.datetime64 = column("The first period with a reading that the monitor uses.")
+    last_curve: np.datetime64 = optional("The last period with a usable curve.")
+    last_window_end: np.datetime64 = optional("`window_end` of the latest window.")
+    usable_curves: int = column("How many curves are usable.", ge=0)
+    excluded_curves: int = column("How many periods are left out.", ge=0)
+    reference_spread: float = optional("The root of Y's total variance in the reference period.")
+    reference_r_squared: float = optional("The share of Y's variance that X explains there.")
+    reference_change: np.datetime64 = optional("Where the reference itself changes by over the tolerance.")
+
+
+class ExcludedCurves(SegmentRow):
+    """One row per period left out."""
+
+    period_start: np.datetime64 = column("When the period starts, in local time.")
+    reason: str = column("Why it was left out.")
+
+
+class ChangePoints(Measured, SegmentRow):
+    """The changes above the tolerance in each segment's history, from `flrwatch changes`."""
+
+    tolerance: float = column("The tolerance that the change exceeds.", gt=0)
+    change_date: np.datetime64 = column("The likeliest first period after the change.")
+    change_earliest: np.datetime64 = column("The start of an interval for `change_date`.")
+    change_latest: np.datetime64 = column("The end of that interval.")
+
+
+class Monitors(MonitorRow):
+    """One row per version of a monitor. Changing its definition makes a new version."""
+
+    version: int = column("Counts from 1.", ge=1)
+    is_current: bool = column("Whether this is the version that the result tables hold.")
+    definition: str = column("Its settings, as JSON, defaults left out.")
+    run_id: str = column("The run that made this version.")
+    checked_at: np.datetime64 = column("When a run last read its source, in UTC.")
+    clock: np.datetime64 = column("The local time that that run took as now.")
+    period_seconds: pd.Int64Dtype = optional("The length of a period; NULL for numbered curves.")
+    stale_after: int = column("Periods without a usable curve that make a segment stale.")
+
+
+class Runs(Table):
+    """One row per run."""
+
+    run_id: str = column("The Prefect flow run's id, where there is one.")
+    started_at: np.datetime64 = column("In UTC.")
+    finished_at: np.datetime64 = column("In UTC.")
+    status: str = column("`completed`, or `failed` if any monitor failed.", isin=["completed", "failed"])
+    windows_computed: int = column("The decisions that were new or changed.", ge=0)
+    error: str = optional("What failed, a line per monitor.")
+
+
+class Quality(MonitorRow):
+    """What each run found in a monitor's whole source: one row per kind of flaw that occurred."""
+
+    run_id: str = column("The run.")
+    issue: str = column("What was counted.")
+    count: int = column("How often it occurred.", ge=0)
+
+
+TABLES: dict[str, type[Table]] = {
+    "decisions": Decisions,
+    "distances": Distances,
+    "incidents": Incidents,
+    "explanations": Explanations,
+    "segments": Segments,
+    "excluded_curves": ExcludedCurves,
+    "change_points": ChangePoints,
+    "monitors": Monitors,
+    "runs": Runs,
+    "quality": Quality,
+}
+
+
+class Superseded(Table):
+    """The columns that `superseded_NAME` adds to the table NAME."""
+
+    superseded_by: str = column("The run that replaced or removed this row.")
+
+
+class Freshness(Table):
+    """The columns that the views `freshness` and `latest_decisions` add."""
+
+    last_curve: np.datetime64 = optional("The last period with a usable curve.")
+    periods_behind: pd.Int64Dtype = optional("Whole periods since then; NULL for numbered curves.")
+    stale: bool = column("Whether `periods_behind` has reached the monitor's `stale_after`.")
+    checked_at: np.datetime64 = column("When a run last read the source, in UTC.")
+
+
+_LEADING = ("monitor", "segment", "window_start", "window_end", "opened", "resolved", "period_start")
+
+
+def columns_of(table: str) -> dict[str, pa.Column]:
+    """A table's columns in their stored order: keys first, and who wrote the row last."""
+    columns = TABLES[table].to_schema().columns
+    order = {name: n - len(_LEADING) for n, name in enumerate(_LEADING)}
+    if "segment" in columns:
+        order |= {"version": 1, "run_id": 2}
+    return dict(sorted(columns.items(), key=lambda item: order.get(item[0], 0)))
