@@ -1,0 +1,142 @@
+"""When, where and why: explanations, incidents' change dates, and the check of each reference."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from flrcore import explain as breakdown
+from flrcore.arrays import Floats, Ints
+from flrcore.measure import Fitted, measure
+from flrcore.splines import midpoints
+from flrcore.splits import best_splits
+from flrwatch.schemas.layout import Variable
+from flrwatch.store.cache import Columns
+from flrwatch.tasks.batch import Batch, basis_of
+from flrwatch.tasks.curves import Curves
+from flrwatch.tasks.identity import Ids, reuse
+from flrwatch.tasks.test import tolerances, verdicts
+from flrwatch.tasks.timeline import NO_PERIOD
+
+
+def section(columns: Columns, name: str) -> Columns:
+    """One of the three sets of rows that `explain` returns."""
+    return {
+        key.removeprefix(f"{name}."): values for key, values in columns.items() if key.startswith(f"{name}.")
+    }
+
+
+def explained_windows(batch: Batch, tested: Columns) -> Ints:
+    """Each segment's latest evaluated window, and the first of each incident."""
+    evaluated = np.flatnonzero(tested["decision"] != "not_evaluated")
+    latest = evaluated[np.diff(batch.windows.segment[evaluated], append=-1) != 0]
+    return np.union1d(latest, tested["opened"])
+
+
+def explain(curves: Curves) -> Columns:
+    """Rows for `explained_windows`, for each incident and for each segment; see `section`."""
+    batch = curves.batch
+    tested, previous = batch.decisions.read(), batch.explanations.read()
+    result: Columns = {}
+
+    def add(name: str, ids: Ids, compute: Callable[[Ints], Columns]) -> None:
+        result.update({f"{name}.{k}": v for k, v in reuse(ids, section(previous, name), compute).items()})
+
+    chosen = explained_windows(batch, tested)
+    add("window", tested["id"][chosen], lambda rows: _break_down(curves, tested, chosen[rows]))
+    segment, start, stop = _lead_ups(batch, tested)
+    components = tested["components"][tested["opened"]]
+    add(
+        "incident",
+        batch.ids_of(segment, (start, stop)),
+        lambda rows: _date(
+            curves, curves.stack.rows(segment[rows], start[rows], stop[rows]), components[rows]
+        ),
+    )
+    add("segment", batch.segment_ids, lambda segments: check_references(curves, segments))
+    return result
+
+
+def _values_of(batch: Batch, variables: tuple[Variable, ...]) -> tuple[Floats, Floats]:
+    """The matrix that turns coordinates into values at evenly spaced positions, and their weights."""
+    basis = basis_of(batch.monitor)
+    blocks = [
+        np.ones((1, 1)) if variable.reduce else basis.at(midpoints(basis.size)) for variable in variables
+    ]
+    edges = np.cumsum([0, *map(len, blocks)])
+    matrix = np.zeros((edges[-1], edges[-1]))
+    for start, block in zip(edges, blocks, strict=False):
+        matrix[start : start + len(block), start : start + len(block)] = block
+    return matrix, np.concatenate([np.full(len(block), 1 / len(block)) for block in blocks])
+
+
+def _break_down(curves: Curves, tested: Columns, chosen: Ints) -> Columns:
+    batch, stack = curves.batch, curves.stack
+    monitor, windows, k = batch.monitor, batch.windows[chosen], tested["components"][chosen]
+    rows, reference = curves.window_rows(windows), curves.reference(windows)
+    parts = breakdown.explain(stack.x, stack.y, rows, k, reference, monitor.distance)
+    (x_values, x_weights), (y_values, y_weights) = (
+        _values_of(batch, monitor.x),
+        _values_of(batch, (monitor.y,)),
+    )
+    by_y, by_x = breakdown.shares_by_position(parts, x_values, x_weights, y_values, y_weights)
+
+    def kernels(operators: Floats) -> Floats:
+        return (y_values @ operators @ x_values.T).reshape(len(operators), len(y_values) * len(x_values))
+
+    def decisions(components: Ints) -> np.ndarray:
+        values = measure(stack.x, stack.y, rows, components.clip(1), reference, monitor.method).values
+        return np.where(components > 0, verdicts(monitor, values, tested["tolerance"][chosen]).decision, "")
+
+    return {
+        "level_share": parts.level_share,
+        "share_by_component": parts.component_shares,
+        "share_by_y": by_y,
+        "share_by_x": by_x,
+        "reference_kernel": kernels(parts.reference_operator),
+        "kernel_change": kernels(parts.change),
+        "observed_mean": parts.observed @ y_values.T,
+        "predicted_mean": parts.predicted @ y_values.T,
+        "reference_r_squared": parts.reference_r_squared,
+        "window_r_squared": parts.window_r_squared,
+        "x_shift": parts.x_shift,
+        "x_outside": parts.x_outside,
+        "decision_fewer": decisions(k - 1).astype(object),
+        "decision_more": decisions(k + 1).astype(object),
+    }
+
+
+def _lead_ups(batch: Batch, tested: Columns) -> tuple[Ints, Ints, Ints]:
+    """For each incident, the periods in which its change is sought: from the last calm one to the alarm."""
+    opened = batch.windows[tested["opened"]]
+    start, stop = batch.window_periods(opened)
+    # Further back, a seasonal relation would offer its seasons as changes.
+    start = start - batch.monitor.window if batch.monitor.reference.lag else batch.tuning[opened.segment, 0]
+    recovered, _ = batch.window_periods(batch.windows[np.roll(tested["resolved"], 1)])
+    follows_another = np.diff(opened.segment, prepend=-1) == 0
+    return opened.segment, np.where(follows_another, np.maximum(start, recovered), start), stop
+
+
+def _date(curves: Curves, rows: Ints, components: Ints) -> Columns:
+    stack = curves.stack
+    splits = best_splits(stack.x, stack.y, rows, components, curves.batch.monitor.distance)
+    period = np.r_[stack.period, NO_PERIOD]
+    places = {"change_date": splits.index, "change_earliest": splits.earliest, "change_latest": splits.latest}
+    return {name: period[np.where(splits.index < 0, -1, place)] for name, place in places.items()}
+
+
+def check_references(curves: Curves, segments: Ints) -> Columns:
+    """The fit on each segment's tuning stretch, and where a reference period changes within itself."""
+    monitor, stack = curves.batch.monitor, curves.stack
+    fit, change = curves.tuned(segments), np.full(len(segments), NO_PERIOD)
+    if monitor.reference_periods is not None:
+        rows = curves.tuning_rows(segments)
+        cut = best_splits(stack.x, stack.y, rows, fit.components, monitor.distance).index
+        found = np.flatnonzero(cut >= 0)
+        before, after = np.c_[rows[found, 0], cut[found]], np.c_[cut[found], rows[found, 1]]
+        across = measure(
+            stack.x, stack.y, after, fit.components[found], Fitted(before), monitor.method, False
+        )
+        tolerance = tolerances(monitor, fit.spread[found], fit.slope_norm[found])
+        moved = found[verdicts(monitor, across.values, tolerance).decision == "deviation"]
+        change[moved] = stack.period[cut[moved]]
+    return {"reference_spread": fit.spread, "reference_r_squared": fit.r_squared, "reference_change": change}
