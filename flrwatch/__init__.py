@@ -1,1 +1,17 @@
 """Watches whether the relation between two series of curves has moved by more than a tolerance."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from flrwatch.api import evaluate
+
+__all__ = ["evaluate"]
+
+
+def __getattr__(name: str) -> Any:
+    # On demand, so that `flrwatch --help` loads no numerical library.
+    if name == "evaluate":
+        from flrwatch.api import evaluate
+
+        return evaluate
+    raise AttributeError(f"module 'flrwatch' has no attribute '{name}'")

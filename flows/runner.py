@@ -1,0 +1,131 @@
+"""The pipeline's steps as Prefect tasks."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from prefect import Task, get_run_logger
+from prefect.cache_policies import NO_CACHE
+from prefect.futures import PrefectFuture
+from prefect.states import State
+from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+
+from flrwatch.schemas.errors import MonitorFileError, TransientError
+from flrwatch.store.cache import Columns, Entry
+from flrwatch.tasks.batch import Batch
+from flrwatch.tasks.runner import Runner, fill, threads
+
+P = ParamSpec("P")
+T = TypeVar("T")
+RETRY_SECONDS = [5.0, 20.0]
+
+
+class Call:
+    """A step with its arguments, in a form that Prefect neither searches nor hashes."""
+
+    def __init__(self, step: Callable[P, Any], *args: P.args, **kwargs: P.kwargs) -> None:
+        self.run: Callable[[], Any] = partial(step, *args, **kwargs)
+
+
+class Result:
+    """A step's result, wrapped for the same reason."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _run(call: Call) -> Result:
+    return Result(call.run())
+
+
+def _fill(call: Call, key: str) -> None:
+    call.run()
+
+
+def _is_transient(task: Any, task_run: Any, state: State[Any]) -> bool:
+    return isinstance(state.data, TransientError)
+
+
+@cache
+def _task(name: str, about: str | None, patient: bool) -> Task[..., Result]:
+    return Task(
+        _run,
+        name=name,
+        description=about,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=len(RETRY_SECONDS) if patient else 0,
+        retry_delay_seconds=RETRY_SECONDS,
+        retry_condition_fn=_is_transient,
+    )
+
+
+@cache
+def _cached_task(name: str, about: str | None, storage: Path, refresh: bool) -> Task[..., None]:
+    """Prefect keeps only a small record, beside the entry. The arrays stay in the entry's checksummed file."""
+    return Task(
+        _fill,
+        name=name,
+        description=about,
+        cache_key_fn=lambda _, parameters: f"{parameters['key']}.json",
+        refresh_cache=refresh,
+        persist_result=True,
+        result_storage=storage,
+        result_serializer="json",
+    )
+
+
+class PrefectRunner(Runner):
+    """Runs batches on threads, or on Dask: `local`, or a scheduler's address."""
+
+    def __init__(self, dask: str | None = None) -> None:
+        self.dask = dask
+        self._patient = True
+
+    def say(self, message: str) -> None:
+        super().say(message)
+        get_run_logger().info(message)
+
+    def call(self, step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            result: T = _task(step.__name__, step.__doc__, self._patient)(Call(step, *args, **kwargs)).value
+        except TransientError:
+            self._patient = False  # Hundreds of monitors must not each wait out the same locked source.
+            raise
+        return result
+
+    def cached(self, entry: Entry, step: Callable[P, Columns], *args: P.args, **kwargs: P.kwargs) -> None:
+        task = _cached_task(step.__name__, step.__doc__, entry.cache, not entry.ready)
+        task(Call(fill, entry, step, *args, **kwargs), entry.key)
+
+    @contextmanager
+    def started(
+        self, work: Callable[[Runner, Batch], T], batches: Sequence[Batch]
+    ) -> Iterator[list[Callable[[], T]]]:
+        task = _task("batch", work.__doc__, False)
+        with self._workers() as workers:
+            futures = [workers.submit(task, {"call": Call(work, self, batch)}) for batch in batches]
+            yield [partial(_value, future) for future in futures]
+
+    def _workers(self) -> TaskRunner[Any]:
+        if self.dask is None:
+            return ThreadPoolTaskRunner(max_workers=threads())
+        try:
+            from prefect_dask import DaskTaskRunner
+        except ImportError:
+            raise MonitorFileError("`dask` needs the extra: install flrwatch with [dask]") from None
+        if self.dask != "local":
+            return DaskTaskRunner(address=self.dask)
+        local = {
+            "n_workers": threads(),
+            "threads_per_worker": 1,
+            "host": "127.0.0.1",
+            "dashboard_address": None,
+        }
+        return DaskTaskRunner(cluster_kwargs=local)
+
+
+def _value(future: PrefectFuture[Result]) -> Any:
+    return future.result().value

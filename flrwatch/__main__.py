@@ -1,0 +1,5 @@
+"""`python -m flrwatch`."""
+
+from flrwatch.cli import main
+
+raise SystemExit(main())

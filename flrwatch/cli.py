@@ -1,0 +1,115 @@
+"""The `flrwatch` command. Each subcommand is the function of its name in its module of `flrwatch.commands`."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from datetime import datetime
+from importlib import import_module
+from pathlib import Path
+
+from flrwatch.schemas.errors import FlrwatchError, MonitorFileError
+
+EXIT_STATUS = """exit status: 0 done; 1 a monitor or the run failed; 2 bad usage or a bad monitor file;
+3 an open incident under --fail-on-alarm"""
+
+
+def _moment(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"`{text}` is not a date such as 2024-06-30 or 2024-06-30T12:00"
+        ) from None
+
+
+OPTIONS = {
+    "file": {"type": Path, "metavar": "FILE", "help": "the monitor file"},
+    "--results": {"type": Path, "metavar": "PATH", "help": "use this results file instead of the file's own"},
+    "--monitor": {
+        "dest": "monitors",
+        "action": "append",
+        "default": [],
+        "metavar": "NAME",
+        "help": "only this monitor; may be repeated",
+    },
+    "--as-of": {
+        "type": _moment,
+        "metavar": "DATE",
+        "help": "take the start of this day, or this time, as now",
+    },
+    "--direct": {"action": "store_true", "help": "run the same steps without Prefect"},
+}
+
+
+def parser() -> argparse.ArgumentParser:
+    root = argparse.ArgumentParser(
+        prog="flrwatch",
+        description="Says whether the relation between two series of curves has moved by more than a tolerance.",
+        epilog=EXIT_STATUS,
+    )
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, about: str, *shared: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=about, description=about[0].upper() + about[1:] + ".")
+        for option in shared:
+            added.add_argument(option, **OPTIONS[option])  # type: ignore[arg-type]
+        return added
+
+    demo = command(
+        "demo", "simulate readings with a known change, run on them and show the outcome", "--direct"
+    )
+    demo.add_argument("folder", type=Path, metavar="DIR", help="where to put the demo's files")
+
+    init = command("init", "draft a monitor file from a table or file")
+    init.add_argument("source", type=Path, metavar="SOURCE", help="a CSV, Parquet, xlsx or DuckDB file")
+    init.add_argument("--table", metavar="NAME", help="the table, if SOURCE is a database with several")
+    init.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="write the draft here, not to the screen"
+    )
+
+    command(
+        "check", "read the sources and report on curves and reference; write nothing", "file", "--monitor"
+    )
+
+    plan = command(
+        "plan", "say what change a window can detect and what tolerance it can confirm", "file", "--monitor"
+    )
+    plan.add_argument("--segment", help="plan for this segment, and not for a few typical ones")
+
+    updating = ("file", "--results", "--monitor", "--as-of", "--direct")
+    run = command("run", "evaluate every window that is new or whose readings changed", *updating)
+    run.add_argument("--fail-on-alarm", action="store_true", help="exit with status 3 if an incident is open")
+
+    command("changes", "date every change above the tolerance, into the table change_points", *updating)
+
+    status = command("status", "show the latest decisions, worst first", "file", "--results", "--monitor")
+    status.add_argument("--all", dest="everything", action="store_true", help="list every segment")
+    return root
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(parser().parse_args(arguments))
+    name = options.pop("command")
+    # Batches already use every core, and idle BLAS threads spin. This must precede importing numpy.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    log, handler = logging.getLogger("flrwatch"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    log.propagate = False
+    try:
+        status: int = getattr(import_module(f"flrwatch.commands.{name}"), name)(**options)
+        sys.stdout.flush()
+    except FlrwatchError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, MonitorFileError) else 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted. The results are as the last finished run left them.", file=sys.stderr)
+        return 130
+    finally:
+        log.removeHandler(handler)
+    return status
