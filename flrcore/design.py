@@ -23,8 +23,7 @@ class Design:
 
     Attributes:
         refit: Estimate afresh on each subset, eigenvectors included. Otherwise expand round the whole fit.
-        power: Subsets are compared with the whole on the scale `squared distance ** power`.
-        bends: Further exponents under which the lower and the upper bound are formed; 1 changes nothing.
+        power: Refitted subsets are compared with the whole on the scale `squared distance ** power`.
     """
 
     name: str
@@ -32,7 +31,6 @@ class Design:
     runs: tuple[int, ...] = ()
     refit: bool = True
     power: float = 1.0
-    bends: tuple[float, float] = (1.0, 1.0)
 
     @cached_property
     def boundaries(self) -> Floats:
@@ -98,7 +96,7 @@ def paper(fractions: Sequence[float] = (0.2, 0.4, 0.6, 0.8)) -> Design:
     return Design("paper", cuts)
 
 
-ROTATED = Design("rotated", tuple(i / 12 for i in range(1, 12)), (9, 10, 11), refit=False, bends=(0.6, 0.4))
+ROTATED = Design("rotated", tuple(i / 12 for i in range(1, 12)), (9, 10, 11), refit=False)
 METHODS = {"rotated": ROTATED, "paper": paper()}
 
 Method = str | Design

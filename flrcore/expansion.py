@@ -1,46 +1,55 @@
-"""The default method's distances on subsets, expanded to second order round the whole window's fit.
+"""The default method: the rotated subsets' distances, expanded round the whole window's fit.
 
 The gap between a window and its model is a matrix of coefficients: one row for the level and one for each
 whitened score. A squared distance is a weighted sum of its squared rows. Each block moves that matrix by
-its influence, so a subset's departure from the whole is linear plus quadratic in the blocks it holds.
+its influence, so a subset's departure from the whole is linear plus quadratic in the blocks it holds. The
+linear part gives the normaliser and the quadratic part the bias, and no subset needs a fit of its own.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from flrcore.arrays import Bools, Floats
-from flrcore.design import ROTATED
+from flrcore.corrections import Errors
 from flrcore.influence import coefficient_influence, mean_influence, overlap
+from flrcore.pivot import Pivot
 from flrcore.reference import Pairs
-from flrcore.samples import ratio, squared_norms
+from flrcore.samples import Samples, ratio, squared_norms
 
 _CURVES_PER_COMPONENT = 3
-_PAIRED_CONTRASTS = np.einsum("sa,sb->abs", ROTATED.contrasts, ROTATED.contrasts).reshape(
-    ROTATED.blocks**2, -1
-)
+_MOST_LEAKED = 0.5
+# Which of the parts (slope, prediction, level) each distance adds up.
+_PARTS = np.array([[1.0, 0, 0], [0, 1, 0], [0, 1, 1]])
 
 
-def expanded_distances(pairs: Pairs, further: bool) -> tuple[Floats, Floats]:
-    """Squared distances on the whole window (m, 2, 3), and each subset's departure from them (m, 2, 3, S).
+@dataclass(frozen=True)
+class Expansion:
+    """Each is (m, 3), on the scale of squared distances. `wide` is `upper` with the further components."""
 
-    The second axis holds the distance on k components, then the one that takes in further components.
-    """
+    estimate: Floats
+    lower: Pivot
+    upper: Pivot
+    wide: Pivot
+
+
+def expand(pairs: Pairs, further: bool) -> Expansion:
     windows, k = pairs.windows, pairs.components
     count = np.maximum(k, windows.curves.astype(np.int64) // _CURVES_PER_COMPONENT) if further else k
     kept = windows.leading(count)
     scores = windows.scores(kept)
     gap = windows.regress(scores, pairs.residuals)
     shared = overlap(windows, scores)
-    first, rest = slice(0, k + 1), slice(k + 1, None)
+    first, leading, rest = slice(0, k + 1), slice(1, k + 1), slice(k + 1, None)
 
     fitted = scores[..., first] @ gap[:, first]
     fitted_further = scores[..., rest] @ gap[:, rest]
     errors = pairs.residuals - fitted
-    influence = coefficient_influence(
-        windows, scores[..., first], errors, shared[:, first, first].sum(axis=2)
-    )
+    absorbed = shared[:, first, first].sum(axis=2)
+    influence, correlation = coefficient_influence(windows, scores[..., first], errors, absorbed)
     if scores.shape[2] > k + 1:
         errors -= fitted_further
-        beyond = coefficient_influence(windows, scores[..., rest], errors, shared[:, rest].sum(axis=2))
+        beyond, _ = coefficient_influence(windows, scores[..., rest], errors, shared[:, rest].sum(axis=2))
         influence = np.concatenate([influence, beyond], axis=2)
     if pairs.models.influence is not None:
         influence -= _reference_influence(pairs, kept)
@@ -51,28 +60,48 @@ def expanded_distances(pairs: Pairs, further: bool) -> tuple[Floats, Floats]:
     series = np.stack([crossed, squared_norms(fitted), squared_norms(fitted_further)], axis=2)
     through_x = mean_influence(windows, series)
 
-    inverse_sd = ratio(np.ones(1), np.sqrt(windows.eigenvalues[:, :k]))[..., None]
-    leading = slice(1, k + 1)
-    level = _squared(gap[:, :1], influence[:, :, :1], through_x[..., 0])
-    prediction = _squared(gap[:, leading], influence[:, :, leading], through_x[..., 1])
-    slope = _squared(gap[:, leading] * inverse_sd, influence[:, :, leading] * inverse_sd[:, None], 0.0)
-    extra = _squared(gap[:, rest], influence[:, :, rest], through_x[..., 2])
+    inverse = ratio(np.ones(1), windows.eigenvalues[:, :k])
+    root = np.sqrt(inverse)[..., None]
+    parts = (
+        _terms(gap[:, leading] * root, influence[:, :, leading] * root[:, None], 0 * through_x[..., 1]),
+        _terms(gap[:, leading], influence[:, :, leading], through_x[..., 1]),
+        _terms(gap[:, :1], influence[:, :, :1], through_x[..., 0]),
+    )
+    narrow = _PARTS @ np.stack(parts, axis=1)
+    # Dividing further components by their own tiny eigenvalues would drown the slope distance in noise.
+    weights = np.insert(np.ones((len(gap), 2)), 0, inverse[:, -1], axis=1)
+    extra = weights[..., None] * _terms(gap[:, rest], influence[:, :, rest], through_x[..., 2])[:, None]
 
-    narrow = np.stack([slope, prediction, prediction + level], axis=1)
-    # Dividing by their own tiny eigenvalues would drown the slope distance in noise.
-    wide = narrow + np.stack([extra * inverse_sd[:, -1] ** 2, extra, extra], axis=1)
-    both = np.stack([narrow, wide], axis=1)
-    return both[..., 0], both[..., 1:]
+    at_risk = squared_norms(gap[:, leading]) * _leaks(windows, k)
+    leaked = np.column_stack([(at_risk * inverse).sum(axis=1), *[at_risk.sum(axis=1)] * 2])
+    own, wide = _errors(narrow, windows.blocks), _errors(narrow + extra, windows.blocks)
+    lower = own.lower(correlation.sum(axis=1) / windows.curves)
+    return Expansion(own.estimate(), lower, own.upper(leaked), wide.upper(0.0))
 
 
-def _squared(gap: Floats, influence: Floats, through_x: Floats | float) -> Floats:
-    """(m, 1 + S): the squared norm of some rows of the gap, then each subset's departure from it."""
+def _terms(gap: Floats, influence: Floats, through_x: Floats) -> Floats:
+    """The arguments of `Errors.of` for some rows of the gap, side by side so that parts can be added."""
     count, blocks, rows, q = influence.shape
     gap, influence = gap.reshape(count, rows * q), influence.reshape(count, blocks, rows * q)
-    linear = 2 * (influence @ gap[..., None])[..., 0] + through_x
-    quadratic = (influence @ influence.mT).reshape(count, -1)
-    departures = linear @ ROTATED.contrasts.T + quadratic @ _PAIRED_CONTRASTS
-    return np.column_stack([squared_norms(gap), departures])
+    through_noise = 2 * (influence @ gap[..., None])[..., 0]
+    gram = (influence @ influence.mT).reshape(count, -1)
+    return np.column_stack([squared_norms(gap), through_noise, through_x, gram])
+
+
+def _errors(terms: Floats, blocks: int) -> Errors:
+    whole, through_noise, through_x, gram = np.split(terms, [1, 1 + blocks, 1 + 2 * blocks], axis=2)
+    return Errors.of(whole[..., 0], through_noise, through_x, gram.reshape(*gram.shape[:2], blocks, blocks))
+
+
+def _leaks(windows: Samples, k: int) -> Floats:
+    """(m, k): the share of each true eigenvector that its estimate's error moves beyond the first k.
+
+    It is twice the first-order value for independent Gaussian curves, to leave room for other kinds.
+    """
+    inside, outside = windows.eigenvalues[:, :k, None], windows.eigenvalues[:, None, k:]
+    product = 2 * inside * outside / windows.curves[:, None, None]
+    leaks: Floats = ratio(product, (inside - outside) ** 2 + product).sum(axis=2)
+    return np.minimum(leaks, _MOST_LEAKED)
 
 
 def _reference_influence(pairs: Pairs, kept: Bools) -> Floats:

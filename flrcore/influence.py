@@ -23,15 +23,21 @@ def overlap(samples: Samples, scores: Floats) -> Floats:
     return squares / samples.curves[:, None, None] ** 2
 
 
-def coefficient_influence(samples: Samples, scores: Floats, residuals: Floats, absorbed: Floats) -> Floats:
-    """(m, blocks, columns, q): each block's share in the error of the coefficients on `scores`."""
+def coefficient_influence(
+    samples: Samples, scores: Floats, residuals: Floats, absorbed: Floats
+) -> tuple[Floats, Floats]:
+    """Each block's share in the error of the coefficients on `scores`, (m, blocks, columns, q), and the
+    lag-1 autocorrelation of each column's terms, (m, columns). `absorbed` is the row sums of `overlap`.
+    """
     z, e = samples.by_block(scores), samples.by_block(residuals)
     neighbours = np.einsum("mblq,mblq->mbl", e[:, :, 1:], e[:, :, :-1])
     lagged = _weighted_sum(neighbours, z[:, :, 1:] * z[:, :, :-1])
     correlation = _correlation(samples, lagged, _weighted_sum(squared_norms(e), z * z))
     retained = np.maximum((1 - absorbed) / (1 - 1 / samples.blocks), _LEAST_RETAINED)
+    # That share is exact for independent errors. A fit absorbs more of errors that follow their neighbours.
+    retained **= 1 + 2 * correlation
     scale = np.sqrt(_shortfall(samples, correlation) / retained) / samples.curves[:, None]
-    return (z * scale[:, None, None]).mT @ e
+    return (z * scale[:, None, None]).mT @ e, correlation
 
 
 def mean_influence(samples: Samples, series: Floats) -> Floats:
@@ -40,7 +46,8 @@ def mean_influence(samples: Samples, series: Floats) -> Floats:
     centred = samples.by_block((series - weights[:, None] @ series) * samples.present[..., None])
     lagged = np.einsum("mblj,mblj->mj", centred[:, :, 1:], centred[:, :, :-1])
     correlation = _correlation(samples, lagged, np.einsum("mblj,mblj->mj", centred, centred))
-    scale = np.sqrt(_shortfall(samples, correlation)) / samples.curves[:, None]
+    # The shortfall counts twice, as the autocorrelation of squares is much underestimated in a short sample.
+    scale = _shortfall(samples, correlation) / samples.curves[:, None]
     shares: Floats = np.einsum("mblj->mbj", centred) * scale[:, None]
     return shares
 

@@ -5,27 +5,33 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Floats, Ints, Texts
-from flrcore.design import DISTANCES, Design, Method, design_of
-from flrcore.design import ROTATED as _CHECK
-from flrcore.expansion import expanded_distances
+from flrcore.design import DISTANCES, Method, design_of
+from flrcore.expansion import expand
 from flrcore.reference import Fitted, Known, Models, Pairs, Reference, pair_up, unseen_allowance
 from flrcore.samples import ROUNDING, gather, no_reasons, ratio, squared_norms
-from flrcore.sequential import fit_subsets, refitted_distances
+from flrcore.sequential import fit_subsets, refitted_distances, self_normalise
 
 __all__ = ["DISTANCES", "FIELDS", "Fitted", "Known", "Measurements", "Reference", "measure"]
 
-FIELDS = ("whole", "bias", "normaliser", "wide_whole", "wide_bias", "wide_normaliser", "allowance")
-# Noise-free data leave a normaliser of pure rounding error, which must not decide a tie with the tolerance.
-_LEAST_RELATIVE_NORMALISER = 1e-9
+FIELDS = (
+    "estimate",
+    "allowance",
+    *(
+        f"{bound}_{part}"
+        for bound in ("lower", "upper", "wide")
+        for part in ("whole", "bias", "normaliser", "bend")
+    ),
+)
+ESTIMATE, ALLOWANCE, LOWER, UPPER, WIDE = 0, 1, slice(2, 6), slice(6, 10), slice(10, 14)
 
 
 @dataclass(frozen=True)
 class Measurements:
     """`values` is (windows, DISTANCES, FIELDS), and NaN where there is a `reason`.
 
-    The fields are the squared distance on k components, its bias and its normaliser, all on the method's
-    scale; the same three with the further components, always by the default method; and the part of the
-    distance that directions of X unseen in the reference may account for.
+    The fields are the estimated distance; the part of it that directions of X unseen in the reference may
+    account for; and a `Pivot` each for the lower bound, the upper bound and the upper bound that takes in
+    further components. The last is always the default method's.
     """
 
     values: Floats
@@ -53,11 +59,13 @@ def measure(
     for pairs in pair_up(x, y, windows, components, reference, design, reasons):
         index, models, floor = pairs.index, pairs.models, _rounding_floor(pairs)
         if further or not design.refit:
-            expanded = _summarise(*expanded_distances(pairs, further), floor[:, None], _CHECK)
-            values[index, :, :3] = expanded[:, 0]
-            values[index, :, 3:6] = expanded[:, 1] if further else np.nan
+            expansion = expand(pairs, further)
+            values[index, :, WIDE] = expansion.wide.pack(floor) if further else np.nan
         if not design.refit:
-            values[index, :, 6] = unseen_allowance(pairs)
+            values[index, :, ESTIMATE] = np.sqrt(expansion.estimate)
+            values[index, :, ALLOWANCE] = unseen_allowance(pairs)
+            values[index, :, LOWER] = expansion.lower.pack(floor)
+            values[index, :, UPPER] = expansion.upper.pack(floor)
             continue
         if models.influence is not None and models.ranges is not None and models is not fitted_for:
             source = gather(x, y, models.ranges, design)
@@ -65,10 +73,10 @@ def measure(
         squared, deficient = refitted_distances(
             pairs, gather(x, y, windows[index], design), references, design
         )
-        scaled = squared**design.power
-        departures = scaled[..., 1:] - scaled[..., :1]
-        values[index, :, :3] = _summarise(scaled[..., 0], departures, floor**design.power, design)
-        values[index, :, 6] = 0
+        pivot = self_normalise(squared, design)
+        values[index, :, ESTIMATE] = np.maximum(pivot.whole - pivot.bias, 0) ** (0.5 / design.power)
+        values[index, :, ALLOWANCE] = 0
+        values[index, :, LOWER] = values[index, :, UPPER] = pivot.pack(floor**design.power)
         reasons[index[deficient & (reasons[index] == "")]] = (
             f"X varies in fewer than {pairs.components} directions in one of the subsets that method "
             f"{design.name} fits; use fewer components or method rotated"
@@ -82,16 +90,3 @@ def _rounding_floor(pairs: Pairs) -> Floats:
     windows = pairs.windows
     floor = ROUNDING**2 * windows.variance_y + np.finfo(float).eps ** 2 * squared_norms(windows.mean_y)
     return np.column_stack([ratio(floor, windows.eigenvalues[:, pairs.components - 1]), floor, floor])
-
-
-def _summarise(whole: Floats, departures: Floats, floor: Floats, design: Design) -> Floats:
-    """Turn the subsets' departures from the whole into a bias and a normaliser, along a new last axis."""
-    bias = np.zeros_like(whole)
-    if design.runs:
-        # A bias that is inversely proportional to the sample size shows in a subset in this proportion.
-        excess = 1 / design.fractions - 1
-        bias = departures @ (design.weights * excess) / (design.weights @ excess**2)
-        departures = departures - bias[..., None] * excess
-    normaliser = np.sqrt(departures**2 @ design.weights)
-    least = np.maximum(floor, _LEAST_RELATIVE_NORMALISER * whole)
-    return np.stack([np.maximum(whole, floor), bias, np.maximum(normaliser, least)], axis=-1)

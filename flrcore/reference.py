@@ -128,7 +128,7 @@ def _fit(x: Floats, y: Floats, ranges: Ints, components: int, frozen: bool) -> M
     influence = None
     if not frozen:
         absorbed = (shared @ columns[..., None])[..., 0]
-        influence = coefficient_influence(samples, scores, samples.y - scores @ coefficients, absorbed)
+        influence, _ = coefficient_influence(samples, scores, samples.y - scores @ coefficients, absorbed)
     whitener = samples.whitener(kept)
     operator = whitener @ coefficients[:, 1:]
     reasons = samples.faults(components, "reference")

@@ -6,6 +6,7 @@ import numpy as np
 
 from flrcore.arrays import Bools, Floats
 from flrcore.design import Design
+from flrcore.pivot import Pivot
 from flrcore.reference import Pairs
 from flrcore.samples import ROUNDING, Samples, leading_eigenpairs, ratio, squared_norms
 
@@ -66,3 +67,16 @@ def refitted_distances(
     prediction = np.maximum(np.einsum("mspq,mspq->ms", fits.covariance @ gap, gap), 0)
     slope = squared_norms(gap).sum(axis=2)
     return np.stack([slope, prediction, prediction + squared_norms(level)], axis=1), deficient
+
+
+def self_normalise(squared: Floats, design: Design) -> Pivot:
+    """Turn squared distances on the whole sample and on its subsets, along the last axis, into a pivot."""
+    scaled = squared**design.power
+    whole, departures = scaled[..., 0], scaled[..., 1:] - scaled[..., :1]
+    bias = np.zeros_like(whole)
+    if design.runs:
+        # A bias that is inversely proportional to the sample size shows in a subset in this proportion.
+        excess = 1 / design.fractions - 1
+        bias = departures @ (design.weights * excess) / (design.weights @ excess**2)
+        departures -= bias[..., None] * excess
+    return Pivot(whole, bias, np.sqrt(departures**2 @ design.weights), np.ones(1))

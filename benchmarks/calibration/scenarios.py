@@ -1,0 +1,146 @@
+"""Simulated monitors with known truth, stacked so that one batch call tests all replicates."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from flrcore import Space, smooth
+from flrcore.arrays import Floats, Ints
+from flrcore.measure import Fitted, Known, Reference, measure
+from flrcore.samples import describe
+from flrcore.series import autoregress
+
+SEASON = 365
+_POINTS = 32
+_CURVES_AT_ONCE = 100_000
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Y = S X + e on `scores` coordinates. S is diagonal, with gain 1 / i on the i-th score.
+
+    The window's slope differs from the reference's by `change` in the prediction distance, spread over the
+    scores in proportion to `shape`, and its level by `level` times that.
+    """
+
+    curves: int = 180
+    correlation: float = 0.0
+    components: int | None = 4
+    scores: int = 12
+    spectrum: str = "square"
+    noise: float = 0.7
+    noise_decay: float = 1.0
+    change: float = 0.05**0.5
+    shape: tuple[float, ...] = (1.0, 1.0, 1.0)
+    level: float = 0.0
+    tails: float | None = None  # degrees of freedom of Student's t
+    scalar: bool = False
+    seasonal: bool = False
+    smoothed: bool = False
+    reference_curves: int | None = None
+
+    @property
+    def past(self) -> int:
+        return self.reference_curves or self.curves
+
+    @property
+    def order(self) -> Floats:
+        return np.arange(1.0, self.scores + 1)
+
+    @property
+    def eigenvalues(self) -> Floats:
+        i, k = self.order, self.components or 4
+        spectra: dict[str, Floats] = {
+            "slow": 1 / i,
+            "moderate": i**-1.7,
+            "square": i**-2,
+            "fast": 0.35 ** (i - 1),
+            "tied": np.where((i >= k - 1) & (i <= k + 2), float(k), i) ** -1.7,
+        }
+        return spectra[self.spectrum]
+
+    @property
+    def gap(self) -> Floats:
+        """The change in each score's gain."""
+        shape: Floats = np.pad(self.shape, (0, self.scores - len(self.shape)))
+        return shape * self.change / float(np.sqrt(shape**2 @ self.eigenvalues))
+
+    def random(self, purpose: str) -> np.random.Generator:
+        """A generator whose seed follows from the scenario, so that no seed is ever chosen."""
+        return np.random.default_rng(zlib.crc32(f"{purpose} {self}".encode()))
+
+    def series(self, random: np.random.Generator, replicates: int, curves: int) -> tuple[Floats, Floats]:
+        """The scores of X and of e, each (replicates, curves, scores)."""
+        shocks = random.standard_normal((2, replicates, curves, self.scores))
+        if self.tails:
+            shocks *= np.sqrt((self.tails - 2) / random.chisquare(self.tails, (2, replicates, curves, 1)))
+        x, errors = autoregress(shocks, self.correlation)
+        return x * np.sqrt(self.eigenvalues), errors * self.noise / self.order**self.noise_decay
+
+    def respond(self, signal: Floats, errors: Floats) -> Floats:
+        """Y from the scores of S X and of e. A scalar Y sums the former and takes the first of the latter."""
+        return signal.sum(axis=-1, keepdims=True) + errors[..., :1] if self.scalar else signal + errors
+
+
+@dataclass(frozen=True)
+class Replicates:
+    x: Floats
+    y: Floats
+    windows: Ints
+    references: Ints
+    operator: Floats
+    truth: Floats  # (replicates, 3), in the order of DISTANCES
+
+    def reference(self, estimated: bool) -> Reference:
+        return Fitted(self.references) if estimated else Known(self.operator)
+
+    def values(self, components: int | None, estimated: bool, method: str, further: bool = True) -> Floats:
+        k = np.full(len(self.windows), components or 1)
+        if components is None:
+            k = describe(
+                self.x, self.y, self.references, None, np.diff(self.windows)[:, 0], method
+            ).components
+        return measure(self.x, self.y, self.windows, k, self.reference(estimated), method, further).values
+
+
+def draw(scenario: Scenario, replicates: int, purpose: str) -> Iterator[Replicates]:
+    """Yield the replicates in parts: each is a reference followed by one changed window."""
+    random, length = scenario.random(purpose), scenario.past + scenario.curves
+    at_once = max(1, _CURVES_AT_ONCE // length)
+    for done in range(0, replicates, at_once):
+        yield _draw(scenario, min(at_once, replicates - done), random)
+
+
+def _draw(scenario: Scenario, count: int, random: np.random.Generator) -> Replicates:
+    past, gap = scenario.past, scenario.gap
+    length = past + scenario.curves
+    x, errors = scenario.series(random, count, length)
+    season = np.zeros((count, length))
+    if scenario.seasonal:
+        season = 1.5 * np.sin(2 * np.pi * (np.arange(length) / SEASON + random.random((count, 1))))
+    x[..., 0] += season
+    after = (np.arange(length) >= past)[:, None]
+    level = scenario.level * scenario.change
+    y = scenario.respond(x * (1 / scenario.order + after * gap), errors)
+    y[:, past:, 0] += level
+
+    prediction = scenario.change**2 + gap[0] ** 2 * season[:, past:].var(axis=1)
+    total = prediction + (level + gap[0] * season[:, past:].mean(axis=1)) ** 2
+    truth = np.sqrt(np.column_stack([np.full(count, gap @ gap), prediction, total]))
+    operator = 1 / scenario.order[None] if scenario.scalar else np.diag(1 / scenario.order)
+    x, y = x.reshape(count * length, -1), y.reshape(count * length, -1)
+    if scenario.smoothed:
+        space = Space.even(_POINTS)
+        basis = np.cos(np.pi * np.outer(scenario.order - 1, np.linspace(0, 1, _POINTS)))
+        basis[1:] *= np.sqrt(2)
+        x, y = (space.coordinates(smooth(_readings(scores @ basis, random))) for scores in (x, y))
+        operator = space.coordinates(basis).T @ operator @ space.coordinates(basis)
+    starts = length * np.arange(count)[:, None]
+    return Replicates(x, y, starts + np.array([past, length]), starts + np.array([0, past]), operator, truth)
+
+
+def _readings(curves: Floats, random: np.random.Generator) -> Floats:
+    noisy = curves + 0.1 * random.standard_normal(curves.shape)
+    return np.where(random.random(curves.shape) < 0.05, np.nan, noisy)
