@@ -1,12 +1,15 @@
 """The part of a monitor that says where the readings are and how they are laid out."""
 
+import codecs
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from flrwatch.schemas.calendar import Calendar, Period
 from flrwatch.schemas.strict import OneOrMore, Strict
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
 class Source(Strict):
@@ -18,6 +21,24 @@ class Source(Strict):
     """One SELECT statement."""
     file: str | None = None
     """A CSV, Parquet or xlsx file, or a glob."""
+    sheet: str | None = None
+    """The sheet of a workbook. By default, the one with most cells."""
+    header_row: int | None = Field(default=None, ge=1, le=1000)
+    """The row that names the columns, counted from 1."""
+    separator: str | None = Field(default=None, min_length=1, max_length=1)
+    """The character between fields."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
+    encoding: str | None = None
+    """The code page of a file that is not Unicode or Western European, such as cp1251."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            return name and codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"`{name}` is not an encoding; use a name such as cp1251") from None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -26,27 +47,58 @@ class Source(Strict):
         return self
 
 
+class Series(Strict):
+    """The two columns of a source whose rows are (series, time, value)."""
+
+    name: str
+    """The column that says which series a row belongs to. `x` and `y` then name series."""
+    value: str
+    """The column with the reading."""
+
+
 class Variable(Strict):
     """One X or Y."""
 
-    value: str
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    value: str | None = None
     """A column's name, or else a SQL expression."""
+    columns: tuple[str, str] | None = None
+    """The first and last column of a curve that lies along its row."""
     reduce: Literal["sum", "mean", "min", "max"] | None = None
     """Turns each curve into one number."""
     lag: int = Field(default=0, ge=0, le=10_000)
     """Use the curve of this many periods earlier."""
     valid: tuple[float | None, float | None] = (None, None)
     """The lowest and highest believable reading; others count as missing."""
+    source: Source | None = None
+    """Where this variable is, if not in the monitor's `source`."""
+    time: OneOrMore[str] = ()
+    """The time in that source, if it is not named as in the monitor's."""
+    where: str | None = None
+    """A SQL condition on the rows of this variable alone."""
 
     @model_validator(mode="before")
     @classmethod
     def _from_text(cls, data: Any) -> Any:
-        return {"value": data} if isinstance(data, str) else data
+        return {"value": data} if isinstance(data, str | int) else data
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.value is None) == (self.columns is None):
+            raise ValueError("give either `value` or `columns`")
+        if self.time and self.source is None:
+            raise ValueError("a variable's own `time` goes with its own `source`")
+        low, high = self.valid
+        if low is not None and high is not None and low >= high:
+            raise ValueError("`valid` is [lowest, highest]")
+        return self
 
     @property
     def label(self) -> str:
         """How messages and results name this variable."""
-        return f"{self.value} (lag {self.lag})" if self.lag else self.value
+        name = " to ".join(self.columns) if self.columns else str(self.value)
+        return f"{name} (lag {self.lag})" if self.lag else name
 
 
 class Layout(Strict):
@@ -54,20 +106,30 @@ class Layout(Strict):
 
     source: Source | None = None
     """Where the readings are. `flrwatch.evaluate` takes them from its DataFrame."""
-    time: OneOrMore[str] = ()
+    time: OneOrMore[str] = Field(default=(), max_length=6)
     """The time column, or the columns that together give the time."""
     timezone: str = "UTC"
     """Where periods begin. Stamps with no offset are local to it."""
+    date_order: DateOrder | None = None
+    """The order of day, month and year, where the dates alone do not settle it."""
+    stamps: Literal["start", "end"] | None = None
+    """Which end of its interval a stamp marks. By default the start, unless hours run up to 24."""
     period: Period = "day"
     """The stretch of time that makes one curve. Weeks begin on Monday."""
     starts_at: int = Field(default=0, ge=0, le=23)
     """The hour at which a day or week begins."""
+    curve: str | None = None
+    """In place of `time`: the column that says which curve a row belongs to."""
+    position: str | None = None
+    """With `curve`: the column that says where on its curve a reading lies."""
+    series: Series | None = None
+    """`{name, value}`: the columns of a source whose rows are (series, time, value)."""
     by: OneOrMore[str] = ()
     """Columns whose values each make a segment."""
     where: str | None = None
-    """A SQL condition that rows must meet."""
-    missing: OneOrMore[float] = ()
-    """Numbers that mean "no reading"."""
+    """A SQL condition that rows of `source` must meet."""
+    missing: OneOrMore[float | str] = ()
+    """Numbers or words that mean "no reading"."""
     x: OneOrMore[Variable] = Field(min_length=1, max_length=10)
     """The curve, or curves, that drive Y."""
     y: Variable
@@ -82,10 +144,26 @@ class Layout(Strict):
             raise ValueError(f"`{name}` is not a time zone; use a name such as Europe/Berlin") from None
         return name
 
+    @model_validator(mode="after")
+    def _one_layout(self) -> Self:
+        along_rows = any(variable.columns for variable in self.variables)
+        if self.time and (self.curve or self.position):
+            raise ValueError("give either `time`, or `curve` and `position`")
+        if not (self.time or along_rows or (self.curve and self.position)):
+            raise ValueError("give `time`; or `curve` and `position`; or `x: {columns: [first, last]}`")
+        if not self.time and any(variable.source for variable in self.variables):
+            raise ValueError("a variable's own `source` needs `time`, by which the two are matched")
+        return self
+
     @property
     def variables(self) -> tuple[Variable, ...]:
         """Every X, then Y."""
         return (*self.x, self.y)
+
+    @property
+    def sources(self) -> list[Source]:
+        """The monitor's source, and its variables' own."""
+        return [part.source for part in (self, *self.variables) if part.source is not None]
 
     @property
     def timed(self) -> bool:

@@ -39,7 +39,7 @@ class Project(Strict):
         for monitor in self.monitors:
             if monitor.source is None:
                 raise ValueError(f"monitor `{monitor.name}` needs a `source`")
-            if self.database is None and (monitor.source.table or monitor.reference.table):
+            if self.database is None and any(part.table for part in (*monitor.sources, monitor.reference)):
                 raise ValueError(f"monitor `{monitor.name}` reads a table, so the file needs `database`")
         return self
 

@@ -15,8 +15,8 @@ from flrcore.arrays import Ints
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.limits import MAX_SEGMENT_READINGS, MAX_SEGMENTS
 from flrwatch.schemas.monitor import Monitor
+from flrwatch.schemas.quoting import literal
 from flrwatch.sources import Sources
-from flrwatch.store.connection import literal
 from flrwatch.tasks.batch import Batch, Census
 from flrwatch.tasks.identity import find
 from flrwatch.tasks.operators import known_operator
@@ -27,23 +27,25 @@ BATCH_SIZE = 6_000_000
 CELL_COST = 50
 
 SURVEY = """
-CREATE OR REPLACE TEMP TABLE survey AS
+CREATE OR REPLACE TEMP TABLE flrwatch_survey AS
 SELECT segment, period, count(*) AS readings, least({counts}) > 0 AS complete,
        (sum(hash(position, {values})) & 18446744073709551615)::UBIGINT AS hash
 FROM ({readings}) GROUP BY segment, period;
-CREATE OR REPLACE TEMP TABLE surveyed_segments AS
+CREATE OR REPLACE TEMP TABLE flrwatch_segments AS
 SELECT segment, row_number() OVER (ORDER BY segment) - 1 AS number
-FROM (SELECT DISTINCT segment FROM survey WHERE period BETWEEN {start} AND {last});
+FROM (SELECT DISTINCT segment FROM flrwatch_survey WHERE period BETWEEN {start} AND {last});
 """
 CELLS = """
 SELECT number, period, readings, complete, hash, survey.rowid AS row
-FROM survey JOIN surveyed_segments USING (segment) WHERE period BETWEEN {start} AND {last}
+FROM flrwatch_survey AS survey JOIN flrwatch_segments USING (segment)
+WHERE period BETWEEN {start} AND {last}
 """
 STAGE = """
 COPY (
     SELECT batch, cell, position, {values}
     FROM (FROM ({readings}) WHERE period BETWEEN {start} AND {last})
-    JOIN (SELECT segment, period, batch, cell FROM survey JOIN wanted ON survey.rowid = wanted.row)
+    JOIN (SELECT segment, period, batch, cell
+          FROM flrwatch_survey AS survey JOIN flrwatch_wanted AS wanted ON survey.rowid = wanted.row)
     USING (segment, period)
 ) TO {folder}
 (FORMAT parquet, PARTITION_BY batch, COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 0, WRITE_BLOOM_FILTER false)
@@ -65,10 +67,9 @@ class Intake:
 def ingest(sources: Sources, monitor: Monitor, clock: datetime, cache: Path, scratch: Path) -> Intake:
     """Plan a monitor's batches from the periods that are over at `clock`."""
     readings = sources.read(monitor)
-    with sources.explained(monitor):
+    with sources.explained():
         current = monitor.calendar.holding(clock) if monitor.timed else 2**38
-        newest = readings.newest(current)
-        last = current - 1 if newest is None else min(newest, current - 1)
+        last = current - 1 if readings.newest is None else min(readings.newest, current - 1)
         counts = Counter(readings.counts)
         census, sizes, rows = _survey(sources, monitor, readings.sql, last)
         counts.update(_count_unused(sources, monitor, current))
@@ -88,7 +89,7 @@ def _survey(sources: Sources, monitor: Monitor, sql: str, last: int) -> tuple[Ce
     counts = ", ".join(f"count({value})" for value in values)
     con.execute(SURVEY.format(readings=sql, values=", ".join(values), counts=counts, **span))
     segments = con.execute(
-        f"SELECT segment, hash(segment) AS hash FROM surveyed_segments ORDER BY number LIMIT {MAX_SEGMENTS + 1}"
+        f"SELECT segment, hash(segment) AS hash FROM flrwatch_segments ORDER BY number LIMIT {MAX_SEGMENTS + 1}"
     ).fetchall()
     if len(segments) > MAX_SEGMENTS:
         raise SourceError(f"`by` gives over {MAX_SEGMENTS:,} segments; is it a column of readings or of ids?")
@@ -108,7 +109,7 @@ def _count_unused(sources: Sources, monitor: Monitor, current: int) -> dict[str,
     """Count readings from the future. A source with nothing to use is an error, not a reason to drop results."""
     lag = max(variable.lag for variable in monitor.variables)
     ((last, future),) = sources.connection.execute(
-        f"SELECT max(period), sum(readings) FILTER (period > {current + lag}) FROM survey"
+        f"SELECT max(period), sum(readings) FILTER (period > {current + lag}) FROM flrwatch_survey"
     ).fetchall()
     if last is None:
         raise SourceError("the source has no readings" + (" that pass `where`" if monitor.where else ""))
@@ -175,11 +176,12 @@ def _stage(
     values = ", ".join(f"coalesce(v{n}, 'nan') AS v{n}" for n in range(len(monitor.variables)))
     con = sources.connection
     con.register(
-        "wanted", {"batch": numbers.astype(np.int32), "cell": cells.astype(np.int32), "row": rows[surveyed]}
+        "flrwatch_wanted",
+        {"batch": numbers.astype(np.int32), "cell": cells.astype(np.int32), "row": rows[surveyed]},
     )
     con.execute(
         STAGE.format(
             readings=sql, values=values, start=periods.min(), last=periods.max(), folder=literal(folder)
         )
     )
-    con.unregister("wanted")
+    con.unregister("flrwatch_wanted")

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flrcore.arrays import Bools, Ints
+from flrwatch.schemas.quoting import literal
 from flrwatch.store.cache import Columns
-from flrwatch.store.connection import literal
 from flrwatch.tasks.batch import Batch
 from flrwatch.tasks.gridding import CURVES_FOR_SPACING, PROFILE, Profiles, Sheet, Slots, learn_grid
 from flrwatch.tasks.identity import find

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 import duckdb
 import numpy as np
 
+from flrwatch.schemas.quoting import literal
 from flrwatch.schemas.wording import count
 from flrwatch.store.cache import Columns
-from flrwatch.store.connection import literal
 from flrwatch.store.database import transaction
 from flrwatch.store.history import retire, synchronise
 from flrwatch.store.versions import Stored, current_versions

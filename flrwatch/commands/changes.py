@@ -6,8 +6,9 @@ from pathlib import Path
 from flrwatch.commands.text import MOST_ROWS, table
 from flrwatch.commands.updating import update
 from flrwatch.schemas.project import load
+from flrwatch.schemas.quoting import literal
 from flrwatch.schemas.wording import moment, number
-from flrwatch.store.connection import literal, reading
+from flrwatch.store.connection import reading
 
 CHANGES = """
 SELECT segment, change_date, change_earliest, change_latest, estimate, lower, upper, tolerance

@@ -7,18 +7,12 @@ from pathlib import Path
 import duckdb
 
 from flrwatch.schemas.errors import StoreError
+from flrwatch.schemas.quoting import literal
 
 FORMAT = 1
 # The oldest storage format, so that tools built on any DuckDB 1.x can open the results.
 WRITABLE = "STORAGE_VERSION 'v1.0.0'"
 READ_ONLY = "READ_ONLY"
-
-
-def literal(text: object) -> str:
-    """Quote a value for SQL. Bound parameters would do, but they make DuckDB import pandas."""
-    if text is None:
-        return "NULL"
-    return "'" + str(text).replace("\0", "\ufffd").replace("'", "''") + "'"
 
 
 @contextmanager

@@ -5,8 +5,9 @@ from importlib.resources import files
 import duckdb
 import pandera.pandas as pa
 
+from flrwatch.schemas.quoting import literal
 from flrwatch.schemas.tables import TABLES, Decisions, Freshness, Superseded, columns_of
-from flrwatch.store.connection import FORMAT, literal
+from flrwatch.store.connection import FORMAT
 from flrwatch.store.history import KEPT
 
 SQL_TYPES = {"str": "VARCHAR", "int": "BIGINT", "flo": "DOUBLE", "boo": "BOOLEAN", "dat": "TIMESTAMP"}

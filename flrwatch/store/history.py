@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import duckdb
 
-from flrwatch.store.connection import literal
+from flrwatch.schemas.quoting import literal
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,0 +1,6 @@
+"""Tables, queries and files as people have them, turned into one shape of readings."""
+
+from flrwatch.sources.readings import Readings
+from flrwatch.sources.session import Sources
+
+__all__ = ["Readings", "Sources"]

@@ -1,0 +1,124 @@
+"""Dates and times written as text, or as one number."""
+
+from dataclasses import dataclass
+from importlib.resources import files
+
+from flrwatch.schemas.errors import SourceError
+from flrwatch.schemas.layout import DateOrder
+from flrwatch.schemas.quoting import identifier, literal
+from flrwatch.sources.numbers import is_blank
+from flrwatch.sources.table import Table
+
+ORDERS: dict[DateOrder, str] = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+ISO = r"\d{4}-\d\d-\d\d([ T]([01]\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?)?"
+CLOCK = (
+    r"(?:(\d{1,2})(?:[:.h](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?)?) ?([ap])?(?:\.?m\.?)?"
+    r" ?(z|utc|gmt|(?:utc|gmt)?[-+]\d\d?(?::?\d\d)?)?"
+)
+STAMP = (
+    r"^(?:(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/. ]+"
+    rf"(\d{{1,2}}|[a-z]{{3,9}})(?:st|nd|rd|th)?[-/., ]+(\d{{1,4}})(?:[ t_,]+|$))?(?:{CLOCK})?$"
+)
+DAY = 86_400_000_000
+EXCEL_EPOCH = 25_569
+_EVIDENCE = """
+SELECT count({order}), max({order}) - min({order}), min(text) FILTER ({order} IS NOT NULL AND {other} IS NULL),
+       min(text) FILTER ({order} <> {other})
+FROM {parts} WHERE undecided
+"""
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """SQL for the parts of a column of text. Each is NULL where the text lacks it or cannot be read."""
+
+    day: str
+    clock: str
+    """Microseconds since midnight."""
+    offset: str
+    """Minutes ahead of UTC."""
+    join: str
+    """What must follow the table for these to have a meaning."""
+    dated: float
+    """The share of the column's different values, blanks aside, that hold a date."""
+    hour_ending: bool = False
+    has_offsets: bool = False
+
+
+def read_stamps(table: Table, name: str, order: DateOrder | None) -> Stamps:
+    if (key := ("stamps", name, order)) not in table.derived:
+        table.derived[key] = _iso(table, name) or _as_people_write(table, name, order)
+    stamps: Stamps = table.derived[key]
+    return stamps
+
+
+def _iso(table: Table, name: str) -> Stamps | None:
+    column = identifier(name)
+    other = f"NOT regexp_full_match({column}, {literal(ISO)}) AND {column} <> ''"
+    if table.rows(f"SELECT 1 FROM {table.sql} WHERE {other} LIMIT 1"):
+        return None
+    stamp = f"TRY_CAST({column} AS TIMESTAMP)"
+    return Stamps(f"{stamp}::DATE", f"epoch_us({stamp}::TIME)", "NULL", "", 1.0)
+
+
+def _as_people_write(table: Table, name: str, order: DateOrder | None) -> Stamps:
+    """Each different value is parsed once, since a fleet repeats its stamps."""
+    column = identifier(name)
+    query = files(__package__).joinpath("dates.sql").read_text()
+    parts = table.keep(
+        query.format(column=column, table=table.sql, blank=is_blank(column), stamp=literal(STAMP))
+    )
+    day = f"CASE WHEN undecided THEN {order or _settle_order(table, name, parts)} ELSE fixed END"
+    text, date, clock, offset = (identifier(f"flrwatch {part} {name}") for part in "tdco")
+    found = table.keep(
+        f"SELECT text AS {text}, {day} AS {date}, clock AS {clock}, zone AS {offset} FROM {parts}"
+    )
+    ((dated, ending, offsets),) = table.rows(
+        f"SELECT count({date}) / greatest(count(*), 1), max({clock}) = {DAY} AND min({clock}) > 0, "
+        f"count({offset}) > 0 FROM {found}"
+    )
+    return Stamps(
+        date, clock, offset, f" LEFT JOIN {found} ON {text} = {column}", dated, bool(ending), offsets
+    )
+
+
+def _settle_order(table: Table, name: str, parts: str) -> DateOrder:
+    """The one order of day, month and year that fits the whole column."""
+    (dmy, span, day_first, unclear), (mdy, other_span, month_first, _), (ymd, year_span, _, _) = (
+        table.rows(_EVIDENCE.format(order=order, other=other, parts=parts))[0]
+        for order, other in (("dmy", "mdy"), ("mdy", "dmy"), ("ymd", "dmy"))
+    )
+    # With years of two digits, taking days for years scatters the dates over decades.
+    if ymd > max(dmy, mdy) or (0 < ymd == max(dmy, mdy) and year_span < (span if dmy >= mdy else other_span)):
+        return "ymd"
+    where = f"in {table.label}, column `{name}`"
+    if day_first and month_first:
+        raise SourceError(
+            f"{where}, `{day_first}` has the day first but `{month_first}` the month; write all dates alike"
+        )
+    if unclear and not (day_first or month_first):
+        raise SourceError(
+            f"{where}, no date shows whether `{unclear}` has the day or the month first; "
+            "set `date_order: dmy` or `date_order: mdy`"
+        )
+    return "mdy" if month_first else "dmy"
+
+
+def number_as_time(table: Table, rows: str, number: str, name: str) -> tuple[str, bool]:
+    """SQL for the microseconds since 1970 that a number stands for, and whether they are in UTC."""
+    for digits, pattern in ((8, "%Y%m%d"), (10, "%Y%m%d%H"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
+        parsed = f"try_strptime(TRY_CAST({number} AS BIGINT)::VARCHAR, '{pattern}')"
+        fits = f"{number} BETWEEN 19e{digits - 2} AND 21e{digits - 2} AND {parsed} IS NOT NULL"
+        sample = f"(SELECT * FROM {rows} WHERE {number} IS NOT NULL LIMIT 10000)"
+        ((share, size),) = table.rows(f"SELECT avg(({fits})::INT), median({number}::DOUBLE) FROM {sample}")
+        if size is None or share > 0.99:
+            return f"epoch_us({parsed})", False
+    if 20_000 < size < 80_000:
+        return f"TRY_CAST(({number} - {EXCEL_EPOCH}) * 86400 AS BIGINT) * 1000000", False
+    for per_second in (1, 1e3, 1e6, 1e9):
+        if 1e8 < size / per_second < 1e10:
+            return f"TRY_CAST({number} * {1e6 / per_second:e} AS BIGINT)", True
+    raise SourceError(
+        f"`time`: `{name}` holds numbers such as {size:g}, which are not epoch times, spreadsheet dates or "
+        "dates like 20240131; list the date's column too, or use `curve` and `position`"
+    )

@@ -1,0 +1,137 @@
+"""Numbers written as text."""
+
+from dataclasses import dataclass
+
+from flrwatch.schemas.errors import SourceError
+from flrwatch.schemas.quoting import identifier, literal
+from flrwatch.sources.table import Table
+
+BLANKS = frozenset(
+    {
+        "",
+        "-",
+        "--",
+        "---",
+        "\u2013",
+        "\u2014",
+        ".",
+        "..",
+        "?",
+        "na",
+        "n/a",
+        "n.a.",
+        "<na>",
+        "nan",
+        "nat",
+        "null",
+    }
+    | {"\\n", "none", "nil", "missing", "no data", "#n/a", "#value!", "#div/0!", "#num!", "#ref!", "#null!"}
+)
+POINT_STYLE = r"[-+]?(\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3})?(\.\d*)?([eE][-+]?\d+)?"
+COMMA_STYLE = r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)?(,\d*)?([eE][-+]?\d+)?"
+EITHER_WAY = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+_FULL_WIDTH = "".join(map(chr, [*range(0xFF10, 0xFF1A), 0xFF0E, 0xFF0C, 0xFF0D, 0x2212, 0x2013]))
+# Grouping by spaces or apostrophes, a unit sign, and the two ways in which accountants write a minus.
+_TIDY = rf"""
+regexp_replace(regexp_replace(regexp_replace(
+    translate(trim({{0}}), '{_FULL_WIDTH}', '0123456789.,---'),
+    '[\pZ''\x{{{{2019}}}}](\d\d\d)|[\pZ\t]*[%\p{{{{Sc}}}}\t][\pZ\t]*', '\1', 'g'),
+    '^\((.+)\)$', '-\1'), '^(.*\d)-$', '-\1')
+"""
+_SURVEY = """
+SELECT count(*), count(*) FILTER (point OR comma), count(*) FILTER (point AND NOT comma),
+       count(*) FILTER (comma AND NOT point), min(text) FILTER (regexp_full_match(text, {either})),
+       count(*) FILTER (regexp_full_match(text, '[1-9]\\d\\d')), bool_and(regexp_full_match(text, '[-+]?\\d{{1,15}}'))
+           FILTER (point OR comma)
+FROM (
+    SELECT text, regexp_full_match(text, {point}) AS point, regexp_full_match(text, {comma}) AS comma
+    FROM (SELECT {tidy} AS text FROM (SELECT DISTINCT {column} FROM {table} WHERE NOT {blank}))
+)
+"""
+_PLAIN = """
+SELECT count(*) FILTER (number IS NULL AND NOT {blank}), bool_and(regexp_full_match({column}, '-?\\d{{1,15}}'))
+           FILTER (number IS NOT NULL), bool_or(NOT regexp_full_match(trim({column}), {either}))
+           FILTER (number IS NOT NULL AND contains({column}, '.'))
+FROM (SELECT {column}, TRY_CAST({column} AS DOUBLE) AS number FROM {table})
+"""
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """How to read a column of text as numbers."""
+
+    sql: str
+    readable: float
+    """The share of its different values, blanks aside, that are numbers."""
+    whole: bool
+    plain: bool = False
+    """Whether every cell is a number or blank."""
+
+
+def is_blank(text: str, words: tuple[str, ...] = ()) -> str:
+    """SQL for whether a cell says that there is no reading."""
+    listed = ", ".join(map(literal, sorted(BLANKS | {word.strip().lower() for word in words})))
+    return f"(lower(trim(coalesce({text}, ''))) IN ({listed}))"
+
+
+def read_numbers(table: Table, name: str) -> Numbers:
+    if (key := ("numbers", name)) not in table.derived:
+        table.derived[key] = _plain(table, name) or _as_people_write(table, name)
+    numbers: Numbers = table.derived[key]
+    return numbers
+
+
+def _plain(table: Table, name: str) -> Numbers | None:
+    """A mere cast, where that reads every cell and no point can be a thousands mark."""
+    column = identifier(name)
+    query = _PLAIN.format(column=column, table=table.sql, blank=is_blank(column), either=literal(EITHER_WAY))
+    ((unread, whole, surely_decimal),) = table.rows(query)
+    if unread or surely_decimal is False or (surely_decimal and table.decimal == ","):
+        return None
+    return Numbers(f"TRY_CAST({column} AS DOUBLE)", 1.0, bool(whole), plain=True)
+
+
+def _as_people_write(table: Table, name: str) -> Numbers:
+    column, point, comma = identifier(name), literal(POINT_STYLE), literal(COMMA_STYLE)
+    tidy = _TIDY.format(column).strip()
+    ((values, numbers, points, commas, unclear, hundreds, whole),) = table.rows(
+        _SURVEY.format(
+            column=column,
+            table=table.sql,
+            tidy=tidy,
+            blank=is_blank(column),
+            point=point,
+            comma=comma,
+            either=literal(EITHER_WAY),
+        )
+    )
+    mark = table.decimal or _decimal_mark(table, name, points, commas, unclear, hundreds)
+    styles = {
+        ".": (point, "replace(text, ',', '')"),
+        ",": (comma, "replace(replace(text, '.', ''), ',', '.')"),
+    }
+    cases = " ".join(
+        f"WHEN regexp_full_match(text, {style}) THEN {plain}"
+        for style, plain in (styles.pop(mark), *styles.values())
+    )
+    sql = f"list_transform([{tidy}], lambda text: TRY_CAST(CASE {cases} ELSE text END AS DOUBLE))[1]"
+    return Numbers(sql, numbers / max(values, 1), bool(whole))
+
+
+def _decimal_mark(
+    table: Table, name: str, points: int, commas: int, unclear: str | None, hundreds: int
+) -> str:
+    """By the column's own evidence, else the file's. It matters only for values such as 1,234."""
+    if points or commas or unclear is None:
+        return "," if commas > points else "."
+    own, other = (".", ",") if "." in unclear else (",", ".")
+    if hundreds > 3:
+        return other  # Three decimals throughout would not leave 987 bare.
+    if len(table.marks) == 1:
+        return next(iter(table.marks))
+    if own == "." and not table.marks:
+        return own
+    raise SourceError(
+        f"in {table.label}, column `{name}`, `{unclear}` may have a decimal mark or a thousands mark; "
+        "set `decimal: '.'` or `decimal: ','` beside `file`"
+    )

@@ -1,0 +1,105 @@
+"""A variable's readings, as SQL on a table's typed columns."""
+
+import re
+from dataclasses import dataclass
+
+from flrwatch.schemas.errors import SourceError
+from flrwatch.schemas.layout import Series, Variable
+from flrwatch.schemas.limits import MAX_SEGMENTS
+from flrwatch.schemas.quoting import identifier, literal
+from flrwatch.sources.columns import Columns
+from flrwatch.sources.expressions import Expression
+from flrwatch.sources.table import choices, match
+
+_MINDS_GAPS = {"OPERATOR_COALESCE", "OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL", "SUBQUERY"}
+
+
+@dataclass(frozen=True)
+class Value:
+    """SQL for a row's reading or, with `positions`, for the list of its readings."""
+
+    sql: str
+    positions: tuple[float, ...] = ()
+
+
+class Values:
+    """The variables of one table."""
+
+    def __init__(self, columns: Columns, series: Series | None) -> None:
+        self.columns = columns
+        self.series: dict[str, str] = {}
+        """SQL for each series that is used, by the name that it is used under."""
+        self.rows_used: list[str] = []
+        """With series: the conditions for the rows that are read at all."""
+        self._names: tuple[str, ...] = ()
+        if series is not None:
+            table = columns.table
+            name = table.column(series.name, "series.name")
+            self._value = columns.number(table.column(series.value, "series.value"), "series.value")
+            self._name = columns.label(name)
+            listed = f"SELECT DISTINCT {self._name} FROM {columns.relation()} ORDER BY 1 LIMIT {MAX_SEGMENTS}"
+            self._names = tuple(name for (name,) in table.rows(listed) if name)
+
+    def of(self, variable: Variable, key: str) -> Value:
+        if variable.columns is not None:
+            return self._along_the_row(*variable.columns, key)
+        columns, text = self.columns, str(variable.value)
+        if (name := match(text, self._names)) is not None:
+            return Value(self._one_series(name))
+        if (name := match(text, columns.table.types)) is not None:
+            return Value(columns.number(name, key))
+        try:
+            return Value(self._computed(columns.parse(text, key, self._names), key))
+        except SourceError:
+            if self._names and re.fullmatch(r"[\w .-]+", text):
+                raise SourceError(
+                    f"`{key}`: there is no series `{text}`; {choices(text, self._names)}"
+                ) from None
+            raise
+
+    def _one_series(self, name: str) -> str:
+        self.rows_used.append(f"{self._name} = {literal(name)}")
+        return f"CASE WHEN {self.rows_used[-1]} THEN {self._value} END"
+
+    def _computed(self, found: Expression, key: str) -> str:
+        """A gap stays a gap. SQL alone would turn `greatest(18 - t, 0)` into 0 where t is missing."""
+        inputs = [name for name in self.columns.provide(found) if name in self.columns.numbers]
+        used = {spelt: name for spelt in found.names if (name := match(spelt, self._names))}
+        if len(set(used.values())) > 1:
+            raise SourceError(
+                f"`{key}` combines two series, which lie in different rows; join them in a `query`"
+            )
+        self.series |= {spelt: self._one_series(name) for spelt, name in used.items()}
+        gaps = [f"coalesce(isnan({identifier(name)}::DOUBLE), true)" for name in (*inputs, *used)]
+        if not gaps or found.kinds & _MINDS_GAPS:
+            return found.sql
+        gap = (" AND " if "CASE_EXPR" in found.kinds else " OR ").join(gaps)
+        return f"CASE WHEN NOT ({gap}) THEN {found.sql} END"
+
+    def _along_the_row(self, first: str, last: str, key: str) -> Value:
+        table, layout = self.columns.table, self.columns.layout
+        every = list(table.types)
+        start, stop = (
+            every.index(_spelt_as(name, every) or table.column(name, key)) for name in (first, last)
+        )
+        names = every[start : stop + 1]
+        if len(names) < 2:
+            raise SourceError(f"`{key}`: `columns` needs a first column and a later one")
+        numbers = ", ".join(f"{self.columns.number(name, key)}::DOUBLE" for name in names)
+        if layout.timed:
+            length = min(layout.calendar.length, 86_400)
+            return Value(f"[{numbers}]", tuple(n * length / len(names) for n in range(len(names))))
+        stated = [_as_number(name) for name in names]
+        positions = [number for number in stated if number is not None]
+        distinct = len(set(positions)) == len(names)
+        return Value(f"[{numbers}]", tuple(positions if distinct else map(float, range(len(names)))))
+
+
+def _as_number(name: str) -> float | None:
+    return float(name.replace(",", ".")) if re.fullmatch(r"-?\d{1,30}([.,]\d+)?", name) else None
+
+
+def _spelt_as(name: str, columns: list[str]) -> str | None:
+    """YAML turns 850.000 into 850.0, so a number finds the column that is named by it."""
+    number = _as_number(name)
+    return next((other for other in columns if number is not None and _as_number(other) == number), None)

@@ -1,0 +1,11 @@
+"""Text that stays text in SQL. Bound parameters would do for values, but they make DuckDB import pandas."""
+
+
+def literal(value: object) -> str:
+    if value is None:
+        return "NULL"
+    return "'" + str(value).replace("\0", "\ufffd").replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace("\0", "\ufffd").replace('"', '""') + '"'

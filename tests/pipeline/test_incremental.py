@@ -1,0 +1,181 @@
+"""Later runs do only new work, and end with the tables that a run from nothing gives."""
+
+import pandas as pd
+import pytest
+from support import CHANGE_DAY, Folder, assert_same_tables, day, pair, site
+
+from flrwatch.tasks import estimate, ingest, smooth
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path / "kept", pair())
+
+
+def from_nothing(folder, as_of=None):
+    fresh = Folder(folder.path.with_name("fresh"), pair(days=2))
+    for name in ("file", "database"):
+        getattr(fresh, name).write_bytes(getattr(folder, name).read_bytes())
+    fresh.run(as_of)
+    return fresh.tables()
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """Counts the curves smoothed and the windows measured, while leaving both to happen."""
+    done = {"curves": 0, "windows": 0}
+    fit, measure = smooth.GridSmoother.coordinates, estimate.measure
+
+    def counting_fit(self, values, penalties):
+        done["curves"] += len(values)
+        return fit(self, values, penalties)
+
+    def counting_measure(x, y, windows, *rest):
+        done["windows"] += len(windows)
+        return measure(x, y, windows, *rest)
+
+    monkeypatch.setattr(smooth.GridSmoother, "coordinates", counting_fit)
+    monkeypatch.setattr(estimate, "measure", counting_measure)
+    return done
+
+
+def test_first_run_fills_in_history(folder):
+    assert folder.run().windows_computed == 22
+    rows = folder.sql("FROM decisions WHERE segment = 'steady' ORDER BY window_end")
+    assert rows.window_start.tolist() == [day(120 + 15 * n) for n in range(11)]
+    assert rows.window_end.tolist() == [day(209 + 15 * n) for n in range(11)]
+    assert set(rows.decision) == {"equivalent"}
+    assert folder.sql("SELECT decision FROM latest_decisions ORDER BY segment").decision.tolist() == [
+        "deviation",
+        "equivalent",
+    ]
+    assert len(folder.sql("FROM distances")) == 66
+    (incident,) = folder.sql("FROM incidents").itertuples()
+    assert (incident.segment, pd.isna(incident.resolved)) == ("moved", True)
+    assert abs(incident.change_date - day(CHANGE_DAY)).days <= 3
+
+
+def test_second_run_computes_nothing(folder, work):
+    folder.run()
+    before = dict(work)
+    assert folder.run().windows_computed == 0
+    assert work == before
+    assert folder.sql("SELECT windows_computed AS n FROM runs ORDER BY started_at").n.tolist() == [22, 0]
+
+
+def test_a_correction_recomputes_only_the_windows_that_hold_it(folder, work):
+    folder.run()
+    old = folder.sql("FROM decisions")
+    folder.edit(f"UPDATE readings SET y = y + 1 WHERE site = 'steady' AND ts::DATE = '{day(140)}'")
+    work.update(curves=0, windows=0)
+    run = folder.run()
+    assert (run.windows_computed, work) == (2, {"curves": 2, "windows": 2})
+    kept = folder.sql("FROM superseded_decisions ORDER BY window_end")
+    holding = old[(old.segment == "steady") & (old.window_start <= day(140))].sort_values("window_end")
+    assert kept.estimate.tolist() == holding.estimate.tolist()
+    assert set(kept.superseded_by) == {run.run_id}
+    assert_same_tables(folder.tables(), from_nothing(folder))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "UPDATE readings SET x = x * 1.5 WHERE ts::DATE = '2023-02-01'",
+        "DELETE FROM readings WHERE ts::DATE BETWEEN '2023-08-01' AND '2023-08-09'",
+        "DELETE FROM readings WHERE site = 'moved'",
+        "DELETE FROM readings WHERE ts >= '2023-11-01'",
+        "INSERT INTO readings SELECT 'late', ts, x, y FROM readings WHERE site = 'steady'",
+        "UPDATE readings SET x = y, y = x WHERE ts = '2023-09-09 09:00'",
+    ],
+)
+def test_any_edit_gives_the_tables_of_a_run_from_nothing(folder, edit):
+    folder.run()
+    folder.edit(edit)
+    folder.run()
+    assert_same_tables(folder.tables(), from_nothing(folder))
+
+
+@pytest.mark.parametrize(
+    "monitor",
+    [
+        {},
+        {"reference": "zero", "tolerance": 0.5},
+        {"reference": {"lag": 120}},
+        {"x": ["x", {"value": "y", "lag": 1}]},
+    ],
+    ids=["period", "zero", "lag", "lagged-y"],
+)
+def test_running_as_readings_arrive_equals_one_run_and_never_revises(tmp_path, monitor):
+    readings = pair().sample(frac=0.97, random_state=0)
+    folder = Folder(tmp_path / "kept", readings, **monitor)
+    for today in (30, 125, 210, 211, 290, 360):
+        folder.store(readings[readings.ts < day(today) + pd.Timedelta(hours=5)])
+        folder.run(day(today) + pd.Timedelta(hours=5))
+    assert folder.sql("FROM superseded_decisions").empty
+    assert_same_tables(folder.tables(), from_nothing(folder, day(360)))
+
+
+def test_a_period_in_progress_is_not_used(folder):
+    folder.run(day(209) + pd.Timedelta(hours=23.9))
+    assert folder.sql("FROM decisions").empty
+    assert folder.run(day(210)).windows_computed == 2
+
+
+def test_an_earlier_as_of_withdraws_nothing(folder):
+    folder.run()
+    assert folder.run(day(220)).windows_computed == 0
+    assert len(folder.sql("FROM decisions")) == 22
+
+
+def test_a_new_segment_leaves_the_others_decisions_alone(folder):
+    folder.run()
+    folder.store(pd.concat([pair(), site("third", seed=5)]))
+    assert folder.run().windows_computed == 11
+    rows = folder.sql("FROM decisions")
+    pd.testing.assert_series_equal(rows.p_alarm_fleet, (3 * rows.p_alarm).clip(upper=1), check_names=False)
+
+
+def test_a_new_tolerance_is_a_new_version_that_reuses_curves_and_estimates(folder, work):
+    folder.run()
+    old = folder.sql("SELECT * EXCLUDE (run_id) FROM decisions ORDER BY ALL")
+    folder.define(tolerance="500%")
+    work.update(curves=0, windows=0)
+    assert folder.run().windows_computed == 22
+    assert work == {"curves": 0, "windows": 0}
+    assert folder.sql("SELECT DISTINCT version, decision FROM decisions").to_numpy().tolist() == [
+        [2, "equivalent"]
+    ]
+    kept = folder.sql("SELECT * EXCLUDE (run_id, superseded_by) FROM superseded_decisions ORDER BY ALL")
+    pd.testing.assert_frame_equal(kept, old)
+    assert len(folder.sql("FROM superseded_incidents WHERE version = 1")) == 1
+    assert folder.sql("SELECT is_current FROM monitors ORDER BY version").is_current.tolist() == [False, True]
+
+
+def test_batches_do_not_change_results(tmp_path, monkeypatch):
+    readings = pd.concat([site(f"s{n}", 2.0 * (n % 3 == 0), seed=n, days=260) for n in range(7)])
+    folder = Folder(tmp_path / "kept", readings)
+    whole = from_nothing(folder)
+    monkeypatch.setattr(ingest, "BATCH_SIZE", 20_000)
+    assert len(folder.run().intakes[0].batches) > 2
+    assert_same_tables(folder.tables(), whole)
+
+
+@pytest.mark.parametrize("step", ["smooth", "estimate", "test", "explain", "looks"])
+def test_a_damaged_cache_entry_is_recomputed(folder, step):
+    folder.run(day(300))
+    (entry,) = folder.path.glob(f"*.flrwatch/cache/{step}-*/*.npz")
+    content = bytearray(entry.read_bytes())
+    content[len(content) // 2] ^= 0x40
+    entry.write_bytes(content)
+    folder.run()
+    assert_same_tables(folder.tables(), from_nothing(folder))
+
+
+def test_the_cache_keeps_to_its_limit(folder):
+    for today in (250, 300, 360):
+        folder.run(day(today))
+    assert len(list(folder.path.glob("*.flrwatch/cache/smooth-*/*.npz"))) == 1
+    folder.define(top={"cache_mb": 0})
+    folder.run()
+    assert not list(folder.path.glob("*.flrwatch/cache/*"))
+    assert folder.run().windows_computed == 0
