@@ -39,17 +39,21 @@ def decide(
     design = design_of(method)
     limit = np.broadcast_to(np.asarray(tolerance, dtype=float), len(values))
     below, above, wide = (Pivot(*values[:, fields].T) for fields in (LOWER, UPPER, WIDE))
-    critical, scale, allowance = critical_value(alpha, design), 2 * design.power, values[:, ALLOWANCE]
+    critical, scale = critical_value(alpha, design), 2 * design.power
+    estimate, allowance = values[:, ESTIMATE].copy(), values[:, ALLOWANCE]
 
     plain_lower = below.truth_at(critical) ** (1 / scale)
     plain_upper = above.truth_at(-critical) ** (1 / scale)
-    lower = np.maximum(plain_lower - allowance, 0)
-    upper = np.maximum(lower, np.fmax(plain_upper, np.sqrt(wide.truth_at(-critical_value(alpha, ROTATED)))))
+    wide_upper = np.sqrt(wide.truth_at(-critical_value(alpha, ROTATED)))
     with np.errstate(over="ignore"):
         statistic = below.statistic((limit + allowance) ** scale)
         p_equivalence = np.fmax(
             tail(-above.statistic(limit**scale), design), tail(-wide.statistic(limit**2), ROTATED)
         )
+    # The corrections move each pivot's centre, but an estimate within the tolerance is never a deviation.
+    lower = np.clip(plain_lower - allowance, 0, estimate)
+    statistic = np.where(estimate <= limit, np.minimum(statistic, 0), statistic)
+    upper = np.maximum(estimate, np.fmax(plain_upper, wide_upper))
 
     decision = np.select(
         [np.isnan(statistic), lower > limit, upper < limit],
@@ -57,10 +61,8 @@ def decide(
         "inconclusive",
     )
     held_back = decision == "inconclusive"
-    reason = np.select(
-        [held_back & (plain_upper < limit), held_back & (plain_lower > limit)], [_FURTHER, _UNSEEN], ""
-    )
-    estimate = values[:, ESTIMATE].copy()
+    within, beyond = np.maximum(plain_upper, estimate) < limit, np.minimum(plain_lower, estimate) > limit
+    reason = np.select([held_back & within, held_back & beyond], [_FURTHER, _UNSEEN], "")
     return Verdicts(
         estimate, lower, upper, statistic, tail(statistic, design), p_equivalence, decision, reason
     )

@@ -8,6 +8,7 @@ import numpy as np
 
 from flrcore.arrays import Floats, Ints
 from flrcore.errors import InputError
+from flrcore.spaces import finite_array
 
 DISTANCES = ("slope", "prediction", "total")
 MOST_FRACTIONS = 100
@@ -87,13 +88,13 @@ class Design:
 
 def paper(fractions: Sequence[float] = (0.2, 0.4, 0.6, 0.8)) -> Design:
     """The test of Kutta, Dierickx and Dette (arXiv 2108.07098) on prefixes of the given fractions."""
-    cuts = tuple(float(fraction) for fraction in fractions)
-    if not 0 < len(cuts) <= MOST_FRACTIONS or not np.all(np.diff([0, *cuts, 1]) > 0):
+    cuts = finite_array(fractions, "fractions")
+    if cuts.ndim != 1 or not 0 < len(cuts) <= MOST_FRACTIONS or not np.all(np.diff([0, *cuts, 1]) > 0):
         raise InputError(
             f"fractions must be 1 to {MOST_FRACTIONS} increasing numbers strictly between 0 and 1, "
             "such as (0.2, 0.4, 0.6, 0.8)."
         )
-    return Design("paper", cuts)
+    return Design("paper", tuple(cuts.tolist()))
 
 
 ROTATED = Design("rotated", tuple(i / 12 for i in range(1, 12)), (9, 10, 11), refit=False)

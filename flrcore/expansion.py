@@ -52,7 +52,7 @@ def expand(pairs: Pairs, further: bool) -> Expansion:
         beyond, _ = coefficient_influence(windows, scores[..., rest], errors, shared[:, rest].sum(axis=2))
         influence = np.concatenate([influence, beyond], axis=2)
     if pairs.models.influence is not None:
-        influence -= _reference_influence(pairs, kept)
+        _subtract_reference(influence, pairs, kept)
     gap[:, 0] = pairs.level
 
     # The prediction gap is a mean over the window's X, so it also varies with which curves a subset holds.
@@ -104,8 +104,8 @@ def _leaks(windows: Samples, k: int) -> Floats:
     return np.minimum(leaks, _MOST_LEAKED)
 
 
-def _reference_influence(pairs: Pairs, kept: Bools) -> Floats:
-    """What each block of the reference adds to its model's level and slope along the window's scores."""
+def _subtract_reference(influence: Floats, pairs: Pairs, kept: Bools) -> None:
+    """Take off what each block of the reference adds to its model's level and slope along the window's scores."""
     windows, models, own = pairs.windows, pairs.models, pairs.model
     assert models.whitener is not None
     assert models.influence is not None
@@ -116,4 +116,6 @@ def _reference_influence(pairs: Pairs, kept: Bools) -> Floats:
     transfer[:, 0, 0] = 1
     transfer[:, :1, 1:] = (windows.mean_x - models.mean_x[own])[:, None] @ whitener
     transfer[:, 1:, 1:] = (windows.eigenvectors[..., :count] * deviations[:, None]).mT @ whitener
-    return transfer[:, None] @ models.influence[own]
+    # Window by window the product stays in cache, and no model is copied.
+    for window, model in enumerate(own):
+        influence[window] -= transfer[window] @ models.influence[model]

@@ -1,6 +1,7 @@
 """The limit law of the statistic: W = Z / sqrt(sum_j m_j chi2_j), m being a design's spectrum."""
 
 from functools import lru_cache
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,8 +43,8 @@ def tail(statistic: ArrayLike, design: Design) -> Floats:
 @lru_cache(maxsize=256)
 def critical_value(alpha: float, design: Design) -> float:
     """The w at which P(W > w) = alpha."""
-    if not 0 < alpha < 0.5:
-        raise InputError(f"alpha must lie strictly between 0 and 0.5, such as 0.05; got {alpha}.")
+    if not isinstance(alpha, Real) or not 0 < alpha < 0.5:
+        raise InputError(f"alpha must lie strictly between 0 and 0.5, such as 0.05; got {alpha!r}.")
     low, high = -40.0, 80.0
     # Each round narrows the bracket of log w 32-fold; importing a root finder would cost more than this.
     for _ in range(10):

@@ -148,7 +148,7 @@ def unseen_allowance(pairs: Pairs) -> Floats:
     most = models.whitener.shape[2]
     fitted = squared_norms(models.whitener.mT) > 0
     span = (source.eigenvectors[..., :most] * fitted[:, None])[own]
-    usual = (source.eigenvalues.sum(axis=1) - (source.eigenvalues[:, :most] * fitted).sum(axis=1))[own]
+    usual = (source.eigenvalues[:, most:].sum(axis=1) + np.vecdot(source.eigenvalues[:, :most], ~fitted))[own]
     shift = windows.mean_x - models.mean_x[own]
     directions = np.concatenate([shift[:, None], windows.eigenvectors[..., :k].mT], axis=1)
     outside = squared_norms(directions - directions @ span @ span.mT)

@@ -137,6 +137,10 @@ def _stacked(
 ) -> tuple[Floats, Floats, Reference]:
     """The sample's rows and then the reference's, in no more dimensions than they span."""
     if reference is None:
+        if frozen:
+            raise InputError(
+                "frozen needs reference curves to fit the model on; s0 is always taken as exact."
+            )
         x, basis = reduced(curves.x)
         if s0 is None:
             y = reduced(curves.y)[0]

@@ -62,6 +62,8 @@ def simulate(
         )
     if not abs(correlation) < 1:
         raise InputError(f"correlation must lie strictly between -1 and 1; got {correlation}.")
+    if not np.isfinite([change, level, noise]).all() or change < 0:
+        raise InputError("change, level and noise must be finite numbers, and change must not be negative.")
     grid, order = np.linspace(0, 1, points), np.arange(1, len(variances) + 1)
     # These cosines are exactly orthonormal under the trapezoid rule, so the truth has no quadrature error.
     basis = np.where(order == 1, 1, np.sqrt(2))[:, None] * np.cos(np.pi * np.outer(order - 1, grid))

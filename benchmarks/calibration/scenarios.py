@@ -36,6 +36,8 @@ class Scenario:
     shape: tuple[float, ...] = (1.0, 1.0, 1.0)
     level: float = 0.0
     tails: float | None = None  # degrees of freedom of Student's t
+    white: float = 0.0  # the share of each series' variance that is independent noise on top of the AR(1)
+    heteroscedastic: bool = False
     scalar: bool = False
     seasonal: bool = False
     smoothed: bool = False
@@ -77,6 +79,12 @@ class Scenario:
         if self.tails:
             shocks *= np.sqrt((self.tails - 2) / random.chisquare(self.tails, (2, replicates, curves, 1)))
         x, errors = autoregress(shocks, self.correlation)
+        if self.white:
+            x, errors = np.sqrt(1 - self.white) * np.array([x, errors]) + np.sqrt(
+                self.white
+            ) * random.standard_normal(shocks.shape)
+        if self.heteroscedastic:
+            errors = errors * np.sqrt((1 + x[..., :1] ** 2) / 2)
         return x * np.sqrt(self.eigenvalues), errors * self.noise / self.order**self.noise_decay
 
     def respond(self, signal: Floats, errors: Floats) -> Floats:
@@ -144,3 +152,22 @@ def _draw(scenario: Scenario, count: int, random: np.random.Generator) -> Replic
 def _readings(curves: Floats, random: np.random.Generator) -> Floats:
     noisy = curves + 0.1 * random.standard_normal(curves.shape)
     return np.where(random.random(curves.shape) < 0.05, np.nan, noisy)
+
+
+def simulate_values(
+    scenario: Scenario, replicates: int, estimated: bool, method: str = "rotated", further: bool = True
+) -> tuple[Floats, Floats]:
+    """The measurements (replicates, 3, fields) and the true distances (replicates, 3)."""
+    parts = [
+        (part.values(scenario.components, estimated, method, further), part.truth)
+        for part in draw(scenario, replicates, f"estimated={estimated}")
+    ]
+    return np.concatenate([values for values, _ in parts]), np.concatenate([truth for _, truth in parts])
+
+
+# The default method's constants were chosen on variations of TUNING. The published tables use HELD_OUT.
+TUNING = Scenario()
+HELD_OUT = Scenario(
+    components=5, scores=16, spectrum="moderate", noise=0.55, noise_decay=0.8, change=0.3,
+    shape=(1.0, -1.5, 0.0, 1.0), level=0.5,
+)  # fmt: skip

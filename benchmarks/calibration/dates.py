@@ -1,0 +1,75 @@
+"""How well a change is dated, with a decoy change in X elsewhere."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from benchmarks.calibration.scenarios import Scenario
+from benchmarks.calibration.tables import percent, table, with_error
+from flrcore.arrays import Floats
+from flrcore.change import relevant_changes
+from flrcore.samples import describe
+from flrcore.splits import best_splits
+
+CURVES, CHANGE_AT, DECOY_AT = 600, 380, 170
+REPLICATES = 500
+SIZE = 0.5
+
+
+def _series(
+    scenario: Scenario, count: int, decoy: str, kind: str, changed: Floats
+) -> tuple[Floats, Floats, float]:
+    """X, Y, and the spread of the unchanged Y. Where `changed` is 1, Y is off by SIZE of that spread."""
+    x, errors = scenario.series(scenario.random(f"{decoy} {kind}"), count, CURVES)
+    spread = float(np.sqrt(scenario.respond(x / scenario.order, errors).var(axis=(0, 1)).sum()))
+    # The decoy ends before the change, which therefore has its stated size.
+    early = x[:, :DECOY_AT]
+    x[:, :DECOY_AT] = {"none": early, "doubled": 2 * early, "shifted": early + 1, "turned": early[..., ::-1]}[
+        decoy
+    ]
+    gap = replace(scenario, change=SIZE * spread * (kind == "slope")).gap
+    y = scenario.respond(x * (1 / scenario.order + changed[:, None] * gap), errors)
+    y[..., 0] += changed * SIZE * spread * (kind == "level")
+    return x, y, spread
+
+
+def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
+    count, day = int(effort * REPLICATES), np.arange(CURVES)
+    ranges = CURVES * (np.arange(count)[:, None] + np.array([0, 1]))
+    rows = []
+    for kind, scalar in (("slope", False), ("level", False), ("slope", True), ("level", True)):
+        for correlation in (0.0, 0.6):
+            row = [f"{kind}, {'scalar' if scalar else 'curve'}, {correlation:g}"]
+            for decoy in ("none", "doubled", "shifted", "turned"):
+                scenario = replace(base, correlation=correlation, scalar=scalar)
+                x, y, _ = _series(scenario, count, decoy, kind, 1.0 * (day >= CHANGE_AT))
+                x, y = x.reshape(count * CURVES, -1), y.reshape(count * CURVES, -1)
+                found, truth = (
+                    best_splits(x, y, ranges, describe(x, y, ranges).components),
+                    ranges[:, 0] + CHANGE_AT,
+                )
+                covered = (found.earliest <= truth) & (truth <= found.latest)
+                row.append(f"{np.median(np.abs(found.index - truth)):g} ({percent(covered)})")
+            rows.append(row)
+    yield "One change", table(["Change, Y, AR", "No decoy", "X doubled", "X shifted", "X turned"], rows)
+
+    rows = []
+    episodes = {
+        "no change": (0.0 * day, 0),
+        "one change at the tolerance": (0.5 * (day >= CHANGE_AT), 0),
+        "one change of 3 tolerances": (1.5 * (day >= CHANGE_AT), 1),
+        "the same, undone 150 curves later": (1.5 * ((day >= 250) & (day < 400)), 2),
+    }
+    for name, (changed, relevant) in episodes.items():
+        row = [name]
+        for correlation in (0.0, 0.6):
+            x, y, spread = _series(
+                replace(base, correlation=correlation), count // 2, "doubled", "slope", changed
+            )
+            counts = np.array(
+                [len(relevant_changes(*pair, SIZE * spread / 2, 4)) for pair in zip(x, y, strict=True)]
+            )
+            row.append(with_error(counts == relevant))
+        rows.append(row)
+    yield "Several changes", table(["Truth", "AR 0", "AR 0.6"], rows)

@@ -1,0 +1,110 @@
+"""How often each decision is wrong when the truth is exactly at the tolerance."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from benchmarks.calibration.scenarios import Scenario, simulate_values
+from benchmarks.calibration.tables import ALPHA, REFERENCES, percent, table, with_error
+from flrcore.arrays import Bools
+from flrcore.decide import decide
+from flrcore.design import DISTANCES, METHODS
+from flrcore.measure import WIDE
+
+REPLICATES = {"rotated": 4000, "paper": 1000}
+SIZES = [(n, rho) for n in (60, 120, 180, 500, 2000) for rho in (0.0, 0.6, 0.8)]
+VARIATIONS: dict[str, dict[str, Any]] = {
+    "Student t, 5 df": {"tails": 5},
+    "slow eigenvalues": {"spectrum": "slow"},
+    "fast eigenvalues": {"spectrum": "fast"},
+    "tied eigenvalues": {"spectrum": "tied"},
+    "scalar Y": {"scalar": True},
+    "automatic k": {"components": None},
+    "seasonal X": {"seasonal": True},
+    "noisy, gappy, smoothed": {"smoothed": True},
+    "tolerance 0.1": {"change": 0.1},
+    "tolerance 1.2": {"change": 1.2},
+    "white errors": {"noise_decay": 0.0, "noise": 0.25},
+}
+VARIED_SIZES = [(75, 0.8), (180, 0.6)]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """For one scenario, method, reference and distance: which replicates came to each decision."""
+
+    name: str
+    scenario: Scenario
+    method: str
+    reference: str
+    distance: str
+    deviation: Bools
+    equivalent: Bools  # on k components alone
+    all_clear: Bools  # with the further components
+    declined: Bools
+
+    @property
+    def main_group(self) -> bool:
+        return self.scenario.curves >= 180 and self.scenario.correlation <= 0.6
+
+
+def _cells(base: Scenario, effort: float) -> Iterator[Cell]:
+    grid = [("plain", {}, size) for size in SIZES]
+    grid += [(name, changes, size) for name, changes in VARIATIONS.items() for size in VARIED_SIZES]
+    for name, changes, (curves, correlation) in grid:
+        scenario = replace(base, curves=curves, correlation=correlation, **changes)
+        for method in METHODS:
+            for reference, estimated in REFERENCES.items():
+                values, truth = simulate_values(scenario, int(effort * REPLICATES[method]), estimated, method)
+                narrow = values.copy()
+                narrow[..., WIDE] = np.nan
+                for i, distance in enumerate(DISTANCES):
+                    full, plain = (
+                        decide(v[:, i], truth[:, i], ALPHA, method).decision for v in (values, narrow)
+                    )
+                    outcomes = (
+                        full == "deviation",
+                        plain == "equivalent",
+                        full == "equivalent",
+                        full == "not_evaluated",
+                    )
+                    yield Cell(
+                        f"{name}, {curves}, {correlation:g}", scenario, method, reference, distance, *outcomes
+                    )
+
+
+def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
+    cells = list(_cells(base, effort))
+    worst = []
+    for method in METHODS:
+        for group, limit in ((True, 0.08), (False, 0.10)):
+            chosen = [cell for cell in cells if cell.method == method and cell.main_group == group]
+            over = sum(max(cell.deviation.mean(), cell.equivalent.mean()) > limit for cell in chosen)
+            highest = [
+                with_error(max((getattr(cell, outcome) for cell in chosen), key=np.mean))
+                for outcome in ("deviation", "equivalent", "all_clear", "declined")
+            ]
+            label = "180 or more, AR up to 0.6" if group else "all others"
+            worst.append([method, label, *highest, f"{over} of {len(chosen)} over {limit:.0%}"])
+    header = [
+        "Method",
+        "Curves",
+        "Deviation",
+        "Equivalent, k only",
+        "Equivalent, checked",
+        "Declined",
+        "Cells",
+    ]
+    yield "Worst cells", table(header, worst)
+
+    for method in METHODS:
+        rows: dict[str, list[str]] = {}
+        for cell in cells:
+            if cell.method == method:
+                rows.setdefault(cell.name, []).append(
+                    f"{percent(cell.deviation)} / {percent(cell.equivalent)}"
+                )
+        header = ["Scenario, curves, AR", *(f"{name}, {kind}" for kind in REFERENCES for name in DISTANCES)]
+        yield f"Every cell: {method}", table(header, ([name, *row] for name, row in rows.items()))

@@ -1,0 +1,73 @@
+"""What `plan` predicts from one reference, against what the process behind that reference gives."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from benchmarks.calibration.scenarios import Scenario, draw, simulate_values
+from benchmarks.calibration.tables import ALPHA, table
+from flrcore.decide import decide
+from flrcore.design import DISTANCES
+from flrcore.plan import POWER, plan
+
+PLANS, REPLICATES, REFERENCE_CURVES = 10, 500, 365
+CASES: dict[str, tuple[str, bool, dict[str, Any]]] = {
+    "total, estimated, AR 0": ("total", True, {}),
+    "total, estimated, AR 0.6": ("total", True, {"correlation": 0.6}),
+    "prediction, known, AR 0.3, 90 curves": ("prediction", False, {"correlation": 0.3, "curves": 90}),
+    "prediction, estimated, Student t": ("prediction", True, {"correlation": 0.3, "tails": 5}),
+    "total, estimated, scalar Y": ("total", True, {"correlation": 0.3, "scalar": True}),
+    "slope, estimated, AR 0.3": ("slope", True, {"correlation": 0.3}),
+}
+
+
+def _share(
+    scenario: Scenario, distance: str, estimated: bool, tolerance: float, decision: str, count: int
+) -> float:
+    values, _ = simulate_values(scenario, count, estimated, further=decision == "equivalent")
+    return float(np.mean(decide(values[:, DISTANCES.index(distance)], tolerance, ALPHA).decision == decision))
+
+
+def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
+    rows, count = [], int(effort * REPLICATES)
+    for name, (distance, estimated, changes) in CASES.items():
+        # As in the plan, the change scales the slope on the k components.
+        shape = tuple(1 / base.order[: base.components])
+        scenario = replace(base, reference_curves=REFERENCE_CURVES, shape=shape, level=0.0, **changes)
+        unit = float(np.linalg.norm(scenario.gap)) / scenario.change if distance == "slope" else 1.0
+        tolerance = 1.5 if distance == "slope" else scenario.change
+        unchanged, misses = replace(scenario, change=0.0), []
+        part = next(draw(unchanged, PLANS, "plan"))
+        for start, stop in part.references:
+            found = plan(
+                part.x[start:stop], part.y[start:stop], scenario.curves, tolerance, distance, scenario.components,
+                ALPHA, "estimated" if estimated else "known",
+            )  # fmt: skip
+            half = (tolerance + found.detectable) / 2
+            detected = [
+                _share(
+                    replace(scenario, change=size / unit), distance, estimated, tolerance, "deviation", count
+                )
+                - found.power(size)
+                for size in (half, found.detectable)
+            ]
+            confirmed = _share(unchanged, distance, estimated, found.confirmable, "equivalent", count) - POWER
+            at_length = np.nan
+            if found.window_needed:
+                longer = replace(unchanged, curves=found.window_needed)
+                at_length = _share(longer, distance, estimated, tolerance, "equivalent", count) - POWER
+            misses.append([*detected, confirmed, at_length])
+        sizes = [100 * np.abs(column[~np.isnan(column)]) for column in np.array(misses).T]
+        rows.append(
+            [name, *(f"{size.mean():.0f} ({size.max():.0f})" if len(size) else "none" for size in sizes)]
+        )
+    header = [
+        "Case",
+        "Halfway to the detectable change",
+        "Detectable change",
+        "Confirmable tolerance",
+        "Window needed",
+    ]
+    yield "Predicted against simulated power", table(header, rows)

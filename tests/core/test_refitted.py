@@ -1,0 +1,52 @@
+"""The methods that refit every subset, against their literal forms on random uneven grids."""
+
+import numpy as np
+import pytest
+from core import literal
+
+import flrcore
+from flrcore.design import DISTANCES
+
+METHODS = {"paper": "paper", "refitted": literal.REFITTED}
+pytestmark = pytest.mark.parametrize("seed", range(4))
+
+
+@pytest.mark.parametrize("distance", DISTANCES)
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("against", ["known", "frozen", "estimated"])
+def test_against_the_literal_form(seed, distance, method, against):
+    case = literal.problem(seed)
+    model = (0, case.s0) if against == "known" else literal.fit(case.past_x, case.past_y, case.k, case.wx)
+
+    def squared(rows, past):
+        if against == "estimated":
+            return literal.between_fits(
+                distance, case.x[rows], case.y[rows], case.past_x[past], case.past_y[past], case
+            )
+        return literal.from_model(distance, case.x[rows], case.y[rows], *model, case)
+
+    both = zip(literal.subsets(method, len(case.x)), literal.subsets(method, len(case.past_x)), strict=True)
+    whole = squared(slice(None), slice(None))
+    tolerance = 0.8 * np.sqrt(whole)
+    parts = [squared(rows, past) for (_, rows), (_, past) in both]
+    reference = {"s0": case.s0} if against == "known" else {"reference": (case.past_x, case.past_y)}
+    result = flrcore.relevant_test(
+        case.x, case.y, tolerance, distance=distance, method=METHODS[method], frozen=against == "frozen",
+        **reference, **case.options,
+    )  # fmt: skip
+    assert literal.figures(result) == pytest.approx(
+        literal.self_normalised(method, whole, parts, tolerance), rel=1e-6
+    )
+
+
+def test_fits_on_the_sample_and_its_prefixes(seed):
+    case = literal.problem(seed)
+    fits = flrcore.sequential_slopes(case.x, case.y, (0.3, 0.5), **case.options)
+    for fit, tenths in zip(fits, (3, 5, 10), strict=True):
+        x, y = (values[: len(values) * tenths // 10] for values in (case.x, case.y))
+        intercept, kernel = literal.fit(x, y, case.k, case.wx)
+        assert fit.kernel == pytest.approx(kernel, abs=1e-8)
+        assert fit.intercept == pytest.approx(intercept, abs=1e-8)
+        assert fit.eigenvalues == pytest.approx(literal.components(x, case.wx)[0][: case.k])
+        assert fit.squared_norm == pytest.approx(case.wy @ kernel**2 @ case.wx)
+        assert fit.predict(case.past_x) == pytest.approx(intercept + (case.past_x * case.wx) @ kernel.T)
