@@ -4,8 +4,9 @@ from datetime import datetime
 from typing import Any
 
 from prefect import flow
+from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
-from prefect.states import Completed, Failed, State
+from prefect.states import Completed, Failed
 
 from flrwatch.flows.runner import PrefectRunner
 from flrwatch.schemas.errors import FlrwatchError

@@ -8,8 +8,8 @@ from typing import Any, ParamSpec, TypeVar
 
 from prefect import Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
 from prefect.futures import PrefectFuture
-from prefect.states import State
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from flrwatch.schemas.errors import MonitorFileError, TransientError
@@ -98,7 +98,7 @@ class PrefectRunner(Runner):
 
     def cached(self, entry: Entry, step: Callable[P, Columns], *args: P.args, **kwargs: P.kwargs) -> None:
         task = _cached_task(step.__name__, step.__doc__, entry.cache, not entry.ready)
-        task(Call(fill, entry, step, *args, **kwargs), entry.key)
+        task(Call(partial(fill, entry, partial(step, *args, **kwargs))), entry.key)
 
     @contextmanager
     def started(
@@ -113,7 +113,7 @@ class PrefectRunner(Runner):
         if self.dask is None:
             return ThreadPoolTaskRunner(max_workers=threads())
         try:
-            from prefect_dask import DaskTaskRunner
+            from prefect_dask.task_runners import DaskTaskRunner
         except ImportError:
             raise MonitorFileError("`dask` needs the extra: install flrwatch with [dask]") from None
         if self.dask != "local":

@@ -109,7 +109,7 @@ def _own_points(times: ArrayLike, values: ArrayLike, grid: Floats, curve: int) -
 
 def _floats(given: ArrayLike, name: str) -> Floats:
     try:
-        return np.ma.asarray(given, dtype=np.float64).filled(np.nan)  # type: ignore[no-any-return]
+        return np.ma.asarray(given, dtype=np.float64).filled(np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a rectangular array of numbers: {error}") from None
 

@@ -146,7 +146,7 @@ class GridSmoother:
             rows = np.flatnonzero(missing == count)
             at_gaps = self._design[point[first[rows, None] + np.arange(count)]]
             response = at_gaps * inverse[rows, None]
-            system = np.eye(count) - response @ at_gaps.mT
+            system = np.eye(int(count)) - response @ at_gaps.mT
             fill = np.linalg.solve(system, response @ sums[rows, :, None])
             fits[rows] += (fill.mT @ response)[:, 0]
         if not few.all():

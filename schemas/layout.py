@@ -163,7 +163,7 @@ class Layout(Strict):
     @property
     def sources(self) -> list[Source]:
         """The monitor's source, and its variables' own."""
-        return [part.source for part in (self, *self.variables) if part.source is not None]
+        return [source for source in (self.source, *(v.source for v in self.variables)) if source is not None]
 
     @property
     def timed(self) -> bool:

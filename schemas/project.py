@@ -39,7 +39,7 @@ class Project(Strict):
         for monitor in self.monitors:
             if monitor.source is None:
                 raise ValueError(f"monitor `{monitor.name}` needs a `source`")
-            if self.database is None and any(part.table for part in (*monitor.sources, monitor.reference)):
+            if self.database is None and (monitor.reference.table or any(s.table for s in monitor.sources)):
                 raise ValueError(f"monitor `{monitor.name}` reads a table, so the file needs `database`")
         return self
 
@@ -136,4 +136,4 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)

@@ -29,6 +29,11 @@ class Strict(BaseModel):
                 if key not in known and key not in cls.model_fields:
                     (nearest,) = get_close_matches(str(key).lower(), known, n=1, cutoff=0)
                     raise ValueError(f"unknown key `{key}`; the nearest known key is `{nearest}`")
+            fields = cls.model_fields
+            if empty := [
+                k for k, v in data.items() if v is None and k in fields and fields[k].default is not None
+            ]:
+                raise ValueError(f"fill in {', '.join(f'`{key}`' for key in empty)}")
         return data
 
 

@@ -64,6 +64,7 @@ class Measured(Table):
     upper: float = optional("The distance is at most this, with confidence 1 - alpha.", ge=0)
 
     @pa.dataframe_check
+    @classmethod
     def bounds_hold_the_estimate(cls, rows: pd.DataFrame) -> "pd.Series[bool]":
         return ~((rows["lower"] > rows["estimate"]) | (rows["estimate"] > rows["upper"]))
 
@@ -86,6 +87,7 @@ class Decisions(Measured, WindowRow):
     p_alarm_fleet: float = probability("`p_alarm` adjusted for the number of segments as well.")
 
     @pa.dataframe_check
+    @classmethod
     def evaluated_or_explained(cls, rows: pd.DataFrame) -> "pd.Series[bool]":
         return rows["reason"].notna().where(rows["decision"] == "not_evaluated", rows["estimate"].notna())
 

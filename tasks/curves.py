@@ -32,7 +32,7 @@ class Stack:
 
     @cached_property
     def period(self) -> Ints:
-        return np.r_[self.clean.period, self.with_wild.period]
+        return np.concatenate([self.clean.period, self.with_wild.period])
 
     def rows(self, segment: Ints, start: Ints, stop: Ints) -> Ints:
         """(m, 2): the range of rows for each stretch of periods."""
@@ -96,7 +96,7 @@ class Curves:
     def usual_window(self, segments: Ints) -> Ints:
         """The usable curves in a window that is as complete as the tuning stretch."""
         usable, periods = np.diff(self.tuning_rows(segments)), np.diff(self.batch.tuning[segments])
-        return (usable * self.batch.monitor.window // periods)[:, 0]
+        return np.ravel(usable * self.batch.monitor.window // periods)
 
     def commonest_flaw(self, segment: Ints, start: Ints, stop: Ints) -> tuple[Ints, Ints, Ints]:
         """For each stretch: the flaw that left most periods out, the variable to blame, and how many."""

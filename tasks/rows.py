@@ -83,7 +83,7 @@ def result_rows(batch: Batch) -> dict[str, Columns]:
 
 def _distances(batch: Batch, tested: Columns) -> Columns:
     evaluated = np.flatnonzero(tested["decision"] != "not_evaluated")
-    bounds = np.hstack(tested["bounds"][:, :, evaluated])
+    bounds = np.hstack(list(tested["bounds"][:, :, evaluated]))
     return {
         **_of_windows(batch, batch.windows[np.tile(evaluated, len(DISTANCES))]),
         **dict(zip(BOUNDS, bounds, strict=True)),
@@ -197,7 +197,7 @@ def validated(table: str, columns: Columns) -> "pd.DataFrame":
     for name, values in columns.items():
         kind = str(schema.columns[name].dtype)
         if name in MAY_BE_EMPTY:
-            values = np.where(values == "", None, values)
+            values = np.where(values == "", np.array(None), values)
         typed[name] = pd.Series(
             values, dtype="str" if kind.startswith("str") else "Int64" if kind == "Int64" else None
         )

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from flrcore.arrays import Bools, Ints
 from flrwatch.schemas.errors import SourceError
@@ -33,7 +32,7 @@ class Cells:
     def _keys(self) -> Ints:
         return (self.segment << 40) + self.period
 
-    def ranges(self, segment: Ints, start: ArrayLike, stop: ArrayLike) -> Ints:
+    def ranges(self, segment: Ints, start: Ints, stop: Ints) -> Ints:
         """(m, 2): the half-open range of rows that hold each segment's periods from `start` up to `stop`."""
         return np.column_stack(
             [np.searchsorted(self._keys, (segment << 40) + edge) for edge in (start, stop)]

@@ -122,7 +122,10 @@ def _judge(batch: Batch, screened: Screened, readings: Columns) -> None:
         if slots is None or (profiles[GRID][:, n] != profiles[GRID][:, n - 1]).any():
             slots = Slots(profiles[segment, n], readings["cell"], readings["position"])
         sheets, repeated, off_grid = slots.fill(n, readings.pop(f"v{n}"))
-        screened.count(2, repeated)
+        # A repeated row repeats each of its variables, but counts once.
+        screened.counts[:, 2] = np.maximum(
+            screened.counts[:, 2], np.bincount(repeated, minlength=len(segment))
+        )
         screened.count(3, off_grid)
         for sheet in sheets:
             shapes, tuning = Shapes(sheet.values), screened.tuning[sheet.cells]

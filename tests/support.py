@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 from datetime import datetime
 from pathlib import Path
 
@@ -12,7 +13,9 @@ import pytest
 import yaml
 
 import flrcore
-from flrwatch.schemas.project import load
+from flrwatch.schemas.layout import Layout
+from flrwatch.schemas.project import load, parse
+from flrwatch.sources import Sources
 from flrwatch.tasks.pipeline import run_monitors
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -96,7 +99,7 @@ class Folder:
     def run(self, as_of=None, **options):
         project = load(self.file)
         run = run_monitors(project, project.monitors, as_of and datetime.fromisoformat(str(as_of)), **options)
-        assert not run.failures
+        assert not run.failures, run.failures
         return run
 
     def sql(self, query):
@@ -114,3 +117,18 @@ class Folder:
 def assert_same_tables(left, right):
     for name in left:
         pd.testing.assert_frame_equal(left[name], right[name], rtol=1e-6, atol=1e-6, obj=name)
+
+
+def read(folder, source, **layout):
+    """What a layout makes of a source: a frame of segment, local time and values, with counts and notes."""
+    layout = parse(Layout, {"source": source, "x": "x", "y": "y"} | layout, "layout")
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Sources(folder, folder / "readings.duckdb", Path(scratch)) as sources,
+    ):
+        readings = sources.read(layout)
+        with sources.explained():
+            rows = sources.connection.sql(readings.sql).df()
+    if layout.timed:
+        rows["at"] = layout.calendar.starts(rows.period) + pd.to_timedelta(rows.position.round(3), unit="s")
+    return rows.sort_values(["segment", "period", "position"], ignore_index=True), readings

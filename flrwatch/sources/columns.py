@@ -1,5 +1,7 @@
 """The columns that one monitor uses of one table, each with the type that its use calls for."""
 
+from dataclasses import replace
+
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.quoting import identifier, literal
@@ -60,23 +62,22 @@ class Columns:
 
     def time(self, parts: tuple[str, ...]) -> Timing:
         """The local time, as a column. A part that is no column's name is an expression."""
-        computed = {text: self._computed(text) for text in parts if match(text, self.table.types) is None}
-        if computed:
-            rows = f"(SELECT *, {', '.join(computed.values())} FROM {self.table.sql})"
-            old = self.table
-            self.table = Table(old.con, rows, old.label, old.textual, old.decimal, old.marks)
+        for text in parts:
+            if match(text, self.table.types) is None:
+                self._compute(text)
         timing = local_time(self.table, [self.table.column(text, "time") for text in parts], self.layout)
         self._joins |= dict.fromkeys(timing.joins)
         return Timing(self.add("time", timing.sql), (), timing.hour_ending)
 
-    def _computed(self, text: str) -> str:
-        """Text files' columns are still text here, apart from those that hold numbers."""
-        table = self.table
-        found = self.parse(text, "time")
-        names = [name for ref in found.names if (name := match(ref, table.types))]
-        typed = [f"{number_in(table, name) or identifier(name)} AS {identifier(name)}" for name in names]
-        inner = f"(SELECT {found.sql} FROM (SELECT {', '.join(typed)}))" if table.textual else found.sql
-        return f"{inner} AS {identifier(text)}"
+    def _compute(self, text: str) -> None:
+        """Add an expression to the table. A text file's columns are numbers or still text to it."""
+        table, found = self.table, self.parse(text, "time")
+        names = [name for ref in found.names if table.textual and (name := match(ref, table.types))]
+        typed = ", ".join(f"{number_in(table, n) or identifier(n)} AS {identifier(n)}" for n in names)
+        rows = f"(SELECT * REPLACE ({typed}) FROM {table.sql})" if typed else table.sql
+        self.table = replace(
+            table, sql=f"(SELECT *, {found.sql} AS {identifier(text)} FROM {rows})", derived={}
+        )
 
     def parse(self, text: str, key: str, others: tuple[str, ...] = ()) -> Expression:
         """An expression that reads at least one column, or one of these other names."""

@@ -16,8 +16,8 @@ CLOCK = (
     r" ?(z|utc|gmt|(?:utc|gmt)?[-+]\d\d?(?::?\d\d)?)?"
 )
 STAMP = (
-    r"^(?:(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/. ]+"
-    rf"(\d{{1,2}}|[a-z]{{3,9}})(?:st|nd|rd|th)?[-/., ]+(\d{{1,4}})(?:[ t_,]+|$))?(?:{CLOCK})?$"
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/. ]+"
+    rf"(\d{{1,2}}|[a-z]{{3,9}})(?:st|nd|rd|th)?[-/., ]+(\d{{1,4}})(?:[ t_,]+{CLOCK})?$"
 )
 DAY = 86_400_000_000
 EXCEL_EPOCH = 25_569
@@ -45,9 +45,10 @@ class Stamps:
     has_offsets: bool = False
 
 
-def read_stamps(table: Table, name: str, order: DateOrder | None) -> Stamps:
-    if (key := ("stamps", name, order)) not in table.derived:
-        table.derived[key] = _iso(table, name) or _as_people_write(table, name, order)
+def read_stamps(table: Table, name: str, order: DateOrder | None, clocks: bool = False) -> Stamps:
+    """`clocks` says that the column gives the time of day, so that 10.11.12 is no date."""
+    if (key := ("stamps", name, order, clocks)) not in table.derived:
+        table.derived[key] = _iso(table, name) or _as_people_write(table, name, order, clocks)
     stamps: Stamps = table.derived[key]
     return stamps
 
@@ -61,15 +62,22 @@ def _iso(table: Table, name: str) -> Stamps | None:
     return Stamps(f"{stamp}::DATE", f"epoch_us({stamp}::TIME)", "NULL", "", 1.0)
 
 
-def _as_people_write(table: Table, name: str, order: DateOrder | None) -> Stamps:
+def _as_people_write(table: Table, name: str, order: DateOrder | None, clocks: bool) -> Stamps:
     """Each different value is parsed once, since a fleet repeats its stamps."""
     column = identifier(name)
     query = files(__package__).joinpath("dates.sql").read_text()
     parts = table.keep(
-        query.format(column=column, table=table.sql, blank=is_blank(column), stamp=literal(STAMP))
+        query.format(
+            column=column,
+            table=table.sql,
+            blank=is_blank(column),
+            stamp=literal(STAMP),
+            clock=literal(CLOCK),
+            clocks=clocks,
+        )
     )
     day = f"CASE WHEN undecided THEN {order or _settle_order(table, name, parts)} ELSE fixed END"
-    text, date, clock, offset = (identifier(f"flrwatch {part} {name}") for part in "tdco")
+    text, date, clock, offset = (identifier(f"flrwatch {part} {clocks} {name}") for part in "tdco")
     found = table.keep(
         f"SELECT text AS {text}, {day} AS {date}, clock AS {clock}, zone AS {offset} FROM {parts}"
     )

@@ -6,7 +6,11 @@ WITH tidied AS (
         '^(\d\d\d\d)(\d\d)(\d\d)[t _](\d\d):?(\d\d):?(\d\d)?', '\1-\2-\3 \4:\5:\6'), ':($|[-+z])', '\1') AS tidy
     FROM (SELECT DISTINCT {column} AS text FROM {table} WHERE NOT {blank})
 ), split AS (
-    SELECT text, unnest(regexp_extract(tidy, {stamp}, ['a', 'b', 'c', 'h', 'm', 's', 'half', 'z'])) FROM tidied
+    SELECT text, unnest(regexp_extract(
+        if({clocks} AND regexp_full_match(tidy, {clock}), '1970-01-01 ' || tidy, tidy),
+        {stamp}, ['a', 'b', 'c', 'h', 'm', 's', 'half', 'z']
+    ))
+    FROM tidied
 ), numbered AS (
     SELECT
         *,
@@ -37,7 +41,7 @@ SELECT
     try(make_date(year_c, na, nb)) AS mdy,
     try(make_date(year_a, nb, nc)) AS ymd,
     CASE
-        WHEN h = '' AND a <> '' THEN 0
+        WHEN h = '' AND a <> '' AND NOT {clocks} THEN 0
         WHEN hour <= 24 AND minute < 60 AND second < 61 THEN ((hour * 3600 + minute * 60 + second) * 1e6)::BIGINT
     END AS clock,
     CASE

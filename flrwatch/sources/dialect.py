@@ -21,7 +21,9 @@ _FIGURE = re.compile(r"[-+\u2212(]?[.,]?\d|[A-Za-z]{3,9}[ ,.]+\d.*\d")
 class Dialect:
     separator: str
     names: list[str]
-    """One for each column of the header and of the usual row, none empty and no two alike."""
+    """The header's, none empty and no two alike."""
+    width: int
+    """The fields in the header or in the usual row, whichever has more."""
     lines_above: int
     """The lines before the first row of data, the header's included."""
     header_row: int
@@ -42,8 +44,15 @@ def find_dialect(text: str, source: Source, label: str) -> Dialect:
         header = _header(rows, width) if source.header_row is None else source.header_row - 1
         # Decimal commas split the data but not the header, so they do not pass for the separator.
         if width > 1 and header < len(rows) and len(rows[header]) > width / 2:
-            names = _names(rows[header] + [""] * (width - len(rows[header])))
-            return Dialect(separator, names, read[header][1], header + 1, _marks(rows[header + 1 :]))
+            names = _names(rows[header])
+            return Dialect(
+                separator,
+                names,
+                max(width, len(names)),
+                read[header][1],
+                header + 1,
+                _marks(rows[header + 1 :]),
+            )
     raise SourceError(
         f"found no table with a header in {label}; export it as CSV, or set `separator` and `header_row`"
     )

@@ -97,7 +97,7 @@ class _Loader:
         self._append(path, dialect, self._load(path, text, dialect))
 
     def _load(self, path: Path, text: str, dialect: Dialect) -> str:
-        """Put the rows in a table with one spare column, and account for every line."""
+        """Put the rows in a table with spare columns, and account for every line."""
         body = "".join(text.split("\n", dialect.lines_above)[dialect.lines_above :]).lstrip("\n")
         while "\n\n" in body:
             self.counts[EMPTY_ROWS] += body.count("\n\n")
@@ -114,7 +114,7 @@ class _Loader:
             READ_CSV.format(
                 name=part,
                 path=literal(glob.escape(str(copy))),
-                columns=", ".join(f"c{n}: 'VARCHAR'" for n in range(width + 1)),
+                columns=", ".join(f"c{n}: 'VARCHAR'" for n in range(dialect.width + 1)),
                 separator=literal(dialect.separator),
                 parallel='"' not in body,
             )
@@ -131,11 +131,12 @@ class _Loader:
             self.counts["line breaks inside quoted fields"] += int(breaks or 0)
             if rows + rejected + (breaks or 0) < lines:
                 raise SourceError(f'{path.name} has a quote (") that is never closed; close or remove it')
+        spare = ", ".join(f"c{n}" for n in range(width, dialect.width + 1))
         overflowing = self.con.execute(
-            f"DELETE FROM {part} WHERE trim(c{width}) <> '' RETURNING *"
+            f"DELETE FROM {part} WHERE trim(concat({spare})) <> '' RETURNING *"
         ).fetchall()
         if too_many(rejected + len(overflowing), lines):
-            example = example or dialect.separator.join(overflowing[0])
+            example = example or dialect.separator.join(filter(None, overflowing[0]))
             raise SourceError(
                 f"{rejected + len(overflowing):,} rows of {path.name} do not have the header's {width} fields, "
                 f"such as `{example[:200]}`; quote fields that hold the separator, or set `separator`"

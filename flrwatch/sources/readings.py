@@ -221,7 +221,10 @@ class _Rows:
             f"sum({' + '.join(f'{self._sentinels(n)}::INT' for n in columns.numbers) or 0}) FILTER ({used})"
             if self.layout.missing
             else "0",
-            f"count(*) FILTER ({used})" if columns.unread else "0",
+            f"count(*) FILTER ({used})" if columns.unread or table.textual else "0",
+            f"count(*) FILTER ({used} AND concat({', '.join(self.by.values())}) = '')"
+            if self.by and table.textual
+            else "0",
             *(
                 f"{kind}({unread}) FILTER ({used})"
                 for unread in columns.unread.values()
@@ -229,11 +232,15 @@ class _Rows:
             ),
         ]
         rows = self.typed if self.time else f'(SELECT *, {self.period} AS "flrwatch curve" FROM {self.typed})'
-        ((total, newest, empty, unplaced, filtered, sentinels, kept, *unread),) = table.rows(
+        ((total, newest, empty, unplaced, filtered, sentinels, kept, unnamed, *unread),) = table.rows(
             f"SELECT {', '.join(figures)} FROM {rows}"
         )
         if self.time and too_many(unplaced, total - empty):
             self._refuse_times(unplaced)
+        if too_many(unnamed, kept):
+            raise SourceError(
+                f"`by`: {unnamed:,} rows of {table.label} name no segment; fill them in, or drop them with `where`"
+            )
         for name, count, example in zip(columns.unread, unread[::2], unread[1::2], strict=True):
             if too_many(count, kept):
                 raise SourceError(

@@ -1,6 +1,7 @@
 """A source once it can be queried."""
 
 import unicodedata
+import uuid
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -10,7 +11,6 @@ from typing import Any
 import duckdb
 
 from flrwatch.schemas.errors import SourceError
-from flrwatch.schemas.quoting import identifier
 
 NAMES_SHOWN = 30
 
@@ -81,7 +81,7 @@ class Table:
     def keep(self, select: str) -> str:
         """Compute a query once, and name its result."""
         if select not in self.derived:
-            name = identifier(f"flrwatch {id(self)} {len(self.derived)}")
+            name = f"flrwatch_{uuid.uuid4().hex}"
             self.con.execute(f"CREATE TEMP TABLE {name} AS {select}")
             self.derived[select] = name
         return str(self.derived[select])

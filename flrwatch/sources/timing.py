@@ -111,7 +111,7 @@ def _clock(table: Table, names: list[str], layout: Layout) -> tuple[Timing, Stam
     if (hour := number_in(table, names[0])) is None:
         if kind != "VARCHAR":
             raise SourceError(f"`time`: `{names[0]}` is of type {kind}, which is no time of day")
-        stamps = read_stamps(table, names[0], layout.date_order)
+        stamps = read_stamps(table, names[0], layout.date_order, clocks=True)
         return Timing(stamps.clock, (stamps.join,), stamps.hour_ending), stamps
     terms = zip([hour, *(_number(table, name) for name in names[1:])], (HOUR, MINUTE, SECOND), strict=False)
     sql = " + ".join(f"{number} * {unit}e0" for number, unit in terms)

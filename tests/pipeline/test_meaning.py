@@ -13,7 +13,7 @@ SHAPES = np.cos(np.pi * np.outer(np.arange(10), HOURS)) * np.r_[1, np.full(9, 2*
 
 def frame(x, y, period="D"):
     step = pd.Timedelta(1, period) / x.shape[1]
-    stamps = pd.date_range(START + pd.Timedelta(days=period == "W"), periods=x.size, freq=step)
+    stamps = pd.date_range(START + pd.Timedelta(days=int(period == "W")), periods=x.size, freq=step)
     return pd.DataFrame({"site": "s", "ts": stamps, "x": x.ravel(), "y": y.ravel()})
 
 

@@ -1,0 +1,134 @@
+"""What the columns of an unknown table are likely to mean."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from flrwatch.schemas.errors import SourceError
+from flrwatch.schemas.layout import Layout, Series
+from flrwatch.schemas.quoting import identifier
+from flrwatch.sources.columns import Columns
+from flrwatch.sources.table import Table, folded
+from flrwatch.sources.timing import number_in
+
+PARTS = ("year|yr|yyyy", "month|mnth|mon|mo|mm", "day|dy|dd", r"hour|hr|hh|he|hour ending", "minute|min")
+TIME_NAMES = r".*\b(time|timestamp|date|datetime|day|ts|epoch|stamp|hhmm|datum|zeit)\b.*"
+SENTINELS = (-200, -99, -99.9, -999, -999.9, -9999, -9999.9, -99999, 999.9, 9999, 99999, -32768, 32767, 65535)
+MOST_SERIES = 50
+FEWEST_ALONG_A_ROW = 12
+
+
+@dataclass
+class Guess:
+    """`time` is empty if no time was found."""
+
+    numbers: list[str]
+    """The columns that hold numbers, in order, apart from those with another role."""
+    time: tuple[str, ...] = ()
+    span: tuple[datetime, datetime] | None = None
+    by: list[str] = field(default_factory=list)
+    series: Series | None = None
+    series_names: list[str] = field(default_factory=list)
+    along_rows: tuple[str, str] | None = None
+    sentinels: list[float] = field(default_factory=list)
+    problem: str = ""
+    """Why a likely time column could not be read."""
+
+
+def guess(table: Table) -> Guess:
+    numeric = {name: sql for name in table.types if (sql := number_in(table, name))}
+    (filled,) = table.rows(
+        f"SELECT {', '.join(f'count({sql})' for sql in numeric.values()) or 0} FROM {table.sql}"
+    )
+    found = Guess([name for name, count in zip(numeric, filled, strict=False) if count])
+    figures = [name for name in found.numbers if re.fullmatch(r"\D{0,3}\d+([.,:]\d+)?", name)]
+    if len(figures) >= FEWEST_ALONG_A_ROW:
+        found.along_rows = figures[0], figures[-1]
+        found.numbers = [name for name in found.numbers if name not in figures]
+    best = 0
+    for parts in _candidates(table, found.numbers):
+        try:
+            stamps, span = _try_time(table, parts)
+        except SourceError as error:
+            if "date_order" in str(error) and not found.time:
+                found.time, found.problem = parts, str(error)
+            continue
+        if stamps > best:
+            best, found.time, found.span, found.problem = stamps, parts, span, ""
+    found.numbers = [name for name in found.numbers if name not in found.time]
+    if found.span:
+        _find_segments(table, found, best)
+    found.sentinels = _sentinels(table, found.numbers[:100])
+    return found
+
+
+def _candidates(table: Table, numbers: list[str]) -> list[tuple[str, ...]]:
+    """Shorter ones first, so that more columns are taken only if they tell more times apart."""
+    year, month, day, hour, minute = (
+        [name for name in numbers if re.fullmatch(pattern, folded(name))][:1] for pattern in PARTS
+    )
+    stamps = [name for name in table.types if name not in numbers or re.fullmatch(TIME_NAMES, folded(name))]
+    stamps = [name for name in stamps if name in numbers or _has_figures(table, name)][:6]
+    dates = [(name,) for name in stamps] + ([(*year, *month, *day)] if year and month and day else [])
+    clocks = [(name,) for name in stamps] + ([tuple(hour), (*hour, *minute)] if hour else [])
+    return list(dict.fromkeys(dates + [date + clock for date in dates for clock in clocks if clock != date]))
+
+
+def _has_figures(table: Table, name: str) -> bool:
+    column = identifier(name)
+    sample = f"SELECT {column}::VARCHAR AS text FROM {table.sql} WHERE {column}::VARCHAR <> '' LIMIT 100"
+    return bool(table.rows(rf"SELECT avg(regexp_matches(text, '\d\D+\d')::INT) > 0.5 FROM ({sample})")[0][0])
+
+
+def _timed(table: Table, parts: tuple[str, ...]) -> tuple[Columns, str]:
+    columns = Columns(table, Layout.model_validate({"time": parts, "x": "x", "y": "y"}))
+    return columns, columns.time(parts).sql
+
+
+def _try_time(table: Table, parts: tuple[str, ...]) -> tuple[int, tuple[datetime, datetime]]:
+    columns, time = _timed(table, parts)
+    ((stamps, share, first, last),) = table.rows(
+        f"SELECT count(DISTINCT {time}), count({time}) / count(*), make_timestamp(min({time})), "
+        f"make_timestamp(max({time})) FROM {columns.relation()}"
+    )
+    return stamps if stamps and share > 0.5 else 0, (first, last)
+
+
+def _find_segments(table: Table, found: Guess, stamps: int) -> None:
+    """Where times repeat, look for the one or two columns that tell the rows apart."""
+    columns, time = _timed(table, found.time)
+    names = [name for name, kind in table.types.items() if name not in found.time and kind != "DOUBLE"][:20]
+    labels = {name: columns.label(name) for name in names}
+    rows = f"(FROM {columns.relation()} WHERE {time} IS NOT NULL)"
+
+    def distinct(*listed: str) -> int:
+        return int(table.rows(f"SELECT count(DISTINCT hash({', '.join(listed)})) FROM {rows}")[0][0])
+
+    total, keys = table.rows(f"SELECT count(*) FROM {rows}")[0][0], list[str]()
+    while stamps < total / 1.5 and len(keys) < 2:
+        # A segment has a reading at most times, which a column of readings would not leave its values.
+        split = {name: distinct(time, *(labels[key] for key in (*keys, name))) for name in names}
+        fitting = [name for name in names if split[name] > max(1.4, distinct(labels[name]) / 5) * stamps]
+        if not fitting:
+            break
+        keys.append(max(fitting, key=lambda name: (name not in found.numbers, split[name])))
+        stamps = split[keys[-1]]
+    found.numbers = [name for name in found.numbers if name not in keys]
+    if keys and len(found.numbers) == 1 and not found.along_rows:
+        name = min(keys, key=lambda key: distinct(labels[key]))
+        keys.remove(name)
+        found.series = Series(name=name, value=found.numbers[0])
+        listed = table.rows(f"SELECT DISTINCT {labels[name]} FROM {rows} ORDER BY 1 LIMIT {MOST_SERIES}")
+        found.series_names = [text for (text,) in listed if text]
+    found.by = keys
+
+
+def _sentinels(table: Table, names: list[str]) -> list[float]:
+    """Usual codes for "no reading" that are a column's extreme value, more than once."""
+    codes = set()
+    for name in names:
+        values = f"(SELECT ({number_in(table, name)})::DOUBLE AS v FROM {table.sql})"
+        extremes = f"(SELECT unnest([min(v), max(v)]) FROM {values})"
+        counted = table.rows(f"SELECT v FROM {values} WHERE v IN {extremes} GROUP BY v HAVING count(*) > 1")
+        codes |= {code for (value,) in counted for code in SENTINELS if code == value}
+    return sorted(codes)

@@ -1,0 +1,176 @@
+"""Every layout, and every way to write the time, gives the decisions of the plain table."""
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from support import MONITOR, SHARED, Folder, needs_shared, pair, read
+
+import flrwatch
+from flrcore import relevant_test
+
+READINGS = pair(days=255)
+TS = READINGS.ts
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return flrwatch.evaluate(READINGS, MONITOR)
+
+
+def assert_same(found, expected):
+    columns = ["segment", "window_end", "n_curves", "decision"]
+    assert found[columns].to_numpy().tolist() == expected[columns].to_numpy().tolist()
+    np.testing.assert_allclose(found.upper, expected.upper, rtol=1e-5)
+
+
+def split(**parts):
+    return READINGS.drop(columns="ts").assign(**parts), {"time": list(parts)}
+
+
+def wide():
+    table = READINGS.assign(day=TS.dt.date, hour=TS.dt.hour).pivot(
+        index=["site", "day"], columns="hour", values=["x", "y"]
+    )
+    table.columns = [f"{name}{hour}" for name, hour in table.columns]
+    return table.reset_index(), {
+        "time": "day",
+        "x": {"columns": ["x0", "x23"]},
+        "y": {"columns": ["y0", "y23"]},
+    }
+
+
+LAYOUTS = {
+    "series rows": lambda: (
+        READINGS.melt(["site", "ts"]),
+        {"series": {"name": "variable", "value": "value"}},
+    ),
+    "an expression of a series": lambda: (
+        READINGS.melt(["site", "ts"]),
+        {"series": {"name": "variable", "value": "value"}, "x": "2 * x + 1"},
+    ),
+    "a row per day": wide,
+    "date and time": lambda: split(date=TS.dt.date, time=TS.dt.time),
+    "dotted clock": lambda: split(date=TS.dt.strftime("%d/%m/%Y"), time=TS.dt.strftime("%H.%M.%S")),
+    "date and hour": lambda: split(date=TS.dt.strftime("%Y%m%d").astype(int), hour=TS.dt.hour),
+    "hours 1 to 24": lambda: split(date=TS.dt.date, hour=TS.dt.hour + 1),
+    "clocks up to 24:00": lambda: split(date=TS.dt.date, hour=(TS.dt.hour + 1).astype(str) + ":00"),
+    "hhmm": lambda: split(date=TS.dt.date, hhmm=TS.dt.hour * 100),
+    "five parts": lambda: split(yr=TS.dt.year, mo=TS.dt.month, dy=TS.dt.day, hr=TS.dt.hour, mi=0),
+    "interval ends": lambda: (READINGS.assign(ts=TS + pd.Timedelta(hours=1)), {"stamps": "end"}),
+    "days from six": lambda: (READINGS.assign(ts=TS + pd.Timedelta(hours=6)), {"starts_at": 6}),
+    "epoch nanoseconds": lambda: (READINGS.assign(ts=TS.dt.as_unit("ns").astype("int64")), {}),
+    "zoned stamps": lambda: (
+        READINGS.assign(ts=TS.dt.tz_localize("Asia/Kolkata")),
+        {"timezone": "Asia/Kolkata"},
+    ),
+    "an expression for the time": lambda: (
+        READINGS.assign(ts=TS.dt.strftime("%j of %Y at %H")),
+        {"time": "strptime(ts, '%j of %Y at %H')"},
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("kind", ["frame", "csv"])
+def test_layouts(tmp_path, expected, layout, kind):
+    frame, settings = LAYOUTS[layout]()
+    if kind == "frame":
+        found = flrwatch.evaluate(frame, MONITOR | settings)
+    else:
+        frame.to_csv(tmp_path / "data.csv", index=False)
+        folder = Folder(tmp_path, READINGS[:1], source={"file": "data.csv"}, **settings)
+        folder.run()
+        found = folder.sql("FROM decisions ORDER BY segment, window_end")
+    if layout == "days from six":
+        found["window_end"] -= pd.Timedelta(hours=6)
+    assert_same(found, expected)
+
+
+def test_one_slower_weather_station_serves_every_site(tmp_path):
+    fine = pair(days=255, points=96)
+    one = fine[fine.site == "steady"]
+    loads = pd.concat([one, one.assign(site="moved", y=one.y * (1 + 2 * (one.ts >= "2023-06-01")))])
+    one[one.ts.dt.minute == 0][["ts", "x"]].rename(columns={"ts": "when"}).to_csv(tmp_path / "weather.csv")
+    x = {"value": "x", "source": {"file": "weather.csv"}, "time": "when"}
+    folder = Folder(tmp_path, loads.drop(columns="x"), x=x)
+    folder.run()
+    latest = folder.sql("SELECT segment, n_curves, decision FROM latest_decisions ORDER BY 1")
+    assert latest.to_numpy().tolist() == [["moved", 90, "deviation"], ["steady", 90, "equivalent"]]
+
+
+def test_numbered_curves_in_rows_or_columns_agree(expected):
+    rows = READINGS.assign(batch="b" + TS.dt.day_of_year.astype(str), nm=400 + 5 * TS.dt.hour).sample(
+        frac=1, random_state=0
+    )
+    monitor = {k: v for k, v in MONITOR.items() if k != "time"} | {"reference": {"from": 1, "to": 120}}
+    long = flrwatch.evaluate(rows, monitor | {"curve": "batch", "position": "nm"})
+    table, columns = wide()
+    assert_same(flrwatch.evaluate(table, monitor | {"x": columns["x"], "y": columns["y"]}), long)
+    np.testing.assert_allclose(long.estimate, expected.estimate, atol=0.03)
+
+
+@needs_shared
+def test_tecator_through_the_pipeline_is_near_the_unsmoothed_value(tmp_path):
+    path = SHARED / "data/tecator.csv"
+    folder = Folder(tmp_path, READINGS[:1])
+    folder.define(
+        source={"file": str(path)}, time=[], by=[], x={"columns": [850, 1050]}, y="Fat", reference="zero",
+        window=215, components=4, distance="prediction", method="paper", tolerance=10,
+    )  # fmt: skip
+    folder.run()
+    data = pd.read_csv(path)
+    truth = relevant_test(data.iloc[:, 3:], data.Fat, 10, distance="prediction", method="paper", k=4)
+    assert folder.sql("FROM decisions").estimate.tolist() == pytest.approx([truth.estimate], rel=0.002)
+
+
+@pytest.mark.parametrize("written", ["zoned", "offsets", "local"])
+def test_days_of_23_and_25_hours_are_kept(written):
+    zoned = TS.dt.tz_localize("Etc/GMT-1").dt.tz_convert("Europe/Berlin") + pd.Timedelta(days=60)
+    stamps = {"zoned": zoned, "offsets": zoned.astype(str), "local": zoned.dt.tz_localize(None)}[written]
+    monitor = MONITOR | {"timezone": "Europe/Berlin", "reference": "zero", "tolerance": 1, "every": 1}
+    found = flrwatch.evaluate(READINGS.assign(ts=stamps), monitor)
+    assert (
+        found.window_start.min()
+        < pd.Timestamp("2023-03-26")
+        < pd.Timestamp("2023-10-29")
+        < found.window_end.max()
+    )
+    assert set(found.n_curves) == {90}
+
+
+def store(folder, sql):
+    with duckdb.connect(folder / "readings.duckdb") as con:
+        con.execute(sql)
+
+
+def test_a_gap_stays_a_gap_in_an_expression_unless_it_says_otherwise(tmp_path):
+    store(
+        tmp_path,
+        "CREATE TABLE r AS SELECT '2024-01-01'::DATE + n::INT AS ts, "
+        "[5, NULL, -200, 'nan'::DOUBLE][n] AS t FROM range(1, 5) AS s(n)",
+    )
+    x = ["greatest(18 - t, 0)", "CASE WHEN t < 18 THEN 1 ELSE 0 END"]
+    found, _ = read(tmp_path, {"table": "r"}, time="ts", x=x, y="coalesce(t, 0)", missing=-200)
+    np.testing.assert_array_equal(found[["v0", "v1"]], [[13, 1], *[[np.nan] * 2] * 3])
+    np.testing.assert_array_equal(found.v2, [5, 0, 0, np.nan])
+
+
+def test_segments_that_would_be_spelt_alike_stay_apart(tmp_path):
+    store(
+        tmp_path,
+        "CREATE TABLE r AS SELECT now() AS ts, 1 AS x, 1 AS y, * "
+        "FROM (VALUES ('a/b', 'c'), ('a', 'b/c'), ('a', 'b')) AS t(p, q)",
+    )
+    assert read(tmp_path, {"table": "r"}, time="ts", by=["p", "q"])[0].segment.tolist() == [
+        "a/b",
+        r"a/b\/c",
+        r"a\/b/c",
+    ]
+
+
+def test_times_before_1970_fall_in_their_own_day(tmp_path):
+    store(tmp_path, "CREATE TABLE r AS SELECT TIMESTAMP '1969-12-31 06:00' AS ts, 1 AS x, 1 AS y")
+    assert read(tmp_path, {"table": "r"}, time="ts")[0][["period", "position"]].to_numpy().tolist() == [
+        [-1, 21600]
+    ]
