@@ -12,9 +12,11 @@ from prefect.client.schemas.objects import State
 from prefect.futures import PrefectFuture
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
+from flrwatch.flows.events import emit_events
 from flrwatch.schemas.errors import MonitorFileError, TransientError
 from flrwatch.store.cache import Columns, Entry
 from flrwatch.tasks.batch import Batch
+from flrwatch.tasks.run import Alert
 from flrwatch.tasks.runner import Runner, fill, threads
 
 P = ParamSpec("P")
@@ -87,6 +89,9 @@ class PrefectRunner(Runner):
     def say(self, message: str) -> None:
         super().say(message)
         get_run_logger().info(message)
+
+    def announce(self, alerts: Sequence[Alert]) -> None:
+        emit_events(alerts)
 
     def call(self, step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         try:

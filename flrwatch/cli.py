@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import date, datetime
 from importlib import import_module
 from pathlib import Path
 
@@ -24,6 +24,10 @@ def _moment(text: str) -> datetime:
         ) from None
 
 
+def _day(text: str) -> date | int:
+    return int(text) if text.isdigit() else _moment(text).date()
+
+
 OPTIONS = {
     "file": {"type": Path, "metavar": "FILE", "help": "the monitor file"},
     "--results": {"type": Path, "metavar": "PATH", "help": "use this results file instead of the file's own"},
@@ -33,6 +37,13 @@ OPTIONS = {
         "default": [],
         "metavar": "NAME",
         "help": "only this monitor; may be repeated",
+    },
+    "--segment": {
+        "dest": "segments",
+        "action": "append",
+        "default": [],
+        "metavar": "NAME",
+        "help": "only this segment; may be repeated",
     },
     "--as-of": {
         "type": _moment,
@@ -64,14 +75,15 @@ def parser() -> argparse.ArgumentParser:
 
     init = command("init", "draft a monitor file from a table or file")
     init.add_argument("source", type=Path, metavar="SOURCE", help="a CSV, Parquet, xlsx or DuckDB file")
-    init.add_argument("--table", metavar="NAME", help="the table, if SOURCE is a database with several")
+    init.add_argument("--table", metavar="NAME", help="the table or sheet, if SOURCE has several")
     init.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="write the draft here, not to the screen"
     )
 
-    command(
+    check = command(
         "check", "read the sources and report on curves and reference; write nothing", "file", "--monitor"
     )
+    check.add_argument("--notify", action="store_true", help="also send a test message to each `notify`")
 
     plan = command(
         "plan", "say what change a window can detect and what tolerance it can confirm", "file", "--monitor"
@@ -80,12 +92,38 @@ def parser() -> argparse.ArgumentParser:
 
     updating = ("file", "--results", "--monitor", "--as-of", "--direct")
     run = command("run", "evaluate every window that is new or whose readings changed", *updating)
-    run.add_argument("--fail-on-alarm", action="store_true", help="exit with status 3 if an incident is open")
+    run.add_argument(
+        "--fail-on-alarm",
+        action="store_true",
+        help="exit with status 3 if an incident is open and not acknowledged",
+    )
 
     command("changes", "date every change above the tolerance, into the table change_points", *updating)
 
     status = command("status", "show the latest decisions, worst first", "file", "--results", "--monitor")
     status.add_argument("--all", dest="everything", action="store_true", help="list every segment")
+
+    report = command("report", "write the results as one HTML file", "file", "--results", "--monitor")
+    report.add_argument("-o", "--output", type=Path, metavar="FILE", help="by default, beside the results")
+    report.add_argument(
+        "--most", type=int, default=1000, metavar="N", help="show each monitor's N worst segments"
+    )
+
+    serve = command("serve", "run the schedules, and offer the flows in the Prefect UI", "file")
+    serve.add_argument(
+        "--port", type=int, help="for a server of its own; by default 4200, or any that is free"
+    )
+
+    acknowledge = command(
+        "acknowledge", "mark open incidents as seen", "file", "--results", "--monitor", "--segment"
+    )
+    acknowledge.add_argument("--note", default="", help="what was found or done")
+
+    adopt = command(
+        "adopt", "take a new period as the reference, keeping the history", "file", "--monitor", "--segment"
+    )
+    adopt.add_argument("--from", dest="first", type=_day, required=True, metavar="DATE", help="its first day")
+    adopt.add_argument("--to", dest="last", type=_day, required=True, metavar="DATE", help="its last day")
     return root
 
 

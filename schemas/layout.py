@@ -2,11 +2,10 @@
 
 import codecs
 from typing import Any, Literal, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from flrwatch.schemas.calendar import Calendar, Period
+from flrwatch.schemas.calendar import Calendar, Period, Zone
 from flrwatch.schemas.strict import OneOrMore, Strict
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -108,7 +107,7 @@ class Layout(Strict):
     """Where the readings are. `flrwatch.evaluate` takes them from its DataFrame."""
     time: OneOrMore[str] = Field(default=(), max_length=6)
     """The time column, or the columns that together give the time."""
-    timezone: str = "UTC"
+    timezone: Zone = "UTC"
     """Where periods begin. Stamps with no offset are local to it."""
     date_order: DateOrder | None = None
     """The order of day, month and year, where the dates alone do not settle it."""
@@ -134,15 +133,6 @@ class Layout(Strict):
     """The curve, or curves, that drive Y."""
     y: Variable
     """The response."""
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f"`{name}` is not a time zone; use a name such as Europe/Berlin") from None
-        return name
 
     @model_validator(mode="after")
     def _one_layout(self) -> Self:

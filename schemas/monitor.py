@@ -1,10 +1,11 @@
 """One monitor: which readings, against which reference, with what tolerance."""
 
 import re
+from collections.abc import Iterable
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StrictInt, WithJsonSchema, field_validator, model_validator
+from pydantic import ConfigDict, Field, StrictInt, WithJsonSchema, field_validator, model_validator
 
 from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.limits import MAX_GRID, MAX_PERIODS
@@ -43,10 +44,14 @@ def _check_order(first: Any, last: Any) -> None:
 class Reference(Strict):
     """What each window is compared with."""
 
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     first: Day | None = Field(default=None, alias="from")
     """The first day, or curve number, of a reference period."""
     last: Day | None = Field(default=None, alias="to")
     """Its last day, or curve number."""
+    segments: dict[str, Stretch] = Field(default_factory=dict)
+    """Segments with a reference period of their own, as `flrwatch adopt` sets them."""
     frozen: bool = False
     """Ask whether the model fitted on that period still holds, ignoring its sampling error."""
     lag: int | None = Field(default=None, ge=1, le=MAX_PERIODS)
@@ -69,9 +74,15 @@ class Reference(Strict):
             raise ValueError("give one of `from` and `to`, `lag`, `table`, `zero` or `identity`")
         if self.first is not None:
             _check_order(self.first, self.last)
+        elif self.segments:
+            raise ValueError("`segments` goes with a reference period: `from` and `to`")
         if self.frozen and self.known:
             raise ValueError("`frozen` goes with a fitted reference: `from` and `to`, or `lag`")
         return self
+
+    @property
+    def is_period(self) -> bool:
+        return self.first is not None
 
     @property
     def known(self) -> bool:
@@ -134,18 +145,24 @@ class Monitor(Operations, Layout):
             raise ValueError("`reference: identity` needs one X of the same kind as Y")
         if reference.table is not None and len(self.x) > 1:
             raise ValueError("a kernel `table` needs a single X")
-        for day in (reference.first, *(stretch.first for stretch in self.exclude)):
+        for day in (reference.first, *(s.first for s in (*self.exclude, *reference.segments.values()))):
             if day is not None and isinstance(day, date) != self.timed:
                 kind = "dates such as 2024-01-31" if self.timed else "curve numbers, counted from 1"
                 raise ValueError(f"`reference` and `exclude` take {kind}, not `{day}`")
-        if self.reference_periods is not None and not 0 < len(self.reference_periods) <= MAX_PERIODS:
+        if not all(
+            0 < len(periods) <= MAX_PERIODS for periods in self.references_of([*reference.segments, None])
+        ):
             raise ValueError(f"`reference` must hold between 1 and {MAX_PERIODS:,} periods")
         return self
 
-    @property
-    def reference_periods(self) -> range | None:
-        first, last = self.reference.first, self.reference.last
-        return None if first is None or last is None else self.calendar.between(first, last)
+    def references_of(self, segments: Iterable[str | None]) -> list[range]:
+        """Each segment's reference period; none at all for other kinds of reference."""
+        first, last, calendar = self.reference.first, self.reference.last, self.calendar
+        if first is None or last is None:
+            return []
+        usual = calendar.between(first, last)
+        own = {name: calendar.between(s.first, s.last) for name, s in self.reference.segments.items()}
+        return [usual if name is None else own.get(name, usual) for name in segments]
 
     @property
     def unit(self) -> str:

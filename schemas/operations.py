@@ -1,12 +1,57 @@
 """The part of a monitor that says how it is run. Changing it never changes a decision."""
 
-from pydantic import Field
+import re
+from datetime import datetime
+from typing import Annotated, Any
 
-from flrwatch.schemas.strict import Strict
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from flrwatch.schemas.calendar import Zone
+from flrwatch.schemas.strict import OneOrMore, Strict
+
+
+def _address(text: str) -> str:
+    if not re.match(r"\w+://|\$\{", text):
+        raise ValueError("give a URL, such as https://host/hook or mailto://..., or a secret, as ${NAME}")
+    return text
+
+
+Destinations = OneOrMore[Annotated[str, AfterValidator(_address)]]
+
+
+class Schedule(Strict):
+    """When `flrwatch serve` runs a monitor."""
+
+    cron: str
+    """Minute, hour, day, month and weekday, as in `0 6 * * *`."""
+    timezone: Zone | None = None
+    """The zone of that time. By default the monitor's."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, data: Any) -> Any:
+        return {"cron": data} if isinstance(data, str) else data
+
+    @field_validator("cron")
+    @classmethod
+    def _five_fields(cls, text: str) -> str:
+        from cronsim import CronSim, CronSimError
+
+        try:
+            if len(text.split()) != 5:
+                raise CronSimError("It needs five fields")
+            CronSim(text, datetime.min)
+        except CronSimError as error:
+            raise ValueError(f"`{text}` is not a cron schedule such as `0 6 * * *`. {error}") from None
+        return " ".join(text.split())
 
 
 class Operations(Strict):
     """When a monitor runs and who hears of it."""
 
-    stale_after: int = Field(default=3, ge=1, le=100_000)
+    schedule: Schedule | None = None
+    """A cron text, or `{cron, timezone}`."""
+    notify: Destinations = Field(default=(), repr=False)
+    """Where this monitor's alerts go, besides the file's own `notify`."""
+    stale_after: int = Field(default=5, ge=1, le=100_000)
     """Periods that may pass without a usable curve before a segment shows as stale."""

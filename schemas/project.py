@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, PrivateAttr, ValidationError, model_valid
 from flrwatch.schemas.errors import MonitorFileError
 from flrwatch.schemas.limits import MAX_FILE_BYTES, MAX_FILE_NODES, MAX_MONITORS, MAX_NESTING
 from flrwatch.schemas.monitor import Monitor
+from flrwatch.schemas.operations import Destinations
 from flrwatch.schemas.strict import Strict
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -27,6 +28,8 @@ class Project(Strict):
     """The most that cached steps may take on disk between runs."""
     dask: str | None = None
     """`local`, or a Dask scheduler's address, to run the batches there."""
+    notify: Destinations = Field(default=(), repr=False)
+    """Where every monitor's alerts go: URLs, with secrets as `${NAME}` or `${block:NAME}`."""
     monitors: tuple[Monitor, ...] = Field(min_length=1, max_length=MAX_MONITORS)
 
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
@@ -54,6 +57,14 @@ class Project(Strict):
     @property
     def results_path(self) -> Path:
         return self.folder / self.results.expanduser()
+
+    def destinations(self, monitor: Monitor) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.notify, *monitor.notify)))
+
+    def aside(self, purpose: str) -> Self:
+        """The project with a results file of its own, for runs that must not touch the official one."""
+        results = self.results.with_name(f"{self.results.stem}.{purpose}{self.results.suffix}")
+        return self.model_copy(update={"results": results})
 
     def select(self, names: Sequence[str] = ()) -> tuple[Monitor, ...]:
         """The monitors with these names, or all of them."""

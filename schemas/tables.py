@@ -189,6 +189,27 @@ class Quality(MonitorRow):
     count: int = column("How often it occurred.", ge=0)
 
 
+class Alerts(MonitorRow):
+    """One row per change of a segment's state, as a run found it."""
+
+    segment: str = column("The segment.")
+    alert_id: int = column("Counts from 1.", ge=1)
+    kind: str = column("`opened`, `resolved` or `stale`.", isin=["opened", "resolved", "stale"])
+    raised_at: np.datetime64 = column("In UTC.")
+    message: str = column("What moved, by how much and since when.")
+    run_id: str = column("The run that found it.")
+
+
+class Acknowledgements(MonitorRow):
+    """One row per use of `flrwatch acknowledge` on an open incident."""
+
+    segment: str = column("The segment.")
+    opened: np.datetime64 = column("The incident's `opened`, as then known.")
+    window_end: np.datetime64 = column("The segment's latest window at the time.")
+    acknowledged_at: np.datetime64 = column("In UTC.")
+    note: str = column("What the person said.")
+
+
 TABLES: dict[str, type[Table]] = {
     "decisions": Decisions,
     "distances": Distances,
@@ -200,6 +221,8 @@ TABLES: dict[str, type[Table]] = {
     "monitors": Monitors,
     "runs": Runs,
     "quality": Quality,
+    "alerts": Alerts,
+    "acknowledgements": Acknowledgements,
 }
 
 

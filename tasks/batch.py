@@ -13,7 +13,7 @@ from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.cache import Entry, digest
 from flrwatch.tasks.identity import Ids, mix, range_sums
-from flrwatch.tasks.timeline import Cells, overlong, tuning_stretches, window_ends
+from flrwatch.tasks.timeline import Cells, earliest_windows, overlong, window_ends
 
 SPLINES = {"hour": 24, "day": 24, "week": 84}
 SPLINES_PER_NUMBERED_CURVE = 40
@@ -66,21 +66,26 @@ class Batch:
         """The folder with the readings of the cells that the cache lacks."""
 
         cells, everyone = census.cells, np.arange(len(census.names))
-        self.tuning = tuning_stretches(monitor, cells, census.complete, census.first, census.horizon)
+        self.tuning = (
+            np.array([(periods.start, periods.stop) for periods in monitor.references_of(census.names)])
+            if monitor.reference.is_period
+            else earliest_windows(monitor, cells, census.complete, census.first, census.horizon)
+        )
+        """The periods that settle each segment's grid, penalties and components, which later ones never change."""
         self.excluded = overlong(census.first, census.horizon)[cells.segment] | self.left_out(cells.period)
         contents = mix(census.hashes, cells.period, self.excluded)
         tuned_on = range_sums(contents, cells.ranges(everyone, *self.tuning.T))
         self.segment_ids = mix(census.name_hashes, tuned_on, *self.tuning.T)
         self.cell_ids = mix(contents, self.segment_ids[cells.segment])
 
-        self.windows = window_ends(monitor, census.first, census.horizon)
+        self.windows = window_ends(monitor, self.tuning, census.first, census.horizon)
         self.fleet_sizes = np.searchsorted(fleet, self.windows.period, side="right")
 
         def entry(step: str, fields: set[str], *content: object, after: Entry | None = None) -> Entry:
             settings = (after.folder.name if after else place, monitor.model_dump_json(include=fields))
             return Entry(cache, step, settings, digest(after and after.key, *content))
 
-        tuned_by = {"reference"} if monitor.reference_periods else {"reference", "window", "every"}
+        tuned_by = {"reference"} if monitor.reference.is_period else {"reference", "window", "every"}
         self.curves = entry("smooth", {*Layout.model_fields, "grid", "coverage", *tuned_by}, self.cell_ids)
         self.estimates = entry(
             "estimate",
@@ -112,7 +117,7 @@ class Batch:
 
     def base_periods(self, windows: Cells) -> tuple[Ints, Ints]:
         """Where each window's reference starts and stops; the window itself if the slope is known."""
-        if self.monitor.reference_periods is not None:
+        if self.monitor.reference.is_period:
             return self.tuning[windows.segment, 0], self.tuning[windows.segment, 1]
         start, stop = self.window_periods(windows)
         lag = self.monitor.reference.lag or 0

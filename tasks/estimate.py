@@ -63,7 +63,7 @@ def _reasons(curves: Curves, windows: Cells, reason: Reasons) -> Reasons:
         "too few curves: a later window is the first with enough readings to set a grid by"
     )
     untuned = np.diff(curves.tuning_rows(segment))[:, 0] == 0
-    if monitor.reference_periods is not None:
+    if monitor.reference.is_period:
         reason[untuned] = (
             "the reference period has no usable curve; choose one that this segment has readings in"
         )

@@ -128,7 +128,7 @@ def check_references(curves: Curves, segments: Ints) -> Columns:
     """The fit on each segment's tuning stretch, and where a reference period changes within itself."""
     monitor, stack = curves.batch.monitor, curves.stack
     fit, change = curves.tuned(segments), np.full(len(segments), NO_PERIOD)
-    if monitor.reference_periods is not None:
+    if monitor.reference.is_period:
         rows = curves.tuning_rows(segments)
         cut = best_splits(stack.x, stack.y, rows, fit.components, monitor.distance).index
         found = np.flatnonzero(cut >= 0)

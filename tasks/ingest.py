@@ -79,7 +79,8 @@ def ingest(sources: Sources, monitor: Monitor, clock: datetime, cache: Path, scr
 
 
 def _first_needed(monitor: Monitor) -> int:
-    return -(2**38) if monitor.reference_periods is None else monitor.reference_periods.start
+    references = monitor.references_of([*monitor.reference.segments, None])
+    return min((periods.start for periods in references), default=-(2**38))
 
 
 def _survey(sources: Sources, monitor: Monitor, sql: str, last: int) -> tuple[Census, Ints, Ints]:

@@ -20,17 +20,20 @@ from flrwatch.store.database import inspecting
 from flrwatch.store.publishing import check_destination
 from flrwatch.store.versions import Stored, current_versions
 from flrwatch.store.workspace import Workspace
+from flrwatch.tasks.alerts import changes_of_state
 from flrwatch.tasks.batch import Batch
 from flrwatch.tasks.changes import find_changes
 from flrwatch.tasks.curves import Curves
 from flrwatch.tasks.estimate import estimate
 from flrwatch.tasks.explain import explain
 from flrwatch.tasks.ingest import ingest
+from flrwatch.tasks.notify import notify, pending
+from flrwatch.tasks.run import Run
 from flrwatch.tasks.runner import Runner
 from flrwatch.tasks.smooth import smooth
 from flrwatch.tasks.test import test
 from flrwatch.tasks.validate import validate
-from flrwatch.tasks.write import Run, write
+from flrwatch.tasks.write import write
 
 SECONDS_BETWEEN_PROGRESS = 5
 Work = Callable[[Runner, Batch], Batch]
@@ -72,19 +75,29 @@ def run_monitors(
     runner: Runner | None = None,
     run_id: str | None = None,
     with_changes: bool = False,
+    official: bool = True,
 ) -> Run:
-    """Bring the results up to date. A monitor that fails is noted in the run and stops no other."""
+    """Bring the results up to date. A monitor that fails is noted in the run and stops no other.
+
+    A run that is not `official` raises no alert, and may take its results back in time.
+    """
     runner, workspace = runner or Runner(), workspace_of(project)
     with workspace.locked():
-        run = Run(run_id or str(uuid.uuid4()), with_changes=with_changes)
+        run = Run(run_id or str(uuid.uuid4()), with_changes=with_changes, official=official)
         with inspecting(workspace) as con:
-            stored = current_versions(con)
+            stored = current_versions(con if official else None)
+            # A source that stays unreadable must still be reported as stale, and a failed delivery retried.
+            overdue = con is not None and official and bool(changes_of_state(con, (m.name for m in monitors)))
+            undelivered = con is not None and official and bool(pending(con))
         clocks = {monitor.name: _clock(runner, monitor, as_of, stored) for monitor in monitors}
         gather(runner, run, project, monitors, clocks, workspace.cache, workspace.scratch)
         process(runner, run, assess_history if with_changes else assess)
-        if run.intakes:
-            run.windows_computed = runner.call(write, workspace, run)
+        if run.intakes or overdue:
+            runner.call(write, workspace, project, run)
             prune(workspace.cache, project.cache_mb * 2**20)
+        if run.alerts or undelivered:
+            runner.announce(run.alerts)
+            run.warnings += runner.call(notify, workspace, project)
     return run
 
 

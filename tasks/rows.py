@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
 from flrcore.arrays import Floats, Ints
 from flrcore.measure import DISTANCES
 from flrwatch.schemas.monitor import Monitor
+from flrwatch.schemas.quoting import literal
 from flrwatch.store.cache import Columns
 from flrwatch.tasks.batch import Batch
 from flrwatch.tasks.explain import explained_windows, section
@@ -202,3 +204,16 @@ def validated(table: str, columns: Columns) -> "pd.DataFrame":
             values, dtype="str" if kind.startswith("str") else "Int64" if kind == "Int64" else None
         )
     return schema.validate(pd.DataFrame(typed), inplace=True)
+
+
+def insert(
+    con: duckdb.DuckDBPyConnection, table: str, rows: Sequence[Mapping[str, object]], check: bool = False
+) -> None:
+    """Add a few rows. Loading pandera for `check` would double the time of a run with nothing new."""
+    if not rows:
+        return
+    if check:
+        columns = {name: [row[name] for row in rows] for name in rows[0]}
+        validated(table, {name: np.array(values) for name, values in columns.items()})
+    values = ", ".join(f"({', '.join(map(literal, row.values()))})" for row in rows)
+    con.execute(f"INSERT INTO {table} ({', '.join(rows[0])}) VALUES {values}")

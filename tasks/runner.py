@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from flrwatch.store.cache import Columns, Entry
 from flrwatch.tasks.batch import Batch
+from flrwatch.tasks.run import Alert
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -34,6 +35,9 @@ class Runner:
 
     def say(self, message: str) -> None:
         logging.getLogger("flrwatch").info(message)
+
+    def announce(self, alerts: Sequence[Alert]) -> None:
+        """Without Prefect there is nowhere to send events."""
 
     def call(self, step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return step(*args, **kwargs)

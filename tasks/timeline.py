@@ -54,23 +54,16 @@ def overlong(first: Ints, horizon: Ints) -> Bools:
     return horizon - first >= MAX_PERIODS
 
 
-def window_ends(monitor: Monitor, first: Ints, horizon: Ints) -> Cells:
+def window_ends(monitor: Monitor, tuning: Ints, first: Ints, horizon: Ints) -> Cells:
     """The last period of every window that is over and that its segment had begun by."""
-    periods = monitor.reference_periods
-    start = first + (monitor.reference.lag or 0) if periods is None else periods.stop
+    start = tuning[:, 1] if monitor.reference.is_period else first + (monitor.reference.lag or 0)
     end = start + monitor.window - 1
     end = end - (end - first).clip(max=0) // monitor.every * monitor.every
     return progressions(np.where(overlong(first, horizon), horizon, end), horizon, monitor.every)
 
 
-def tuning_stretches(monitor: Monitor, cells: Cells, complete: Bools, first: Ints, horizon: Ints) -> Ints:
-    """(segments, 2): the periods on which each segment's grid, penalties and components are settled.
-
-    That is the reference period, or else the earliest window with enough readings. Either way later
-    readings never change an earlier curve.
-    """
-    if (periods := monitor.reference_periods) is not None:
-        return np.tile([periods.start, periods.stop], (len(first), 1))
+def earliest_windows(monitor: Monitor, cells: Cells, complete: Bools, first: Ints, horizon: Ints) -> Ints:
+    """(segments, 2): where each segment's earliest window with enough readings starts and stops."""
     starts = progressions(first, np.where(overlong(first, horizon), first, horizon), monitor.every)
     counts = range_sums(complete, cells.ranges(starts.segment, starts.period, starts.period + monitor.window))
     starts = starts[counts >= min(FEWEST_TO_TUNE, monitor.window // 2)]

@@ -2,53 +2,29 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 import duckdb
-import numpy as np
 
-from flrwatch.schemas.quoting import literal
-from flrwatch.schemas.wording import count
+from flrwatch.schemas.project import Project
+from flrwatch.schemas.quoting import listed
 from flrwatch.store.cache import Columns
 from flrwatch.store.database import transaction
 from flrwatch.store.history import retire, synchronise
 from flrwatch.store.versions import Stored, current_versions
 from flrwatch.store.workspace import Workspace
+from flrwatch.tasks.alerts import raise_alerts
 from flrwatch.tasks.batch import Batch
 from flrwatch.tasks.ingest import Intake
-from flrwatch.tasks.rows import change_rows, quality_counts, result_rows, stamped, validated
+from flrwatch.tasks.rows import change_rows, insert, quality_counts, result_rows, stamped, validated
+from flrwatch.tasks.run import Run, utc_now
 
 PER_SEGMENT = ("decisions", "distances", "incidents", "explanations", "excluded_curves", "segments")
 ROWS_AT_ONCE = 500_000
 EXPLANATION_ROWS = 100
 
 
-def utc_now() -> datetime:
-    return datetime.now(UTC).replace(tzinfo=None)
-
-
-@dataclass
-class Run:
-    """A run, as far as it has got."""
-
-    run_id: str
-    started_at: datetime = field(default_factory=utc_now)
-    intakes: list[Intake] = field(default_factory=list)
-    failures: dict[str, str] = field(default_factory=dict)
-    """Why each monitor that failed did."""
-    windows_computed: int = 0
-    with_changes: bool = False
-    """Whether the run also searches each history for change points."""
-
-    def summary(self) -> str:
-        lines = [f"monitor `{name}` failed: {why}" for name, why in self.failures.items()]
-        done = f"Computed {count(self.windows_computed, 'window')}."
-        return "\n".join([*lines, done] if self.intakes else lines)
-
-
-def write(workspace: Workspace, run: Run) -> int:
-    """Returns the number of decisions that were new or changed."""
+def write(workspace: Workspace, project: Project, run: Run) -> None:
+    """Store the results and the alerts that they raise."""
     with transaction(workspace) as con:
         stored = current_versions(con)
         versions = {intake.monitor.name: _version(intake, stored) for intake in run.intakes}
@@ -60,13 +36,16 @@ def write(workspace: Workspace, run: Run) -> int:
         held = {name: frozenset() if name in new else stored[name].written for name in versions}
         changed = [intake for intake in run.intakes if _keys(intake) != held[intake.monitor.name]]
         batches = [b for i in changed for b in i.batches if b.explanations.key not in held[i.monitor.name]]
-        computed = sum(_write_group(con, group, versions, run.run_id) for group in _groups(batches))
+        run.windows_computed = sum(
+            _write_group(con, group, versions, run.run_id) for group in _groups(batches)
+        )
         if changed:
             _forget_departed(con, changed, new, run.run_id)
         if run.with_changes:
             _write_changes(con, run, versions)
-        _keep_books(con, run, versions, new, computed, check=bool(changed))
-    return computed
+        _keep_books(con, run, versions, new, check=bool(changed))
+        if run.official:
+            run.alerts = raise_alerts(con, project, run)
 
 
 def _version(intake: Intake, stored: Mapping[str, Stored]) -> int:
@@ -103,17 +82,14 @@ def _write_group(
 
 
 def _write_changes(con: duckdb.DuckDBPyConnection, run: Run, versions: Mapping[str, int]) -> None:
+    con.unregister("scope")
     if parts := [change_rows(batch) for intake in run.intakes for batch in intake.batches]:
         con.execute(
-            f"CREATE OR REPLACE TEMP VIEW scope AS FROM segments WHERE monitor IN {_names(set(versions))}"
+            f"CREATE OR REPLACE TEMP VIEW scope AS FROM segments WHERE monitor IN {listed(set(versions))}"
         )
         synchronise(
             con, "change_points", validated("change_points", stamped(parts, versions, run.run_id)), run.run_id
         )
-
-
-def _names(names: Sequence[str] | set[str]) -> str:
-    return f"(SELECT unnest([{', '.join(map(literal, names))}]::VARCHAR[]))"
 
 
 def _forget_departed(
@@ -122,7 +98,7 @@ def _forget_departed(
     """Retire segments that the source no longer has, and record which batches the tables now hold."""
     import pandas as pd
 
-    names = _names([intake.monitor.name for intake in changed])
+    names = listed([intake.monitor.name for intake in changed])
     present = [(i.monitor.name, name) for i in changed for batch in i.batches for name in batch.census.names]
     con.register("present", pd.DataFrame(present, columns=["monitor", "segment"], dtype="str"))
     ((departed,),) = con.execute(
@@ -131,32 +107,19 @@ def _forget_departed(
     ).fetchall()
     for table in (*PER_SEGMENT, "change_points") if departed else ():
         retire(con, table, "(monitor, segment) IN (FROM departed)", run_id)
-    retire(con, "change_points", f"monitor IN {_names(new)}", run_id)
+    retire(con, "change_points", f"monitor IN {listed(new)}", run_id)
     con.execute(f"DELETE FROM private.written WHERE monitor IN {names}")
     keys = [{"monitor": intake.monitor.name, "key": key} for intake in changed for key in _keys(intake)]
     insert(con, "private.written", keys)
 
 
-def insert(
-    con: duckdb.DuckDBPyConnection, table: str, rows: Sequence[Mapping[str, object]], check: bool = False
-) -> None:
-    """Add a few rows. Loading pandera for `check` would double the time of a run with nothing new."""
-    if not rows:
-        return
-    if check:
-        columns = {name: [row[name] for row in rows] for name in rows[0]}
-        validated(table, {name: np.array(values) for name, values in columns.items()})
-    values = ", ".join(f"({', '.join(map(literal, row.values()))})" for row in rows)
-    con.execute(f"INSERT INTO {table} ({', '.join(rows[0])}) VALUES {values}")
-
-
-def record_run(con: duckdb.DuckDBPyConnection, run: Run, computed: int, check: bool) -> None:
+def _record_run(con: duckdb.DuckDBPyConnection, run: Run, check: bool) -> None:
     row = {
         "run_id": run.run_id,
         "started_at": run.started_at,
         "finished_at": utc_now(),
         "status": "failed" if run.failures else "completed",
-        "windows_computed": computed,
+        "windows_computed": run.windows_computed,
         "error": "\n".join(f"{name}: {message}" for name, message in run.failures.items()) or None,
     }
     insert(con, "runs", [row], check)
@@ -167,12 +130,11 @@ def _keep_books(
     run: Run,
     versions: Mapping[str, int],
     new: set[str],
-    computed: int,
     check: bool,
 ) -> None:
     makers = dict(con.execute("SELECT monitor, run_id FROM monitors WHERE is_current").fetchall())
-    con.execute(f"UPDATE monitors SET is_current = false WHERE is_current AND monitor IN {_names(new)}")
-    con.execute(f"DELETE FROM monitors WHERE is_current AND monitor IN {_names(list(versions))}")
+    con.execute(f"UPDATE monitors SET is_current = false WHERE is_current AND monitor IN {listed(new)}")
+    con.execute(f"DELETE FROM monitors WHERE is_current AND monitor IN {listed(list(versions))}")
     monitors, quality = [], []
     for intake in run.intakes:
         monitor = intake.monitor
@@ -196,4 +158,4 @@ def _keep_books(
         ]
     insert(con, "monitors", monitors, check)
     insert(con, "quality", quality, check)
-    record_run(con, run, computed, check)
+    _record_run(con, run, check)

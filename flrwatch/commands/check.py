@@ -18,6 +18,7 @@ from flrwatch.tasks.batch import Batch
 from flrwatch.tasks.curves import Curves
 from flrwatch.tasks.explain import check_references
 from flrwatch.tasks.ingest import Intake
+from flrwatch.tasks.notify import send
 from flrwatch.tasks.pipeline import rehearsal
 from flrwatch.tasks.rows import quality_counts
 from flrwatch.tasks.test import tolerances
@@ -39,8 +40,13 @@ HEADER = (
 )
 
 
-def check(file: Path, monitors: list[str]) -> int:
+def check(file: Path, monitors: list[str], notify: bool) -> int:
     project = load(file)
+    if notify:
+        destinations = dict.fromkeys(d for m in project.select(monitors) for d in project.destinations(m))
+        for destination in destinations:
+            send(destination, "flrwatch: a test", f"Alerts for {file.name} will come here.", "test")
+        print(f"Sent a test message to {count(len(destinations), 'destination')}.")
     with rehearsal(project, project.select(monitors)) as run:
         for intake in run.intakes:
             print("\n".join(_describe(intake)))
@@ -115,7 +121,7 @@ def _row(facts: Columns, n: int) -> tuple[str, ...]:
 
 def _advice(intake: Intake, facts: Columns) -> Iterator[str]:
     monitor, fitted = intake.monitor, facts["reason"] == ""
-    base = "reference" if monitor.reference_periods else "first window"
+    base = "reference" if monitor.reference.is_period else "first window"
     changed = facts["reference_change"]
     findings: list[tuple[Bools, Callable[[int], str]]] = [
         (~fitted, lambda n: f"The {base} cannot be fitted: {facts['reason'][n]}."),

@@ -9,6 +9,7 @@ import pandas as pd
 from flrcore.series import autoregress
 from flrwatch.commands.status import show
 from flrwatch.commands.updating import update
+from flrwatch.report import write_report
 from flrwatch.schemas.errors import MonitorFileError
 from flrwatch.schemas.project import load
 from flrwatch.store.connection import WRITABLE, attached
@@ -29,6 +30,7 @@ monitors:
     window: {window}
     every: 7
     tolerance: 20%
+    schedule: 0 6 * * *
 """
 QUERY = "SELECT segment, decision, estimate, lower, upper, tolerance FROM latest_decisions"
 
@@ -45,6 +47,7 @@ def demo(folder: Path, direct: bool) -> int:
         return 1
     show(project, [])
     print(f"\nThe monitor is {file}. Try this on {folder / 'results.duckdb'}:\n  {QUERY};")
+    print(f"\nThe report is {write_report(project, project.monitors)}")
     return 0
 
 

@@ -46,11 +46,12 @@ def _through_prefect(
     house_prefect(workspace_of(project))
     # The Prefect UI still gets every line. On the terminal, failures are reported once, in our words.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    from flrwatch.flows import monitor as flows
+    from flrwatch.flows.monitor import command
 
-    flow = flows.find_changes if with_changes else flows.monitor
     try:
-        state = flow(str(file.absolute()), names, as_of, str(project.results_path), return_state=True)
+        state = command(
+            str(file.absolute()), names, as_of, str(project.results_path), with_changes, return_state=True
+        )
     except RuntimeError as error:
         raise TransientError(
             f"cannot reach Prefect: {error}. Check PREFECT_API_URL, or use --direct"

@@ -7,6 +7,12 @@ CREATE TABLE private.format (version INTEGER NOT NULL);
 -- The cache key of each batch whose rows the tables now hold.
 CREATE TABLE private.written (monitor VARCHAR NOT NULL, key VARCHAR NOT NULL);
 
+-- What the last alerts said is wrong: an 'incident', or a 'stale' segment.
+CREATE TABLE private.announced (monitor VARCHAR NOT NULL, segment VARCHAR NOT NULL, topic VARCHAR NOT NULL);
+
+-- Alerts still to be delivered. A destination is a digest of its setting, since a URL may be a secret.
+CREATE TABLE private.outbox (alert_id BIGINT NOT NULL, destination VARCHAR NOT NULL);
+
 -- A monitor's clock runs on from its last run, so that segments turn stale when the runs stop, too.
 CREATE VIEW freshness AS
 SELECT

@@ -1,0 +1,89 @@
+"""The Prefect server to use: the one that is configured, or else one of our own on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from prefect.client.orchestration import get_client
+from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+
+from flrwatch.schemas.errors import FlrwatchError
+
+HOST, USUAL_PORT = "127.0.0.1", 4200
+SECONDS_TO_START, SECONDS_TO_STOP = 180, 20
+
+
+@contextmanager
+def server(port: int | None, log: Path) -> Iterator[str]:
+    """Gives the address of the UI, once the server answers."""
+    settings = get_current_settings()
+    if settings.api.url:
+        if not _answers():
+            raise FlrwatchError(
+                "the Prefect server in PREFECT_API_URL does not answer; start it, or unset that"
+            )
+        yield settings.ui_url or settings.api.url
+        return
+    port = _free_port(port)
+    command = [sys.executable, "-P", "-m", "prefect", "server", "start", "--host", HOST, "--port", str(port)]
+    address = f"http://{HOST}:{port}"
+    log.parent.mkdir(parents=True, exist_ok=True)
+    environment = os.environ | {
+        "PREFECT_API_URL": f"{address}/api",
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "0",
+    }
+    with log.open("wb") as output, temporary_settings({PREFECT_API_URL: f"{address}/api"}):
+        # In a session of its own, Ctrl-C leaves it up for long enough to pause the schedules.
+        process = subprocess.Popen(
+            command,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        try:
+            deadline = time.monotonic() + SECONDS_TO_START
+            while not _listens(port) or not _answers():
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise FlrwatchError(f"the Prefect server did not start; see {log}")
+                time.sleep(0.25)
+            yield address
+        finally:
+            process.terminate()
+            try:
+                process.wait(SECONDS_TO_STOP)
+            except subprocess.TimeoutExpired:
+                process.kill()
+
+
+def _answers() -> bool:
+    with get_client(sync_client=True) as client:
+        return client.api_healthcheck() is None
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+def _free_port(wanted: int | None) -> int:
+    if wanted is not None and not _can_bind(wanted):
+        raise FlrwatchError(f"port {wanted} is taken; choose another with --port")
+    if wanted is not None or _can_bind(USUAL_PORT):
+        return wanted or USUAL_PORT
+    with socket.create_server((HOST, 0)) as any_port:
+        return int(any_port.getsockname()[1])
+
+
+def _can_bind(port: int) -> bool:
+    try:
+        socket.create_server((HOST, port)).close()
+    except (OSError, OverflowError):
+        return False
+    return True
