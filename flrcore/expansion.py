@@ -25,7 +25,7 @@ _PARTS = np.array([[1.0, 0, 0], [0, 1, 0], [0, 1, 1]])
 
 @dataclass(frozen=True)
 class Expansion:
-    """Each is (m, 3), on the scale of squared distances. `wide` is `upper` with the further components."""
+    """Each is (m, 3), on the scale of squared distances. `wide` screens the further components too."""
 
     estimate: Floats
     lower: Pivot
@@ -47,12 +47,17 @@ def expand(pairs: Pairs, further: bool) -> Expansion:
     errors = pairs.residuals - fitted
     absorbed = shared[:, first, first].sum(axis=2)
     influence, correlation = coefficient_influence(windows, scores[..., first], errors, absorbed)
+    beyond = influence[:, :, :0]
     if scores.shape[2] > k + 1:
         errors -= fitted_further
         beyond, _ = coefficient_influence(windows, scores[..., rest], errors, shared[:, rest].sum(axis=2))
-        influence = np.concatenate([influence, beyond], axis=2)
     if pairs.models.influence is not None:
-        _subtract_reference(influence, pairs, kept)
+        transfer = _transfer(pairs, kept)
+        # Window by window the product stays in cache, and no model is copied.
+        for window, model in enumerate(pairs.model):
+            theirs = transfer[window] @ pairs.models.influence[model]
+            influence[window] -= theirs[:, first]
+            beyond[window] -= theirs[:, rest]
     gap[:, 0] = pairs.level
 
     # The prediction gap is a mean over the window's X, so it also varies with which curves a subset holds.
@@ -70,13 +75,13 @@ def expand(pairs: Pairs, further: bool) -> Expansion:
     narrow = _PARTS @ np.stack(parts, axis=1)
     # Dividing further components by their own tiny eigenvalues would drown the slope distance in noise.
     weights = np.insert(np.ones((len(gap), 2)), 0, inverse[:, -1], axis=1)
-    extra = weights[..., None] * _terms(gap[:, rest], influence[:, :, rest], through_x[..., 2])[:, None]
+    extra = weights[..., None] * _terms(gap[:, rest], beyond, through_x[..., 2])[:, None]
 
     at_risk = squared_norms(gap[:, leading]) * _leaks(windows, k)
     leaked = np.column_stack([(at_risk * inverse).sum(axis=1), *[at_risk.sum(axis=1)] * 2])
     own, wide = _errors(narrow, windows.blocks), _errors(narrow + extra, windows.blocks)
-    lower = own.lower(correlation.sum(axis=1) / windows.curves)
-    return Expansion(own.estimate(), lower, own.upper(leaked), wide.upper(0.0))
+    lower = own.lower(correlation.sum(axis=1) / (windows.curves - windows.blocks))
+    return Expansion(own.estimate(), lower, own.upper(leaked), wide.screen())
 
 
 def _terms(gap: Floats, influence: Floats, through_x: Floats) -> Floats:
@@ -104,11 +109,10 @@ def _leaks(windows: Samples, k: int) -> Floats:
     return np.minimum(leaks, _MOST_LEAKED)
 
 
-def _subtract_reference(influence: Floats, pairs: Pairs, kept: Bools) -> None:
-    """Take off what each block of the reference adds to its model's level and slope along the window's scores."""
+def _transfer(pairs: Pairs, kept: Bools) -> Floats:
+    """Matrices that turn coefficients on the reference's scores into coefficients on the window's."""
     windows, models, own = pairs.windows, pairs.models, pairs.model
     assert models.whitener is not None
-    assert models.influence is not None
     whitener = models.whitener[own]
     count = kept.shape[1]
     deviations = np.sqrt(windows.eigenvalues[:, :count]) * kept
@@ -116,6 +120,4 @@ def _subtract_reference(influence: Floats, pairs: Pairs, kept: Bools) -> None:
     transfer[:, 0, 0] = 1
     transfer[:, :1, 1:] = (windows.mean_x - models.mean_x[own])[:, None] @ whitener
     transfer[:, 1:, 1:] = (windows.eigenvectors[..., :count] * deviations[:, None]).mT @ whitener
-    # Window by window the product stays in cache, and no model is copied.
-    for window, model in enumerate(own):
-        influence[window] -= transfer[window] @ models.influence[model]
+    return transfer

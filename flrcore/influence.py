@@ -3,12 +3,14 @@
 import numpy as np
 
 from flrcore.arrays import Floats
-from flrcore.samples import Samples, ratio, squared_norms
+from flrcore.samples import Samples, ratio
 
 _STRONGEST_CORRELATION = 0.95
 # The rotated subsets leave out one to three twelfths; weighted, they act like gaps of an eighth.
 _GAP = 1 / 8
 _LEAST_RETAINED = 0.1
+# Dividing by a weaker autocorrelation would mistake noise for drift.
+_WEAKEST_DIVISOR = 0.3
 
 
 def overlap(samples: Samples, scores: Floats) -> Floats:
@@ -27,12 +29,12 @@ def coefficient_influence(
     samples: Samples, scores: Floats, residuals: Floats, absorbed: Floats
 ) -> tuple[Floats, Floats]:
     """Each block's share in the error of the coefficients on `scores`, (m, blocks, columns, q), and the
-    lag-1 autocorrelation of each column's terms, (m, columns). `absorbed` is the row sums of `overlap`.
+    AR(1) coefficient of each column's terms, (m, columns). `absorbed` is the row sums of `overlap`.
     """
-    z, e = samples.by_block(scores), samples.by_block(residuals)
-    neighbours = np.einsum("mblq,mblq->mbl", e[:, :, 1:], e[:, :, :-1])
-    lagged = _weighted_sum(neighbours, z[:, :, 1:] * z[:, :, :-1])
-    correlation = _correlation(samples, lagged, _weighted_sum(squared_norms(e), z * z))
+    z, e = samples.by_block(np.ascontiguousarray(scores)), samples.by_block(residuals)
+    squares, first, second = (_lagged_products(z, e, lag) for lag in range(3))
+    correlation = _correlation(samples, first, squares)
+    correlation = np.maximum(correlation, _decay(samples, correlation, ratio(second, squares)))
     retained = np.maximum((1 - absorbed) / (1 - 1 / samples.blocks), _LEAST_RETAINED)
     # That share is exact for independent errors. A fit absorbs more of errors that follow their neighbours.
     retained **= 1 + 2 * correlation
@@ -52,9 +54,13 @@ def mean_influence(samples: Samples, series: Floats) -> Floats:
     return shares
 
 
-def _weighted_sum(weights: Floats, terms: Floats) -> Floats:
-    count = len(weights)
-    return (weights.reshape(count, 1, -1) @ terms.reshape(count, -1, terms.shape[-1]))[:, 0]
+def _lagged_products(z: Floats, e: Floats, lag: int) -> Floats:
+    """(m, columns): the sum of <z_n e_n, z_(n + lag) e_(n + lag)> over the pairs within blocks."""
+    count, _, length, columns = z.shape
+    late, early = slice(lag, None), slice(length - lag)
+    products = np.einsum("mblq,mblq->mbl", e[:, :, late], e[:, :, early]).reshape(count, 1, -1)
+    sums: Floats = products @ (z[:, :, late] * z[:, :, early]).reshape(count, -1, columns)
+    return sums[:, 0]
 
 
 def _correlation(samples: Samples, lagged: Floats, squares: Floats) -> Floats:
@@ -62,6 +68,13 @@ def _correlation(samples: Samples, lagged: Floats, squares: Floats) -> Floats:
     curves = samples.curves[:, None]
     raw = ratio(lagged, squares) * curves / (curves - samples.blocks)
     return np.clip(raw + (1 + 3 * raw) / curves, 0, _STRONGEST_CORRELATION)
+
+
+def _decay(samples: Samples, first: Floats, raw_second: Floats) -> Floats:
+    """The autocorrelation at lag 2 over that at lag 1, which shows slow drift that white noise hides."""
+    curves = samples.curves[:, None]
+    second = raw_second * ratio(curves, curves - 2 * samples.blocks) + (1 + first) ** 2 / curves
+    return np.minimum(second / np.maximum(first, _WEAKEST_DIVISOR), _STRONGEST_CORRELATION)
 
 
 def _shortfall(samples: Samples, correlation: Floats) -> Floats:

@@ -30,7 +30,7 @@ class Measurements:
     """`values` is (windows, DISTANCES, FIELDS), and NaN where there is a `reason`.
 
     The fields are the estimated distance; the part of it that directions of X unseen in the reference may
-    account for; and a `Pivot` each for the lower bound, the upper bound and the upper bound that takes in
+    account for; and a `Pivot` each for the lower bound, the upper bound and the looser screen that takes in
     further components. The last is always the default method's.
     """
 

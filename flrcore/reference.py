@@ -11,6 +11,9 @@ from flrcore.influence import coefficient_influence, overlap
 from flrcore.samples import Reasons, Samples, batches, gather, no_reasons, ratio, squared_norms, too_short
 
 _CURVES_PER_COMPONENT = 6
+_CURVES_PER_SURE_COMPONENT = 30
+# A coefficient is clear when its square is this many times its variance.
+_CLEAR_SIGNAL = 6.0
 _MOST_ABSORBED = 0.7
 
 
@@ -129,6 +132,10 @@ def _fit(x: Floats, y: Floats, ranges: Ints, components: int, frozen: bool) -> M
     if not frozen:
         absorbed = (shared @ columns[..., None])[..., 0]
         influence, _ = coefficient_influence(samples, scores, samples.y - scores @ coefficients, absorbed)
+        # A minor component that shows no clear slope would only add noise wherever a window strays along it.
+        sure = np.maximum(2 * components, samples.curves.astype(np.int64) // _CURVES_PER_SURE_COMPONENT)
+        clear = squared_norms(coefficients) > _CLEAR_SIGNAL * squared_norms(influence).sum(axis=1)
+        kept &= clear[:, 1:] | (np.arange(kept.shape[1]) < sure[:, None])
     whitener = samples.whitener(kept)
     operator = whitener @ coefficients[:, 1:]
     reasons = samples.faults(components, "reference")

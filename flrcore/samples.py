@@ -23,6 +23,10 @@ _ONE_BLOCK = Design("whole", ())
 
 Reasons = NDArray[np.object_]
 
+# Until it has seen a block this large freed, glibc hands each batch's memory back to the kernel, and fetching
+# it again takes a quarter of the time of a measurement. The block is never touched, so it costs nothing.
+np.empty(30_000_000, np.uint8)
+
 
 def lengths(ranges: Ints) -> Ints:
     return ranges[:, 1] - ranges[:, 0]
