@@ -15,6 +15,7 @@ _SHRINKAGE = 0.1
 # The likelihood is flattened by this factor because the noise is only roughly white and Gaussian.
 _TEMPERATURE = 1.5
 _COVERAGE = 0.95
+_RIDGE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,7 @@ def best_splits(
     for index, k in batches(ranges, components, reasons == "", max(x.shape[1], y.shape[1])):
         samples = gather(x, y, ranges[index])
         reasons[index] = samples.faults(k, "sample")
-        gain = _gains(samples, k, distance == "total")
-        before = np.arange(1, gain.shape[1] + 1)
-        least = margins[index[0]]
-        gain[(before < least) | (before > samples.curves[:, None] - least)] = -np.inf
+        gain = _gains(samples, k, distance == "total", margins[index[0]])
         weight = np.exp((gain - gain.max(axis=1, keepdims=True)) / (2 * _TEMPERATURE)).cumsum(axis=1)
         # The median of the normalised likelihood misses by less than its peak does.
         for row, level in zip(rows, (0.5, (1 - _COVERAGE) / 2, (1 + _COVERAGE) / 2), strict=True):
@@ -57,33 +55,58 @@ def best_splits(
     return Splits(rows[0], rows[1], rows[2], reasons.astype(np.str_))
 
 
-def _gains(samples: Samples, components: int, with_level: bool) -> Floats:
-    """(m, rows): the fall in the whitened sum of squares from separate fits up to each row and after it.
+def _gains(samples: Samples, components: int, with_level: bool, margin: int) -> Floats:
+    """(m, rows): the evidence for separate fits up to each row and after it.
 
-    It is the squared CUSUM of residual (x) score, weighted by the scores' moments on the two sides. That
-    weighting is what keeps a change in the size of X from pulling the split towards itself.
+    It rests on the squared CUSUM of residual (x) score, weighted by the scores' moments on the two sides.
+    That weighting is what keeps a change in the size of X from pulling the split towards itself.
     """
     # Components left in the residuals would pass for a change whenever the covariance of X turns.
     generous = np.maximum(components, samples.curves.astype(np.int64) // _CURVES_PER_COMPONENT)
     scores = samples.scores(samples.leading(generous))
-    residuals = _whitened(samples.y - scores @ samples.regress(scores, samples.y), samples)
-    lagged = np.einsum("mnq,mnq->m", residuals[:, 1:], residuals[:, :-1])
-    correlation = ratio(lagged, squared_norms(residuals).sum(axis=1)).clip(0, _STRONGEST_CORRELATION)
-    z, e = (
-        _innovations(series, correlation, samples) for series in (scores[..., : components + 1], residuals)
+    residuals = samples.y - scores @ samples.regress(scores, samples.y)
+    leading = scores[..., : components + 1]
+    before = np.arange(1, scores.shape[1] + 1)
+    allowed = (before >= margin) & (before <= samples.curves[:, None] - margin)
+
+    # In the pooled residuals a large change passes for large, slow noise, which blurs its own date. So the
+    # noise is judged after a first, unweighted split.
+    level, slope = _falls(leading, residuals)
+    early = before <= 1 + np.where(allowed, level + slope, -np.inf).argmax(axis=1)[:, None]
+    sides = _orthonormal(np.concatenate([scores, leading * early[..., None]], axis=2))
+    whitener, correlation = _law_of(residuals - sides @ (sides.mT @ residuals), samples)
+
+    z, e = (_innovations(series, correlation, samples) for series in (leading, residuals @ whitener))
+    level, slope = _falls(z, e / np.sqrt(1 - correlation**2)[:, None, None])
+    q = e.shape[2]
+    return np.where(
+        allowed, with_level * _beyond_chance(level, q) + _beyond_chance(slope, q * components), -np.inf
     )
-    e /= np.sqrt(1 - correlation**2)[:, None, None]
-    gain = _gain_of(z, e)
-    return gain if with_level else gain - _gain_of(z[..., :1], e)
 
 
-def _whitened(residuals: Floats, samples: Samples) -> Floats:
-    q = residuals.shape[2]
-    covariance = residuals.mT @ residuals / samples.curves[:, None, None]
+def _beyond_chance(fall: Floats, coefficients: int) -> Floats:
+    """Twice the log Bayes factor for a normal change of the likeliest size. Mere noise gets about 0."""
+    excess = np.maximum(fall / coefficients, 1)
+    evidence: Floats = coefficients * (excess - 1 - np.log(excess))
+    return evidence
+
+
+def _law_of(noise: Floats, samples: Samples) -> tuple[Floats, Floats]:
+    """The matrix that whitens each curve of the noise, and the lag-1 autocorrelation that is left."""
+    q = noise.shape[2]
+    covariance = noise.mT @ noise / samples.curves[:, None, None]
     ridge = _SHRINKAGE * np.trace(covariance, axis1=1, axis2=2) / q + ROUNDING * samples.variance_y
     root = np.linalg.cholesky(covariance + np.where(ridge > 0, ridge, 1)[:, None, None] * np.eye(q))
-    whitened: Floats = residuals @ np.linalg.inv(root).mT
-    return whitened
+    whitener = np.linalg.inv(root).mT.astype(float)
+    white = noise @ whitener
+    lagged = np.einsum("mnq,mnq->m", white[:, 1:], white[:, :-1])
+    return whitener, ratio(lagged, squared_norms(white).sum(axis=1)).clip(0, _STRONGEST_CORRELATION)
+
+
+def _orthonormal(columns: Floats) -> Floats:
+    gram = columns.mT @ columns + _RIDGE * np.eye(columns.shape[2])
+    basis: Floats = columns @ np.linalg.inv(np.linalg.cholesky(gram)).mT
+    return basis
 
 
 def _innovations(series: Floats, correlation: Floats, samples: Samples) -> Floats:
@@ -93,13 +116,13 @@ def _innovations(series: Floats, correlation: Floats, samples: Samples) -> Float
     return filtered * samples.present[..., None]
 
 
-def _gain_of(z: Floats, e: Floats) -> Floats:
-    ridge = 1e-8 * np.eye(z.shape[2])
-    z = z @ np.linalg.inv(np.linalg.cholesky(z.mT @ z + ridge)).mT
+def _falls(z: Floats, e: Floats) -> tuple[Floats, Floats]:
+    """The fall in the sum of squares from splitting the level after each row, and then the slope too."""
+    z = _orthonormal(z)
     e = e - z @ (z.mT @ e)
     moments = np.einsum("mni,mnj->mnij", z, z).cumsum(axis=1)
     sums = np.einsum("mni,mnq->mniq", z, e).cumsum(axis=1)
     # With orthonormal z the two sides' moments are H and I - H, and their inverses add to this one.
-    weights = np.linalg.inv(moments - moments @ moments + ridge)
-    gain: Floats = np.einsum("mniq,mniq->mn", weights @ sums, sums)
-    return gain
+    weights = np.linalg.inv(moments - moments @ moments + _RIDGE * np.eye(z.shape[2]))
+    level = ratio(squared_norms(sums[:, :, 0]), moments[..., 0, 0] - squared_norms(moments[:, :, 0]) + _RIDGE)
+    return level, np.einsum("mniq,mniq->mn", weights @ sums, sums) - level
