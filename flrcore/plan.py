@@ -21,6 +21,8 @@ _FEWEST_REPLICATES = 60
 _SIMULATED_CELLS = 2_500_000
 _CURVES_PER_COMPONENT = 6
 _STRONGEST_CORRELATION = 0.95
+# The changes that are simulated, beyond the tolerance, in units of about a window's uncertainty.
+_STEPS = np.array([0, 0.25, 0.5, 0.9, 1.6, 4])
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,12 @@ class _Process:
     def fit(cls, x: Floats, y: Floats, components: int) -> "_Process":
         samples = gather(x, y, np.array([[0, len(x)]]))
         kept = samples.leading(max(components, len(x) // _CURVES_PER_COMPONENT))
-        scores, directions = samples.scores(kept), samples.eigenvectors[0, :, : samples.rank[0]]
-        coefficients = samples.regress(scores, samples.y)
-        errors = (samples.y - scores @ coefficients)[0] * np.sqrt(len(x) / (len(x) - kept.sum() - 1))
+        scores, directions = samples.scores(kept)[0], samples.eigenvectors[0, :, : samples.rank[0]]
+        coefficients = _generalised_fit(scores, samples.y[0])
+        errors = samples.y[0] - scores @ coefficients
+        errors = (errors - errors.mean(axis=0)) * np.sqrt(len(x) / (len(x) - kept.sum() - 1))
         axes = np.linalg.svd(errors, full_matrices=len(x) < y.shape[1])[2].T
-        operator = directions.T @ (samples.whitener(kept) @ coefficients[:, 1:])[0] @ axes
+        operator = directions.T @ samples.whitener(kept)[0] @ coefficients[1:] @ axes
         return cls(samples.x[0] @ directions, errors @ axes, operator)
 
     def draw(self, replicates: int, curves: int, random: np.random.Generator) -> tuple[Floats, Floats]:
@@ -79,6 +82,14 @@ class _Process:
             change[0, 0] = 1
         weights = 1.0 if distance == "slope" else self.x.var(axis=0)
         return change / float(np.sqrt(np.sum(weights * squared_norms(change))))
+
+
+def _generalised_fit(scores: Floats, y: Floats) -> Floats:
+    """Least squares under AR(1) errors. A plain fit would absorb their slow part and flatter the plan."""
+    errors = y - scores @ np.linalg.lstsq(scores, y)[0]
+    correlation = ratio(np.tensordot(errors[1:], errors[:-1]), np.tensordot(errors, errors))
+    z, response = (series[1:] - correlation * series[:-1] for series in (scores, y))
+    return np.linalg.lstsq(z, response)[0].astype(float)
 
 
 def _resample(series: Floats, replicates: int, curves: int, random: np.random.Generator) -> Floats:
@@ -145,7 +156,7 @@ def plan(
     confirmable = _quantile(upper)
     if np.isinf(confirmable):
         raise InsufficientDataError("Cannot plan: X varies too rarely for most windows to be evaluated.")
-    changes = np.array([0, tolerance, 1.25 * tolerance + confirmable, 3 * (tolerance + confirmable)])
+    changes = np.r_[0, tolerance + (tolerance / 4 + confirmable) * _STEPS]
     lowers = np.array([lower, *(bounds(change, against)[0] for change in changes[1:])])
     thresholds = _crossings(changes, lowers, tolerance)
 
