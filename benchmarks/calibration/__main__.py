@@ -10,8 +10,8 @@ from benchmarks.calibration.scenarios import HELD_OUT, TUNING
 STUDIES = {
     "levels": levels.report,
     "power": power.report,
-    "safeguards": safeguards.report,
     "looks": looks.report,
+    "safeguards": safeguards.report,
     "dates": dates.report,
     "planning": planning.report,
 }

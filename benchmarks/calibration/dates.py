@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from benchmarks.calibration.scenarios import Scenario
 from benchmarks.calibration.tables import percent, table, with_error
@@ -13,14 +14,14 @@ from flrcore.samples import describe
 from flrcore.splits import best_splits
 
 CURVES, CHANGE_AT, DECOY_AT = 600, 380, 170
-REPLICATES = 500
+REPLICATES = 400
 SIZE = 0.5
 
 
 def _series(
-    scenario: Scenario, count: int, decoy: str, kind: str, changed: Floats
-) -> tuple[Floats, Floats, float]:
-    """X, Y, and the spread of the unchanged Y. Where `changed` is 1, Y is off by SIZE of that spread."""
+    scenario: Scenario, count: int, decoy: str, kind: str, changed: NDArray[np.floating]
+) -> tuple[Floats, Floats, float, Floats]:
+    """X, Y, the spread of the unchanged Y, and the effect of a change of SIZE spreads, added where `changed`."""
     x, errors = scenario.series(scenario.random(f"{decoy} {kind}"), count, CURVES)
     spread = float(np.sqrt(scenario.respond(x / scenario.order, errors).var(axis=(0, 1)).sum()))
     # The decoy ends before the change, which therefore has its stated size.
@@ -29,9 +30,25 @@ def _series(
         decoy
     ]
     gap = replace(scenario, change=SIZE * spread * (kind == "slope")).gap
-    y = scenario.respond(x * (1 / scenario.order + changed[:, None] * gap), errors)
-    y[..., 0] += changed * SIZE * spread * (kind == "level")
-    return x, y, spread
+    effect = scenario.respond(x * gap, 0 * errors)
+    effect[..., 0] += SIZE * spread * (kind == "level")
+    return x, scenario.respond(x / scenario.order, errors) + changed[:, None] * effect, spread, effect
+
+
+def _oracle_miss(scenario: Scenario, count: int, kind: str) -> float:
+    """The median miss of the posterior median that knows both relations and the law of the errors."""
+    x, y, _, effect = _series(scenario, count, "none", kind, 1.0 * (np.arange(CURVES) >= CHANGE_AT))
+    rho = scenario.correlation
+    deviations = (scenario.noise / scenario.order**scenario.noise_decay)[: y.shape[2]] * np.sqrt(1 - rho**2)
+    old = y - scenario.respond(x / scenario.order, 0 * x)
+    new = old - effect
+    before, at, after = (
+        (((now[:, 1:] - rho * last[:, :-1]) / deviations) ** 2).sum(axis=2)
+        for now, last in ((old, old), (new, old), (new, new))
+    )
+    cost = (before - after).cumsum(axis=1) - before + at
+    weight = np.exp((cost.min(axis=1, keepdims=True) - cost) / 2).cumsum(axis=1)
+    return float(np.median(np.abs(1 + (weight < weight[:, -1:] / 2).sum(axis=1) - CHANGE_AT)))
 
 
 def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
@@ -43,7 +60,7 @@ def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
             row = [f"{kind}, {'scalar' if scalar else 'curve'}, {correlation:g}"]
             for decoy in ("none", "doubled", "shifted", "turned"):
                 scenario = replace(base, correlation=correlation, scalar=scalar)
-                x, y, _ = _series(scenario, count, decoy, kind, 1.0 * (day >= CHANGE_AT))
+                x, y, _, _ = _series(scenario, count, decoy, kind, 1.0 * (day >= CHANGE_AT))
                 x, y = x.reshape(count * CURVES, -1), y.reshape(count * CURVES, -1)
                 found, truth = (
                     best_splits(x, y, ranges, describe(x, y, ranges).components),
@@ -51,8 +68,11 @@ def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
                 )
                 covered = (found.earliest <= truth) & (truth <= found.latest)
                 row.append(f"{np.median(np.abs(found.index - truth)):g} ({percent(covered)})")
-            rows.append(row)
-    yield "One change", table(["Change, Y, AR", "No decoy", "X doubled", "X shifted", "X turned"], rows)
+            rows.append([*row, f"{_oracle_miss(scenario, count, kind):g}"])
+    yield (
+        "One change",
+        table(["Change, Y, AR", "No decoy", "X doubled", "X shifted", "X turned", "Oracle"], rows),
+    )
 
     rows = []
     episodes = {
@@ -64,8 +84,8 @@ def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
     for name, (changed, relevant) in episodes.items():
         row = [name]
         for correlation in (0.0, 0.6):
-            x, y, spread = _series(
-                replace(base, correlation=correlation), count // 2, "doubled", "slope", changed
+            x, y, spread, _ = _series(
+                replace(base, correlation=correlation), count // 4, "doubled", "slope", changed
             )
             counts = np.array(
                 [len(relevant_changes(*pair, SIZE * spread / 2, 4)) for pair in zip(x, y, strict=True)]

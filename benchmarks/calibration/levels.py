@@ -6,17 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.calibration.scenarios import Scenario, simulate_values
+from benchmarks.calibration.scenarios import Scenario, simulate_values, unchecked
 from benchmarks.calibration.tables import ALPHA, REFERENCES, percent, table, with_error
 from flrcore.arrays import Bools
 from flrcore.decide import decide
 from flrcore.design import DISTANCES, METHODS
-from flrcore.measure import WIDE
 
-REPLICATES = {"rotated": 4000, "paper": 1000}
+Setting = tuple[str, dict[str, Any], tuple[int, float]]  # name, changes, (curves, correlation)
+
+REPLICATES = {"rotated": 4000, "paper": 500}
 SIZES = [(n, rho) for n in (60, 120, 180, 500, 2000) for rho in (0.0, 0.6, 0.8)]
 VARIATIONS: dict[str, dict[str, Any]] = {
     "Student t, 5 df": {"tails": 5},
+    "heteroscedastic": {"heteroscedastic": True},
+    "AR(1) under 40% white noise": {"white": 0.4},
     "slow eigenvalues": {"spectrum": "slow"},
     "fast eigenvalues": {"spectrum": "fast"},
     "tied eigenvalues": {"spectrum": "tied"},
@@ -29,6 +32,14 @@ VARIATIONS: dict[str, dict[str, Any]] = {
     "white errors": {"noise_decay": 0.0, "noise": 0.25},
 }
 VARIED_SIZES = [(75, 0.8), (180, 0.6)]
+# Shorter or more persistent than the method is meant for, to show where it stops working.
+EXTREMES: list[Setting] = [
+    ("plain", {}, (30, 0.8)),
+    ("plain", {}, (60, 0.95)),
+    ("plain", {}, (180, 0.95)),
+    ("AR(1) under 40% white noise", {"white": 0.4}, (180, 0.95)),
+]
+GROUPS = {"180 or more, AR up to 0.6": 0.08, "others from 60, AR up to 0.8": 0.10, "extremes": 0.10}
 
 
 @dataclass(frozen=True)
@@ -46,20 +57,23 @@ class Cell:
     declined: Bools
 
     @property
-    def main_group(self) -> bool:
-        return self.scenario.curves >= 180 and self.scenario.correlation <= 0.6
+    def group(self) -> str:
+        main, other, extreme = GROUPS
+        curves, correlation = self.scenario.curves, self.scenario.correlation
+        if curves < 60 or correlation > 0.8:
+            return extreme
+        return main if curves >= 180 and correlation <= 0.6 else other
 
 
 def _cells(base: Scenario, effort: float) -> Iterator[Cell]:
-    grid = [("plain", {}, size) for size in SIZES]
+    grid: list[Setting] = [("plain", {}, size) for size in SIZES]
     grid += [(name, changes, size) for name, changes in VARIATIONS.items() for size in VARIED_SIZES]
-    for name, changes, (curves, correlation) in grid:
+    for name, changes, (curves, correlation) in grid + EXTREMES:
         scenario = replace(base, curves=curves, correlation=correlation, **changes)
         for method in METHODS:
             for reference, estimated in REFERENCES.items():
                 values, truth = simulate_values(scenario, int(effort * REPLICATES[method]), estimated, method)
-                narrow = values.copy()
-                narrow[..., WIDE] = np.nan
+                narrow = unchecked(values)
                 for i, distance in enumerate(DISTANCES):
                     full, plain = (
                         decide(v[:, i], truth[:, i], ALPHA, method).decision for v in (values, narrow)
@@ -79,15 +93,14 @@ def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
     cells = list(_cells(base, effort))
     worst = []
     for method in METHODS:
-        for group, limit in ((True, 0.08), (False, 0.10)):
-            chosen = [cell for cell in cells if cell.method == method and cell.main_group == group]
+        for group, limit in GROUPS.items():
+            chosen = [cell for cell in cells if cell.method == method and cell.group == group]
             over = sum(max(cell.deviation.mean(), cell.equivalent.mean()) > limit for cell in chosen)
             highest = [
                 with_error(max((getattr(cell, outcome) for cell in chosen), key=np.mean))
                 for outcome in ("deviation", "equivalent", "all_clear", "declined")
             ]
-            label = "180 or more, AR up to 0.6" if group else "all others"
-            worst.append([method, label, *highest, f"{over} of {len(chosen)} over {limit:.0%}"])
+            worst.append([method, group, *highest, f"{over} of {len(chosen)} over {limit:.0%}"])
     header = [
         "Method",
         "Curves",

@@ -13,7 +13,7 @@ from flrcore.decide import decide
 
 WINDOW, YEAR = 180, 365
 STEPS = {"daily": 1, "weekly": 7}
-MONITORS = 2000
+MONITORS = 1500
 LARGE = 3.5
 
 
@@ -47,8 +47,8 @@ def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
             beyond = _p_values(scenario, monitors // 5, estimated, LARGE, fresh=True)
             for name, every in STEPS.items():
                 law, label = look_law(WINDOW, every, YEAR), f"{reference}, {correlation:g}, {name}"
-                alarmed = (p_alarm(law, at_tolerance[:, ::every]) < ALPHA).any(axis=1)
-                unadjusted = (at_tolerance[:, ::every, 2] < ALPHA).any(axis=1)
+                alarmed = p_alarm(law, at_tolerance[:, ::every]).min(axis=1) < ALPHA
+                unadjusted = at_tolerance[:, ::every, 2].min(axis=1) < ALPHA
                 false.append([label, *map(with_error, alarmed.T), percent(unadjusted)])
                 alarms = p_alarm(law, beyond[:, ::every]) < ALPHA
                 delays = 1 + every * np.where(alarms.any(axis=1), alarms.argmax(axis=1), np.inf)

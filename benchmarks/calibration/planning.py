@@ -8,6 +8,7 @@ import numpy as np
 
 from benchmarks.calibration.scenarios import Scenario, draw, simulate_values
 from benchmarks.calibration.tables import ALPHA, table
+from flrcore.arrays import Floats
 from flrcore.decide import decide
 from flrcore.design import DISTANCES
 from flrcore.plan import POWER, plan
@@ -30,8 +31,18 @@ def _share(
     return float(np.mean(decide(values[:, DISTANCES.index(distance)], tolerance, ALPHA).decision == decision))
 
 
+def _summary(misses: Floats) -> str:
+    """Simulated less predicted power, in points: its mean, its largest size, and how many are within 15."""
+    if not len(misses):
+        return "none"
+    return (
+        f"{misses.mean():+.0f}, {np.abs(misses).max():.0f}, {np.sum(np.abs(misses) <= 15)} of {len(misses)}"
+    )
+
+
 def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
     rows, count = [], int(effort * REPLICATES)
+    every: list[Floats] = []
     for name, (distance, estimated, changes) in CASES.items():
         # As in the plan, the change scales the slope on the k components.
         shape = tuple(1 / base.order[: base.components])
@@ -59,10 +70,10 @@ def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
                 longer = replace(unchanged, curves=found.window_needed)
                 at_length = _share(longer, distance, estimated, tolerance, "equivalent", count) - POWER
             misses.append([*detected, confirmed, at_length])
-        sizes = [100 * np.abs(column[~np.isnan(column)]) for column in np.array(misses).T]
-        rows.append(
-            [name, *(f"{size.mean():.0f} ({size.max():.0f})" if len(size) else "none" for size in sizes)]
-        )
+        columns = [100 * column[~np.isnan(column)] for column in np.array(misses).T]
+        rows.append([name, *map(_summary, columns)])
+        every += columns
+    rows.append(["all", *(_summary(np.concatenate(every[column::4])) for column in range(4))])
     header = [
         "Case",
         "Halfway to the detectable change",

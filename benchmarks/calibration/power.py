@@ -7,14 +7,13 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtri
 
-from benchmarks.calibration.scenarios import Scenario, simulate_values
+from benchmarks.calibration.scenarios import Scenario, simulate_values, unchecked
 from benchmarks.calibration.tables import ALPHA, REFERENCES, table
 from flrcore.arrays import Floats
 from flrcore.decide import decide
 from flrcore.design import DISTANCES
-from flrcore.measure import WIDE
 
-REPLICATES = 1000
+REPLICATES = {"prediction": 1500, "slope": 300}
 POWER = 0.8
 SIZES = np.round(45 * 1.5 ** np.arange(13)).astype(int)
 # The true distance as a multiple of the tolerance, the decision sought, and whether further components count.
@@ -40,9 +39,9 @@ def _needed(
     probits = []
     for curves in SIZES:
         scenario = replace(base, curves=int(curves), change=multiple * base.change)
-        values = _values(scenario, replicates, estimated, method)[:, DISTANCES.index(distance)].copy()
+        values = _values(scenario, replicates, estimated, method)[:, DISTANCES.index(distance)]
         if not checked:
-            values[:, WIDE] = np.nan
+            values = unchecked(values)
         power = np.mean(decide(values, tolerance, ALPHA, method).decision == wanted)
         probits.append(ndtri(np.clip(power, 0.005, 0.995)))
         if power >= POWER:
@@ -55,7 +54,7 @@ def _needed(
 
 
 def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
-    for distance in ("prediction", "slope"):
+    for distance in REPLICATES:
         rows = []
         for task in TASKS:
             row = [task]
@@ -63,7 +62,9 @@ def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
                 for correlation in (0.0, 0.6):
                     scenario = replace(base, correlation=correlation)
                     (theirs, error), (ours, own_error) = (
-                        _needed(scenario, task, distance, estimated, method, int(effort * REPLICATES))
+                        _needed(
+                            scenario, task, distance, estimated, method, int(effort * REPLICATES[distance])
+                        )
                         for method in ("paper", "rotated")
                     )
                     ratio = theirs / ours

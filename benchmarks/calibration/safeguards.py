@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.calibration.scenarios import Scenario, draw, simulate_values
-from benchmarks.calibration.tables import ALPHA, percent, table
+from benchmarks.calibration.scenarios import Scenario, draw, simulate_values, unchecked
+from benchmarks.calibration.tables import ALPHA, REFERENCES, percent, table
 from flrcore.arrays import Floats
 from flrcore.decide import decide
-from flrcore.design import METHODS
+from flrcore.design import DISTANCES, METHODS
 
 REPLICATES = 1000
 
@@ -17,24 +17,25 @@ REPLICATES = 1000
 def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
     replicates = int(effort * REPLICATES)
     yield "A change outside the components", _hidden(base, replicates)
-    yield "A change in X alone", _turned(base, replicates // 2)
+    yield "A change in X alone", _turned(base, replicates)
 
 
 def _hidden(base: Scenario, replicates: int) -> str:
     rows = []
-    for curves in (90, 180, 1000):
-        for score in (8, base.scores):
-            row = [f"{curves}, {score}"]
+    for curves, scores in ((90, base.scores), (180, base.scores), (1000, base.scores), (60, 30), (180, 96)):
+        for score in (8, scores):
+            row = [f"{curves}, {score} of {scores}"]
+            shape = (0.0,) * (score - 1) + (1.0,)
+            hidden = replace(base, curves=curves, scores=scores, correlation=0.3, shape=shape, level=0.0)
+            count = replicates * base.scores // scores
             for multiple in (1, 2):
-                shape = (0.0,) * (score - 1) + (1.0,)
-                scenario = replace(
-                    base, curves=curves, correlation=0.3, shape=shape, change=multiple * base.change
-                )
-                for further in (False, True):
-                    values, _ = simulate_values(scenario, replicates, False, further=further)
-                    row.append(percent(decide(values[:, 1], base.change, ALPHA).decision == "equivalent"))
+                for estimated in REFERENCES.values():
+                    scenario = replace(hidden, change=multiple * base.change)
+                    values = simulate_values(scenario, count, estimated)[0][:, DISTANCES.index("prediction")]
+                    decisions = (decide(v, base.change, ALPHA).decision for v in (unchecked(values), values))
+                    row.append(" / ".join(percent(decision == "equivalent") for decision in decisions))
             rows.append(row)
-    header = [f"{size} times, {mode}" for size in (1, 2) for mode in ("k only", "checked")]
+    header = [f"{size} tolerance, {kind}" for size in ("At the", "Twice the") for kind in REFERENCES]
     return table(["Curves, changed component", *header], rows)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from flrcore import Space, smooth
 from flrcore.arrays import Floats, Ints
-from flrcore.measure import Fitted, Known, Reference, measure
+from flrcore.measure import WIDE, Fitted, Known, Reference, measure
 from flrcore.samples import describe
 from flrcore.series import autoregress
 
@@ -163,6 +163,13 @@ def simulate_values(
         for part in draw(scenario, replicates, f"estimated={estimated}")
     ]
     return np.concatenate([values for values, _ in parts]), np.concatenate([truth for _, truth in parts])
+
+
+def unchecked(values: Floats) -> Floats:
+    """The measurements as they would be without the check of further components."""
+    narrow = values.copy()
+    narrow[..., WIDE] = np.nan
+    return narrow
 
 
 # The default method's constants were chosen on variations of TUNING. The published tables use HELD_OUT.
