@@ -136,6 +136,9 @@ def _segments(batch: Batch, flaw: NDArray[Any], excluded: Cells, references: Col
     monitor, count = batch.monitor, len(batch.census.names)
     usable = batch.census.cells[flaw == Flaw.NONE]
 
+    # A segment that began after its reference cannot be judged, but its readings are not stale.
+    arriving = (flaw <= Flaw.WILD) | ((flaw == Flaw.UNTUNED) & batch.census.complete)
+
     def last(cells: Cells) -> NDArray[np.datetime64]:
         periods = np.full(count, NO_PERIOD)
         np.maximum.at(periods, cells.segment, cells.period)
@@ -144,7 +147,7 @@ def _segments(batch: Batch, flaw: NDArray[Any], excluded: Cells, references: Col
     return {
         **of_segments(batch, np.arange(count)),
         "first_period": stamps(monitor, batch.census.first),
-        "last_curve": last(batch.census.cells[flaw <= Flaw.WILD]),
+        "last_curve": last(batch.census.cells[arriving]),
         "last_window_end": last(batch.windows),
         "usable_curves": np.bincount(usable.segment, minlength=count),
         "excluded_curves": np.bincount(excluded.segment, minlength=count),

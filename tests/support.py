@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import time
 from datetime import datetime
 from pathlib import Path
 
@@ -24,6 +25,7 @@ needs_shared = pytest.mark.skipif(
     not SHARED.is_dir(), reason="the public data sets are not beside the repository"
 )
 
+TOKEN = "s3cr3t-t0ken"
 START = pd.Timestamp("2023-01-01")
 CHANGE_DAY = 200
 MONITOR = {
@@ -102,9 +104,8 @@ class Folder:
         assert not run.failures, run.failures
         return run
 
-    def sql(self, query):
-        with duckdb.connect(self.results, read_only=True) as con:
-            return con.execute(query).df()
+    def sql(self, text):
+        return query(self.results, text)
 
     def tables(self):
         """What must not depend on how many runs it took to get there."""
@@ -132,3 +133,17 @@ def read(folder, source, **layout):
     if layout.timed:
         rows["at"] = layout.calendar.starts(rows.period) + pd.to_timedelta(rows.position.round(3), unit="s")
     return rows.sort_values(["segment", "period", "position"], ignore_index=True), readings
+
+
+def wait_for(condition, seconds=240, pause=0.3):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(pause)
+    return value
+
+
+def query(path, sql):
+    with duckdb.connect(path, read_only=True) as con:
+        return con.execute(sql).df()

@@ -13,6 +13,7 @@ from flrwatch.sources.timing import number_in
 
 PARTS = ("year|yr|yyyy", "month|mnth|mon|mo|mm", "day|dy|dd", r"hour|hr|hh|he|hour ending", "minute|min")
 TIME_NAMES = r".*\b(time|timestamp|date|datetime|day|ts|epoch|stamp|hhmm|datum|zeit)\b.*"
+SERIES_NAMES = "series|variable|metric|measure|param|quantity|signal|channel|field|tag"
 SENTINELS = (-200, -99, -99.9, -999, -999.9, -9999, -9999.9, -99999, 999.9, 9999, 99999, -32768, 32767, 65535)
 MOST_SERIES = 50
 FEWEST_ALONG_A_ROW = 12
@@ -115,7 +116,7 @@ def _find_segments(table: Table, found: Guess, stamps: int) -> None:
         stamps = split[keys[-1]]
     found.numbers = [name for name in found.numbers if name not in keys]
     if keys and len(found.numbers) == 1 and not found.along_rows:
-        name = min(keys, key=lambda key: distinct(labels[key]))
+        name = min(keys, key=lambda key: (not re.search(SERIES_NAMES, folded(key)), distinct(labels[key])))
         keys.remove(name)
         found.series = Series(name=name, value=found.numbers[0])
         listed = table.rows(f"SELECT DISTINCT {labels[name]} FROM {rows} ORDER BY 1 LIMIT {MOST_SERIES}")

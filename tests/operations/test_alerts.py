@@ -1,0 +1,71 @@
+"""One message for each change of state, to a real webhook on loopback."""
+
+import pandas as pd
+from support import TOKEN, Folder, day, pair, site
+
+from flrwatch.cli import main
+
+
+def titles(hook):
+    return [message["title"].removeprefix("flrwatch: ") for message in hook.messages]
+
+
+def test_a_replay_with_reruns_and_failed_deliveries_sends_one_opened_and_one_resolved(tmp_path, hook, caplog):
+    caplog.set_level("DEBUG")
+    folder = Folder(tmp_path, site("north", 2.0, days=520, until=350), notify=hook.url)
+    hook.failures, warnings = 4, []
+    for today in range(220, 521, 50):
+        for _ in range(2):
+            warnings += folder.run(day(today)).warnings
+    assert titles(hook) == ["1 incident opened in m", "1 incident resolved in m"]
+    assert (len(warnings), hook.failures, hook.paths) == (1, 0, {f"/hook?key={TOKEN}"})
+    for words in ("m north", "relation of y to x has moved", "is about", "change began about 2023-07"):
+        assert words in hook.messages[0]["message"]
+    assert folder.sql("SELECT kind FROM alerts ORDER BY alert_id").kind.tolist() == ["opened", "resolved"]
+    stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert TOKEN.encode() not in stored + caplog.text.encode() + warnings[0].encode()
+
+
+def test_history_and_a_whole_fleet_make_one_message(tmp_path, hook):
+    past = site("past", 2.0, days=520, until=320)
+    fleet = [site(f"s{n}", 2.0, days=520, seed=n) for n in range(7)]
+    folder = Folder(tmp_path, pd.concat([past, *fleet]), top={"notify": hook.url}, others=[{"name": "twin"}])
+    folder.run(day(520))
+    assert len(folder.sql("FROM incidents WHERE segment = 'past' AND resolved IS NOT NULL")) == 2
+    assert titles(hook) == ["14 incidents opened in 2 monitors"]
+    assert "And 4 more" in hook.messages[0]["message"]
+
+
+def test_a_correction_or_a_new_version_does_not_announce_an_open_incident_again(tmp_path, hook):
+    folder = Folder(tmp_path, pair(), notify=hook.url)
+    folder.run(day(360))
+    folder.edit("DELETE FROM readings WHERE ts::DATE BETWEEN '2023-07-15' AND '2023-08-20'")
+    folder.run(day(360))
+    folder.define(notify=hook.url, tolerance="45%")
+    folder.run(day(360))
+    assert titles(hook) == ["1 incident opened in m"]
+
+
+def test_a_stopped_source_is_announced_once(tmp_path, hook):
+    folder = Folder(tmp_path, site("s"), notify=hook.url)
+    for today in (360, 364, 366, 380):
+        folder.run(day(today))
+        assert len(hook.messages) == (today > 364)
+    assert "no usable curve since 2023-12-26" in hook.messages[0]["message"]
+
+
+def test_a_missing_secret_keeps_the_alert_until_it_is_there(tmp_path, hook, monkeypatch, capsys):
+    folder = Folder(tmp_path, pair(), notify=hook.url)
+    monkeypatch.delenv("HOOK_TOKEN")
+    assert "no variable HOOK_TOKEN" in folder.run(day(360)).summary()
+    main(["status", str(folder.file)])
+    assert "1 alert could not be delivered" in capsys.readouterr().out
+    monkeypatch.setenv("HOOK_TOKEN", TOKEN)
+    folder.run(day(360))
+    assert titles(hook) == ["1 incident opened in m"]
+
+
+def test_check_sends_a_test_message_only_when_asked(tmp_path, hook):
+    folder = Folder(tmp_path, pair(), notify=hook.url)
+    assert main(["check", str(folder.file)]) == main(["check", str(folder.file), "--notify"]) == 0
+    assert titles(hook) == ["a test"]

@@ -1,0 +1,71 @@
+"""A real two-worker Dask cluster gives the same tables, also when a worker is killed."""
+
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from support import Folder, assert_same_tables, site, wait_for
+
+pytestmark = pytest.mark.xdist_group("served")
+OTHERS = [
+    {"name": f"w{window}", "window": window, "grid": 12 + n} for n, window in enumerate(range(60, 90, 6))
+]
+
+
+@pytest.fixture(scope="module")
+def readings():
+    return pd.concat([site(f"s{n}", 2.0 * (n % 3 == 0), seed=n) for n in range(6)])
+
+
+@pytest.fixture(scope="module")
+def expected(readings, tmp_path_factory):
+    folder = Folder(tmp_path_factory.mktemp("direct"), readings, others=OTHERS)
+    folder.run()
+    return folder.tables()
+
+
+def test_a_local_cluster(served, tmp_path, readings, expected):
+    folder = Folder(tmp_path, readings, others=OTHERS, top={"dask": "local"})
+    done = served.flrwatch("run", folder.file)
+    assert done.returncode == 0, done.stderr
+    assert_same_tables(folder.tables(), expected)
+
+
+def test_a_scheduler_that_loses_a_worker(served, tmp_path, readings, expected):
+    worker = [
+        sys.executable,
+        "-m",
+        "distributed.cli.dask_worker",
+        "--no-nanny",
+        "--no-dashboard",
+        "--nthreads",
+        "1",
+    ]
+    with (
+        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster) as client,
+    ):
+        folder = Folder(tmp_path, readings, others=OTHERS, top={"dask": cluster.scheduler_address})
+        worker += [cluster.scheduler_address, "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
+        victim, survivor = (
+            subprocess.Popen([*worker, "--name", name], env=served.environment)
+            for name in ("victim", "survivor")
+        )
+        try:
+            client.wait_for_workers(2, timeout=120)
+            (doomed,) = (state for state in cluster.scheduler.workers.values() if state.name == "victim")
+            run = subprocess.Popen(
+                [sys.executable, "-m", "flrwatch", "run", folder.file], env=served.environment
+            )
+            wait_for(
+                lambda: list(tmp_path.glob("*.flrwatch/cache/smooth-*")) and doomed.processing, pause=0.005
+            )
+            victim.kill()
+            assert run.wait(240) == 0
+        finally:
+            for process in (victim, survivor):
+                process.kill()
+                process.wait()
+    assert_same_tables(folder.tables(), expected)

@@ -1,0 +1,165 @@
+"""The flows against a real server: schedules, triggers, the cache, events and the UI."""
+
+import json
+import subprocess
+import sys
+from collections import Counter
+from datetime import date, timedelta
+
+import pytest
+from playwright.sync_api import expect
+from support import SHARED, Folder, day, needs_shared, pair, query, wait_for
+
+pytestmark = pytest.mark.xdist_group("served")
+
+
+def last_run(results):
+    return query(results, "SELECT arg_max(run_id, started_at) AS id FROM runs").id[0]
+
+
+def test_a_run_triggered_with_parameters_is_found_in_sql(served):
+    run = served.trigger(served.deployment("monitor"), monitors=["load_vs_temperature"])
+    assert served.finished(run)["type"] == "COMPLETED"
+    assert run in set(query(served.folder / "results.duckdb", "FROM runs").run_id)
+
+
+def test_a_second_run_is_cached_and_a_new_tolerance_reuses_curves_and_estimates(served, tmp_path):
+    folder = Folder(tmp_path, pair())
+
+    def states():
+        assert served.flrwatch("run", folder.file).returncode == 0
+        wanted = {"id": {"any_": [last_run(folder.results)]}}
+
+        def recorded():
+            runs = served.post("/task_runs/filter", flow_runs=wanted)
+            done = {
+                run["name"].rpartition("-")[0]: run["state_name"]
+                for run in runs
+                if run["state_type"] == "COMPLETED"
+            }
+            return {"ingest", "validate", "smooth", "estimate", "test", "write"} <= set(done) and done
+
+        return [wait_for(recorded)[step] for step in ("smooth", "estimate", "test")]
+
+    assert states() == ["Completed"] * 3
+    assert states() == ["Cached"] * 3
+    folder.define(tolerance="30%")
+    assert states() == ["Cached", "Cached", "Completed"]
+
+
+def test_a_failed_monitor_fails_the_run_once_and_an_incident_is_an_event(served, tmp_path):
+    folder = Folder(tmp_path, pair(), name="watched", others=[{"name": "broken", "y": "nothing"}])
+    done = served.flrwatch("run", folder.file, "--as-of", day(360).date())
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    run = last_run(folder.results)
+    state = served.finished(run)
+    assert state["type"] == "FAILED"
+    assert "has no column `nothing`" in state["message"]
+    failed = {"state": {"type": {"any_": ["FAILED"]}}}
+    (task,) = wait_for(
+        lambda: served.post("/task_runs/filter", flow_runs={"id": {"any_": [run]}}, task_runs=failed)
+    )
+    assert task["run_count"] == 1
+    wanted = {
+        "event": {"prefix": ["flrwatch."]},
+        "resource": {"labels": {"prefect.resource.name": "watched"}},
+    }
+    (event,) = wait_for(lambda: served.post("/events/filter", filter=wanted)["events"])
+    assert (event["event"], event["payload"]["segments"]) == ("flrwatch.incident.opened", ["moved"])
+
+
+def test_a_locked_source_is_retried(served, tmp_path):
+    folder = Folder(tmp_path, pair(days=210))
+    hold = "import duckdb, sys; con = duckdb.connect(sys.argv[1]); print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", hold, folder.database], stdin=-1, stdout=-1) as writer:
+        writer.stdout.readline()
+        run = served.trigger(served.deployment("monitor"), file=str(folder.file))
+        logs = {"flow_run_id": {"any_": [run]}}
+        wait_for(
+            lambda: any("Retry 1/2" in line["message"] for line in served.post("/logs/filter", logs=logs))
+        )
+        writer.communicate(b"\n")
+    assert served.finished(run)["type"] == "COMPLETED"
+
+
+def test_a_secret_block_gives_the_destination(served, tmp_path, hook):
+    save = "import sys; from prefect.blocks.system import Secret; Secret(value=sys.argv[1]).save('hook')"
+    subprocess.run(
+        [sys.executable, "-c", save, hook.url.partition("?")[0]], env=served.environment, check=True
+    )
+    folder = Folder(tmp_path, pair(), notify="${block:hook}")
+    served.flrwatch("run", folder.file, "--as-of", day(360).date())
+    assert [message["title"] for message in hook.messages] == ["flrwatch: 1 incident opened in m"]
+    assert str(hook.server_port) + "/hook" not in json.dumps(
+        served.post("/logs/filter", sort="TIMESTAMP_DESC")
+    )
+
+
+def test_a_replay_leaves_the_official_results_alone(served):
+    until = date.today() - timedelta(200)
+    assert (
+        served.finished(served.trigger(served.deployment("replay"), until=str(until)))["type"] == "COMPLETED"
+    )
+    latest = "SELECT max(window_end)::DATE AS day, (SELECT count(*) FROM alerts) AS alerts FROM decisions"
+    (replayed,), (official,) = (
+        query(served.folder / name, latest).itertuples()
+        for name in ("results.replay.duckdb", "results.duckdb")
+    )
+    assert until - timedelta(7) < replayed.day.date() <= until < official.day.date()
+    assert (replayed.alerts, official.alerts) == (0, 1)
+
+
+def test_a_trial_from_the_form_leaves_its_artifacts(served, page):
+    page.goto(f"{served.address}/v2/deployments/deployment/{served.deployment('trial')['id']}/run")
+    page.get_by_role("textbox", name="Run Name").fill("from-the-form")
+    # The form takes no submission until the server has checked what was typed.
+    with page.expect_response(
+        lambda r: r.url.endswith("/schemas/validate") and "500%" in r.request.post_data
+    ) as check:
+        page.get_by_role("textbox", name="tolerance").fill("500%")
+    check.value.finished()
+    page.wait_for_timeout(1000)
+    page.get_by_role("button", name="Submit").click()
+    (run,) = wait_for(
+        lambda: served.post("/flow_runs/filter", flow_runs={"name": {"any_": ["from-the-form"]}})
+    )
+    assert served.finished(run["id"])["type"] == "COMPLETED"
+    artifacts = served.post("/artifacts/filter", artifacts={"flow_run_id": {"any_": [run["id"]]}})
+    shown = {
+        artifact["type"]: f"{served.address}/v2/artifacts/artifact/{artifact['id']}" for artifact in artifacts
+    }
+    page.goto(shown["markdown"])
+    expect(page.get_by_role("heading", name="load_vs_temperature")).to_be_visible(timeout=60_000)
+    expect(page.get_by_text("is within the tolerance").first).to_be_visible()
+    page.goto(shown["table"])
+    expect(page.get_by_role("cell", name="north")).to_be_visible(timeout=60_000)
+    page.goto(shown["image"])
+    page.wait_for_function(
+        "[...document.images].some(i => i.src.startsWith('data:image/svg') && i.naturalWidth > 900)"
+    )
+    decisions = "SELECT decision FROM latest_decisions WHERE segment = 'north'"
+    assert query(served.folder / "results.trial.duckdb", decisions).decision[0] == "equivalent"
+    assert query(served.folder / "results.duckdb", decisions).decision[0] == "deviation"
+
+
+@needs_shared
+@pytest.mark.parametrize("case", ["bike", "beijing"])
+def test_public_cases_through_the_flow(served, tmp_path, case):
+    assert (
+        served.flrwatch("run", SHARED / f"cases/{case}.yaml", "--results", tmp_path / "r.duckdb").returncode
+        == 0
+    )
+    found = {
+        name: Counter(rows.decision)
+        for name, rows in query(tmp_path / "r.duckdb", "FROM decisions").groupby("monitor")
+    }
+    if case == "bike":
+        assert (set(found["ridership"]), found["temperature_effect"]["deviation"]) == ({"deviation"}, 0)
+    else:
+        assert found["neighbours"]["deviation"] == 0
+        assert found["neighbours"]["equivalent"] >= 0.8 * found["neighbours"].total()
+
+
+def test_a_scheduled_run_is_found_in_sql(served):
+    run = served.scheduled_run(served.deployment("monitor"))
+    assert run in set(query(served.folder / "results.duckdb", "FROM runs").run_id)
