@@ -1,6 +1,7 @@
 """The `flrwatch` command. Each subcommand is the function of its name in its module of `flrwatch.commands`."""
 
 import argparse
+import gc
 import logging
 import os
 import sys
@@ -109,6 +110,8 @@ def parser() -> argparse.ArgumentParser:
         "--most", type=int, default=1000, metavar="N", help="show each monitor's N worst segments"
     )
 
+    command("schema", "print the JSON Schema of a monitor file, for editors")
+
     serve = command("serve", "run the schedules, and offer the flows in the Prefect UI", "file")
     serve.add_argument(
         "--port", type=int, help="for a server of its own; by default 4200, or any that is free"
@@ -132,6 +135,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     name = options.pop("command")
     # Batches already use every core, and idle BLAS threads spin. This must precede importing numpy.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Most objects that a command makes are modules and live to its end, so frequent collections are wasted.
+    gc.set_threshold(100_000)
     log, handler = logging.getLogger("flrwatch"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)

@@ -1,13 +1,14 @@
 """The part of a monitor that says where the readings are and how they are laid out."""
 
 import codecs
-from typing import Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, WithJsonSchema, field_validator, model_validator
 
 from flrwatch.schemas.calendar import Calendar, Period, Zone
 from flrwatch.schemas.strict import OneOrMore, Strict
 
+ColumnName = Annotated[str, WithJsonSchema({"type": ["string", "number"]})]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
@@ -59,10 +60,11 @@ class Variable(Strict):
     """One X or Y."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
+    shorthand: ClassVar = {"type": ["string", "integer"]}
 
     value: str | None = None
     """A column's name, or else a SQL expression."""
-    columns: tuple[str, str] | None = None
+    columns: tuple[ColumnName, ColumnName] | None = None
     """The first and last column of a curve that lies along its row."""
     reduce: Literal["sum", "mean", "min", "max"] | None = None
     """Turns each curve into one number."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import date
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, Field, StrictInt, WithJsonSchema, field_validator, model_validator
 
@@ -19,6 +19,8 @@ Tolerance = Annotated[float | str, WithJsonSchema({"type": ["number", "string"]}
 
 class Stretch(Strict):
     """Days, or curve numbers, with both ends included."""
+
+    shorthand: ClassVar = {"type": ["string", "integer"]}
 
     first: Day = Field(alias="from")
     last: Day = Field(alias="to")
@@ -45,6 +47,7 @@ class Reference(Strict):
     """What each window is compared with."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
+    shorthand: ClassVar = {"enum": ["zero", "identity"]}
 
     first: Day | None = Field(default=None, alias="from")
     """The first day, or curve number, of a reference period."""

@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
@@ -21,6 +21,8 @@ Destinations = OneOrMore[Annotated[str, AfterValidator(_address)]]
 
 class Schedule(Strict):
     """When `flrwatch serve` runs a monitor."""
+
+    shorthand: ClassVar = {"type": "string"}
 
     cron: str
     """Minute, hour, day, month and weekday, as in `0 6 * * *`."""

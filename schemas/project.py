@@ -31,6 +31,7 @@ class Project(Strict):
     notify: Destinations = Field(default=(), repr=False)
     """Where every monitor's alerts go: URLs, with secrets as `${NAME}` or `${block:NAME}`."""
     monitors: tuple[Monitor, ...] = Field(min_length=1, max_length=MAX_MONITORS)
+    """The relations to watch."""
 
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 

@@ -1,9 +1,16 @@
 """The base of every part of the monitor file."""
 
 from difflib import get_close_matches
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    GetJsonSchemaHandler,
+    GetPydanticSchema,
+    model_validator,
+)
 
 
 class Strict(BaseModel):
@@ -19,6 +26,18 @@ class Strict(BaseModel):
         defer_build=True,
         hide_input_in_errors=True,
     )
+
+    shorthand: ClassVar[dict[str, Any] | None] = None
+    """The JSON Schema of what may stand in place of the keys."""
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler, /) -> dict[str, Any]:
+        schema = handler(core)
+        if cls.shorthand is not None and "anyOf" not in (keys := handler.resolve_ref_schema(schema)):
+            either = [cls.shorthand, dict(keys)]
+            keys.clear()
+            keys["anyOf"] = either
+        return schema
 
     @model_validator(mode="before")
     @classmethod
@@ -42,5 +61,12 @@ def listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _item_or_list(core: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+    schema = handler(core)
+    return {"anyOf": [schema["items"], schema]}
+
+
 T = TypeVar("T")
-OneOrMore = Annotated[tuple[T, ...], BeforeValidator(listed)]
+OneOrMore = Annotated[
+    tuple[T, ...], BeforeValidator(listed), GetPydanticSchema(get_pydantic_json_schema=_item_or_list)
+]

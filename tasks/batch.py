@@ -63,7 +63,7 @@ class Batch:
         """`operator` is a known reference slope. `fleet` is the sorted first period of all segments."""
         self.monitor, self.census, self.operator = monitor, census, operator
         self.staged: Path | None = None
-        """The folder with the readings of the cells that the cache lacks."""
+        """The file with the readings of the cells that the cache lacks."""
 
         cells, everyone = census.cells, np.arange(len(census.names))
         self.tuning = (

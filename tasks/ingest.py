@@ -15,11 +15,11 @@ from flrcore.arrays import Ints
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.limits import MAX_SEGMENT_READINGS, MAX_SEGMENTS
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.quoting import literal
 from flrwatch.sources import Sources
 from flrwatch.tasks.batch import Batch, Census
 from flrwatch.tasks.identity import find
 from flrwatch.tasks.operators import known_operator
+from flrwatch.tasks.staging import deal_out
 from flrwatch.tasks.timeline import Cells
 
 # A batch's size in readings. A curve takes about as much memory and time as CELL_COST readings.
@@ -41,14 +41,12 @@ FROM flrwatch_survey AS survey JOIN flrwatch_segments USING (segment)
 WHERE period BETWEEN {start} AND {last}
 """
 STAGE = """
-COPY (
-    SELECT batch, cell, position, {values}
-    FROM (FROM ({readings}) WHERE period BETWEEN {start} AND {last})
-    JOIN (SELECT segment, period, batch, cell
-          FROM flrwatch_survey AS survey JOIN flrwatch_wanted AS wanted ON survey.rowid = wanted.row)
-    USING (segment, period)
-) TO {folder}
-(FORMAT parquet, PARTITION_BY batch, COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 0, WRITE_BLOOM_FILTER false)
+SELECT batch, cell, position, {values}
+FROM (FROM ({readings}) WHERE period BETWEEN {start} AND {last})
+JOIN (
+    SELECT segment, period, batch, cell
+    FROM flrwatch_survey AS survey JOIN flrwatch_wanted AS wanted ON survey.rowid = wanted.row
+) USING (segment, period)
 """
 
 
@@ -74,7 +72,7 @@ def ingest(sources: Sources, monitor: Monitor, clock: datetime, cache: Path, scr
         census, sizes, rows = _survey(sources, monitor, readings.sql, last)
         counts.update(_count_unused(sources, monitor, current))
         batches, parts = _split(sources, monitor, census, sizes, cache)
-        _stage(sources, monitor, readings.sql, census, batches, parts, rows, scratch / uuid.uuid4().hex)
+        _stage(sources, monitor, readings.sql, census, batches, parts, rows, scratch)
     return Intake(monitor, clock, batches, +counts, list(readings.notes))
 
 
@@ -160,16 +158,17 @@ def _stage(
     batches: list[Batch],
     parts: list[Ints],
     rows: Ints,
-    folder: Path,
+    scratch: Path,
 ) -> None:
-    wanted = []
-    for number, (batch, part) in enumerate(zip(batches, parts, strict=True)):
+    wanted, files = [], list[Path]()
+    for batch, part in zip(batches, parts, strict=True):
         if batch.curves.ready:
             continue
         unknown = find(batch.cell_ids, batch.curves.read("id").get("id")) < 0
         if len(cells := np.flatnonzero(unknown & ~batch.excluded)):
-            batch.staged = folder / f"batch={number}"
-            wanted.append(np.stack([np.full(len(cells), number), cells, part[cells]]))
+            wanted.append(np.stack([np.full(len(cells), len(files)), cells, part[cells]]))
+            batch.staged = scratch / uuid.uuid4().hex
+            files.append(batch.staged)
     if not wanted:
         return
     numbers, cells, surveyed = np.concatenate(wanted, axis=1)
@@ -180,9 +179,6 @@ def _stage(
         "flrwatch_wanted",
         {"batch": numbers.astype(np.int32), "cell": cells.astype(np.int32), "row": rows[surveyed]},
     )
-    con.execute(
-        STAGE.format(
-            readings=sql, values=values, start=periods.min(), last=periods.max(), folder=literal(folder)
-        )
-    )
+    query = STAGE.format(readings=sql, values=values, start=periods.min(), last=periods.max())
+    deal_out(con.execute(query), files, len(monitor.variables))
     con.unregister("flrwatch_wanted")

@@ -1,19 +1,17 @@
 """Check a batch's new readings, put them on their grids, and judge each curve."""
 
-import glob
 from typing import Any
 
-import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
 from flrcore.arrays import Bools, Ints
-from flrwatch.schemas.quoting import literal
 from flrwatch.store.cache import Columns
 from flrwatch.tasks.batch import Batch
 from flrwatch.tasks.gridding import CURVES_FOR_SPACING, PROFILE, Profiles, Sheet, Slots, learn_grid
 from flrwatch.tasks.identity import find
 from flrwatch.tasks.screening import Flaw, Shapes
+from flrwatch.tasks.staging import pick_up
 
 COUNTED = (
     "infinite readings",
@@ -68,10 +66,7 @@ def _read(batch: Batch, screened: Screened) -> Columns:
     from flrwatch.schemas.readings import LARGEST, readings_schema
 
     assert batch.staged is not None
-    files = ", ".join(literal(glob.escape(str(path))) for path in batch.staged.iterdir())
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as con:
-        found = con.execute(f"FROM read_parquet([{files}], hive_partitioning = false)").fetchnumpy()
-    readings = {name: np.asarray(values) for name, values in found.items()}
+    readings = pick_up(batch.staged, len(batch.monitor.variables))
     renumbered = np.zeros(len(batch.cell_ids), np.intp)
     renumbered[screened.rows] = np.arange(len(screened.rows))
     readings["cell"] = renumbered.take(readings["cell"])

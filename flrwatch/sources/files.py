@@ -189,7 +189,8 @@ def _sheet_as_text(path: Path, wanted: str | None) -> tuple[str, str]:
             if wanted is not None and match(wanted, book.sheet_names) is None:
                 raise SourceError(f"{path.name} has no sheet `{wanted}`; {choices(wanted, book.sheet_names)}")
             names = book.sheet_names if wanted is None else [str(match(wanted, book.sheet_names))]
-            sheet = max(map(book.get_sheet_by_name, names), key=lambda sheet: sheet.height * sheet.width)
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+            sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
             rows = sheet.to_python(skip_empty_area=False)
     except (CalamineError, OSError) as error:
         raise SourceError(f"cannot read the workbook {path.name}: {error}; save it again") from None

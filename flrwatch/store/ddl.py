@@ -35,9 +35,12 @@ def _create(con: duckdb.DuckDBPyConnection, name: str, about: str, columns: list
     _comment(con, name, columns)
 
 
+def sql_type(column: pa.Column) -> str:
+    return (column.metadata or {}).get("sql") or SQL_TYPES[str(column.dtype).lower()[:3]]
+
+
 def _definition(column: pa.Column) -> str:
-    kind = (column.metadata or {}).get("sql") or SQL_TYPES[str(column.dtype).lower()[:3]]
-    return f'"{column.name}" {kind}{"" if column.nullable else " NOT NULL"}'
+    return f'"{column.name}" {sql_type(column)}{"" if column.nullable else " NOT NULL"}'
 
 
 def _comment(con: duckdb.DuckDBPyConnection, name: str, columns: list[pa.Column]) -> None:

@@ -1,0 +1,32 @@
+"""Print every figure of docs/performance.md. It takes about half an hour and 3 GB of disk."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+from benchmarks.speed import fleet, interfaces, scale, smoothing
+from benchmarks.speed.bench import Bench
+
+PARTS = {
+    "history": fleet.history,
+    "orchestration": fleet.orchestration,
+    "smoothing": smoothing.compare,
+    "segments": scale.segments,
+    "shapes": scale.shapes,
+    "past-runs": scale.past_runs,
+    "interfaces": interfaces.every_interface,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+parser.add_argument("--seed", type=int, default=2027)
+parser.add_argument("--baseline", type=Path, help="a script to compare with; see docs/performance.md")
+parser.add_argument("--rscript", default="Rscript", help="an Rscript that has the package refund")
+options = parser.parse_args()
+for part in options.only:
+    print(f"\n## {part}", flush=True)
+    with tempfile.TemporaryDirectory(prefix="flrwatch-speed-") as folder:
+        PARTS[part](Bench(Path(folder), options.seed, options.baseline, options.rscript))

@@ -1,0 +1,61 @@
+"""Many segments, long curves, many monitors and many past runs."""
+
+from datetime import datetime
+
+import duckdb
+
+from benchmarks.speed.bench import FLRWATCH, Bench, day, define, forget, median, process, run
+from flrwatch.schemas.project import load
+from flrwatch.tasks.pipeline import run_monitors
+
+PAST_RUNS = 1000
+
+
+def segments(bench: Bench) -> None:
+    costs = []
+    for sites in (1000, 10_000):
+        file = bench.fleet(sites, 365, 24, reference={"from": day(0), "to": day(149)}, window=120)
+        costs.append(run(file, "--as-of", day(360)))
+        size = sum(path.stat().st_size for path in file.parent.glob("results*/**/*") if path.is_file()) / 1e9
+        print(f"{sites:,} segments by a year, hourly: {costs[-1]}, {size:.2f} GB on disk")
+        print(f"  one new day, which ends a window: {run(file, '--as-of', day(361))}")
+        print(f"  nothing new: {run(file, '--as-of', day(361))}")
+        print(
+            f"  status: {process(*FLRWATCH, 'status', file)}; report: {process(*FLRWATCH, 'report', file)}",
+            flush=True,
+        )
+    print(f"ten times the segments take {costs[1].seconds / costs[0].seconds:.1f} times as long")
+
+
+def shapes(bench: Bench) -> None:
+    file = bench.fleet(1, 1000, 1440, every=1)
+    print(f"one monitor, 1,440 points a day, 1,000 days, a window a day: {run(file)}")
+    file = bench.fleet(1, 3650, 1440, every=1)
+    with duckdb.connect(file.parent / "readings.duckdb") as con:
+        con.execute("UPDATE readings SET ts = ts - INTERVAL 3653 DAYS")  # The future would not be evaluated.
+    define(file.parent, {"every": 1, "reference": {"from": day(-3653), "to": day(-3474)}})
+    print(f"the same for ten years: {run(file)}; nothing new: {run(file)}", flush=True)
+    for count in (50, 500):
+        folder = bench.fleet(count, 730, 24).parent
+        file = define(
+            folder, *({"name": f"m{n}", "by": [], "where": f"site = 's{n:05}'"} for n in range(count))
+        )
+        print(
+            f"{count} monitors on one table, two years, hourly: {run(file)}; nothing new: {run(file)}",
+            flush=True,
+        )
+
+
+def past_runs(bench: Bench) -> None:
+    file = bench.fleet(10, 1070, 24, every=1, reference={"from": day(0), "to": day(29)}, window=30)
+    project = load(file)
+    for today in range(60, 60 + PAST_RUNS):
+        run_monitors(project, project.monitors, datetime.fromisoformat(day(today)))
+
+    def daily() -> str:
+        cost = median(lambda n: run(file, "--as-of", day(60 + PAST_RUNS + n)), 5)
+        return f"{cost}; results {(file.parent / 'results.duckdb').stat().st_size / 1e6:.1f} MB"
+
+    print(f"a daily run of 10 sites after {PAST_RUNS:,} earlier ones: {daily()}")
+    run(forget(file), "--as-of", day(59 + PAST_RUNS))
+    print(f"the same run after a single earlier one: {daily()}")

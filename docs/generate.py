@@ -1,0 +1,69 @@
+"""Rewrite the parts of the manual that follow from the code: `python docs/generate.py`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from flrwatch.schemas.layout import Layout, Series, Source, Variable
+from flrwatch.schemas.monitor import Monitor, Reference
+from flrwatch.schemas.operations import Operations, Schedule
+from flrwatch.schemas.project import Project
+from flrwatch.schemas.tables import TABLES, Freshness, Superseded, columns_of
+from flrwatch.store.ddl import sql_type
+
+DOCS = Path(__file__).parent
+MARK = "<!-- docs/generate.py writes the rest of this page. -->\n"
+
+
+def _keys(title: str, model: type[BaseModel], *without: type[BaseModel]) -> Iterator[str]:
+    model.model_rebuild()
+    yield f"\n### {title}\n\n| Key | Default | Meaning |\n|---|---|---|"
+    for name, field in model.model_fields.items():
+        if not any(name in other.model_fields for other in without):
+            value = field.get_default(call_default_factory=True)
+            unset = value in (None, (), {}, (None, None))
+            default = (
+                "required"
+                if field.is_required()
+                else ""
+                if unset
+                else f"`{str(value).replace('False', 'false')}`"
+            )
+            yield f"| `{field.alias or name}` | {default} | {field.description} |"
+
+
+def keys() -> Iterator[str]:
+    yield from _keys("The file", Project)
+    yield from _keys("A monitor: its readings", Layout)
+    yield from _keys("A monitor: its question", Monitor, Layout, Operations)
+    yield from _keys("A monitor: running it", Operations)
+    for title, model in (("source", Source), ("x` and `y", Variable), ("series", Series)):
+        yield from _keys(f"`{title}`", model)
+    yield from _keys("`reference`", Reference)
+    yield from _keys("`schedule`", Schedule)
+
+
+def dictionary() -> Iterator[str]:
+    parts = {f"`{name}`": (model, columns_of(name)) for name, model in TABLES.items()}
+    parts["`latest_decisions` and `freshness`"] = Freshness, Freshness.to_schema().columns
+    parts["`superseded_NAME`"] = Superseded, Superseded.to_schema().columns
+    for title, (model, columns) in parts.items():
+        yield f"\n### {title}\n\n{model.__doc__}\n\n| Column | Type | Meaning |\n|---|---|---|"
+        for name, column in columns.items():
+            yield f"| `{name}` | {sql_type(column)} | {column.description} |"
+
+
+def pages() -> dict[Path, str]:
+    """What each generated file should hold."""
+    texts = {DOCS / "monitors.schema.json": json.dumps(Project.model_json_schema(), indent=1) + "\n"}
+    for name, lines in (("monitor-file.md", keys()), ("results.md", dictionary())):
+        written = (DOCS / name).read_text(encoding="utf-8").partition(MARK)[0]
+        texts[DOCS / name] = written + MARK + "\n".join(lines) + "\n"
+    return texts
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")

@@ -1,0 +1,181 @@
+"""One table's rows as SQL for readings: their segment, period, position and values."""
+
+import duckdb
+
+from flrwatch.schemas.errors import SourceError
+from flrwatch.schemas.layout import Layout, Variable
+from flrwatch.schemas.quoting import identifier, literal
+from flrwatch.sources.columns import Columns
+from flrwatch.sources.table import Table, match
+from flrwatch.sources.values import Value, Values
+
+# Whole-number division rounds towards 0, so times are first moved past the year 0, by about 3,000 years.
+_MICROSECONDS_AHEAD = 10**17
+_NATURAL_ORDER = (
+    r"regexp_replace({0}::VARCHAR, '\d+$', ''), TRY_CAST(regexp_extract({0}::VARCHAR, '\d+$') AS HUGEINT)"
+)
+
+
+class Rows:
+    """One table's part in a monitor's readings."""
+
+    def __init__(
+        self,
+        table: Table,
+        layout: Layout,
+        variables: dict[int, Variable],
+        time: tuple[str, ...],
+        is_main: bool,
+    ) -> None:
+        self.table, self.layout, self.variables, self.notes = table, layout, variables, list(table.notes)
+        self.columns = columns = Columns(table, layout)
+        self.time_names = time
+        self.time = self._time(time) if layout.timed else None
+        # A second source, such as one weather station for all meters, need not have every column of `by`.
+        self.by = {
+            name: columns.label(table.column(name, "by"))
+            for name in layout.by
+            if is_main or match(name, table.types)
+        }
+        series = (
+            layout.series if is_main or (layout.series and match(layout.series.name, table.types)) else None
+        )
+        self.reader = Values(columns, series)
+        self.values = {n: self.reader.of(v, self._key(n)) for n, v in variables.items()}
+        self.keep = self._condition(layout.where if is_main else None)
+        self.own = {n: self._condition(v.where) for n, v in variables.items() if v.where}
+        self.period, self.position = self._place() if self.time else self._rank()
+        self.typed = columns.relation()
+        self._check()
+
+    def _key(self, number: int) -> str:
+        return "x" if number < len(self.layout.x) else "y"
+
+    def _time(self, parts: tuple[str, ...]) -> str:
+        timing = self.columns.time(parts)
+        if timing.hour_ending and self.layout.stamps is None:
+            self.notes.append("hours run up to 24, so each stamp is taken as the end of its interval")
+        ending = self.layout.stamps == "end" or (timing.hour_ending and self.layout.stamps is None)
+        return f"({timing.sql} - 1)" if ending else timing.sql
+
+    def _condition(self, text: str | None) -> str:
+        if text is None:
+            return "true"
+        found = self.columns.parse(text, "where")
+        self.columns.provide(found)
+        return found.sql
+
+    def _place(self) -> tuple[str, str]:
+        """SQL for the period of a row's time, and for the seconds into it."""
+        length, offset = self.layout.calendar.length * 10**6, self.layout.calendar.offset * 10**6
+        periods_ahead = _MICROSECONDS_AHEAD // length
+        along = any(value.positions for value in self.values.values())
+        moved = f"({self.time}{' + @along' if along else ''} + {periods_ahead * length - offset})"
+        return f"({moved} // {length} - {periods_ahead})", f"({moved} % {length} / 1e6)"
+
+    def _rank(self) -> tuple[str, str]:
+        """SQL for a curve's number within its segment, and for the position on it."""
+        layout, columns, table = self.layout, self.columns, self.table
+        if layout.curve is None:
+            order = columns.add("row", "rowid" if table.textual else "row_number() OVER ()")
+            present = " OR ".join(
+                f"list_count({value.sql}) > 0" for value in self.values.values() if value.positions
+            )
+        else:
+            name = table.column(layout.curve, "curve")
+            curve = columns.typed(name)
+            kind = table.con.sql(f"SELECT {curve} FROM {columns.relation()}").types[0]
+            order = f"{_NATURAL_ORDER.format(curve)}, {curve}" if str(kind) == "VARCHAR" else curve
+            present = f"{curve} IS NOT NULL"
+        within = ", ".join([f"({present})", *self.by.values()])
+        rank = f"CASE WHEN {present} THEN dense_rank() OVER (PARTITION BY {within} ORDER BY {order}) END"
+        if layout.position is None:
+            return rank, "0e0"
+        return rank, f"{columns.number(table.column(layout.position, 'position'), 'position')}::DOUBLE"
+
+    def is_sentinel(self, name: str) -> str:
+        kind = "FLOAT" if self.columns.numbers[name] == "FLOAT" else "DOUBLE"
+        listed = ", ".join(f"TRY_CAST({literal(value)} AS {kind})" for value in self.layout.missing)
+        return f"coalesce({identifier(name)}::{kind} IN ({listed or 'NULL'}), false)"
+
+    def _prepared(self) -> str:
+        """The typed rows, with their verdicts from before sentinels become gaps, then with their series."""
+        names = self.columns.numbers if self.layout.missing else {}
+        gaps = ", ".join(
+            f"CASE WHEN NOT {self.is_sentinel(n)} THEN {identifier(n)} END AS {identifier(n)}" for n in names
+        )
+        extra = [
+            f'{self.keep} AS "flrwatch keep"',
+            *(f'{sql} AS "flrwatch keep {n}"' for n, sql in self.own.items()),
+        ]
+        if not self.time:
+            extra += [f'{self.period} AS "flrwatch curve"', f'{self.position} AS "flrwatch position"']
+        rows = f"(SELECT *{f' REPLACE ({gaps})' if gaps else ''}, {', '.join(extra)} FROM {self.typed})"
+        series = "".join(f", {sql} AS {identifier(name)}" for name, sql in self.reader.series.items())
+        return f"(SELECT *{series} FROM {rows})"
+
+    def _check(self) -> None:
+        """Bind each piece of the user's SQL alone, where an aggregate or a window is not allowed."""
+        pieces = [("where", sql, self.typed) for sql in (self.keep, *self.own.values()) if sql != "true"]
+        pieces += [
+            (self._key(n), value.sql, self._prepared())
+            for n, value in self.values.items()
+            if "\n" in value.sql
+        ]
+        for key, sql, rows in pieces:
+            try:
+                self.table.con.sql(f"SELECT 1 FROM {rows} WHERE ({sql}) IS NULL")
+            except duckdb.Error as error:
+                reason = str(error).partition("\n")[0].replace("WHERE clause", "it")
+                raise SourceError(
+                    f"`{key}` does not work on {self.table.label}: {reason}. Its columns are "
+                    f"{', '.join(list(self.table.types)[:30])}; put names with spaces in double quotes"
+                ) from None
+
+    def selects(self, main: "Rows") -> list[str]:
+        """One SELECT for each set of variables that share their lag and their positions."""
+        shapes = {n: (self.variables[n].lag, value.positions) for n, value in self.values.items()}
+        return [
+            self._select(main, *shape, {n: self.values[n] for n in shapes if shapes[n] == shape})
+            for shape in dict.fromkeys(shapes.values())
+        ]
+
+    def _select(self, main: "Rows", lag: int, positions: tuple[float, ...], values: dict[int, Value]) -> str:
+        def reading(number: int) -> str:
+            if number not in values:
+                return "NULL::DOUBLE"
+            sql = f"unnest({values[number].sql})" if positions else f"({values[number].sql})::DOUBLE"
+            return f'CASE WHEN "flrwatch keep {number}" THEN ({sql}) END' if number in self.own else sql
+
+        along = f"unnest([{', '.join(f'{p!r}' for p in positions)}]::DOUBLE[])" if positions else "0"
+        period, position = '"flrwatch curve"', along if positions else '"flrwatch position"'
+        if self.time:
+            period, position = (
+                s.replace("@along", f"({along} * 1e6)::BIGINT") for s in (self.period, self.position)
+            )
+        labels, rows = dict(self.by), self._prepared()
+        if lacking := [name for name in main.by if name not in self.by]:
+            labels |= {name: f"segments.{main.by[name]}" for name in lacking}
+            labels |= {name: f"own.{column}" for name, column in self.by.items()}
+            shared = "".join(f" AND segments.{main.by[name]} = own.{self.by[name]}" for name in self.by)
+            listed = f"SELECT DISTINCT {', '.join(main.by.values())} FROM {main.typed} WHERE {main.keep}"
+            rows = f"{rows} AS own JOIN ({listed} AND {main.time} IS NOT NULL) AS segments ON true{shared}"
+        readings = ", ".join(f"{reading(n)} AS v{n}" for n in range(len(self.layout.variables)))
+        placed = (
+            f"{self.time} IS NOT NULL"
+            if self.time
+            else '"flrwatch curve" > 0 AND isfinite("flrwatch position")'
+        )
+        used = f" AND ({' OR '.join(self.reader.rows_used)})" if self.reader.rows_used else ""
+        return (
+            f"SELECT {_segment([labels[name] for name in self.layout.by])} AS segment, {period} + {lag} AS period, "
+            f'{position} AS position, {readings} FROM {rows} WHERE "flrwatch keep" AND {placed}{used}'
+        )
+
+
+def _segment(labels: list[str]) -> str:
+    """A slash within one of several values is escaped, or a/b and c would meet a and b/c."""
+    if len(labels) < 2:
+        return f"coalesce({labels[0]}, '')" if labels else "''"
+    escaped = (rf"replace(replace(coalesce({label}, ''), '\', '\\'), '/', '\/')" for label in labels)
+    return f"concat_ws('/', {', '.join(escaped)})"
