@@ -23,14 +23,8 @@ def _keys(title: str, model: type[BaseModel], *without: type[BaseModel]) -> Iter
     for name, field in model.model_fields.items():
         if not any(name in other.model_fields for other in without):
             value = field.get_default(call_default_factory=True)
-            unset = value in (None, (), {}, (None, None))
-            default = (
-                "required"
-                if field.is_required()
-                else ""
-                if unset
-                else f"`{str(value).replace('False', 'false')}`"
-            )
+            shown = "" if value in (None, (), {}, (None, None)) else f"`{value}`"
+            default = "required" if field.is_required() else shown.replace("False", "false")
             yield f"| `{field.alias or name}` | {default} | {field.description} |"
 
 

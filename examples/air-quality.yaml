@@ -1,15 +1,20 @@
-# A cheap carbon monoxide sensor against the certified analyser beside it, hourly for a year.
+# Two cheap metal-oxide sensors against the certified analyser beside them, hourly for a year.
 # Data: S. De Vito and others, "Air Quality", UCI Machine Learning Repository (data set 360).
 # Download it from archive.ics.uci.edu, and put AirQualityUCI.csv beside this file.
 results: air-quality.duckdb
 monitors:
-  - name: co_sensor
+  - &sensor
+    name: nitrogen_oxides
     source: {file: AirQualityUCI.csv}
     time: [Date, Time]
     missing: [-200]
-    x: PT08.S1(CO)
-    y: CO(GT)
+    x: PT08.S3(NOx)
+    y: NOx(GT)
     reference: {from: 2004-03-11, to: 2004-07-31}
     window: 90
     every: 7
-    tolerance: 30%
+    tolerance: 40%
+  - <<: *sensor
+    name: carbon_monoxide
+    x: PT08.S2(NMHC)
+    y: CO(GT)

@@ -117,6 +117,8 @@ def change_rows(batch: Batch) -> Columns:
 
 
 def _lists(rows: Floats, lengths: Ints) -> NDArray[np.object_]:
+    """In single precision, as they are stored, so one absurd segment must not overflow it."""
+    rows = rows.clip(-1e38, 1e38).astype(np.float32)
     return np.fromiter((row[:length] for row, length in zip(rows, lengths, strict=True)), object, len(rows))
 
 

@@ -15,6 +15,8 @@ from flrwatch.tasks.validate import Screened
 # A spline follows its trend this far past the first or last reading; any further and it is tied down.
 SHORT_EDGE_GAP = 1 / 24
 DEFAULT_PENALTY = 1.0
+# Dividing by the square of anything smaller could overflow.
+SMALLEST = 1e-40
 
 
 def smooth(batch: Batch, screened: Screened | None) -> Columns:
@@ -34,7 +36,8 @@ def smooth(batch: Batch, screened: Screened | None) -> Columns:
         # A wild curve is smoothed too: where many are, they are the news and not a glitch.
         rows = np.flatnonzero(flaw[sheet.cells] <= Flaw.WILD)
         cells = sheet.cells[rows]
-        fresh[f"v{sheet.variable}"][cells] = _coordinates(batch, screened, sheet, rows, smoothers)
+        coordinates = _coordinates(batch, screened, sheet, rows, smoothers)
+        fresh[f"v{sheet.variable}"][cells] = np.where(np.abs(coordinates) < SMALLEST, 0, coordinates)
     fresh |= {
         "flaw": flaw,
         "culprit": screened.flaws.argmax(axis=1).astype(np.int8),

@@ -56,7 +56,7 @@ def read_stamps(table: Table, name: str, order: DateOrder | None, clocks: bool =
 def _iso(table: Table, name: str) -> Stamps | None:
     column = identifier(name)
     other = f"NOT regexp_full_match({column}, {literal(ISO)}) AND {column} <> ''"
-    if table.rows(f"SELECT 1 FROM {table.sql} WHERE {other} LIMIT 1"):
+    if table.has(other):
         return None
     stamp = f"TRY_CAST({column} AS TIMESTAMP)"
     return Stamps(f"{stamp}::DATE", f"epoch_us({stamp}::TIME)", "NULL", "", 1.0)

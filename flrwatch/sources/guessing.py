@@ -16,6 +16,7 @@ TIME_NAMES = r".*\b(time|timestamp|date|datetime|day|ts|epoch|stamp|hhmm|datum|z
 SERIES_NAMES = "series|variable|metric|measure|param|quantity|signal|channel|field|tag"
 SENTINELS = (-200, -99, -99.9, -999, -999.9, -9999, -9999.9, -99999, 999.9, 9999, 99999, -32768, 32767, 65535)
 MOST_SERIES = 50
+ROWS_SAMPLED = 500_000
 FEWEST_ALONG_A_ROW = 12
 
 
@@ -38,10 +39,7 @@ class Guess:
 
 def guess(table: Table) -> Guess:
     numeric = {name: sql for name in table.types if (sql := number_in(table, name))}
-    (filled,) = table.rows(
-        f"SELECT {', '.join(f'count({sql})' for sql in numeric.values()) or 0} FROM {table.sql}"
-    )
-    found = Guess([name for name, count in zip(numeric, filled, strict=False) if count])
+    found = Guess([name for name, sql in numeric.items() if table.has(f"{sql} IS NOT NULL")])
     figures = [name for name in found.numbers if re.fullmatch(r"\D{0,3}\d+([.,:]\d+)?", name)]
     if len(figures) >= FEWEST_ALONG_A_ROW:
         found.along_rows = figures[0], figures[-1]
@@ -98,7 +96,8 @@ def _try_time(table: Table, parts: tuple[str, ...]) -> tuple[int, tuple[datetime
 def _find_segments(table: Table, found: Guess, stamps: int) -> None:
     """Where times repeat, look for the one or two columns that tell the rows apart."""
     columns, time = _timed(table, found.time)
-    names = [name for name, kind in table.types.items() if name not in found.time and kind != "DOUBLE"][:20]
+    fractional = [name for name in found.numbers[:100] if table.has(f"{number_in(table, name)} % 1 <> 0")]
+    names = [name for name in table.types if name not in (*found.time, *fractional)][:20]
     labels = {name: columns.label(name) for name in names}
     rows = f"(FROM {columns.relation()} WHERE {time} IS NOT NULL)"
 
@@ -128,7 +127,7 @@ def _sentinels(table: Table, names: list[str]) -> list[float]:
     """Usual codes for "no reading" that are a column's extreme value, more than once."""
     codes = set()
     for name in names:
-        values = f"(SELECT ({number_in(table, name)})::DOUBLE AS v FROM {table.sql})"
+        values = f"(SELECT ({number_in(table, name)})::DOUBLE AS v FROM {table.sql} LIMIT {ROWS_SAMPLED})"
         extremes = f"(SELECT unnest([min(v), max(v)]) FROM {values})"
         counted = table.rows(f"SELECT v FROM {values} WHERE v IN {extremes} GROUP BY v HAVING count(*) > 1")
         codes |= {code for (value,) in counted for code in SENTINELS if code == value}

@@ -48,12 +48,10 @@ FROM (
     FROM (SELECT {tidy} AS text FROM (SELECT DISTINCT {column} FROM {table} WHERE NOT {blank}))
 )
 """
-_PLAIN = """
-SELECT count(*) FILTER (number IS NULL AND NOT {blank}), bool_and(regexp_full_match({column}, '-?\\d{{1,15}}'))
-           FILTER (number IS NOT NULL), bool_or(NOT regexp_full_match(trim({column}), {either}))
-           FILTER (number IS NOT NULL AND contains({column}, '.'))
-FROM (SELECT {column}, TRY_CAST({column} AS DOUBLE) AS number FROM {table})
-"""
+_CASTS = {
+    ".": "TRY_CAST({0} AS DOUBLE)",
+    ",": "CASE WHEN NOT contains({0}, '.') THEN TRY_CAST(replace({0}, ',', '.') AS DOUBLE) END",
+}
 
 
 @dataclass(frozen=True)
@@ -82,13 +80,18 @@ def read_numbers(table: Table, name: str) -> Numbers:
 
 
 def _plain(table: Table, name: str) -> Numbers | None:
-    """A mere cast, where that reads every cell and no point can be a thousands mark."""
-    column = identifier(name)
-    query = _PLAIN.format(column=column, table=table.sql, blank=is_blank(column), either=literal(EITHER_WAY))
-    ((unread, whole, surely_decimal),) = table.rows(query)
-    if unread or surely_decimal is False or (surely_decimal and table.decimal == ","):
+    """A mere cast, where that reads every cell and the mark cannot be one of thousands."""
+    column, mark = identifier(name), table.decimal or ("," if table.marks == {","} else ".")
+    number, marked = _CASTS[mark].format(column), f"contains({column}, '{mark}')"
+    if table.has(f"{number} IS NULL AND NOT {is_blank(column)}"):
         return None
-    return Numbers(f"TRY_CAST({column} AS DOUBLE)", 1.0, bool(whole), plain=True)
+    sure = (
+        f"{marked} AND {number} IS NOT NULL AND NOT regexp_full_match(trim({column}), {literal(EITHER_WAY)})"
+    )
+    if not table.has(sure) and table.has(marked):
+        return None
+    fractions = table.has(rf"{number} IS NOT NULL AND NOT regexp_full_match({column}, '-?\d{{1,15}}')")
+    return Numbers(number, 1.0, not fractions, plain=True)
 
 
 def _as_people_write(table: Table, name: str) -> Numbers:
@@ -114,8 +117,8 @@ def _as_people_write(table: Table, name: str) -> Numbers:
         f"WHEN regexp_full_match(text, {style}) THEN {plain}"
         for style, plain in (styles.pop(mark), *styles.values())
     )
-    sql = f"list_transform([{tidy}], lambda text: TRY_CAST(CASE {cases} ELSE text END AS DOUBLE))[1]"
-    return Numbers(sql, numbers / max(values, 1), bool(whole))
+    slow = f"list_transform([{tidy}], lambda text: TRY_CAST(CASE {cases} ELSE text END AS DOUBLE))[1]"
+    return Numbers(f"coalesce({_CASTS[mark].format(column)}, {slow})", numbers / max(values, 1), bool(whole))
 
 
 def _decimal_mark(

@@ -78,6 +78,10 @@ class Table:
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.con.execute(sql).fetchall()
 
+    def has(self, condition: str) -> bool:
+        """Whether any row meets a condition; the search stops at the first."""
+        return bool(self.rows(f"SELECT 1 FROM {self.sql} WHERE {condition} LIMIT 1"))
+
     def keep(self, select: str) -> str:
         """Compute a query once, and name its result."""
         if select not in self.derived:

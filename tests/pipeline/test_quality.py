@@ -93,6 +93,18 @@ def test_bad_segments_say_why_and_stop_no_other():
         assert words in latest.reason[name]
 
 
+def test_absurd_magnitudes_in_one_segment_stop_no_other(tmp_path):
+    good = site("good")
+    odd = [
+        good.assign(site="tiny", x=good.x * 1e-150),
+        good.assign(site="vast", x=good.x * 1e-9, y=good.y * 1e36),
+    ]
+    folder = Folder(tmp_path, pd.concat([good, *odd]))
+    folder.run()
+    latest = folder.sql("FROM latest_decisions ORDER BY segment")
+    assert latest.decision.tolist() == ["equivalent", "not_evaluated", "equivalent"]
+
+
 def test_stray_stamps_allocate_nothing():
     good = site("good")
     strays = pd.DataFrame({"site": ["good", "old"], "ts": np.array(["9999-12-31", "0001-01-01"], "M8[us]")})
