@@ -12,8 +12,7 @@ from flrcore.design import Method, design_of, distance_index
 from flrcore.measure import measure
 from flrcore.reference import Fitted
 from flrcore.spaces import Grid
-from flrcore.splits import Splits as Splits
-from flrcore.splits import best_splits as best_splits
+from flrcore.splits import Splits, best_splits
 
 _SHORTEST_STRETCH = 30
 

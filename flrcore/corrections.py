@@ -1,6 +1,6 @@
 """The default method's finite-sample corrections: from a squared distance and its error to two pivots.
 
-The corrections vanish as the sample grows. Their forms come from the moments of a squared normal vector;
+Those to the bounds fade as the sample grows. Their forms come from the moments of a squared normal vector;
 their constants were set by simulation, on the tuning scenarios of `benchmarks.calibration`.
 """
 
