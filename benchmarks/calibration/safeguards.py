@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -55,10 +56,11 @@ def _maps(scores: int, random: np.random.Generator) -> dict[str, Floats]:
 def _turned(base: Scenario, replicates: int) -> str:
     """The tolerance is a tenth of the reference's spread of Y, or of the norm of its slope."""
     rows = []
-    for name, mixing in _maps(base.scores, base.random("turn")).items():
-        row = [name]
-        for curves in (60, 180, 1000, 3000):
-            scenario = replace(base, curves=curves, correlation=0.3, change=0.0)
+    maps = _maps(base.scores, base.random("turn"))
+    for scalar, (name, mixing) in product((False, True), maps.items()):
+        row = [f"{name}, scalar Y" if scalar else name]
+        for curves in (60, 180, 500, 1000, 3000):
+            scenario = replace(base, curves=curves, correlation=0.3, change=0.0, scalar=scalar)
             rates: dict[str, list[Floats]] = {method: [] for method in METHODS}
             for part in draw(scenario, replicates, name):
                 spread = np.sqrt(part.y.var(axis=0).sum())
@@ -75,4 +77,4 @@ def _turned(base: Scenario, replicates: int) -> str:
                 " / ".join(f"{100 * np.vstack(found).mean(axis=0).max():.1f}" for found in rates.values())
             )
         rows.append(row)
-    return table(["X in the window is", "60 curves", "180", "1,000", "3,000"], rows)
+    return table(["X in the window is", "60 curves", "180", "500", "1,000", "3,000"], rows)
