@@ -20,12 +20,12 @@ _DEGREES_OF_FREEDOM = _SCALE**2 / np.sum(ROTATED.spectrum**2)
 
 # Rows of three are for slope, prediction and total. The slope's error is led by its weakest component and
 # is much more skewed, so it gets the more careful constants.
-_LOWER_BEND = np.array([0.6, 0.6, 0.6])
+_LOWER_BEND = np.array([0.6, 0.65, 0.65])
 _UPPER_BEND = np.array([0.5, 0.85, 0.85])
-_FURTHER_ALONG = np.array([0.0, 1.0, 1.0])
-_OVERCOUNT = np.array([0.0, 1.5, 1.5])
-_BIAS_DOUBT = np.array([30.0, 16.0, 16.0])
-_LOWER_LIFT, _UPPER_LIFT = 2.0, 8.0
+_FURTHER_ALONG = np.array([0.0, 1.2, 1.2])
+_OVERCOUNT = np.array([0.0, 1.25, 1.25])
+_LOWER_LIFT = np.array([0.0, 5.0, 3.0])
+_UPPER_LIFT = 8.0
 # With the full margin, the noise of many minor components would withhold `equivalent` from steady data.
 _SCREEN_MARGIN = 0.7
 
@@ -57,25 +57,23 @@ class Errors:
     def estimate(self) -> Floats:
         return np.maximum(self.whole - self._bias(1.0), 0)
 
-    def lower(self, dependence: Floats) -> Pivot:
-        """`dependence` is the sum of the coefficients' autocorrelations, per pair of neighbours in a block."""
+    def lower(self, hidden: Floats) -> Pivot:
+        """`hidden` is the bias that slow drift may have hidden in the fit."""
         # The variance is taken at the measured gap, whose own noise counts the quadratic term twice.
         variance = np.maximum(self.variance - _OVERCOUNT * self.quadratic, self.variance / 2)
-        # A short dependent sample hides part of its noise in the fit, so its bias is itself in doubt.
-        doubt = _BIAS_DOUBT * dependence[:, None] * self.bias
         # Where the gap is mostly noise, sparing more than the noise along it would make deviations of it.
-        along = 1 + _FURTHER_ALONG * self._signal_share() ** 6
-        return self._pivot(self._bias(along), variance, doubt, _LOWER_LIFT, 0.0, _LOWER_BEND)
+        along = 1 + _FURTHER_ALONG * self._signal_share()
+        return self._pivot(self._bias(along) + hidden, variance, _LOWER_LIFT, 0.0, _LOWER_BEND)
 
     def upper(self, leaked: Floats | float) -> Pivot:
         """`leaked` is what the error of the eigenvectors may have moved out of the components."""
         # Only the true gap can have fallen short through X; the rest of the measured one is noise.
         lift = _UPPER_LIFT * self._signal_share() ** 3
-        return self._pivot(self._bias(1.0), self.variance, 0.0, lift, leaked, _UPPER_BEND)
+        return self._pivot(self._bias(1.0), self.variance, lift, leaked, _UPPER_BEND)
 
     def screen(self) -> Pivot:
         """An upper bound with part of the margin, for components that the test itself leaves out."""
-        return self._pivot(self._bias(1.0), _SCREEN_MARGIN**2 * self.variance, 0.0, 0.0, 0.0, _UPPER_BEND)
+        return self._pivot(self._bias(1.0), _SCREEN_MARGIN**2 * self.variance, 0.0, 0.0, _UPPER_BEND)
 
     def _signal_share(self) -> Floats:
         return ratio(self.estimate(), self.whole)
@@ -88,14 +86,13 @@ class Errors:
         self,
         bias: Floats,
         variance: Floats,
-        doubt: Floats | float,
         lift: Floats | float,
         leaked: Floats | float,
         bend: Floats,
     ) -> Pivot:
         # A true squared distance is never negative, so a value short of its bias counts as equal to it.
         whole = np.maximum(self.whole, bias)
-        relative_error = ratio(np.sqrt(variance * ratio(whole, self.whole) + doubt**2), whole)
+        relative_error = ratio(np.sqrt(variance * ratio(whole, self.whole)), whole)
         # A mean of squares of X is skewed: most samples fall short of it, and then also look too steady.
         lifted = whole + lift * ratio(self.through_x, whole) + leaked
         return Pivot(lifted, bias, np.sqrt(_SCALE) * relative_error * lifted, bend)

@@ -12,6 +12,7 @@ import numpy as np
 
 from flrcore.arrays import Bools, Floats
 from flrcore.corrections import Errors
+from flrcore.drift import Drift
 from flrcore.influence import coefficient_influence, mean_influence, overlap
 from flrcore.pivot import Pivot
 from flrcore.reference import Pairs
@@ -47,6 +48,7 @@ def expand(pairs: Pairs, further: bool) -> Expansion:
     errors = pairs.residuals - fitted
     absorbed = shared[:, first, first].sum(axis=2)
     influence, correlation = coefficient_influence(windows, scores[..., first], errors, absorbed)
+    drift = Drift.of(windows, scores[..., leading], influence[:, :, 0], correlation[:, 0])
     beyond = influence[:, :, :0]
     if scores.shape[2] > k + 1:
         errors -= fitted_further
@@ -80,8 +82,7 @@ def expand(pairs: Pairs, further: bool) -> Expansion:
     at_risk = squared_norms(gap[:, leading]) * _leaks(windows, k)
     leaked = np.column_stack([(at_risk * inverse).sum(axis=1), *[at_risk.sum(axis=1)] * 2])
     own, wide = _errors(narrow, windows.blocks), _errors(narrow + extra, windows.blocks)
-    lower = own.lower(correlation.sum(axis=1) / (windows.curves - windows.blocks))
-    return Expansion(own.estimate(), lower, own.upper(leaked), wide.screen())
+    return Expansion(own.estimate(), own.lower(drift.hidden(own.bias)), own.upper(leaked), wide.screen())
 
 
 def _terms(gap: Floats, influence: Floats, through_x: Floats) -> Floats:

@@ -29,17 +29,18 @@ def coefficient_influence(
     samples: Samples, scores: Floats, residuals: Floats, absorbed: Floats
 ) -> tuple[Floats, Floats]:
     """Each block's share in the error of the coefficients on `scores`, (m, blocks, columns, q), and the
-    AR(1) coefficient of each column's terms, (m, columns). `absorbed` is the row sums of `overlap`.
+    plain lag-1 autocorrelation of each column's terms, (m, columns). `absorbed` is the row sums of `overlap`.
     """
     z, e = samples.by_block(np.ascontiguousarray(scores)), samples.by_block(residuals)
     squares, first, second = (_lagged_products(z, e, lag) for lag in range(3))
-    correlation = _correlation(samples, first, squares)
+    lag_one = _lag_one(samples, first, squares)
+    correlation = _unbiased(samples, lag_one)
     correlation = np.maximum(correlation, _decay(samples, correlation, ratio(second, squares)))
     retained = np.maximum((1 - absorbed) / (1 - 1 / samples.blocks), _LEAST_RETAINED)
     # That share is exact for independent errors. A fit absorbs more of errors that follow their neighbours.
     retained **= 1 + 2 * correlation
     scale = np.sqrt(_shortfall(samples, correlation) / retained) / samples.curves[:, None]
-    return (z * scale[:, None, None]).mT @ e, correlation
+    return (z * scale[:, None, None]).mT @ e, lag_one
 
 
 def mean_influence(samples: Samples, series: Floats) -> Floats:
@@ -47,7 +48,7 @@ def mean_influence(samples: Samples, series: Floats) -> Floats:
     weights = samples.present / samples.curves[:, None]
     centred = samples.by_block((series - weights[:, None] @ series) * samples.present[..., None])
     lagged = np.einsum("mblj,mblj->mj", centred[:, :, 1:], centred[:, :, :-1])
-    correlation = _correlation(samples, lagged, np.einsum("mblj,mblj->mj", centred, centred))
+    correlation = _unbiased(samples, _lag_one(samples, lagged, np.einsum("mblj,mblj->mj", centred, centred)))
     # The shortfall counts twice, as the autocorrelation of squares is much underestimated in a short sample.
     scale = _shortfall(samples, correlation) / samples.curves[:, None]
     shares: Floats = np.einsum("mblj->mbj", centred) * scale[:, None]
@@ -63,11 +64,15 @@ def _lagged_products(z: Floats, e: Floats, lag: int) -> Floats:
     return sums[:, 0]
 
 
-def _correlation(samples: Samples, lagged: Floats, squares: Floats) -> Floats:
-    """Lag-1 autocorrelation from the pairs within blocks, less its first-order small-sample bias."""
+def _lag_one(samples: Samples, lagged: Floats, squares: Floats) -> Floats:
+    """Lag-1 autocorrelation from the pairs within blocks."""
     curves = samples.curves[:, None]
-    raw = ratio(lagged, squares) * curves / (curves - samples.blocks)
-    return np.clip(raw + (1 + 3 * raw) / curves, 0, _STRONGEST_CORRELATION)
+    return ratio(lagged, squares) * curves / (curves - samples.blocks)
+
+
+def _unbiased(samples: Samples, raw: Floats) -> Floats:
+    """An AR(1) coefficient: the lag-1 autocorrelation less its first-order small-sample bias."""
+    return np.clip(raw + (1 + 3 * raw) / samples.curves[:, None], 0, _STRONGEST_CORRELATION)
 
 
 def _decay(samples: Samples, first: Floats, raw_second: Floats) -> Floats:

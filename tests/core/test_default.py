@@ -43,13 +43,13 @@ def shortfall(rho, curves):
 
 
 def regression(x, y, k, wx):
-    """Whitening functions, scores, coefficients, each subset's departure from them, and the dependence."""
+    """Whitening functions, scores, coefficients, and each subset's departure from them."""
     n, block = len(x), blocks(len(x))
     values, functions = literal.components(x, wx)
     whitener = functions[:k] * wx / np.sqrt(values[:k, None])
     z = np.c_[np.ones(n), (x - x.mean(0)) @ whitener.T]
     coefficients = np.linalg.lstsq(z, y)[0]
-    moves, dependence = [], 0
+    moves = []
     for column in z.T:
         terms = column[:, None] * (y - z @ coefficients)
         rho = first_lag(terms)
@@ -57,13 +57,26 @@ def regression(x, y, k, wx):
         absorbed = sum(np.sum((column[block == b] @ z[block == b] / n) ** 2) for b in range(12))
         retained = max((1 - absorbed) * 12 / 11, 0.1) ** (1 + 2 * rho)
         moves.append(departures(terms) * np.sqrt(shortfall(rho, n) / retained))
-        dependence += rho / (n - 12)
-    return whitener, z, coefficients, np.stack(moves, axis=1), dependence
+    return whitener, z, coefficients, np.stack(moves, axis=1)
 
 
 def through_x(series):
     centred = series - series.mean()
     return departures(centred) * shortfall(first_lag(centred), len(series))
+
+
+def drift(series, start, width):
+    sums = np.array([series[blocks(len(series)) == b].sum(0) for b in range(12)])
+    correlation = 1 - sum(np.sum((sums[b + 1] - sums[b]) ** 2) for b in range(11)) / (2 * np.sum(sums**2))
+    return np.clip((correlation - start) / width, 0, 1)
+
+
+def hidden_bias(scores, errors, bias, level_bias):
+    n = len(errors)
+    short = min(60 / n, 1)
+    dependent = np.clip((autocorrelation(errors, 1) + 2 / np.sqrt(n)) / 0.35, 0, 1) ** 2
+    in_x, in_errors = drift(scores, 0.35, 0.2), drift(errors, 0.18 + 0.2 * (1 - short), 0.15)
+    return 17 * short**1.6 * dependent * max(in_x * bias, 0.75 * in_errors * level_bias)
 
 
 def default_bounds(case, distance, against):
@@ -72,11 +85,10 @@ def default_bounds(case, distance, against):
     intercept, kernel = (
         (0, case.s0) if against == "known" else literal.fit(case.past_x, case.past_y, count, case.wx)
     )
-    _, z, gap, moves, dependence = regression(
-        x, (case.y - intercept - (x * case.wx) @ kernel.T) * root, k, case.wx
-    )
+    residuals = (case.y - intercept - (x * case.wx) @ kernel.T) * root
+    _, z, gap, moves = regression(x, residuals, k, case.wx)
     if against == "estimated":
-        whitener, _, _, theirs, _ = regression(case.past_x, case.past_y * root, count, case.wx)
+        whitener, _, _, theirs = regression(case.past_x, case.past_y * root, count, case.wx)
         their_scores = np.c_[np.ones(len(x)), (x - case.past_x.mean(0)) @ whitener.T]
         moves -= np.array([np.linalg.lstsq(z, their_scores @ move)[0] for move in theirs])
 
@@ -94,18 +106,19 @@ def default_bounds(case, distance, against):
     leaks = [sum(1 / (1 + len(x) * (a - b) ** 2 / (2 * a * b)) for b in values[k:]) for a in values[:k]]
     leaked = (rows * (gap**2).sum(1))[1:] @ np.minimum(leaks, 0.5)
 
-    def bound(side, spared, variance, doubt, lift, leaked, bend):
-        b = max(bias - spared * along, 0)
+    def bound(side, spared, variance, hidden, lift, leaked, bend):
+        b = max(bias - spared * along, 0) + hidden
         size = max(whole, b)
-        error = np.sqrt(SPECTRUM.sum() * (variance * size / whole + doubt**2)) / size
+        error = np.sqrt(SPECTRUM.sum() * variance * size / whole) / size
         base = max(1 + side * bend * literal.quantile(0.05, SPECTRUM) * error, 0)
         return max((size + lift * WEIGHTS @ from_x**2 / size + leaked) * base ** (1 / bend) - b, 0)
 
+    hidden = hidden_bias(z[:, 1:], residuals - z @ gap, bias, rows[0] * WEIGHTS @ (moves[:, 0] ** 2).sum(1))
     if distance == "slope":
-        lower = bound(-1, 1, variance, 30 * dependence * bias, 2, 0, 0.6)
+        lower = bound(-1, 1, variance, hidden, 0, 0, 0.6)
     else:
-        reduced = max(variance - 1.5 * quadratic, variance / 2)
-        lower = bound(-1, 1 + share**6, reduced, 16 * dependence * bias, 2, 0, 0.6)
+        reduced = max(variance - 1.25 * quadratic, variance / 2)
+        lower = bound(-1, 1 + 1.2 * share, reduced, hidden, 3 if distance == "total" else 5, 0, 0.65)
     upper = bound(1, 1, variance, 0, 8 * share**3, leaked, 0.5 if distance == "slope" else 0.85)
     return np.sqrt([estimate, lower, upper])
 
@@ -123,6 +136,20 @@ def test_against_the_literal_form(seed, distance, against):
         case.x, case.y, 1, distance=distance, frozen=against == "frozen", **reference, **case.options
     )
     assert literal.figures(result)[:3] == pytest.approx(default_bounds(case, distance, against), rel=1e-6)
+
+
+@pytest.mark.parametrize("distance", DISTANCES)
+@pytest.mark.parametrize("wandering", ["x", "errors", "both"])
+def test_drifting_series_against_the_literal_form(distance, wandering):
+    case = literal.problem(1)
+    random = np.random.default_rng(0)
+    walk_x, walk_y = (0.2 * random.normal(size=curves.shape).cumsum(0) for curves in (case.x, case.y))
+    x = case.x + (wandering != "errors") * 3 * walk_x
+    errors = random.normal(size=case.y.shape) + (wandering != "x") * walk_y
+    case = replace(case, x=x, y=3 * (x * case.wx) @ case.s0.T + errors)
+    result = flrcore.relevant_test(case.x, case.y, 1, distance=distance, s0=case.s0, **case.options)
+    assert result.lower > 0
+    assert literal.figures(result)[:3] == pytest.approx(default_bounds(case, distance, "known"), rel=1e-6)
 
 
 @pytest.mark.parametrize("distance", DISTANCES)

@@ -56,6 +56,23 @@ def test_slow_drift_under_white_noise_is_not_taken_for_a_deviation():
     assert rate(values, "total", 0.1, "deviation") < at_most(0.10, 1000)
 
 
+@pytest.mark.parametrize("curves", [60, 180])
+@pytest.mark.parametrize("white", [0, 0.4])
+def test_very_persistent_series_hold_the_level_and_still_show_a_large_change(curves, white):
+    slow, fast = scores(1000, curves, 0.97), scores(1000, curves, 0, seed=1)
+    x, errors = (np.sqrt(1 - white) * slow[i] + np.sqrt(white) * fast[i] for i in (0, 1))
+    values = measured(x, x + errors + (ORDER == 1) * (0.2 * x + 0.15), np.eye(10))
+    for distance, truth in {"slope": 0.2, "prediction": 0.2, "total": 0.25}.items():
+        assert rate(values, distance, truth, "deviation") < at_most(0.10, 1000)
+    assert rate(measured(x, x + errors + 3 * (ORDER == 1), np.eye(10)), "total", 0.25, "deviation") > 0.9
+
+
+def test_a_persistent_x_with_independent_errors_keeps_its_power():
+    x, errors = scores(300, 180, 0.97)[0], scores(300, 180, 0, seed=1)[1]
+    values = measured(x, x + errors + 0.5 * (ORDER == 1) * x, np.eye(10))
+    assert rate(values, "slope", 0.1, "deviation") > 0.8
+
+
 def test_a_change_outside_the_components_is_not_equivalent():
     x, errors, after = scores(200, 180, 0.3)
     y = x + errors + after * (ORDER == 9) * 9 * x
