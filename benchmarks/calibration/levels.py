@@ -32,12 +32,16 @@ VARIATIONS: dict[str, dict[str, Any]] = {
     "white errors": {"noise_decay": 0.0, "noise": 0.25},
 }
 VARIED_SIZES = [(75, 0.8), (180, 0.6)]
-# Shorter or more persistent than the method is meant for, to show where it stops working.
+# Very short, or so persistent that a window holds only a few independent curves.
 EXTREMES: list[Setting] = [
     ("plain", {}, (30, 0.8)),
-    ("plain", {}, (60, 0.95)),
-    ("plain", {}, (180, 0.95)),
-    ("AR(1) under 40% white noise", {"white": 0.4}, (180, 0.95)),
+    *(
+        (name, changes, size)
+        for name, changes in {"plain": {}, "AR(1) under 40% white noise": {"white": 0.4}}.items()
+        for size in [(60, 0.9), (60, 0.97), (120, 0.95), (180, 0.9), (180, 0.97), (500, 0.97)]
+    ),
+    *(("the same, independent X", {"white": 0.4, "independent": "X"}, (n, 0.97)) for n in (60, 180)),
+    *(("the same, scalar Y", {"white": 0.4, "scalar": True}, (n, 0.97)) for n in (60, 180)),
 ]
 GROUPS = {"180 or more, AR up to 0.6": 0.08, "others from 60, AR up to 0.8": 0.10, "extremes": 0.10}
 

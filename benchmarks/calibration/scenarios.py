@@ -37,6 +37,7 @@ class Scenario:
     level: float = 0.0
     tails: float | None = None  # degrees of freedom of Student's t
     white: float = 0.0  # the share of each series' variance that is independent noise on top of the AR(1)
+    independent: str = ""  # "X" or "errors": that series has no dependence, whatever the correlation
     heteroscedastic: bool = False
     scalar: bool = False
     seasonal: bool = False
@@ -83,6 +84,8 @@ class Scenario:
             x, errors = np.sqrt(1 - self.white) * np.array([x, errors]) + np.sqrt(
                 self.white
             ) * random.standard_normal(shocks.shape)
+        if self.independent:
+            x, errors = (shocks[0], errors) if self.independent == "X" else (x, shocks[1])
         if self.heteroscedastic:
             errors = errors * np.sqrt((1 + x[..., :1] ** 2) / 2)
         return x * np.sqrt(self.eigenvalues), errors * self.noise / self.order**self.noise_decay
@@ -175,6 +178,6 @@ def unchecked(values: Floats) -> Floats:
 # The default method's constants were chosen on variations of TUNING. The published tables use HELD_OUT.
 TUNING = Scenario()
 HELD_OUT = Scenario(
-    components=5, scores=16, spectrum="moderate", noise=0.55, noise_decay=0.8, change=0.3,
-    shape=(1.0, -1.5, 0.0, 1.0), level=0.5,
+    components=5, scores=14, spectrum="moderate", noise=0.6, noise_decay=0.9, change=0.27,
+    shape=(1.0, 0.8, -1.2, 0.0, 0.6), level=0.4,
 )  # fmt: skip
