@@ -2,10 +2,9 @@
 
 import os
 
+from flrwatch.tasks.analytics import silence_prefect
+
 DEFAULTS = {
-    "DO_NOT_TRACK": "1",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     # The first start builds a database, which on a busy machine outlasts the default of 20 seconds.
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
     # With Prefect's own values, a server that we start loses most task runs of a quick flow.
@@ -14,5 +13,6 @@ DEFAULTS = {
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
 }
 
+silence_prefect()
 for name, value in DEFAULTS.items():
     os.environ.setdefault(name, value)

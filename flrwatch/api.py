@@ -30,7 +30,8 @@ def evaluate(
 ) -> pd.DataFrame:
     """Evaluate every window of `readings`, and return the rows that a run would put in `decisions`.
 
-    `monitor` is one entry of a monitor file; `readings` takes the place of its `source`. Only periods that
+    `monitor` is one entry of a monitor file; `readings`, with any named index, takes the place of its
+    `source`. Only periods that
     are over at `as_of`, by default now, are used. `database` is needed only for a kernel `table`.
 
     Raises:
@@ -38,6 +39,8 @@ def evaluate(
     """
     if not isinstance(readings, pd.DataFrame):
         raise SourceError(f"readings must be a pandas DataFrame, not {type(readings).__name__}")
+    if all(name is not None and name not in readings.columns for name in readings.index.names):
+        readings = readings.reset_index()
     if not isinstance(monitor, Monitor):
         monitor = parse(Monitor, monitor, "monitor")
     clock = local_clock(monitor, None if as_of is None else pd.Timestamp(as_of).to_pydatetime())

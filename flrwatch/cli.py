@@ -1,6 +1,7 @@
 """The `flrwatch` command. Each subcommand is the function of its name in its module of `flrwatch.commands`."""
 
 import argparse
+import atexit
 import gc
 import logging
 import os
@@ -135,8 +136,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     name = options.pop("command")
     # Batches already use every core, and idle BLAS threads spin. This must precede importing numpy.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Most objects that a command makes are modules and live to its end, so frequent collections are wasted.
+    # Most objects that a command makes are modules and live to its end, so collecting them is wasted.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     log, handler = logging.getLogger("flrwatch"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)

@@ -17,6 +17,8 @@ from flrwatch.tasks.identity import Ids, reuse
 from flrwatch.tasks.test import tolerances, verdicts
 from flrwatch.tasks.timeline import NO_PERIOD
 
+CURVES_PER_PLACE = 30
+
 
 def section(columns: Columns, name: str) -> Columns:
     """One of the three sets of rows that `explain` returns."""
@@ -137,6 +139,8 @@ def check_references(curves: Curves, segments: Ints) -> Columns:
             stack.x, stack.y, after, fit.components[found], Fitted(before), monitor.method, False
         )
         tolerance = tolerances(monitor, fit.spread[found], fit.slope_norm[found])
-        moved = found[verdicts(monitor, across.values, tolerance).decision == "deviation"]
+        # The cut was the best of many places, so its test is held to a stricter level.
+        level = monitor.alpha * np.minimum(CURVES_PER_PLACE / np.diff(rows[found])[:, 0], 1)
+        moved = found[verdicts(monitor, across.values, tolerance).p_deviation < level]
         change[moved] = stack.period[cut[moved]]
     return {"reference_spread": fit.spread, "reference_r_squared": fit.r_squared, "reference_change": change}

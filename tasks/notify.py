@@ -17,6 +17,7 @@ from flrwatch.schemas.wording import count, printable
 from flrwatch.store.cache import digest
 from flrwatch.store.database import inspecting, transaction
 from flrwatch.store.workspace import Workspace
+from flrwatch.tasks.analytics import silence_prefect
 from flrwatch.tasks.run import Alert
 
 PAUSES_BETWEEN_TRIES = (1.0, 3.0)
@@ -26,6 +27,8 @@ HEADLINES = {
     "resolved": ("incident", "resolved"),
     "stale": ("segment", "stale"),
 }
+# Chat services take <!channel>, <address|words> and @everyone for markup. Their wide twins are mere text.
+NO_MARKUP = str.maketrans("<>@", "\uff1c\uff1e\uff20")
 PENDING = """
 SELECT destination, min(alert_id) AS first, list(alert_id), list([monitor, segment, kind, message] ORDER BY alert_id)
 FROM private.outbox JOIN alerts USING (alert_id) GROUP BY destination, run_id, kind ORDER BY destination, first
@@ -77,7 +80,8 @@ def compose(alerts: Sequence[Alert]) -> tuple[str, str, str]:
     ]
     if len(alerts) > SEGMENTS_NAMED:
         lines.append(f"And {len(alerts) - SEGMENTS_NAMED:,} more; the table `alerts` has them all.")
-    return f"flrwatch: {count(len(alerts), noun)} {verb} in {whose}", "\n".join(lines), alerts[0].kind
+    title = f"flrwatch: {count(len(alerts), noun)} {verb} in {whose}"
+    return title.translate(NO_MARKUP), "\n".join(lines).translate(NO_MARKUP), alerts[0].kind
 
 
 def send(setting: str, title: str, body: str, kind: str) -> None:
@@ -116,6 +120,7 @@ def _secret(name: str) -> str:
         if name not in os.environ:
             raise DeliveryError(f"the environment has no variable {name}")
         return os.environ[name]
+    silence_prefect()
     from prefect.blocks.system import Secret
 
     try:

@@ -1,6 +1,5 @@
 import http.server
 import json
-import os
 import shutil
 import threading
 
@@ -8,8 +7,6 @@ import pytest
 from support import TOKEN
 
 from flrwatch.tasks import notify
-
-os.environ["DO_NOT_TRACK"] = "1"
 
 
 @pytest.fixture

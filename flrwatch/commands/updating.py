@@ -34,8 +34,8 @@ def update(
 
 
 def house_prefect(workspace: Workspace) -> None:
-    """Keep Prefect's own files beside the results, unless this user already has a home for them."""
-    if not (Path.home() / ".prefect").exists():
+    """Keep Prefect's own files beside the results, unless this user has set Prefect up."""
+    if not (Path.home() / ".prefect/profiles.toml").exists():
         workspace.folder.mkdir(parents=True, exist_ok=True)
         os.environ.setdefault("PREFECT_HOME", str(workspace.folder / "prefect"))
 

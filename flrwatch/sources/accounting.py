@@ -9,23 +9,26 @@ from flrwatch.sources.files import EMPTY_ROWS
 from flrwatch.sources.rows import Rows
 from flrwatch.sources.table import too_many
 
+_TIMING = {"timezone", "date_order", "stamps"}
+
 
 def account_for(rows: Rows) -> tuple[Counter[str], int | None]:
     """The counts, and the newest period. A clean table costs one scan of its time column."""
     table, place = rows.table, rows.time or '"flrwatch curve"'
     source = rows.typed if rows.time else f"(SELECT *, {rows.period} AS {place} FROM {rows.typed})"
-    passing = (
-        f"count(*) FILTER ({place} IS NOT NULL AND {rows.keep})" if rows.keep != "true" else f"count({place})"
-    )
-    ((total, placed, kept, newest),) = table.rows(
-        f"SELECT count(*), count({place}), {passing}, max({place}) FROM {source}"
-    )
+    # Hundreds of monitors may share a table, and differ only in what the source can filter quickly.
+    key = (rows.time_names, rows.layout.model_dump_json(include=_TIMING)) if rows.time else ("curves", source)
+    if key not in table.derived:
+        (table.derived[key],) = table.rows(f"SELECT count(*), count({place}), max({place}) FROM {source}")
+    total, placed, newest = table.derived[key]
+    passing = f"{source} WHERE {place} IS NOT NULL AND {rows.keep}"
+    kept = placed if rows.keep == "true" else table.rows(f"SELECT count(*) FROM {passing}")[0][0]
     counts = table.counts + Counter({"rows that fail `where`": placed - kept})
     if placed < total:
         counts += _unplaced(rows, f"{source} WHERE {place} IS NULL", total)
     if table.textual or rows.columns.unread or rows.layout.missing:
         used = " OR ".join(rows.reader.rows_used) or "true"
-        counts += _unread(rows, f"{source} WHERE {place} IS NOT NULL AND {rows.keep} AND ({used})")
+        counts += _unread(rows, f"{passing} AND ({used})")
     if rows.time is None:
         return counts, newest
     calendar = rows.layout.calendar
@@ -38,7 +41,7 @@ def account_for(rows: Rows) -> tuple[Counter[str], int | None]:
 
 def _unplaced(rows: Rows, chosen: str, total: int) -> Counter[str]:
     columns, table = rows.columns, rows.columns.table
-    filled = " OR ".join(f"{identifier(name)} IS NOT NULL" for name in columns.numbers) or "true"
+    filled = " OR ".join(f"{identifier(name)} IS NOT NULL" for name in rows.measured) or "true"
     ((lacking, lost),) = table.rows(f"SELECT count(*), count(*) FILTER ({filled}) FROM {chosen}")
     names = [table.column(name, "time") for name in rows.time_names]
     if too_many(lost, total - lacking + lost) and any(table.types[name] == "VARCHAR" for name in names):
@@ -55,7 +58,7 @@ def _unplaced(rows: Rows, chosen: str, total: int) -> Counter[str]:
 
 def _unread(rows: Rows, chosen: str) -> Counter[str]:
     table, columns = rows.table, rows.columns
-    sentinels = " + ".join(f"{rows.is_sentinel(name)}::INT" for name in columns.numbers) or "0"
+    sentinels = " + ".join(f"{rows.is_sentinel(name)}::INT" for name in rows.measured) or "0"
     unnamed = f"concat({', '.join(rows.by.values())}) = ''" if rows.by and table.textual else "false"
     cells = "".join(f", count({unread}), mode({unread})" for unread in columns.unread.values())
     ((used, missing, nameless, *unread),) = table.rows(

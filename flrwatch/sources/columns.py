@@ -25,7 +25,7 @@ class Columns:
     def __init__(self, table: Table, layout: Layout) -> None:
         self.table, self.layout = table, layout
         self.numbers: dict[str, str] = {}
-        """The columns that `missing` applies to, with their SQL types."""
+        """The columns that hold numbers, with their SQL types."""
         self.unread: dict[str, str] = {}
         """For each column that is parsed as numbers, a column with the text that could not be."""
         self._select: dict[str, str] = {}

@@ -10,7 +10,6 @@ from collections import Counter
 from datetime import datetime, timedelta
 from pathlib import Path
 
-import charset_normalizer
 import duckdb
 
 from flrwatch.schemas.errors import SourceError
@@ -166,6 +165,8 @@ class _Loader:
 
 
 def _decoded(path: Path, encoding: str | None) -> tuple[str, str]:
+    import charset_normalizer
+
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             content = (

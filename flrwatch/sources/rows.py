@@ -42,6 +42,8 @@ class Rows:
         )
         self.reader = Values(columns, series)
         self.values = {n: self.reader.of(v, self._key(n)) for n, v in variables.items()}
+        self.measured = list(columns.numbers)
+        """The columns that the variables read, and so the ones that `missing` applies to."""
         self.keep = self._condition(layout.where if is_main else None)
         self.own = {n: self._condition(v.where) for n, v in variables.items() if v.where}
         self.period, self.position = self._place() if self.time else self._rank()
@@ -100,7 +102,7 @@ class Rows:
 
     def _prepared(self) -> str:
         """The typed rows, with their verdicts from before sentinels become gaps, then with their series."""
-        names = self.columns.numbers if self.layout.missing else {}
+        names = self.measured if self.layout.missing else []
         gaps = ", ".join(
             f"CASE WHEN NOT {self.is_sentinel(n)} THEN {identifier(n)} END AS {identifier(n)}" for n in names
         )

@@ -6,7 +6,7 @@ from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.quoting import identifier, literal
 from flrwatch.sources.dates import DAY, Stamps, number_as_time, read_stamps
-from flrwatch.sources.numbers import read_numbers
+from flrwatch.sources.numbers import is_blank, read_numbers
 from flrwatch.sources.table import Table
 
 HOUR, MINUTE, SECOND = 3_600_000_000, 60_000_000, 1_000_000
@@ -32,7 +32,7 @@ def number_in(table: Table, name: str) -> str | None:
         return identifier(name) if is_numeric(table.types[name]) else None
     column = identifier(name)
     # Parsing a whole column of stamps as numbers, only to find that they are none, would be slow.
-    sample = f"(SELECT {column} FROM {table.sql} WHERE {column} <> '' LIMIT 200)"
+    sample = f"(SELECT {column} FROM {table.sql} WHERE NOT {is_blank(column)} LIMIT 200)"
     dated = r"\d[-/:T]\d|\d[.h]\d\d?\.\d\d(\d\d)?(\D|$)|[a-zA-Z]{2}"
     ((share,),) = table.rows(f"SELECT avg(regexp_matches({column}, {literal(dated)})::INT) FROM {sample}")
     if (share or 0) > 0.9:

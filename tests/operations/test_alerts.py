@@ -46,6 +46,12 @@ def test_a_correction_or_a_new_version_does_not_announce_an_open_incident_again(
     assert titles(hook) == ["1 incident opened in m"]
 
 
+def test_a_name_cannot_mention_a_channel(tmp_path, hook):
+    Folder(tmp_path, site("<!channel> @everyone", 2.0), notify=hook.url).run(day(360))
+    assert "!channel" in hook.messages[0]["message"]
+    assert not set("<>@") & set(hook.messages[0]["message"])
+
+
 def test_a_stopped_source_is_announced_once(tmp_path, hook):
     folder = Folder(tmp_path, site("s"), notify=hook.url)
     for today in (360, 364, 366, 380):

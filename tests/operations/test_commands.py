@@ -1,11 +1,12 @@
 """The commands, as a user types them."""
 
+import os
 import subprocess
 import sys
 
 import pytest
 import yaml
-from support import SHARED, Folder, day, needs_shared, pair
+from support import SHARED, Folder, day, flrwatch, needs_shared, pair
 
 from flrwatch.cli import main
 from flrwatch.schemas.project import load
@@ -186,3 +187,12 @@ def test_a_draft_from_a_public_file_runs(tmp_path, cli, name, x, y, first, last,
     settings = {"x": x, "y": y, "reference": {"from": first, "to": last}, "tolerance": "50%"}
     assert filled_draft(cli, SHARED / f"data/{name}.csv", tmp_path / "m.yaml", **settings)["time"] == time
     assert "1 deviation" in cli("run", tmp_path / "m.yaml", "--direct")
+
+
+def test_a_run_with_no_server_leaves_nothing_but_its_own_folder(folder, tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+    done = flrwatch("run", folder.file, env=environment | {"HOME": str(home)})
+    assert "1 deviation, 1 equivalent" in done.stdout, done.stderr
+    assert not list(home.iterdir())
+    assert {path.name for path in folder.path.glob("res*")} == {"results.duckdb", "results.duckdb.flrwatch"}

@@ -111,13 +111,10 @@ def test_a_replay_leaves_the_official_results_alone(served):
 
 def test_a_trial_from_the_form_leaves_its_artifacts(served, page):
     page.goto(f"{served.address}/v2/deployments/deployment/{served.deployment('trial')['id']}/run")
-    page.get_by_role("textbox", name="Run Name").fill("from-the-form")
     page.get_by_role("textbox", name="tolerance").fill("500%")
-    page.wait_for_timeout(2000)  # The form takes up what was typed only after a pause.
-    page.get_by_role("button", name="Submit").click()
-    (run,) = wait_for(
-        lambda: served.post("/flow_runs/filter", flow_runs={"name": {"any_": ["from-the-form"]}})
-    )
+    with page.expect_response("**/create_flow_run") as created:
+        page.get_by_role("button", name="Submit").click()
+    run = created.value.json()
     assert served.finished(run["id"])["type"] == "COMPLETED"
     artifacts = served.post("/artifacts/filter", artifacts={"flow_run_id": {"any_": [run["id"]]}})
     shown = {

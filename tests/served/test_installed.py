@@ -1,5 +1,6 @@
 """The product as installed from a wheel or a git URL, among a user's own modules of the same names."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -91,7 +92,9 @@ def test_prefect_deploy_and_a_process_worker_run_the_wheel(served, installed, cr
         "PYTHONPATH": str(installed / "wheel"),
         "FLRWATCH_FILE": str(write_demo(crowded)),
     }
-    served.post("/work_pools/", name="flrwatch", type="process", base_job_template=process_template())
+    served.post(
+        "/work_pools/", name="flrwatch", type="process", base_job_template=process_template(environment)
+    )
     (crowded / "prefect.yaml").write_text(
         (ROOT / "prefect.yaml").read_text().replace("0 6 * * *", "* * * * *")
     )
@@ -114,8 +117,10 @@ def test_prefect_deploy_and_a_process_worker_run_the_wheel(served, installed, cr
     assert query(crowded / "results.duckdb", "FROM change_points").segment.tolist() == ["north"]
 
 
-def process_template():
+def process_template(environment):
     """`prefect work-pool create` would make the server fetch this from the internet."""
-    from prefect.workers.process import ProcessWorker
-
-    return ProcessWorker.get_default_base_job_template()
+    program = (
+        "import json; from prefect.workers.process import ProcessWorker; "
+        "print(json.dumps(ProcessWorker.get_default_base_job_template()))"
+    )
+    return json.loads(subprocess.check_output([sys.executable, "-c", program], env=environment))

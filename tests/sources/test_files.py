@@ -146,6 +146,12 @@ def test_a_late_decimal_after_many_whole_numbers(tmp_path):
     assert found.v0.iloc[-1] == 1.6
 
 
+def test_a_sensor_that_starts_late_is_still_a_number_in_an_expression(tmp_path):
+    stamps = pd.date_range("2020-01-01", periods=301, freq="h")
+    rows = "".join(f"a,{at},{'NA' if at < stamps[-1] else 4},1\n" for at in stamps)
+    assert load(tmp_path, "site,ts,x,y\n" + rows, x="18 - x")[0].v0.dropna().tolist() == [14]
+
+
 def test_whatever_is_dropped_is_counted(tmp_path):
     cells = ["NA", "n/a", "#DIV/0!", "", "offline", "about 5", "-999", "-999.0"]
     extra = "".join(f"b,2024-02-0{n + 1} 00:00,{cell},1\n" for n, cell in enumerate(cells))

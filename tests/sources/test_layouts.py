@@ -87,6 +87,10 @@ def test_layouts(tmp_path, expected, layout, kind):
     assert_same(found, expected)
 
 
+def test_a_frame_may_hold_its_time_in_the_index(expected):
+    assert_same(flrwatch.evaluate(READINGS.set_index(["site", "ts"]), MONITOR), expected)
+
+
 def test_one_slower_weather_station_serves_every_site(tmp_path):
     fine = pair(days=255, points=96)
     one = fine[fine.site == "steady"]
