@@ -31,8 +31,8 @@ def evaluate(
     """Evaluate every window of `readings`, and return the rows that a run would put in `decisions`.
 
     `monitor` is one entry of a monitor file; `readings`, with any named index, takes the place of its
-    `source`. Only periods that
-    are over at `as_of`, by default now, are used. `database` is needed only for a kernel `table`.
+    `source`. Only periods that are over at `as_of`, by default now, are used. `database` is needed only for
+    a kernel `table`.
 
     Raises:
         ValueError: The monitor is not valid, or the readings do not fit it.

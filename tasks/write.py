@@ -84,9 +84,7 @@ def _write_group(
 def _write_changes(con: duckdb.DuckDBPyConnection, run: Run, versions: Mapping[str, int]) -> None:
     con.unregister("scope")
     if parts := [change_rows(batch) for intake in run.intakes for batch in intake.batches]:
-        con.execute(
-            f"CREATE OR REPLACE TEMP VIEW scope AS FROM segments WHERE monitor IN {listed(set(versions))}"
-        )
+        con.execute(f"CREATE OR REPLACE TEMP VIEW scope AS FROM segments WHERE monitor IN {listed(versions)}")
         synchronise(
             con, "change_points", validated("change_points", stamped(parts, versions, run.run_id)), run.run_id
         )
@@ -134,7 +132,7 @@ def _keep_books(
 ) -> None:
     makers = dict(con.execute("SELECT monitor, run_id FROM monitors WHERE is_current").fetchall())
     con.execute(f"UPDATE monitors SET is_current = false WHERE is_current AND monitor IN {listed(new)}")
-    con.execute(f"DELETE FROM monitors WHERE is_current AND monitor IN {listed(list(versions))}")
+    con.execute(f"DELETE FROM monitors WHERE is_current AND monitor IN {listed(versions)}")
     monitors, quality = [], []
     for intake in run.intakes:
         monitor = intake.monitor

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.files import EMPTY_ROWS
-from flrwatch.sources.rows import Rows
+from flrwatch.sources.rows import CURVE, Rows
 from flrwatch.sources.table import too_many
 
 _TIMING = {"timezone", "date_order", "stamps"}
@@ -14,8 +14,7 @@ _TIMING = {"timezone", "date_order", "stamps"}
 
 def account_for(rows: Rows) -> tuple[Counter[str], int | None]:
     """The counts, and the newest period. A clean table costs one scan of its time column."""
-    table, place = rows.table, rows.time or '"flrwatch curve"'
-    source = rows.typed if rows.time else f"(SELECT *, {rows.period} AS {place} FROM {rows.typed})"
+    table, source, place = rows.table, rows.typed, rows.time or CURVE
     # Hundreds of monitors may share a table, and differ only in what the source can filter quickly.
     key = (rows.time_names, rows.layout.model_dump_json(include=_TIMING)) if rows.time else ("curves", source)
     if key not in table.derived:
@@ -27,8 +26,14 @@ def account_for(rows: Rows) -> tuple[Counter[str], int | None]:
     if placed < total:
         counts += _unplaced(rows, f"{source} WHERE {place} IS NULL", total)
     if table.textual or rows.columns.unread or rows.layout.missing:
-        used = " OR ".join(rows.reader.rows_used) or "true"
-        counts += _unread(rows, f"{passing} AND ({used})")
+        counts += _unread(rows, f"{source} WHERE {rows.keep} AND {rows.in_use}")
+    for number, value in rows.values.items():
+        if value.unguarded not in (None, value.sql):
+            failing = (
+                f'"flrwatch keep" AND {rows.in_use} AND try(({value.unguarded})::DOUBLE IS NULL) IS NULL'
+            )
+            ((failed,),) = table.rows(f"SELECT count(*) FROM {rows.prepared()} WHERE {failing}")
+            counts[f"rows on which `{rows.variables[number].label}` fails"] = failed
     if rows.time is None:
         return counts, newest
     calendar = rows.layout.calendar
@@ -52,7 +57,10 @@ def _unplaced(rows: Rows, chosen: str, total: int) -> Counter[str]:
             "give every row one like 2024-01-31 13:00, or make `time` an expression with strptime"
         )
     return Counter(
-        {EMPTY_ROWS: lacking - lost, f"rows without a readable {'time' if rows.time else 'curve'}": lost}
+        {
+            EMPTY_ROWS: lacking - lost,
+            f"rows without a readable {'time' if rows.time else 'curve and position'}": lost,
+        }
     )
 
 

@@ -11,6 +11,7 @@ from flrwatch.sources.values import Value, Values
 
 # Whole-number division rounds towards 0, so times are first moved past the year 0, by about 3,000 years.
 _MICROSECONDS_AHEAD = 10**17
+CURVE, POSITION = '"flrwatch curve"', '"flrwatch position"'
 _NATURAL_ORDER = (
     r"regexp_replace({0}::VARCHAR, '\d+$', ''), TRY_CAST(regexp_extract({0}::VARCHAR, '\d+$') AS HUGEINT)"
 )
@@ -46,8 +47,12 @@ class Rows:
         """The columns that the variables read, and so the ones that `missing` applies to."""
         self.keep = self._condition(layout.where if is_main else None)
         self.own = {n: self._condition(v.where) for n, v in variables.items() if v.where}
-        self.period, self.position = self._place() if self.time else self._rank()
+        numbering = None if self.time else self._rank()
         self.typed = columns.relation()
+        if numbering is not None:
+            self.typed = (
+                f"(SELECT *, {numbering[0]} AS {CURVE}, {numbering[1]} AS {POSITION} FROM {self.typed})"
+            )
         self._check()
 
     def _key(self, number: int) -> str:
@@ -67,12 +72,14 @@ class Rows:
         self.columns.provide(found)
         return found.sql
 
-    def _place(self) -> tuple[str, str]:
-        """SQL for the period of a row's time, and for the seconds into it."""
+    def _place(self, along: str | None) -> tuple[str, str]:
+        """SQL for a reading's period and its position in it. `along` is its position along its row."""
+        if self.time is None:
+            return CURVE, along or POSITION
         length, offset = self.layout.calendar.length * 10**6, self.layout.calendar.offset * 10**6
         periods_ahead = _MICROSECONDS_AHEAD // length
-        along = any(value.positions for value in self.values.values())
-        moved = f"({self.time}{' + @along' if along else ''} + {periods_ahead * length - offset})"
+        later = f" + ({along} * 1e6)::BIGINT" if along else ""
+        moved = f"({self.time}{later} + {periods_ahead * length - offset})"
         return f"({moved} // {length} - {periods_ahead})", f"({moved} % {length} / 1e6)"
 
     def _rank(self) -> tuple[str, str]:
@@ -93,14 +100,15 @@ class Rows:
         rank = f"CASE WHEN {present} THEN dense_rank() OVER (PARTITION BY {within} ORDER BY {order}) END"
         if layout.position is None:
             return rank, "0e0"
-        return rank, f"{columns.number(table.column(layout.position, 'position'), 'position')}::DOUBLE"
+        position = f"{columns.number(table.column(layout.position, 'position'), 'position')}::DOUBLE"
+        return f"CASE WHEN isfinite({position}) THEN {rank} END", position
 
     def is_sentinel(self, name: str) -> str:
         kind = "FLOAT" if self.columns.numbers[name] == "FLOAT" else "DOUBLE"
         listed = ", ".join(f"TRY_CAST({literal(value)} AS {kind})" for value in self.layout.missing)
         return f"coalesce({identifier(name)}::{kind} IN ({listed or 'NULL'}), false)"
 
-    def _prepared(self) -> str:
+    def prepared(self) -> str:
         """The typed rows, with their verdicts from before sentinels become gaps, then with their series."""
         names = self.measured if self.layout.missing else []
         gaps = ", ".join(
@@ -110,8 +118,6 @@ class Rows:
             f'{self.keep} AS "flrwatch keep"',
             *(f'{sql} AS "flrwatch keep {n}"' for n, sql in self.own.items()),
         ]
-        if not self.time:
-            extra += [f'{self.period} AS "flrwatch curve"', f'{self.position} AS "flrwatch position"']
         rows = f"(SELECT *{f' REPLACE ({gaps})' if gaps else ''}, {', '.join(extra)} FROM {self.typed})"
         series = "".join(f", {sql} AS {identifier(name)}" for name, sql in self.reader.series.items())
         return f"(SELECT *{series} FROM {rows})"
@@ -120,9 +126,9 @@ class Rows:
         """Bind each piece of the user's SQL alone, where an aggregate or a window is not allowed."""
         pieces = [("where", sql, self.typed) for sql in (self.keep, *self.own.values()) if sql != "true"]
         pieces += [
-            (self._key(n), value.sql, self._prepared())
+            (self._key(n), value.unguarded, self.prepared())
             for n, value in self.values.items()
-            if "\n" in value.sql
+            if value.unguarded
         ]
         for key, sql, rows in pieces:
             try:
@@ -149,13 +155,9 @@ class Rows:
             sql = f"unnest({values[number].sql})" if positions else f"({values[number].sql})::DOUBLE"
             return f'CASE WHEN "flrwatch keep {number}" THEN ({sql}) END' if number in self.own else sql
 
-        along = f"unnest([{', '.join(f'{p!r}' for p in positions)}]::DOUBLE[])" if positions else "0"
-        period, position = '"flrwatch curve"', along if positions else '"flrwatch position"'
-        if self.time:
-            period, position = (
-                s.replace("@along", f"({along} * 1e6)::BIGINT") for s in (self.period, self.position)
-            )
-        labels, rows = dict(self.by), self._prepared()
+        along = f"unnest([{', '.join(f'{p!r}' for p in positions)}]::DOUBLE[])" if positions else None
+        period, position = self._place(along)
+        labels, rows = dict(self.by), self.prepared()
         if lacking := [name for name in main.by if name not in self.by]:
             labels |= {name: f"segments.{main.by[name]}" for name in lacking}
             labels |= {name: f"own.{column}" for name, column in self.by.items()}
@@ -163,16 +165,15 @@ class Rows:
             listed = f"SELECT DISTINCT {', '.join(main.by.values())} FROM {main.typed} WHERE {main.keep}"
             rows = f"{rows} AS own JOIN ({listed} AND {main.time} IS NOT NULL) AS segments ON true{shared}"
         readings = ", ".join(f"{reading(n)} AS v{n}" for n in range(len(self.layout.variables)))
-        placed = (
-            f"{self.time} IS NOT NULL"
-            if self.time
-            else '"flrwatch curve" > 0 AND isfinite("flrwatch position")'
-        )
-        used = f" AND ({' OR '.join(self.reader.rows_used)})" if self.reader.rows_used else ""
         return (
             f"SELECT {_segment([labels[name] for name in self.layout.by])} AS segment, {period} + {lag} AS period, "
-            f'{position} AS position, {readings} FROM {rows} WHERE "flrwatch keep" AND {placed}{used}'
+            f'{position} AS position, {readings} FROM {rows} WHERE "flrwatch keep" AND {self.in_use}'
         )
+
+    @property
+    def in_use(self) -> str:
+        """SQL for whether a row has a place on a curve, and belongs to a series that is read."""
+        return f"{self.time or CURVE} IS NOT NULL AND ({' OR '.join(self.reader.rows_used) or 'true'})"
 
 
 def _segment(labels: list[str]) -> str:

@@ -20,6 +20,8 @@ class Value:
 
     sql: str
     positions: tuple[float, ...] = ()
+    unguarded: str | None = None
+    """An expression as it is before its errors, such as a failed cast, are turned into gaps."""
 
 
 class Values:
@@ -49,13 +51,15 @@ class Values:
         if (name := match(text, columns.table.types)) is not None:
             return Value(columns.number(name, key))
         try:
-            return Value(self._computed(columns.parse(text, key, self._names), key))
+            found = columns.parse(text, key, self._names)
         except SourceError:
             if self._names and re.fullmatch(r"[\w .-]+", text):
                 raise SourceError(
                     f"`{key}`: there is no series `{text}`; {choices(text, self._names)}"
                 ) from None
             raise
+        sql = self._computed(found, key)
+        return Value(sql if "SUBQUERY" in found.kinds else f"try(({sql})::DOUBLE)", unguarded=sql)
 
     def _one_series(self, name: str) -> str:
         self.rows_used.append(f"{self._name} = {literal(name)}")

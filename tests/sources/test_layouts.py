@@ -160,6 +160,16 @@ def test_a_gap_stays_a_gap_in_an_expression_unless_it_says_otherwise(tmp_path):
     np.testing.assert_array_equal(found.v2, [5, 0, 0, np.nan])
 
 
+def test_a_row_on_which_an_expression_fails_is_a_counted_gap(tmp_path):
+    store(
+        tmp_path,
+        "CREATE TABLE r AS SELECT '2024-01-01'::DATE + n::INT AS ts, n AS y FROM range(-1, 2) AS s(n)",
+    )
+    found, readings = read(tmp_path, {"table": "r"}, time="ts", x="y::UINT8")
+    np.testing.assert_array_equal(found.v0, [np.nan, 0, 1])
+    assert readings.counts == {"rows on which `y::UINT8` fails": 1}
+
+
 def test_segments_that_would_be_spelt_alike_stay_apart(tmp_path):
     store(
         tmp_path,
