@@ -1,12 +1,12 @@
 """Inference for the slope of a functional linear regression, against a tolerance."""
 
-from flrcore.change import Change, RelevantChange, locate_change, locate_changes
+from flrcore.curves.smoothing import smooth, smooth_irregular
+from flrcore.curves.spaces import Space
 from flrcore.errors import InputError, InsufficientDataError
-from flrcore.relevant import RelevantTest, relevant_test
+from flrcore.inference.relevant import RelevantTest, relevant_test
+from flrcore.model.slope import SlopeFit, fit_slope, sequential_slopes
+from flrcore.monitoring.change import Change, RelevantChange, locate_change, locate_changes
 from flrcore.simulation import Simulation, simulate
-from flrcore.slope import SlopeFit, fit_slope, sequential_slopes
-from flrcore.smoothing import smooth, smooth_irregular
-from flrcore.spaces import Space
 
 __all__ = [
     "Change",

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Floats, Ints, Texts
-from flrcore.design import ROTATED, distance_index
-from flrcore.reference import Pairs, Reference, pair_up
-from flrcore.samples import no_reasons, ratio, squared_norms
+from flrcore.inference.design import ROTATED, distance_index
+from flrcore.model.reference import Pairs, Reference, pair_up
+from flrcore.model.samples import no_reasons, ratio, squared_norms
 
 _RANGE_IN_DEVIATIONS = 3.0
 

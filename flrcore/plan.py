@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Floats
-from flrcore.decide import decide
-from flrcore.design import Method, design_of, distance_index
 from flrcore.errors import InputError, InsufficientDataError
-from flrcore.measure import measure
-from flrcore.reference import Fitted, Known, Reference
-from flrcore.samples import describe, gather, ratio, squared_norms
+from flrcore.inference.decide import decide
+from flrcore.inference.design import Method, design_of, distance_index
+from flrcore.inference.measure import measure
+from flrcore.model.reference import Fitted, Known, Reference
+from flrcore.model.samples import describe, gather, ratio, squared_norms
 from flrcore.series import autoregress
 
 POWER = 0.8

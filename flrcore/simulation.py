@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats
-from flrcore.design import DISTANCES, distance_index
+from flrcore.curves.spaces import finite_array
 from flrcore.errors import InputError
+from flrcore.inference.design import DISTANCES, distance_index
 from flrcore.series import autoregress
-from flrcore.spaces import finite_array
 
 _CHANGED_COMPONENTS = 2
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from flrcore import splines
 from flrcore.arrays import Bools, Floats, Ints
+from flrcore.curves import splines
 from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.cache import Entry, digest

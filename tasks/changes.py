@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flrcore.change import relevant_changes
+from flrcore.monitoring.change import relevant_changes
 from flrwatch.store.cache import Columns
 from flrwatch.tasks.curves import Curves
 from flrwatch.tasks.test import tolerances

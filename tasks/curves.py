@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
-from flrcore.measure import Fitted, Known, Reference
-from flrcore.samples import ROUNDING, Description, describe
+from flrcore.curves.screening import Flaw
+from flrcore.inference.measure import Fitted, Known, Reference
+from flrcore.model.samples import ROUNDING, Description, describe
 from flrwatch.store.cache import Columns
 from flrwatch.tasks.batch import Batch
 from flrwatch.tasks.identity import range_sums
-from flrwatch.tasks.screening import Flaw
 from flrwatch.tasks.timeline import Cells
 
 # Wild curves are used after all in a stretch where they are this common: they are then no glitch.

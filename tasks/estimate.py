@@ -3,13 +3,13 @@
 import numpy as np
 
 from flrcore.arrays import Floats, Ints
-from flrcore.measure import Fitted, measure
-from flrcore.samples import Reasons, describe
+from flrcore.inference.measure import Fitted, measure
+from flrcore.model.samples import Reasons, describe
+from flrwatch.schemas.flaws import describe_flaw
 from flrwatch.schemas.limits import MAX_PERIODS
 from flrwatch.store.cache import Columns
 from flrwatch.tasks.curves import Curves
 from flrwatch.tasks.identity import reuse
-from flrwatch.tasks.screening import describe_flaw
 from flrwatch.tasks.timeline import Cells, overlong
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from flrcore import explain as breakdown
 from flrcore.arrays import Floats, Ints
-from flrcore.measure import Fitted, measure
-from flrcore.splines import midpoints
-from flrcore.splits import best_splits
+from flrcore.curves.splines import midpoints
+from flrcore.inference.measure import Fitted, measure
+from flrcore.monitoring.splits import best_splits
 from flrwatch.schemas.layout import Variable
 from flrwatch.store.cache import Columns
 from flrwatch.tasks.batch import Batch, basis_of

@@ -3,7 +3,7 @@
 import numpy as np
 
 from flrcore.arrays import Floats
-from flrcore.splines import midpoints
+from flrcore.curves.splines import midpoints
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Variable
 from flrwatch.schemas.monitor import Monitor

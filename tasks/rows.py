@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flrcore.arrays import Floats, Ints
-from flrcore.measure import DISTANCES
+from flrcore.curves.screening import Flaw
+from flrcore.inference.measure import DISTANCES
+from flrwatch.schemas.flaws import describe_flaw
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.quoting import literal
 from flrwatch.store.cache import Columns
 from flrwatch.tasks.batch import Batch
 from flrwatch.tasks.explain import explained_windows, section
-from flrwatch.tasks.screening import Flaw, describe_flaw
 from flrwatch.tasks.timeline import NO_PERIOD, Cells, overlong, progressions
 from flrwatch.tasks.validate import COUNTED
 

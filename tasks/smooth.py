@@ -3,13 +3,13 @@
 import numpy as np
 
 from flrcore.arrays import Floats, Ints
-from flrcore.splines import GridSmoother, midpoints
+from flrcore.curves.gridding import Sheet
+from flrcore.curves.screening import Flaw
+from flrcore.curves.splines import GridSmoother, midpoints
 from flrwatch.store.cache import Columns
 from flrwatch.tasks.batch import Batch, basis_of
-from flrwatch.tasks.gridding import Sheet
 from flrwatch.tasks.identity import reuse
 from flrwatch.tasks.operators import width
-from flrwatch.tasks.screening import Flaw
 from flrwatch.tasks.validate import Screened
 
 # A spline follows its trend this far past the first or last reading; any further and it is tied down.

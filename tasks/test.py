@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from flrcore.alarms import LookLaw, look_law, p_alarm, track
 from flrcore.arrays import Floats
-from flrcore.decide import Verdicts, decide
-from flrcore.measure import DISTANCES
+from flrcore.inference.decide import Verdicts, decide
+from flrcore.inference.measure import DISTANCES
+from flrcore.monitoring.alarms import LookLaw, look_law, p_alarm, track
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.cache import Columns, Entry
 from flrwatch.tasks.batch import Batch

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flrcore.arrays import Bools, Ints
+from flrcore.curves.gridding import CURVES_FOR_SPACING, PROFILE, Profiles, Sheet, Slots, learn_grid
+from flrcore.curves.screening import Flaw, Shapes
 from flrwatch.store.cache import Columns
 from flrwatch.tasks.batch import Batch
-from flrwatch.tasks.gridding import CURVES_FOR_SPACING, PROFILE, Profiles, Sheet, Slots, learn_grid
 from flrwatch.tasks.identity import find
-from flrwatch.tasks.screening import Flaw, Shapes
 from flrwatch.tasks.staging import pick_up
 
 COUNTED = (
@@ -97,12 +97,12 @@ def _learn_grids(batch: Batch, screened: Screened, readings: Columns) -> None:
         sampled[cells[np.arange(CURVES_FOR_SPACING) * len(cells) // CURVES_FOR_SPACING]] = True
     rows = np.flatnonzero(sampled.take(readings["cell"]))
     rows = rows[np.lexsort((readings["position"][rows], readings["cell"][rows]))]
-    grids = screened.profiles[GRID]
+    grids, length = screened.profiles[GRID], batch.monitor.calendar.length if batch.monitor.timed else None
     for n in range(grids.shape[1]):
         seen = rows[~np.isnan(readings[f"v{n}"][rows])]
         cell, position = readings["cell"][seen], readings["position"][seen]
         for segment, part in _by_segment(screened.cells.segment[cell]):
-            grids[segment, n] = learn_grid(batch.monitor, cell[part], position[part])
+            grids[segment, n] = learn_grid(cell[part], position[part], length, batch.monitor.grid)
     if batch.monitor.reference.operator == "identity" and not batch.monitor.y.reduce:
         # On two grids, one moment would lie at two positions, and the shift would read as a change.
         finest = grids[np.arange(len(grids)), grids["points"].argmax(1)]

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from benchmarks.calibration.scenarios import Scenario
 from benchmarks.calibration.tables import percent, table, with_error
 from flrcore.arrays import Floats
-from flrcore.change import relevant_changes
-from flrcore.samples import describe
-from flrcore.splits import best_splits
+from flrcore.model.samples import describe
+from flrcore.monitoring.change import relevant_changes
+from flrcore.monitoring.splits import best_splits
 
 CURVES, CHANGE_AT, DECOY_AT = 600, 380, 170
 REPLICATES = 400

@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.calibration.scenarios import Scenario, simulate_values, unchecked
 from benchmarks.calibration.tables import ALPHA, REFERENCES, percent, table, with_error
 from flrcore.arrays import Bools
-from flrcore.decide import decide
-from flrcore.design import DISTANCES, METHODS
+from flrcore.inference.decide import decide
+from flrcore.inference.design import DISTANCES, METHODS
 
 Setting = tuple[str, dict[str, Any], tuple[int, float]]  # name, changes, (curves, correlation)
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from benchmarks.calibration.scenarios import Scenario, draw
 from benchmarks.calibration.tables import ALPHA, REFERENCES, percent, table, with_error
-from flrcore.alarms import look_law, p_alarm
 from flrcore.arrays import Floats
-from flrcore.decide import decide
+from flrcore.inference.decide import decide
+from flrcore.monitoring.alarms import look_law, p_alarm
 
 WINDOW, YEAR = 180, 365
 STEPS = {"daily": 1, "weekly": 7}

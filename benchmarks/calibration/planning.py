@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.calibration.scenarios import Scenario, draw, simulate_values
 from benchmarks.calibration.tables import ALPHA, table
 from flrcore.arrays import Floats
-from flrcore.decide import decide
-from flrcore.design import DISTANCES
+from flrcore.inference.decide import decide
+from flrcore.inference.design import DISTANCES
 from flrcore.plan import POWER, plan
 
 PLANS, REPLICATES, REFERENCE_CURVES = 10, 500, 365

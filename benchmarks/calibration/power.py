@@ -10,8 +10,8 @@ from scipy.special import ndtri
 from benchmarks.calibration.scenarios import Scenario, simulate_values, unchecked
 from benchmarks.calibration.tables import ALPHA, REFERENCES, table
 from flrcore.arrays import Floats
-from flrcore.decide import decide
-from flrcore.design import DISTANCES
+from flrcore.inference.decide import decide
+from flrcore.inference.design import DISTANCES
 
 REPLICATES = {"prediction": 1500, "slope": 300}
 POWER = 0.8

@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.calibration.scenarios import Scenario, draw, simulate_values, unchecked
 from benchmarks.calibration.tables import ALPHA, REFERENCES, percent, table
 from flrcore.arrays import Floats
-from flrcore.decide import decide
-from flrcore.design import DISTANCES, METHODS
+from flrcore.inference.decide import decide
+from flrcore.inference.design import DISTANCES, METHODS
 
 REPLICATES = 1000
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from flrcore import Space, smooth
 from flrcore.arrays import Floats, Ints
-from flrcore.measure import WIDE, Fitted, Known, Reference, measure
-from flrcore.samples import describe
+from flrcore.inference.measure import WIDE, Fitted, Known, Reference, measure
+from flrcore.model.samples import describe
 from flrcore.series import autoregress
 
 SEASON = 365

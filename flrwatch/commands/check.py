@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from flrcore.arrays import Bools
-from flrcore.design import design_of
+from flrcore.inference.design import design_of
 from flrwatch.commands.text import MOST_ROWS, table
 from flrwatch.schemas.project import load
 from flrwatch.schemas.wording import count, number, printable

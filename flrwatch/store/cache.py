@@ -39,7 +39,7 @@ def code_version() -> str:
     """Changes with any code that a cached step can reach. DuckDB counts since its hashes name the readings."""
     schemas = Path(flrwatch.schemas.__file__).parent
     folders = (Path(flrcore.__file__).parent, schemas, schemas.with_name("tasks"))
-    sources = [path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py"))]
+    sources = [path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py"))]
     return digest(duckdb.__version__, *sources)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import integrate, optimize
 
-from flrcore.design import Design
+from flrcore.inference.design import Design
 
 # The default's subsets, each fitted afresh, with the bias extrapolated from them.
 REFITTED = Design("refitted", tuple(i / 12 for i in range(1, 12)), (9, 10, 11), refit=True, power=2 / 3)

@@ -5,9 +5,9 @@ import pytest
 from core import literal
 
 from flrcore import InputError
-from flrcore.alarms import look_law, p_alarm, track
-from flrcore.design import ROTATED
-from flrcore.law import tail
+from flrcore.inference.design import ROTATED
+from flrcore.inference.law import tail
+from flrcore.monitoring.alarms import look_law, p_alarm, track
 
 
 @pytest.fixture(scope="module")

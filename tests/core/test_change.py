@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import flrcore
-from flrcore.splits import best_splits
+from flrcore.monitoring.splits import best_splits
 
 ORDER = np.arange(1, 7)
 DAY = np.arange(600)[:, None]

@@ -7,7 +7,7 @@ import pytest
 from core import literal
 
 import flrcore
-from flrcore.design import DISTANCES
+from flrcore.inference.design import DISTANCES
 
 FRACTIONS = np.array([len(run) / 12 for run in literal.RUNS])
 # Scaled so that the weighted squared departures of a mean of independent values estimate its variance.

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import flrcore
-from flrcore.decide import decide
-from flrcore.design import DISTANCES
-from flrcore.measure import Fitted, Known, measure
+from flrcore.inference.decide import decide
+from flrcore.inference.design import DISTANCES
+from flrcore.inference.measure import Fitted, Known, measure
 from flrcore.series import autoregress
 
 ORDER = np.arange(1, 11)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from flrcore.explain import explain, shares_by_position
-from flrcore.measure import Fitted, Known
+from flrcore.inference.measure import Fitted, Known
 
 SLOPE = np.array([[1.0, 0.5, 0], [0, 1, 2]])
 CHANGE = np.array([[0, 0, 0], [0.5, 2.0, 0]])

@@ -7,8 +7,8 @@ from core import literal
 from support import SHARED, needs_shared
 
 import flrcore
-from flrcore.design import ROTATED, Design, paper
-from flrcore.law import critical_value, tail
+from flrcore.inference.design import ROTATED, Design, paper
+from flrcore.inference.law import critical_value, tail
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ import flrcore
 
 
 def test_docstring_examples():
-    names = [module.name for module in pkgutil.iter_modules(flrcore.__path__, "flrcore.")]
+    names = [module.name for module in pkgutil.walk_packages(flrcore.__path__, "flrcore.")]
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
     assert sum(result.attempted for result in results) > 10
     assert not any(result.failed for result in results)

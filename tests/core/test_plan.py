@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from flrcore import InputError, InsufficientDataError
-from flrcore.decide import decide
-from flrcore.measure import Fitted, Known, measure
+from flrcore.inference.decide import decide
+from flrcore.inference.measure import Fitted, Known, measure
 from flrcore.plan import plan
 from flrcore.series import autoregress
 

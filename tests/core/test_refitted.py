@@ -5,7 +5,7 @@ import pytest
 from core import literal
 
 import flrcore
-from flrcore.design import DISTANCES
+from flrcore.inference.design import DISTANCES
 
 METHODS = {"paper": "paper", "refitted": literal.REFITTED}
 pytestmark = pytest.mark.parametrize("seed", range(4))

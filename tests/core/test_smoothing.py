@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import integrate, interpolate
 
+from flrcore.curves.smoothing import smooth, smooth_irregular
+from flrcore.curves.splines import PENALTIES, GridSmoother, basis
 from flrcore.errors import InputError
-from flrcore.smoothing import smooth, smooth_irregular
-from flrcore.splines import PENALTIES, GridSmoother, basis
 
 
 def literal(t, y, grid, size, penalty):

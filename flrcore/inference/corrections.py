@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Floats
-from flrcore.design import ROTATED
-from flrcore.pivot import Pivot
-from flrcore.samples import ratio
+from flrcore.inference.design import ROTATED
+from flrcore.inference.pivot import Pivot
+from flrcore.model.samples import ratio
 
 # Dividing the normaliser's form by this makes it an unbiased estimate of a variance.
 _SCALE = ROTATED.spectrum.sum()

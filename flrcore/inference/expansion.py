@@ -11,12 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Bools, Floats
-from flrcore.corrections import Errors
-from flrcore.drift import Drift
-from flrcore.influence import coefficient_influence, mean_influence, overlap
-from flrcore.pivot import Pivot
-from flrcore.reference import Pairs
-from flrcore.samples import Samples, ratio, squared_norms
+from flrcore.inference.corrections import Errors
+from flrcore.inference.drift import Drift
+from flrcore.inference.influence import coefficient_influence, mean_influence, overlap
+from flrcore.inference.pivot import Pivot
+from flrcore.model.reference import Pairs
+from flrcore.model.samples import Samples, ratio, squared_norms
 
 _CURVES_PER_COMPONENT = 3
 _MOST_LEAKED = 0.5

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Floats, Ints, Texts
-from flrcore.design import DISTANCES, Method, design_of
-from flrcore.expansion import expand
-from flrcore.reference import Fitted, Known, Models, Pairs, Reference, pair_up, unseen_allowance
-from flrcore.samples import ROUNDING, gather, no_reasons, ratio, squared_norms
-from flrcore.sequential import fit_subsets, refitted_distances, self_normalise
+from flrcore.inference.design import DISTANCES, Method, design_of
+from flrcore.inference.expansion import expand
+from flrcore.inference.sequential import fit_subsets, refitted_distances, self_normalise
+from flrcore.model.reference import Fitted, Known, Models, Pairs, Reference, pair_up, unseen_allowance
+from flrcore.model.samples import ROUNDING, gather, no_reasons, ratio, squared_norms
 
 __all__ = ["DISTANCES", "FIELDS", "Fitted", "Known", "Measurements", "Reference", "measure"]
 

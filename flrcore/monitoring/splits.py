@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Floats, Ints, Texts
-from flrcore.design import ROTATED, distance_index
-from flrcore.samples import ROUNDING, Samples, batches, gather, ratio, squared_norms, too_short
+from flrcore.inference.design import ROTATED, distance_index
+from flrcore.model.samples import ROUNDING, Samples, batches, gather, ratio, squared_norms, too_short
 
 _CURVES_PER_COMPONENT = 6
 _STRONGEST_CORRELATION = 0.8

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flrcore.arrays import Floats, Ints
-from flrwatch.schemas.monitor import Monitor
 
 MOST_POINTS_UNASKED = 1440
 CURVES_FOR_SPACING = 24
@@ -49,8 +48,13 @@ def quantile(values: NDArray[Any], share: float) -> float:
     return float(np.sort(values)[round(share * (len(values) - 1))])
 
 
-def learn_grid(monitor: Monitor, cell: NDArray[Any], position: Floats) -> tuple[float, float, int, float]:
-    """`left`, `step`, `points` and `readings`, from a few curves' readings, sorted by curve and position."""
+def learn_grid(
+    cell: NDArray[Any], position: Floats, length: int | None, grid: int | None
+) -> tuple[float, float, int, float]:
+    """`left`, `step`, `points` and `readings`, from a few curves' readings, sorted by curve and position.
+
+    `length` is that of a period, where curves are periods of time. `grid` caps the points.
+    """
     starts = np.flatnonzero(np.diff(cell, prepend=-1))
     gaps = np.diff(position)[np.diff(cell) == 0]
     gaps = gaps[gaps > 0]
@@ -60,14 +64,14 @@ def learn_grid(monitor: Monitor, cell: NDArray[Any], position: Floats) -> tuple[
     last = quantile(position[np.r_[starts[1:], len(cell)] - 1], 0.85)
     # Bursts of readings have a tiny typical gap, which would leave nearly every slot empty.
     step = max(_typical(gaps), (last - first) / (4 * (len(gaps) / len(starts) + 1)))
-    if monitor.timed:
-        most = max(round(monitor.calendar.length / step), 1)
-        step = monitor.calendar.length / most
+    if length:
+        most = max(round(length / step), 1)
+        step = length / most
         readings = min(round((last - first) / step) + 1, most)
     else:
         readings = round((last - first) / step) + 1
         step = (last - first) / (readings - 1) if readings > 1 else step
-    points = min(readings, monitor.grid or MOST_POINTS_UNASKED)
+    points = min(readings, grid or MOST_POINTS_UNASKED)
     return first - step / 2, step * readings / points, points, readings
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flrcore.arrays import Bools, Floats, Ints, Texts
-from flrcore.design import Design, Method, design_of
+from flrcore.inference.design import Design, Method, design_of
 
 VARIANCE_SHARE = 0.95
 # Variation below this fraction of a sample's mean, or of its largest eigenvalue, is rounding error.

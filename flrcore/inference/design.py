@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from flrcore.arrays import Floats, Ints
+from flrcore.curves.spaces import finite_array
 from flrcore.errors import InputError
-from flrcore.spaces import finite_array
 
 DISTANCES = ("slope", "prediction", "total")
 MOST_FRACTIONS = 100

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats
-from flrcore.curves import Curves, check_tolerance, choose_components, reduced, require, whole
-from flrcore.decide import decide
-from flrcore.design import Method, design_of, distance_index, paper
+from flrcore.curves.paired import Curves, check_tolerance, choose_components, reduced, require, whole
+from flrcore.curves.spaces import Grid
 from flrcore.errors import InputError
-from flrcore.measure import measure
-from flrcore.reference import Fitted, Known, Reference
-from flrcore.spaces import Grid
+from flrcore.inference.decide import decide
+from flrcore.inference.design import Method, design_of, distance_index, paper
+from flrcore.inference.measure import measure
+from flrcore.model.reference import Fitted, Known, Reference
 
 _CONCLUSIONS = {
     "deviation": "the distance exceeds the tolerance",

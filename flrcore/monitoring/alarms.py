@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints, Texts
-from flrcore.design import Design, Method, design_of
 from flrcore.errors import InputError
-from flrcore.law import tail
+from flrcore.inference.design import Design, Method, design_of
+from flrcore.inference.law import tail
 
 _SEED = 20210816
 _SIMULATED_STATISTICS = 3_000_000

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Floats, Texts
-from flrcore.design import ROTATED, Method, design_of
-from flrcore.law import critical_value, tail
-from flrcore.measure import ALLOWANCE, ESTIMATE, LOWER, UPPER, WIDE
-from flrcore.pivot import Pivot
+from flrcore.inference.design import ROTATED, Method, design_of
+from flrcore.inference.law import critical_value, tail
+from flrcore.inference.measure import ALLOWANCE, ESTIMATE, LOWER, UPPER, WIDE
+from flrcore.inference.pivot import Pivot
 
 _FURTHER = "within the tolerance on the leading components, but further components may hold a larger change"
 _UNSEEN = "beyond the tolerance, but X has moved into directions that the reference could not fit"

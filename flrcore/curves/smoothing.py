@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats
+from flrcore.curves.splines import TUNING_CURVES, Basis, GridSmoother, basis, best_penalties, diagonalise
 from flrcore.errors import InputError, InsufficientDataError
-from flrcore.splines import TUNING_CURVES, Basis, GridSmoother, basis, best_penalties, diagonalise
 
 LONG_EDGE_GAP = 1 / 8
 DEFAULT_SIZE = 30

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats, Ints
-from flrcore.curves import Curves, check_tolerance, choose_components, reduced, require, whole
-from flrcore.decide import Verdicts, decide
-from flrcore.design import Method, design_of, distance_index
-from flrcore.measure import measure
-from flrcore.reference import Fitted
-from flrcore.spaces import Grid
-from flrcore.splits import Splits, best_splits
+from flrcore.curves.paired import Curves, check_tolerance, choose_components, reduced, require, whole
+from flrcore.curves.spaces import Grid
+from flrcore.inference.decide import Verdicts, decide
+from flrcore.inference.design import Method, design_of, distance_index
+from flrcore.inference.measure import measure
+from flrcore.model.reference import Fitted
+from flrcore.monitoring.splits import Splits, best_splits
 
 _SHORTEST_STRETCH = 30
 

@@ -6,9 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Floats, Ints
-from flrcore.design import ROTATED, Design
-from flrcore.influence import coefficient_influence, overlap
-from flrcore.samples import Reasons, Samples, batches, gather, no_reasons, ratio, squared_norms, too_short
+from flrcore.inference.design import ROTATED, Design
+from flrcore.inference.influence import coefficient_influence, overlap
+from flrcore.model.samples import (
+    Reasons,
+    Samples,
+    batches,
+    gather,
+    no_reasons,
+    ratio,
+    squared_norms,
+    too_short,
+)
 
 _CURVES_PER_COMPONENT = 6
 _CURVES_PER_SURE_COMPONENT = 30

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats
-from flrcore.curves import Curves, choose_components, reduced, whole
-from flrcore.design import paper
+from flrcore.curves.paired import Curves, choose_components, reduced, whole
+from flrcore.curves.spaces import Grid, Space, finite_array
 from flrcore.errors import InputError
-from flrcore.samples import gather
-from flrcore.spaces import Grid, Space, finite_array
+from flrcore.inference.design import paper
+from flrcore.model.samples import gather
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,9 +5,8 @@ from enum import IntEnum
 import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
-from flrcore.smoothing import LONG_EDGE_GAP
-from flrwatch.schemas.monitor import Monitor
-from flrwatch.tasks.gridding import Profiles, quantile
+from flrcore.curves.gridding import Profiles, quantile
+from flrcore.curves.smoothing import LONG_EDGE_GAP
 
 LONG_GAP = 1 / 4
 STUCK_SHARE = 0.75
@@ -29,25 +28,6 @@ class Flaw(IntEnum):
     UNTUNED = 7
     EXCLUDED = 8
     EMPTY = 9
-
-
-REASONS = {
-    Flaw.WILD: "wild reading: {name} is far outside its usual range",
-    Flaw.STUCK: "stuck sensor: {name} keeps the same value",
-    Flaw.GAP: "long gap: {name} is missing for over a quarter of the curve",
-    Flaw.EDGE: "gap at an edge: {name} is missing for over an eighth of the curve, at its start or end",
-    Flaw.SPARSE: "low coverage: {name} has under {coverage:.0%} of its usual readings",
-    Flaw.ABSENT: "missing: no readings of {name}",
-    Flaw.UNTUNED: "no readings of {name} in the reference to set a grid by",
-    Flaw.EXCLUDED: "excluded by the monitor's `exclude`",
-    Flaw.EMPTY: "no readings{where}",
-}
-
-
-def describe_flaw(monitor: Monitor, flaw: int, variable: int) -> str:
-    where = " that pass `where`" if monitor.where else ""
-    name = monitor.variables[variable].label
-    return REASONS[Flaw(flaw)].format(name=name, coverage=monitor.coverage, where=where)
 
 
 class Shapes:

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats, Ints
-from flrcore.design import Method
+from flrcore.curves.spaces import Grid, Space, finite_array
 from flrcore.errors import InputError, InsufficientDataError
-from flrcore.samples import describe
-from flrcore.spaces import Grid, Space, finite_array
+from flrcore.inference.design import Method
+from flrcore.model.samples import describe
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from flrcore.arrays import Floats
-from flrcore.samples import Samples, ratio
+from flrcore.model.samples import Samples, ratio
 
 _STRONGEST_CORRELATION = 0.95
 # The rotated subsets leave out one to three twelfths; weighted, they act like gaps of an eighth.

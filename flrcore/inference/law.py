@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats
-from flrcore.design import Design
 from flrcore.errors import InputError
+from flrcore.inference.design import Design
 
 # The trapezoid rule after substituting cot t = exp(2 sinh s), which resolves the layer at t = 0 for small w.
 _STEPS = np.linspace(-3, 3, 81)
@@ -24,7 +24,7 @@ def tail(statistic: ArrayLike, design: Design) -> Floats:
 
     For w > 0 it is (1/pi) times the integral over (0, pi/2) of prod_j (1 + w^2 m_j / sin^2 t)^(-1/2).
 
-    >>> from flrcore.design import paper
+    >>> from flrcore.inference.design import paper
     >>> round(float(tail(10.934452, paper())), 6)
     0.05
     """

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Bools, Floats
-from flrcore.design import Design
-from flrcore.pivot import Pivot
-from flrcore.reference import Pairs
-from flrcore.samples import ROUNDING, Samples, leading_eigenpairs, ratio, squared_norms
+from flrcore.inference.design import Design
+from flrcore.inference.pivot import Pivot
+from flrcore.model.reference import Pairs
+from flrcore.model.samples import ROUNDING, Samples, leading_eigenpairs, ratio, squared_norms
 
 
 @dataclass(frozen=True)

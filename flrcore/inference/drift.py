@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Floats
-from flrcore.samples import Samples, ratio
+from flrcore.model.samples import Samples, ratio
 
 # Where the correlation of neighbouring blocks begins to count as drift, and where it counts in full.
 _X_DRIFT, _ERROR_DRIFT = (0.35, 0.55), (0.18, 0.33)

@@ -1,0 +1,1 @@
+"""The window tests: distances from a reference, their bounds and their decisions."""

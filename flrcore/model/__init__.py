@@ -1,0 +1,1 @@
+"""What a reference expects of Y."""

@@ -1,0 +1,1 @@
+"""Watching over time: alarms, incidents and the dates of changes."""
