@@ -1,21 +1,53 @@
-"""How periods are numbered."""
+"""How periods are numbered, and in which time zone."""
 
+import re
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from difflib import get_close_matches
+from functools import cache
 from typing import Annotated, Literal
-from zoneinfo import ZoneInfo
 
+import duckdb
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import AfterValidator
 
+# DuckDB knows more names of three letters, but reads BST as Bangladesh and IST as India.
+_SHORT_ZONES = {"CET", "EET", "EST", "GMT", "HST", "MET", "MST", "PRC", "ROC", "ROK", "UCT", "UTC", "WET"}
+
+
+@cache
+def _zone_database() -> duckdb.DuckDBPyConnection:
+    """Stamps are converted by DuckDB, so its rules are the only ones used. The host's may be older."""
+    return duckdb.connect(config={"threads": 1})
+
+
+@cache
+def _zones() -> dict[str, str]:
+    names = _zone_database().cursor().execute("SELECT name FROM pg_timezone_names()").fetchall()
+    return {name.lower(): name for (name,) in names if len(name) != 3 or name in _SHORT_ZONES}
+
 
 def _known_zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f"`{name}` is not a time zone; use a name such as Europe/Berlin") from None
-    return name
+    if name.lower() in _zones():
+        return _zones()[name.lower()]
+    if offset := re.fullmatch(r"(?:utc|gmt)? ?([-+])(0?\d|1[0-4])(?::?([0-5]\d))?", name.lower()):
+        sign, hours, minutes = offset[1], int(offset[2]), int(offset[3] or 0)
+        # The names under Etc have the opposite sign.
+        whole = f"etc/gmt{'-' if sign == '+' else '+'}{hours}"
+        return _zones()[whole] if not minutes and whole in _zones() else f"GMT{sign}{hours:02}:{minutes:02}"
+    (nearest,) = get_close_matches(name.lower(), _zones(), 1, 0.8) or ["europe/berlin"]
+    raise ValueError(
+        f"`{name}` is not a time zone; use a name such as {_zones()[nearest]}, or an offset: -05:00"
+    )
+
+
+def wall_clock(moment: datetime, zone: str) -> datetime:
+    """The local time in a zone at a moment that has an offset."""
+    query = "SELECT timezone($zone, to_timestamp($seconds))"
+    cursor = _zone_database().cursor().execute(query, {"zone": zone, "seconds": moment.timestamp()})
+    local: datetime = cursor.fetchall()[0][0]
+    return local
 
 
 Zone = Annotated[str, AfterValidator(_known_zone)]

@@ -10,6 +10,9 @@ from flrwatch.schemas.strict import OneOrMore, Strict
 
 ColumnName = Annotated[str, WithJsonSchema({"type": ["string", "number"]})]
 DateOrder = Literal["dmy", "mdy", "ymd"]
+Stamps = Literal["start", "end", "instant"]
+APPLIED_AFTER_READING = frozenset({"kind", "absent", "valid", "reduce", "unit"})
+"""The keys of a variable that stored readings do not depend on."""
 
 
 class Source(Strict):
@@ -22,9 +25,9 @@ class Source(Strict):
     file: str | None = None
     """A CSV, Parquet or xlsx file, or a glob."""
     sheet: str | None = None
-    """The sheet of a workbook. By default, the one with most cells."""
-    header_row: int | None = Field(default=None, ge=1, le=1000)
-    """The row that names the columns, counted from 1."""
+    """The sheet of a workbook. By default, the visible one with most cells."""
+    header_row: int | None = Field(default=None, ge=0, le=1000)
+    """The row that names the columns, counted from 1; 0 if none does."""
     separator: str | None = Field(default=None, min_length=1, max_length=1)
     """The character between fields."""
     decimal: Literal[".", ","] | None = None
@@ -66,6 +69,20 @@ class Variable(Strict):
     """A column's name, or else a SQL expression."""
     columns: tuple[ColumnName, ColumnName] | None = None
     """The first and last column of a curve that lies along its row."""
+    each: tuple[ColumnName, ColumnName] | None = None
+    """The first and last of a range of columns that each make a segment."""
+    peers: Literal["median"] | None = None
+    """For an X: the median Y of the other segments at the same time."""
+    kind: Literal["mean", "amount", "counter"] | None = None
+    """`mean` (the default), an `amount` per interval, or a `counter`, which is a running total."""
+    absent: Literal["gap", "zero", "previous"] = "gap"
+    """What it means when there is no reading."""
+    timezone: Zone | None = None
+    """The zone of this variable's stamps that have no offset. By default the monitor's."""
+    stamps: Stamps | None = None
+    """What this variable's stamps mark. By default as the monitor's."""
+    unit: str | None = Field(default=None, max_length=40)
+    """For sentences and charts, such as kWh. Changing it makes no new version."""
     reduce: Literal["sum", "mean", "min", "max"] | None = None
     """Turns each curve into one number."""
     lag: int = Field(default=0, ge=0, le=10_000)
@@ -86,8 +103,12 @@ class Variable(Strict):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if (self.value is None) == (self.columns is None):
-            raise ValueError("give either `value` or `columns`")
+        if sum(way is not None for way in (self.value, self.columns, self.each, self.peers)) != 1:
+            raise ValueError("give one of `value`, `columns`, `each` and `peers`")
+        if self.peers and (self.source or self.where or self.kind or self.timezone or self.stamps):
+            raise ValueError("`peers` takes its readings from Y, so say on `y` how they are read")
+        if self.kind == "amount" and self.absent == "previous":
+            raise ValueError("an `amount` does not last until the next row; use `absent: zero`")
         if self.time and self.source is None:
             raise ValueError("a variable's own `time` goes with its own `source`")
         low, high = self.valid
@@ -98,7 +119,7 @@ class Variable(Strict):
     @property
     def label(self) -> str:
         """How messages and results name this variable."""
-        name = " to ".join(self.columns) if self.columns else str(self.value)
+        name = self.value or " to ".join(self.columns or self.each or ()) or f"{self.peers} of its peers"
         return f"{name} (lag {self.lag})" if self.lag else name
 
 
@@ -110,11 +131,11 @@ class Layout(Strict):
     time: OneOrMore[str] = Field(default=(), max_length=6)
     """The time column, or the columns that together give the time."""
     timezone: Zone = "UTC"
-    """Where periods begin. Stamps with no offset are local to it."""
+    """Where periods begin: a name, or an offset such as `-05:00`. Stamps with no offset are local to it."""
     date_order: DateOrder | None = None
     """The order of day, month and year, where the dates alone do not settle it."""
-    stamps: Literal["start", "end"] | None = None
-    """Which end of its interval a stamp marks. By default the start, unless hours run up to 24."""
+    stamps: Stamps | None = None
+    """What a stamp marks: the `start` of its interval (unless hours run up to 24), its `end`, or an `instant`."""
     period: Period = "day"
     """The stretch of time that makes one curve. Weeks begin on Monday."""
     starts_at: int = Field(default=0, ge=0, le=23)
@@ -145,6 +166,12 @@ class Layout(Strict):
             raise ValueError("give `time`; or `curve` and `position`; or `x: {columns: [first, last]}`")
         if not self.time and any(variable.source for variable in self.variables):
             raise ValueError("a variable's own `source` needs `time`, by which the two are matched")
+        if not self.time and any(
+            v.kind or v.absent != "gap" or v.timezone or v.stamps for v in self.variables
+        ):
+            raise ValueError("a variable's `kind`, `absent`, `timezone` and `stamps` need `time`")
+        if self.y.peers or (any(x.peers for x in self.x) and not self.segmented):
+            raise ValueError("`peers` is for an X, in a monitor with segments from `by` or `each`")
         return self
 
     @property
@@ -156,6 +183,11 @@ class Layout(Strict):
     def sources(self) -> list[Source]:
         """The monitor's source, and its variables' own."""
         return [source for source in (self.source, *(v.source for v in self.variables)) if source is not None]
+
+    @property
+    def segmented(self) -> bool:
+        """Whether there may be several segments."""
+        return bool(self.by) or any(variable.each for variable in self.variables)
 
     @property
     def timed(self) -> bool:

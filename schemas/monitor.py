@@ -181,4 +181,6 @@ class Monitor(Operations, Layout):
 
     def definition(self) -> str:
         """The settings that results depend on, as JSON. Changing one makes a new version of the monitor."""
-        return self.model_dump_json(exclude={"name", *Operations.model_fields}, exclude_defaults=True)
+        left_out: dict[str, Any] = dict.fromkeys(("name", *Operations.model_fields), True)
+        left_out |= {"x": {"__all__": {"unit"}}, "y": {"unit"}}
+        return self.model_dump_json(exclude=left_out, exclude_defaults=True)

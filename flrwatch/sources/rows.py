@@ -170,6 +170,13 @@ class Rows:
             f'{position} AS position, {readings} FROM {rows} WHERE "flrwatch keep" AND {self.in_use}'
         )
 
+    def curve_labels(self) -> str:
+        curve = identifier(self.table.column(str(self.layout.curve), "curve"))
+        return (
+            f"SELECT DISTINCT {_segment(list(self.by.values()))} AS segment, {CURVE} AS period, "
+            f"{curve}::VARCHAR AS label FROM {self.typed} WHERE {CURVE} IS NOT NULL"
+        )
+
     @property
     def in_use(self) -> str:
         """SQL for whether a row has a place on a curve, and belongs to a series that is read."""
