@@ -6,8 +6,9 @@ import numpy as np
 
 from flrcore.arrays import Floats, Ints, Texts
 from flrcore.inference.design import ROTATED, distance_index
-from flrcore.model.reference import Pairs, Reference, pair_up
-from flrcore.model.samples import no_reasons, ratio, squared_norms
+from flrcore.inference.pairs import Modelled, Pairs, Reference, pair_up
+from flrcore.model.reference import Fitted
+from flrcore.model.samples import Samples, gather, no_reasons, ratio, squared_norms
 
 _RANGE_IN_DEVIATIONS = 3.0
 
@@ -18,13 +19,14 @@ class Explanations:
 
     Both operators are restricted to the window's k components, so their sum is the window's own slope.
     Shares are of the squared distance before its correction for bias, and with the level's they sum to 1.
-    The three figures about the reference's curves are NaN for a known operator.
+    The level takes in the calendar. The three figures about the reference's curves are NaN where it has none.
     """
 
     reference_operator: Floats  # (m, q, p)
     change: Floats  # (m, q, p)
     effect: Floats  # (m, q, p): the change, weighted as the distance weighs it
     level_change: Floats  # (m, q): observed minus predicted
+    calendar_change: Floats  # (m, q, c): the gap along each whitened calendar regressor
     observed: Floats  # (m, q): the window's mean of Y
     predicted: Floats  # (m, q): the mean of what the reference predicts from the window's X
     component_shares: Floats  # (m, p), 0 beyond k
@@ -37,7 +39,13 @@ class Explanations:
 
 
 def explain(
-    x: Floats, y: Floats, windows: Ints, components: Ints, reference: Reference, distance: str = "total"
+    x: Floats,
+    y: Floats,
+    windows: Ints,
+    components: Ints,
+    reference: Reference,
+    distance: str = "total",
+    calendar: Floats | None = None,
 ) -> Explanations:
     """Break down each window's `distance` from its reference. The arguments are those of `measure`."""
     distance_index(distance)
@@ -45,6 +53,7 @@ def explain(
     shapes = {
         **dict.fromkeys(("reference_operator", "change", "effect"), (q, p)),
         **dict.fromkeys(("level_change", "observed", "predicted"), (q,)),
+        "calendar_change": (q, 0 if calendar is None else calendar.shape[1]),
         "component_shares": (p,),
         **dict.fromkeys(
             ("level_share", "window_r_squared", "reference_r_squared", "x_shift", "x_outside"), ()
@@ -52,47 +61,62 @@ def explain(
     }
     fields = {name: np.full((count, *shape), np.nan) for name, shape in shapes.items()}
     reasons = no_reasons(count)
-    for pairs in pair_up(x, y, windows, components, reference, ROTATED, reasons):
-        for name, values in (_of_window(pairs, distance) | _of_reference(pairs)).items():
+    for pairs in pair_up(x, y, windows, components, reference, reasons, calendar=calendar):
+        observed = gather(x, y, windows[pairs.index], ROTATED, calendar)
+        found = _of_window(pairs, observed, distance) | _of_reference(x, y, pairs, reference)
+        for name, values in found.items():
             fields[name][pairs.index] = values
     for field in fields.values():
         field[reasons != ""] = np.nan
     return Explanations(**fields, reason=reasons.astype(np.str_))
 
 
-def _of_window(pairs: Pairs, distance: str) -> dict[str, Floats]:
+def _of_window(pairs: Pairs, observed: Samples, distance: str) -> dict[str, Floats]:
     windows, k = pairs.windows, pairs.components
     kept = windows.leading(k)
-    scores, directions = windows.scores(kept)[..., 1:], windows.eigenvectors[..., :k]
-    gap = windows.regress(scores, pairs.residuals)
+    scores, directions = windows.scores(kept)[..., windows.known :], windows.eigenvectors[..., :k]
+    gap, by_day = (
+        windows.regress(scores, windows.y),
+        windows.regress(windows.calendar, windows.y).mT,
+    )
     change = (windows.whitener(kept) @ gap).mT
     effect = change if distance == "slope" else (directions @ gap).mT
     sizes = np.zeros_like(windows.eigenvalues)
     sizes[:, :k] = squared_norms((effect @ directions).mT)
-    level = squared_norms(pairs.level) * (distance == "total")
+    level = (squared_norms(windows.mean_y) + squared_norms(by_day).sum(axis=1)) * (distance == "total")
     whole = sizes.sum(axis=1) + level
     return {
-        "reference_operator": pairs.models.operator[pairs.model].mT @ directions @ directions.mT,
+        "reference_operator": (windows.whitener(kept) @ windows.regress(scores, observed.y)).mT - change,
         "change": change,
         "effect": effect,
-        "level_change": pairs.level,
-        "observed": windows.mean_y,
-        "predicted": windows.mean_y - pairs.level,
+        "level_change": windows.mean_y,
+        "calendar_change": by_day,
+        "observed": observed.mean_y,
+        "predicted": observed.mean_y - windows.mean_y,
         "component_shares": ratio(sizes, whole[:, None]),
         "level_share": ratio(level, whole),
-        "window_r_squared": windows.r_squared(k),
+        "window_r_squared": observed.r_squared(k),
     }
 
 
-def _of_reference(pairs: Pairs) -> dict[str, Floats]:
-    windows, source, own, k = pairs.windows, pairs.models.samples, pairs.model, pairs.components
-    if source is None:
+def _of_reference(x: Floats, y: Floats, pairs: Pairs, reference: Reference) -> dict[str, Floats]:
+    windows, k = pairs.windows, pairs.components
+    if isinstance(reference, Fitted):
+        ranges, own = np.unique(reference.ranges[pairs.index], axis=0, return_inverse=True)
+        source, own = gather(x, y, ranges), own.ravel()
+        r_squared = source.r_squared(k)
+    elif isinstance(reference, Modelled) and reference.fitted_on:
+        source, own = gather(x, y, np.array([reference.fitted_on])), np.zeros_like(pairs.index)
+        rows = slice(*reference.fitted_on)
+        misfit = squared_norms(y[rows] - reference.features[rows] @ reference.coefficients).mean()
+        r_squared = ratio(source.variance_y - misfit, source.variance_y)
+    else:
         return {}
     shift = windows.mean_x - source.mean_x[own]
-    scores = (windows.x + shift[:, None]) @ source.whitener(source.leading(k))[own]
+    scores = (x[windows.rows] - source.mean_x[own, None]) @ source.whitener(source.leading(k))[own]
     outside = (np.abs(scores) > _RANGE_IN_DEVIATIONS).any(axis=2)
     return {
-        "reference_r_squared": source.r_squared(k)[own],
+        "reference_r_squared": r_squared[own],
         "x_shift": np.sqrt(ratio(squared_norms(shift), source.eigenvalues.sum(axis=1)[own])),
         "x_outside": (outside * windows.present).sum(axis=1) / windows.curves,
     }
@@ -113,5 +137,11 @@ def shares_by_position(
 
     by_y = normalised(y_weights * squared_norms(y_basis @ effect))
     by_x = normalised(x_weights * squared_norms(x_basis @ effect.mT))
-    level = normalised(y_weights * (explanations.level_change @ y_basis.T) ** 2)
+    level = normalised(
+        y_weights
+        * (
+            (explanations.level_change @ y_basis.T) ** 2
+            + squared_norms(y_basis @ explanations.calendar_change)
+        )
+    )
     return (1 - level_share) * by_y + level_share * level, (1 - level_share) * by_x

@@ -8,8 +8,7 @@ from flrcore.arrays import Floats
 from flrcore.errors import InputError, InsufficientDataError
 from flrcore.inference.decide import decide
 from flrcore.inference.design import Method, design_of, distance_index
-from flrcore.inference.measure import measure
-from flrcore.model.reference import Fitted, Known, Reference
+from flrcore.inference.measure import Fitted, Known, Reference, measure
 from flrcore.model.samples import describe, gather, ratio, squared_norms
 from flrcore.series import autoregress
 

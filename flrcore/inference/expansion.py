@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flrcore.arrays import Bools, Floats
+from flrcore.arrays import Floats
 from flrcore.inference.corrections import Errors
 from flrcore.inference.drift import Drift
 from flrcore.inference.influence import coefficient_influence, mean_influence, overlap
+from flrcore.inference.pairs import Pairs
 from flrcore.inference.pivot import Pivot
-from flrcore.model.reference import Pairs
 from flrcore.model.samples import Samples, ratio, squared_norms
 
 _CURVES_PER_COMPONENT = 3
@@ -39,31 +39,32 @@ def expand(pairs: Pairs, further: bool) -> Expansion:
     count = np.maximum(k, windows.curves.astype(np.int64) // _CURVES_PER_COMPONENT) if further else k
     kept = windows.leading(count)
     scores = windows.scores(kept)
-    gap = windows.regress(scores, pairs.residuals)
+    gap = windows.regress(scores, windows.y)
     shared = overlap(windows, scores)
-    first, leading, rest = slice(0, k + 1), slice(1, k + 1), slice(k + 1, None)
+    known, stop = slice(windows.known), windows.known + k
+    first, leading, rest = slice(stop), slice(windows.known, stop), slice(stop, None)
 
-    fitted = scores[..., first] @ gap[:, first]
+    fitted = scores[..., leading] @ gap[:, leading]
     fitted_further = scores[..., rest] @ gap[:, rest]
-    errors = pairs.residuals - fitted
+    errors = windows.y - fitted - scores[..., known] @ gap[:, known]
     absorbed = shared[:, first, first].sum(axis=2)
     influence, correlation = coefficient_influence(windows, scores[..., first], errors, absorbed)
     drift = Drift.of(windows, scores[..., leading], influence[:, :, 0], correlation[:, 0])
     beyond = influence[:, :, :0]
-    if scores.shape[2] > k + 1:
+    if scores.shape[2] > stop:
         errors -= fitted_further
         beyond, _ = coefficient_influence(windows, scores[..., rest], errors, shared[:, rest].sum(axis=2))
-    if pairs.models.influence is not None:
-        transfer = _transfer(pairs, kept)
+    if pairs.error is not None:
+        transfer = windows.regress(scores, pairs.error.features)
         # Window by window the product stays in cache, and no model is copied.
-        for window, model in enumerate(pairs.model):
-            theirs = transfer[window] @ pairs.models.influence[model]
+        for window, model in enumerate(pairs.error.model):
+            theirs = transfer[window] @ pairs.error.influence[model]
             influence[window] -= theirs[:, first]
             beyond[window] -= theirs[:, rest]
-    gap[:, 0] = pairs.level
+    gap[:, 0] = windows.mean_y
 
     # The prediction gap is a mean over the window's X, so it also varies with which curves a subset holds.
-    crossed = 2 * (fitted @ pairs.level[..., None])[..., 0]
+    crossed = 2 * (fitted @ windows.mean_y[..., None])[..., 0]
     series = np.stack([crossed, squared_norms(fitted), squared_norms(fitted_further)], axis=2)
     through_x = mean_influence(windows, series)
 
@@ -72,7 +73,7 @@ def expand(pairs: Pairs, further: bool) -> Expansion:
     parts = (
         _terms(gap[:, leading] * root, influence[:, :, leading] * root[:, None], 0 * through_x[..., 1]),
         _terms(gap[:, leading], influence[:, :, leading], through_x[..., 1]),
-        _terms(gap[:, :1], influence[:, :, :1], through_x[..., 0]),
+        _terms(gap[:, known], influence[:, :, known], through_x[..., 0]),
     )
     narrow = _PARTS @ np.stack(parts, axis=1)
     # Dividing further components by their own tiny eigenvalues would drown the slope distance in noise.
@@ -108,17 +109,3 @@ def _leaks(windows: Samples, k: int) -> Floats:
     product = 2 * inside * outside / windows.curves[:, None, None]
     leaks: Floats = ratio(product, (inside - outside) ** 2 + product).sum(axis=2)
     return np.minimum(leaks, _MOST_LEAKED)
-
-
-def _transfer(pairs: Pairs, kept: Bools) -> Floats:
-    """Matrices that turn coefficients on the reference's scores into coefficients on the window's."""
-    windows, models, own = pairs.windows, pairs.models, pairs.model
-    assert models.whitener is not None
-    whitener = models.whitener[own]
-    count = kept.shape[1]
-    deviations = np.sqrt(windows.eigenvalues[:, :count]) * kept
-    transfer = np.zeros((len(own), count + 1, whitener.shape[2] + 1))
-    transfer[:, 0, 0] = 1
-    transfer[:, :1, 1:] = (windows.mean_x - models.mean_x[own])[:, None] @ whitener
-    transfer[:, 1:, 1:] = (windows.eigenvectors[..., :count] * deviations[:, None]).mT @ whitener
-    return transfer

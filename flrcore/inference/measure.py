@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Floats, Ints, Texts
-from flrcore.inference.design import DISTANCES, Method, design_of
+from flrcore.inference.design import DISTANCES, ROTATED, Method, design_of
 from flrcore.inference.expansion import expand
-from flrcore.inference.sequential import fit_subsets, refitted_distances, self_normalise
-from flrcore.model.reference import Fitted, Known, Models, Pairs, Reference, pair_up, unseen_allowance
-from flrcore.model.samples import ROUNDING, gather, no_reasons, ratio, squared_norms
+from flrcore.inference.pairs import Modelled, Reference, pair_up
+from flrcore.inference.sequential import refitted_distances, self_normalise
+from flrcore.model.reference import Fitted, Known
+from flrcore.model.samples import no_reasons
 
-__all__ = ["DISTANCES", "FIELDS", "Fitted", "Known", "Measurements", "Reference", "measure"]
+__all__ = ["DISTANCES", "FIELDS", "Fitted", "Known", "Measurements", "Modelled", "Reference", "measure"]
 
 FIELDS = (
     "estimate",
@@ -46,47 +47,30 @@ def measure(
     reference: Reference,
     method: Method = "rotated",
     further: bool = True,
+    calendar: Floats | None = None,
 ) -> Measurements:
     """Measure the three distances for each row range in `windows`, on its number of `components`.
 
     With `further=False` nothing is measured beyond those components, and the wide fields are NaN.
+    `calendar` is (rows, c) known regressors, such as the days of the week. The default method counts a gap
+    along them as part of the level, and takes its components from what they leave of X.
     """
     design = design_of(method)
     values = np.full((len(windows), len(DISTANCES), len(FIELDS)), np.nan)
     reasons = no_reasons(len(windows))
-    fitted_for: Models | None = None
-    references = None
-    for pairs in pair_up(x, y, windows, components, reference, design, reasons):
-        index, models, floor = pairs.index, pairs.models, _rounding_floor(pairs)
-        if further or not design.refit:
-            expansion = expand(pairs, further)
-            values[index, :, WIDE] = expansion.wide.pack(floor) if further else np.nan
-        if not design.refit:
+    if further or not design.refit:
+        for pairs in pair_up(x, y, windows, components, reference, reasons, ROTATED, calendar):
+            index, floor, expansion = pairs.index, pairs.floor, expand(pairs, further)
             values[index, :, ESTIMATE] = np.sqrt(expansion.estimate)
-            values[index, :, ALLOWANCE] = unseen_allowance(pairs)
+            values[index, :, ALLOWANCE] = pairs.allowance
             values[index, :, LOWER] = expansion.lower.pack(floor)
             values[index, :, UPPER] = expansion.upper.pack(floor)
-            continue
-        if models.influence is not None and models.ranges is not None and models is not fitted_for:
-            source = gather(x, y, models.ranges, design)
-            fitted_for, references = models, (source, fit_subsets(source, source.y, pairs.components, design))
-        squared, deficient = refitted_distances(
-            pairs, gather(x, y, windows[index], design), references, design
-        )
+            values[index, :, WIDE] = expansion.wide.pack(floor) if further else np.nan
+    if design.refit:
+        squared, floor = refitted_distances(x, y, windows, components, reference, design, reasons)
         pivot = self_normalise(squared, design)
-        values[index, :, ESTIMATE] = np.maximum(pivot.whole - pivot.bias, 0) ** (0.5 / design.power)
-        values[index, :, ALLOWANCE] = 0
-        values[index, :, LOWER] = values[index, :, UPPER] = pivot.pack(floor**design.power)
-        reasons[index[deficient & (reasons[index] == "")]] = (
-            f"X varies in fewer than {pairs.components} directions in one of the subsets that method "
-            f"{design.name} fits; use fewer components or method rotated"
-        )
+        values[..., ESTIMATE] = np.maximum(pivot.whole - pivot.bias, 0) ** (0.5 / design.power)
+        values[..., ALLOWANCE] = 0
+        values[..., LOWER] = values[..., UPPER] = pivot.pack(floor**design.power)
     values[reasons != ""] = np.nan
     return Measurements(values, reasons.astype(np.str_))
-
-
-def _rounding_floor(pairs: Pairs) -> Floats:
-    """(m, 3): squared distances that are too small to tell from rounding error."""
-    windows = pairs.windows
-    floor = ROUNDING**2 * windows.variance_y + np.finfo(float).eps ** 2 * squared_norms(windows.mean_y)
-    return np.column_stack([ratio(floor, windows.eigenvalues[:, pairs.components - 1]), floor, floor])

@@ -12,8 +12,7 @@ from flrcore.curves.spaces import Grid
 from flrcore.errors import InputError
 from flrcore.inference.decide import decide
 from flrcore.inference.design import Method, design_of, distance_index, paper
-from flrcore.inference.measure import measure
-from flrcore.model.reference import Fitted, Known, Reference
+from flrcore.inference.measure import Fitted, Known, Reference, measure
 
 _CONCLUSIONS = {
     "deviation": "the distance exceeds the tolerance",

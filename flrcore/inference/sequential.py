@@ -1,14 +1,15 @@
 """The sequential estimator: the spectral cut-off fit made afresh on each subset, from block moments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flrcore.arrays import Bools, Floats
+from flrcore.arrays import Bools, Floats, Ints
 from flrcore.inference.design import Design
+from flrcore.inference.pairs import Reference, pair_up
 from flrcore.inference.pivot import Pivot
-from flrcore.model.reference import Pairs
-from flrcore.model.samples import ROUNDING, Samples, leading_eigenpairs, ratio, squared_norms
+from flrcore.model.reference import Fitted
+from flrcore.model.samples import ROUNDING, Reasons, Samples, gather, leading_eigenpairs, ratio, squared_norms
 
 
 @dataclass(frozen=True)
@@ -16,17 +17,17 @@ class SubsetFits:
     """Fits on (m, 1 + S) subsets, the whole sample first. Means are departures from the whole's."""
 
     mean_x: Floats
-    mean_response: Floats
+    mean_y: Floats
     covariance: Floats  # (m, 1 + S, p, p)
     operator: Floats  # (m, 1 + S, p, q)
     deficient: Bools  # (m,): some subset's X has a rank below k
 
 
-def fit_subsets(samples: Samples, response: Floats, components: int, design: Design) -> SubsetFits:
-    """Fit a centred response on the leading components of each subset's own X."""
+def fit_subsets(samples: Samples, components: int, design: Design) -> SubsetFits:
+    """Fit Y on the leading components of each subset's own X."""
     p = samples.x.shape[2]
     regressors = samples.by_block(np.concatenate([samples.present[..., None], samples.x], axis=2))
-    moments = regressors.mT @ np.concatenate([regressors, samples.by_block(response)], axis=3)
+    moments = regressors.mT @ np.concatenate([regressors, samples.by_block(samples.y)], axis=3)
     members = np.vstack([np.ones(design.blocks), design.members])
     sums = (members @ moments.reshape(*moments.shape[:2], -1)).reshape(len(moments), -1, *moments.shape[2:])
     means = sums / sums[..., :1, :1]
@@ -42,31 +43,43 @@ def fit_subsets(samples: Samples, response: Floats, components: int, design: Des
 
 
 def refitted_distances(
-    pairs: Pairs, windows: Samples, references: tuple[Samples, SubsetFits] | None, design: Design
-) -> tuple[Floats, Bools]:
-    """Squared distances (m, 3, 1 + S), the whole window first, and where a subset could not be fitted.
+    x: Floats,
+    y: Floats,
+    windows: Ints,
+    components: Ints,
+    reference: Reference,
+    design: Design,
+    reasons: Reasons,
+) -> tuple[Floats, Floats]:
+    """Squared distances (windows, 3, 1 + S), the whole window first, and their floor of rounding error.
 
-    `windows` are the pairs' windows in the design's blocks. With `references`, which are the models' own
-    samples and fits, each subset's estimate is compared with that of the same subset of the reference.
+    An estimated reference is refitted too: each subset is compared with the same subset of the reference.
     """
-    own = pairs.model
-    if references is None:
-        residuals = windows.y - windows.x @ pairs.models.operator[own]
-        fits = fit_subsets(windows, residuals, pairs.components, design)
-        gap, level, deficient = fits.operator, pairs.level[:, None] + fits.mean_response, fits.deficient
-    else:
-        source, theirs = references
-        fits = fit_subsets(windows, windows.y, pairs.components, design)
-        operator = theirs.operator[own]
-        shift_x = (windows.mean_x - source.mean_x[own])[:, None] + fits.mean_x - theirs.mean_x[own]
-        shift_y = (
-            (windows.mean_y - source.mean_y[own])[:, None] + fits.mean_response - theirs.mean_response[own]
+    squared = np.full((len(windows), 3, 1 + len(design.fractions)), np.nan)
+    floor = np.full((len(windows), 3), np.nan)
+    model = replace(reference, frozen=True) if isinstance(reference, Fitted) else reference
+    for pairs in pair_up(x, y, windows, components, model, reasons, design):
+        index, k = pairs.index, pairs.components
+        if isinstance(reference, Fitted) and not reference.frozen:
+            ranges, own = np.unique(reference.ranges[index], axis=0, return_inverse=True)
+            ours, source = gather(x, y, windows[index], design), gather(x, y, ranges, design)
+            fits, theirs, own = fit_subsets(ours, k, design), fit_subsets(source, k, design), own.ravel()
+            operator = theirs.operator[own]
+            shift_x = (ours.mean_x - source.mean_x[own])[:, None] + fits.mean_x - theirs.mean_x[own]
+            shift_y = (ours.mean_y - source.mean_y[own])[:, None] + fits.mean_y - theirs.mean_y[own]
+            gap, level = fits.operator - operator, shift_y - (shift_x[..., None, :] @ operator)[..., 0, :]
+            deficient = fits.deficient | theirs.deficient[own]
+        else:
+            fits = fit_subsets(pairs.windows, k, design)
+            gap, level, deficient = fits.operator, pairs.windows.mean_y[:, None] + fits.mean_y, fits.deficient
+        prediction = np.maximum(np.einsum("mspq,mspq->ms", fits.covariance @ gap, gap), 0)
+        distances = [squared_norms(gap).sum(axis=2), prediction, prediction + squared_norms(level)]
+        squared[index], floor[index] = np.stack(distances, axis=1), pairs.floor
+        reasons[index[deficient & (reasons[index] == "")]] = (
+            f"X varies in fewer than {k} directions in one of the subsets that method "
+            f"{design.name} fits; use fewer components or method rotated"
         )
-        gap, level = fits.operator - operator, shift_y - (shift_x[..., None, :] @ operator)[..., 0, :]
-        deficient = fits.deficient | theirs.deficient[own]
-    prediction = np.maximum(np.einsum("mspq,mspq->ms", fits.covariance @ gap, gap), 0)
-    slope = squared_norms(gap).sum(axis=2)
-    return np.stack([slope, prediction, prediction + squared_norms(level)], axis=1), deficient
+    return squared, floor
 
 
 def self_normalise(squared: Floats, design: Design) -> Pivot:

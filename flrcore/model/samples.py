@@ -65,7 +65,8 @@ def leading_eigenpairs(covariance: Floats) -> tuple[Floats, Floats]:
 class Samples:
     """m centred samples. Each block is padded with zero rows to one length, so sums can ignore padding."""
 
-    x: Floats  # (m, rows, p)
+    rows: Ints  # (m, rows): where each curve is in the stacked arrays
+    x: Floats  # (m, rows, p), less what the calendar explains
     y: Floats  # (m, rows, q)
     present: Floats  # (m, rows): 1 for a curve, 0 for padding
     curves: Floats  # (m,)
@@ -76,6 +77,25 @@ class Samples:
     eigenvectors: Floats  # (m, p, p)
     overflowed: Bools
     blocks: int
+    days: Floats  # (m, rows, c): the calendar regressors as given, centred
+    mean_days: Floats
+    day_whitener: Floats  # (m, c, c)
+    calendar: Floats  # (m, rows, c): the same, whitened
+    loadings: Floats  # (m, c, p): the regression of X on them
+
+    @property
+    def known(self) -> int:
+        """How many columns of `scores` come before the components: the constant and the calendar."""
+        return 1 + int(self.calendar.shape[2])
+
+    def take(self, stacked: Floats) -> Floats:
+        """(m, rows, columns): each sample's rows of another stacked array, not centred."""
+        return stacked[self.rows] * self.present[..., None]
+
+    def mean_of(self, stacked: Floats) -> Floats:
+        """(m,): each sample's mean of a stacked series."""
+        means: Floats = np.where(self.present > 0, stacked[self.rows], 0).sum(axis=1) / self.curves
+        return means
 
     def by_block(self, rows: Floats) -> Floats:
         """View (m, rows, ...) as (m, blocks, rows of a block, ...)."""
@@ -97,8 +117,8 @@ class Samples:
         return self.eigenvectors[..., :most] * scale[:, None]
 
     def scores(self, kept: Bools) -> Floats:
-        """(m, rows, 1 + most): a constant, then the whitened scores. Its columns are orthonormal."""
-        return np.concatenate([self.present[..., None], self.x @ self.whitener(kept)], axis=2)
+        """(m, rows, known + most): a constant, the calendar, then the whitened scores; all orthonormal."""
+        return np.concatenate([self.present[..., None], self.calendar, self.x @ self.whitener(kept)], axis=2)
 
     def regress(self, scores: Floats, response: Floats) -> Floats:
         """(m, columns, q): the least-squares coefficients of a response on orthonormal scores."""
@@ -109,7 +129,7 @@ class Samples:
         explained = squared_norms(self.regress(self.scores(self.leading(components)), self.y))
         return ratio(explained.sum(axis=1), self.variance_y)
 
-    def faults(self, components: Ints | int, role: str) -> Reasons:
+    def faults(self, components: Ints | int, role: str, y_may_be_flat: bool = False) -> Reasons:
         """Why each sample cannot be fitted on so many components; empty where it can."""
         reasons = no_reasons(len(self.curves))
         wanted = np.broadcast_to(components, reasons.shape)
@@ -118,7 +138,7 @@ class Samples:
                 f"X varies in only {self.rank[i]} of the {wanted[i]} directions needed in the {role}; "
                 f"use at most {self.rank[i]} components"
             )
-        stuck = self.variance_y <= ROUNDING**2 * squared_norms(self.mean_y)
+        stuck = (self.variance_y <= ROUNDING**2 * squared_norms(self.mean_y)) & (not y_may_be_flat)
         reasons[stuck] = f"Y is stuck: every curve in the {role} is the same; Y must vary between curves"
         reasons[self.rank == 0] = (
             f"X is flat: every curve in the {role} is the same; X must vary between curves"
@@ -127,7 +147,9 @@ class Samples:
         return reasons
 
 
-def gather(x: Floats, y: Floats, ranges: Ints, design: Design = _ONE_BLOCK) -> Samples:
+def gather(
+    x: Floats, y: Floats, ranges: Ints, design: Design = _ONE_BLOCK, calendar: Floats | None = None
+) -> Samples:
     """Collect non-empty row ranges, in the blocks of a design."""
     curves = lengths(ranges)
     edges = ranges[:, :1] + design.edges(curves)
@@ -137,14 +159,30 @@ def gather(x: Floats, y: Floats, ranges: Ints, design: Design = _ONE_BLOCK) -> S
     size = curves.astype(float)
     xs, mean_x, wild_x = _centred(x, rows, inside, ranges[:, 0])
     ys, mean_y, wild_y = _centred(y, rows, inside, ranges[:, 0])
+    days, mean_days = xs[..., :0], mean_x[:, :0]
+    whitener, whitened, loadings = days[:, :0], days, xs[:, :0]
+    if calendar is not None:
+        days, mean_days, _ = _centred(calendar, rows, inside, ranges[:, 0])
+        whitener = _inverse_root(days.mT @ days / size[:, None, None])
+        whitened = days @ whitener
+        loadings = whitened.mT @ xs / size[:, None, None]
+        xs -= whitened @ loadings
     values, vectors = leading_eigenpairs(xs.mT @ xs / size[:, None, None])
-    noise = np.maximum(ROUNDING * values[:, 0], ROUNDING**2 * squared_norms(mean_x))
+    largest = values[:, 0] + squared_norms(loadings).sum(axis=1)
+    noise = np.maximum(ROUNDING * largest, ROUNDING**2 * squared_norms(mean_x))
     values[values <= noise[:, None]] = 0
     variance_y = squared_norms(ys.reshape(len(ys), -1)) / size
     return Samples(
-        xs, ys, inside.astype(float), size, mean_x, mean_y, variance_y, values, vectors, wild_x | wild_y,
-        design.blocks,
+        rows, xs, ys, inside.astype(float), size, mean_x, mean_y, variance_y, values, vectors, wild_x | wild_y,
+        design.blocks, days, mean_days, whitener, whitened, loadings,
     )  # fmt: skip
+
+
+def _inverse_root(covariance: Floats) -> Floats:
+    """The symmetric one, which is unique even where eigenvalues tie, as those of weekdays do."""
+    values, vectors = leading_eigenpairs(covariance)
+    scale = ratio((values > ROUNDING * values[:, :1]).astype(float), np.sqrt(values))
+    return (vectors * scale[:, None]) @ vectors.mT
 
 
 def _centred(values: Floats, rows: Ints, inside: Bools, first: Ints) -> tuple[Floats, Floats, Bools]:

@@ -1,0 +1,160 @@
+"""Windows, each paired with what its reference expects of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from flrcore.arrays import Floats, Ints
+from flrcore.inference.design import ROTATED, Design
+from flrcore.model.reference import Fitted, Known, Models, fit_models
+from flrcore.model.samples import ROUNDING, Reasons, Samples, batches, gather, ratio, squared_norms, too_short
+
+# Keeps a Y that is 0 throughout, as expected, from giving 0 / 0.
+_TINY = 1e-200
+
+
+@dataclass(frozen=True)
+class Modelled:
+    """One model for all windows, which expects `features @ coefficients` of the rows of Y.
+
+    Attributes:
+        features: (rows, f), the constant included.
+        coefficients: (f, q).
+        influence: (12, f, q): the share of each consecutive block of the reference in the error of the
+            coefficients. None takes them as exact.
+        allowance: (rows,): the gap, in Y's unit, that X being outside the reference may account for.
+        fitted_on: The start and stop of the reference's own rows, for explanations.
+    """
+
+    features: Floats
+    coefficients: Floats
+    influence: Floats | None = None
+    allowance: Floats | None = None
+    fitted_on: tuple[int, int] | None = None
+
+
+Reference = Known | Fitted | Modelled
+
+
+@dataclass(frozen=True)
+class ModelError:
+    """The sampling error of r models, and which of them each of m windows has."""
+
+    influence: Floats  # (r, blocks, f, q)
+    model: Ints  # (m,)
+    features: Floats  # (m, rows, f)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """A batch of m windows that share k. Their `y` is the residual from the reference."""
+
+    index: Ints  # of the windows, among all those asked for
+    components: int
+    windows: Samples
+    error: ModelError | None
+    allowance: Floats  # (m, 3): how much of each distance may come from X that the reference could not fit
+    rounding: Floats  # (m,): a squared distance that is too small to tell from rounding error
+
+    @property
+    def floor(self) -> Floats:
+        """(m, 3): `rounding` for each distance."""
+        weakest = self.windows.eigenvalues[:, self.components - 1]
+        floor: Floats = np.column_stack([ratio(self.rounding, weakest), self.rounding, self.rounding]) + _TINY
+        return floor
+
+
+def pair_up(
+    x: Floats,
+    y: Floats,
+    windows: Ints,
+    components: Ints,
+    reference: Reference,
+    reasons: Reasons,
+    design: Design = ROTATED,
+    calendar: Floats | None = None,
+) -> Iterator[Pairs]:
+    """Yield windows in batches, in the design's blocks, and fill in `reasons` for any that cannot be compared."""
+    needed, width = design.curves_needed(components), max(x.shape[1], y.shape[1])
+    reasons[:] = too_short(windows, needed, "window")
+
+    def gathered(members: Ints, response: Floats) -> Iterator[tuple[Ints, int, Samples]]:
+        for chosen, k in batches(windows[members], components[members], reasons[members] == "", width):
+            samples = gather(x, response, windows[members[chosen]], design, calendar)
+            reasons[members[chosen]] = samples.faults(k, "window", y_may_be_flat=True)
+            if k <= x.shape[1]:
+                yield chosen, k, samples
+
+    if not isinstance(reference, Fitted):
+        given = Modelled(x, reference.operator.T) if isinstance(reference, Known) else reference
+        with np.errstate(over="ignore", invalid="ignore"):
+            residuals, sizes = y - given.features @ given.coefficients, squared_norms(y)
+        for index, k, samples in gathered(np.arange(len(windows)), residuals):
+            yield _against_given(index, k, samples, given, ROUNDING**2 * samples.mean_of(sizes))
+        return
+
+    short = too_short(reference.ranges, needed, "reference")
+    reasons[:] = np.where(short == "", reasons, short)
+    usable = np.flatnonzero(reasons == "")
+    keys = np.column_stack([reference.ranges, components])[usable]
+    distinct, which, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
+    users = np.split(usable[np.argsort(which.ravel(), kind="stable")], counts.cumsum()[:-1])
+    for fitted, k in batches(distinct[:, :2], distinct[:, 2], counts > 0, width):
+        members = np.concatenate([users[i] for i in fitted])
+        model = np.repeat(np.arange(len(fitted)), counts[fitted])
+        models = fit_models(gather(x, y, distinct[fitted, :2], ROTATED, calendar), k, reference.frozen)
+        reasons[members] = models.samples.faults(k, "reference")[model]
+        for chosen, _, samples in gathered(members, y):
+            yield _against_fitted(members[chosen], k, samples, models, model[chosen])
+
+
+def _against_given(index: Ints, k: int, windows: Samples, given: Modelled, rounding: Floats) -> Pairs:
+    error, allowance = None, np.zeros((len(index), 3))
+    if given.influence is not None:
+        error = ModelError(given.influence[None], np.zeros_like(index), windows.take(given.features))
+    if given.allowance is not None:
+        squared = windows.mean_of(given.allowance**2)
+        allowance = np.sqrt(
+            np.column_stack([ratio(squared, windows.eigenvalues[:, k - 1]), squared, squared])
+        )
+    return Pairs(index, k, windows, error, allowance, rounding)
+
+
+def _against_fitted(index: Ints, k: int, windows: Samples, models: Models, own: Ints) -> Pairs:
+    features = models.features(windows, own)
+    mean_features = windows.present[:, None] @ features / windows.curves[:, None, None]
+    coefficients = models.coefficients[own]
+    level = windows.mean_y - models.samples.mean_y[own] - (mean_features @ coefficients)[:, 0]
+    residuals = windows.y - (features - windows.present[..., None] * mean_features) @ coefficients
+    error, allowance = None, np.zeros((len(index), 3))
+    if models.influence is not None:
+        error, allowance = ModelError(models.influence, own, features), _unseen(windows, k, models, own)
+    rounding = ROUNDING**2 * (windows.variance_y + squared_norms(windows.mean_y))
+    return Pairs(index, k, replace(windows, y=residuals, mean_y=level), error, allowance, rounding)
+
+
+def _unseen(windows: Samples, k: int, models: Models, own: Ints) -> Floats:
+    """(m, 3): how much of each distance may come from directions of X that the reference could not fit.
+
+    The model predicts no response along them, so a response there is no evidence of a change. The
+    allowance is the window's excess of X along them times the larger ratio of the spreads of Y and X.
+    """
+    source, most = models.samples, models.whitener.shape[2]
+    fitted = squared_norms(models.whitener.mT) > 0
+    span = (source.eigenvectors[..., :most] * fitted[:, None])[own]
+    usual = (source.eigenvalues[:, most:].sum(axis=1) + np.vecdot(source.eigenvalues[:, :most], ~fitted))[own]
+    shift = windows.mean_x - source.mean_x[own]
+    directions = np.concatenate([shift[:, None], windows.eigenvectors[..., :k].mT], axis=1)
+    outside = squared_norms(directions - directions @ span @ span.mT)
+    moved = np.vecdot(outside[:, 1:], windows.eigenvalues[:, :k])
+    excess = np.maximum(moved - usual, 0)
+    slope = outside[:, 1:].sum(axis=1) * ratio(excess, moved)
+    total = np.maximum(moved + outside[:, 0] - usual, 0)
+    gain = np.maximum(_gain(windows), _gain(source)[own])
+    allowance: Floats = np.sqrt(gain[:, None] * np.column_stack([slope, excess, total]))
+    return allowance
+
+
+def _gain(samples: Samples) -> Floats:
+    return ratio(samples.variance_y, samples.eigenvalues.sum(axis=1))
