@@ -19,3 +19,7 @@ class StoreError(FlrwatchError):
 
 class TransientError(FlrwatchError):
     """The same step may succeed a moment later, as when another process holds the source."""
+
+
+class DeliveryError(FlrwatchError):
+    """A message did not get through. The text never holds the destination, which may be a secret."""

@@ -1,11 +1,10 @@
-import http.server
-import json
 import shutil
-import threading
 
 import pytest
+from services import services
 from support import TOKEN
 
+from flrwatch.delivery import web
 from flrwatch.tasks import notify
 
 
@@ -30,28 +29,16 @@ def page():
 
 @pytest.fixture
 def hook(monkeypatch):
-    """A webhook on loopback, whose URL holds a secret. It answers 500 while `failures` is above 0."""
+    """A webhook on loopback, whose URL holds a secret. Discord's and PagerDuty's addresses lead there too."""
+    from apprise.plugins import discord, pagerduty
 
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            server.paths.add(self.path)
-            failing = server.failures > 0
-            server.failures -= failing
-            if not failing:
-                server.messages.append(message)
-            self.send_response(500 if failing else 200)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
+    monkeypatch.setattr(web, "PAUSES_BETWEEN_TRIES", (0.01, 0.01))
     monkeypatch.setattr(notify, "PAUSES_BETWEEN_TRIES", (0.01, 0.01))
     monkeypatch.setenv("HOOK_TOKEN", TOKEN)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.messages, server.paths, server.failures = [], set(), 0
-        server.url = f"http://127.0.0.1:{server.server_port}/hook?key=${{HOOK_TOKEN}}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with services() as server:
+        server.url = f"{server.address}/hook?key=${{HOOK_TOKEN}}"
+        monkeypatch.setattr(discord.NotifyDiscord, "notify_url", f"{server.address}/discord")
+        for region in pagerduty.PAGERDUTY_REGIONS:
+            monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, region, f"{server.address}/pagerduty")
         yield server
-        server.shutdown()

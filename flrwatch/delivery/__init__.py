@@ -1,0 +1,1 @@
+"""Getting a message to an outside service. Nothing here touches the store."""

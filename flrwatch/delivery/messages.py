@@ -1,0 +1,119 @@
+"""Alerts gathered into messages, and a message cut to the length that a service takes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from flrwatch.schemas.wording import count, printable
+
+MOST_ALERTS, SEGMENTS_DESCRIBED, NAME_LENGTH, MOST_CHARACTERS = 1000, 10, 200, 8000
+# Chat services take <!channel>, <address|words> and @everyone for markup. Their wide twins are mere text.
+NO_MARKUP = str.maketrans("<>@", "\uff1c\uff1e\uff20")
+
+
+class Kind(NamedTuple):
+    topic: str
+    """The state that it begins or ends."""
+    begins: bool
+    noun: str
+    verb: str
+    event: str
+
+
+KINDS = {
+    "opened": Kind("incident", True, "incident", "opened", "flrwatch.incident.opened"),
+    "resolved": Kind("incident", False, "incident", "resolved", "flrwatch.incident.resolved"),
+    "ended": Kind("incident", False, "incident", "ended without recovery", "flrwatch.incident.ended"),
+    "stale": Kind("blind", True, "segment", "stale", "flrwatch.source.stale"),
+    "blind": Kind("blind", True, "segment", "not watched", "flrwatch.segment.blind"),
+    "watching": Kind("blind", False, "segment", "watched again", "flrwatch.segment.watching"),
+    "dropped": Kind("blind", False, "segment", "removed", "flrwatch.segment.dropped"),
+    "failed": Kind("failed", True, "monitor", "failed", "flrwatch.monitor.failed"),
+    "recovered": Kind("failed", False, "monitor", "running again", "flrwatch.monitor.recovered"),
+    "retired": Kind("failed", False, "monitor", "removed", "flrwatch.monitor.retired"),
+}
+RECOVERIES = ("resolved", "watching", "recovered")
+
+
+class Alert(NamedTuple):
+    """One change of state. Those of the topic `failed` are about a whole monitor, and name no segment."""
+
+    monitor: str
+    segment: str
+    kind: str
+    message: str
+    state: str | None = None
+    """The segment's state afterwards, or the worst of the monitor's. None once it is gone."""
+    alert_id: int = 0
+
+    @property
+    def tone(self) -> str:
+        """One of Apprise's types. Only a recovery that leaves nothing wrong is a success."""
+        if self.kind in ("opened", "failed"):
+            return "failure"
+        if self.state not in ("ok", None) or KINDS[self.kind].begins:
+            return "warning"
+        return "success" if self.kind in RECOVERIES else "info"
+
+    @property
+    def name(self) -> str:
+        return printable(f"{self.monitor} {self.segment}".strip())[:NAME_LENGTH]
+
+
+@dataclass(frozen=True)
+class Message:
+    """Alerts of one kind and tone, worst first."""
+
+    alerts: tuple[Alert, ...]
+
+    @property
+    def tone(self) -> str:
+        return self.alerts[0].tone
+
+    @property
+    def title(self) -> str:
+        kind, monitors = KINDS[self.alerts[0].kind], {alert.monitor for alert in self.alerts}
+        whose = printable(self.alerts[0].monitor) if len(monitors) == 1 else count(len(monitors), "monitor")
+        if kind.noun == "monitor":
+            return f"flrwatch: {whose} {kind.verb}".translate(NO_MARKUP)
+        return f"flrwatch: {count(len(self.alerts), kind.noun)} {kind.verb} in {whose}".translate(NO_MARKUP)
+
+    def body(self, room: int = MOST_CHARACTERS) -> str:
+        """In `room` characters: the worst alerts in full, then names, then a count of the rest."""
+        lines = [f"{alert.name}: {alert.message}" for alert in self.alerts[:SEGMENTS_DESCRIBED]]
+        while len(lines) > 1 and len("\n".join(lines) + self._rest(len(lines), 0)) > room:
+            lines.pop()
+        text = shorten("\n".join(lines), room - len(self._rest(len(lines), 0)))
+        return (text + self._rest(len(lines), room - len(text))).translate(NO_MARKUP)
+
+    def _rest(self, described: int, room: int) -> str:
+        if not (rest := self.alerts[described:]):
+            return ""
+        opening = f"\nAnd {len(rest):,} more"
+        named = f"{opening}: {', '.join(alert.name for alert in rest)}."
+        return named if len(named) <= room else f"{opening}; the table `alerts` has them all."
+
+
+def shorten(text: str, room: int) -> str:
+    return text if len(text) <= room else text[: max(room - 1, 0)] + "\u2026"
+
+
+def gather(alerts: Iterable[Alert]) -> list[Message]:
+    """As few messages as keep the news of each segment, and of its monitor as a whole, in order."""
+    groups: list[list[Alert]] = []
+    newest: dict[tuple[str, str], int] = {}
+    of_segment: dict[tuple[str, str], int] = {}
+    of_whole: dict[str, int] = {}
+    of_any: dict[str, int] = {}
+    for alert in alerts:
+        is_whole, place = KINDS[alert.kind].topic == "failed", (alert.monitor, alert.segment)
+        own = of_any.get(alert.monitor, -1) if is_whole else of_segment.get(place, -1)
+        index = newest.get((alert.kind, alert.tone), -1)
+        if index <= max(own, of_whole.get(alert.monitor, -1)) or len(groups[index]) == MOST_ALERTS:
+            index = newest[alert.kind, alert.tone] = len(groups)
+            groups.append([])
+        groups[index].append(alert)
+        of_segment[place], of_any[alert.monitor] = index, max(index, of_any.get(alert.monitor, -1))
+        if is_whole:
+            of_whole[alert.monitor] = index
+    return [Message(tuple(group)) for group in groups]
