@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import io
 import logging
 import os
 import sys
@@ -14,7 +15,7 @@ from pathlib import Path
 from flrwatch.schemas.errors import FlrwatchError, MonitorFileError
 
 EXIT_STATUS = """exit status: 0 done; 1 a monitor or the run failed; 2 bad usage or a bad monitor file;
-3 an open incident under --fail-on-alarm"""
+under --fail-on-alarm, 3 an open incident and 4 a blind segment"""
 
 
 def _moment(text: str) -> datetime:
@@ -26,6 +27,11 @@ def _moment(text: str) -> datetime:
         ) from None
 
 
+def _words(text: str) -> str:
+    """Under an ASCII locale, Python leaves an accented name undecoded."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")
+
+
 def _day(text: str) -> date | int:
     return int(text) if text.isdigit() else _moment(text).date()
 
@@ -35,6 +41,7 @@ OPTIONS = {
     "--results": {"type": Path, "metavar": "PATH", "help": "use this results file instead of the file's own"},
     "--monitor": {
         "dest": "monitors",
+        "type": _words,
         "action": "append",
         "default": [],
         "metavar": "NAME",
@@ -42,6 +49,7 @@ OPTIONS = {
     },
     "--segment": {
         "dest": "segments",
+        "type": _words,
         "action": "append",
         "default": [],
         "metavar": "NAME",
@@ -77,7 +85,9 @@ def parser() -> argparse.ArgumentParser:
 
     init = command("init", "draft a monitor file from a table or file")
     init.add_argument("source", type=Path, metavar="SOURCE", help="a CSV, Parquet, xlsx or DuckDB file")
-    init.add_argument("--table", metavar="NAME", help="the table or sheet, if SOURCE has several")
+    init.add_argument(
+        "--table", type=_words, metavar="NAME", help="the table or sheet, if SOURCE has several"
+    )
     init.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="write the draft here, not to the screen"
     )
@@ -90,14 +100,14 @@ def parser() -> argparse.ArgumentParser:
     plan = command(
         "plan", "say what change a window can detect and what tolerance it can confirm", "file", "--monitor"
     )
-    plan.add_argument("--segment", help="plan for this segment, and not for a few typical ones")
+    plan.add_argument("--segment", type=_words, help="plan for this segment, and not for a few typical ones")
 
     updating = ("file", "--results", "--monitor", "--as-of", "--direct")
     run = command("run", "evaluate every window that is new or whose readings changed", *updating)
     run.add_argument(
         "--fail-on-alarm",
         action="store_true",
-        help="exit with status 3 if an incident is open and not acknowledged",
+        help="exit with status 3 if an incident is open and not acknowledged, or else 4 if a segment is blind",
     )
 
     command("changes", "date every change above the tolerance, into the table change_points", *updating)
@@ -121,7 +131,7 @@ def parser() -> argparse.ArgumentParser:
     acknowledge = command(
         "acknowledge", "mark open incidents as seen", "file", "--results", "--monitor", "--segment"
     )
-    acknowledge.add_argument("--note", default="", help="what was found or done")
+    acknowledge.add_argument("--note", type=_words, default="", help="what was found or done")
 
     adopt = command(
         "adopt", "take a new period as the reference, keeping the history", "file", "--monitor", "--segment"
@@ -132,6 +142,8 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = vars(parser().parse_args(arguments))
     name = options.pop("command")
     # Batches already use every core, and idle BLAS threads spin. This must precede importing numpy.

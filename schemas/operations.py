@@ -16,6 +16,13 @@ def _address(text: str) -> str:
     return text
 
 
+def _web_address(text: str) -> str:
+    if not re.match(r"https?://|\$\{", text):
+        raise ValueError("give a web address, such as https://host/ping, or a secret, as ${NAME}")
+    return text
+
+
+WebAddress = Annotated[str, AfterValidator(_web_address)]
 Destinations = OneOrMore[Annotated[str, AfterValidator(_address)]]
 
 
@@ -25,7 +32,7 @@ class Schedule(Strict):
     shorthand: ClassVar = {"type": "string"}
 
     cron: str
-    """Minute, hour, day, month and weekday, as in `0 6 * * *`."""
+    """Minute, hour, day, month and weekday, as in `0 6 * * *`, or a name such as `@daily`."""
     timezone: Zone | None = None
     """The zone of that time. By default the monitor's."""
 
@@ -36,16 +43,22 @@ class Schedule(Strict):
 
     @field_validator("cron")
     @classmethod
-    def _five_fields(cls, text: str) -> str:
-        from cronsim import CronSim, CronSimError
+    def _runnable(cls, text: str) -> str:
+        """Prefect's scheduler runs on a copy of croniter, which would take a second to import from there."""
+        from croniter import CroniterError, croniter
 
+        text = " ".join(text.split())
         try:
-            if len(text.split()) != 5:
-                raise CronSimError("It needs five fields")
-            CronSim(text, datetime.min)
-        except CronSimError as error:
+            if len(text.split()) != 5 and not re.fullmatch(r"@\w+", text):
+                raise CroniterError("It needs five fields")
+            if re.search(r"(?i)\dw|w\d|\b[hr]\b", text):
+                raise CroniterError("Prefect knows no W, H or R")
+            if same := re.search(r"(?i)\b0*(\w+)-0*\1\b", text):
+                raise CroniterError(f"Prefect takes {same[0]} for every value, so write {same[1]}")
+            croniter(text, datetime(2000, 1, 1)).get_next()
+        except CroniterError as error:
             raise ValueError(f"`{text}` is not a cron schedule such as `0 6 * * *`. {error}") from None
-        return " ".join(text.split())
+        return text
 
 
 class Operations(Strict):

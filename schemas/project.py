@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-import yaml
 from pydantic import BaseModel, Field, PrivateAttr, ValidationError, model_validator
+from ruamel.yaml.error import YAMLError
 
 from flrwatch.schemas.errors import MonitorFileError
 from flrwatch.schemas.limits import MAX_FILE_BYTES, MAX_FILE_NODES, MAX_MONITORS, MAX_NESTING
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.operations import Destinations
+from flrwatch.schemas.operations import Destinations, WebAddress
 from flrwatch.schemas.strict import Strict
+from flrwatch.schemas.syntax import read
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -30,10 +31,14 @@ class Project(Strict):
     """`local`, or a Dask scheduler's address, to run the batches there."""
     notify: Destinations = Field(default=(), repr=False)
     """Where every monitor's alerts go: URLs, with secrets as `${NAME}` or `${block:NAME}`."""
+    heartbeat: WebAddress | None = Field(default=None, repr=False)
+    """A web address that is called after every run, with its outcome, so that a dead scheduler is noticed."""
     monitors: tuple[Monitor, ...] = Field(min_length=1, max_length=MAX_MONITORS)
     """The relations to watch."""
 
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
+    _file: Path | None = PrivateAttr(default=None)
+    _text: bytes = PrivateAttr(default=b"")
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -50,6 +55,15 @@ class Project(Strict):
     @property
     def folder(self) -> Path:
         return self._folder
+
+    @property
+    def file(self) -> Path | None:
+        return self._file
+
+    @property
+    def text(self) -> bytes:
+        """What the file held when it was read."""
+        return self._text
 
     @property
     def database_path(self) -> Path | None:
@@ -80,13 +94,20 @@ def load(path: Path | str, results: Path | str | None = None) -> Project:
     """Read a monitor file. `results`, relative to the working folder, replaces the file's own."""
     path = Path(path).expanduser().absolute()
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise MonitorFileError(f"{path} is over {MAX_FILE_BYTES:,} bytes; is it the monitor file?")
         with path.open("rb") as stream:
-            content = yaml.load(stream, _Loader)
+            text = stream.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise MonitorFileError(f"cannot read {path}: {error.strerror}; `flrwatch init` drafts one") from None
-    except (yaml.YAMLError, RecursionError) as error:
+    if len(text) > MAX_FILE_BYTES:
+        raise MonitorFileError(f"{path} is over {MAX_FILE_BYTES:,} bytes; is it the monitor file?")
+    return load_text(text, path, results)
+
+
+def load_text(text: bytes, path: Path, results: Path | str | None = None) -> Project:
+    """The project that the monitor file at `path` would be if it held this text."""
+    try:
+        content = read(text, path.name)
+    except (YAMLError, RecursionError, ValueError, TypeError) as error:
         raise MonitorFileError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(content, dict):
         raise MonitorFileError(f"{path} must hold keys such as `monitors:`; `flrwatch init` drafts one")
@@ -94,7 +115,7 @@ def load(path: Path | str, results: Path | str | None = None) -> Project:
     if results:
         content["results"] = Path(results).expanduser().absolute()
     project = parse(Project, content, path.name)
-    project._folder = path.parent
+    project._folder, project._file, project._text = path.parent, path, text
     return project
 
 
@@ -131,21 +152,3 @@ def _check_size(content: Any, path: Path) -> None:
         if not (level := [child for child in children if isinstance(child, dict | list)]):
             return
     raise MonitorFileError(f"{path} nests over {MAX_NESTING} deep or holds over {MAX_FILE_NODES:,} values")
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a key given twice, and leaves dates as text so that a bad one is reported with its key."""
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(
-                    problem=f"`{key.value}` is given twice", problem_mark=key.start_mark
-                )
-            seen.add(str(key.value))
-        return node
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)

@@ -6,12 +6,11 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap
-
+from flrwatch.schemas.editing import with_settings
 from flrwatch.schemas.errors import MonitorFileError, StoreError
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.project import Project, load
+from flrwatch.schemas.project import Project, load, load_text, parse
+from flrwatch.schemas.syntax import inline
 from flrwatch.store.connection import reading
 from flrwatch.store.overview import segment_states
 
@@ -22,27 +21,8 @@ def adopt(file: Path, monitors: list[str], segments: list[str], first: date | in
     if len(chosen) > 1 and not monitors:
         raise MonitorFileError("the file has several monitors; say which with --monitor")
     _check_segments(project, chosen, segments)
-    editor = YAML()
-    editor.preserve_quotes, editor.width = True, 10**6
-    editor.indent(sequence=4, offset=2)
-    content = editor.load(file)
-    for monitor, entry in zip(project.monitors, content["monitors"], strict=True):
-        if monitor in chosen:
-            entry["reference"] = _adopted(monitor, segments, {"from": first, "to": last})
-        elif "reference" not in dict(entry.non_merged_items()):
-            # It inherits its reference through an alias, perhaps from the monitor that is being changed.
-            entry["reference"] = _in_one_line(monitor.reference.model_dump(exclude_defaults=True))
-    target = file.resolve()
-    draft = target.with_name(f".{target.name}.draft")
-    try:
-        editor.dump(content, draft)
-        load(draft)
-        shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        raise MonitorFileError(f"cannot rewrite {file}: {error.strerror}") from None
-    finally:
-        draft.unlink(missing_ok=True)
+    period = {"from": first, "to": last}
+    _replace(file, _rewritten(project, file, {m.name: _adopted(m, segments, period) for m in chosen}).text)
     print(
         f"{file} now has that reference. The next run makes a new version of the monitor, and keeps the old "
         "one's results in the superseded_ tables."
@@ -60,16 +40,49 @@ def _check_segments(project: Project, monitors: tuple[Monitor, ...], segments: l
             raise MonitorFileError(f"there is no segment `{unknown[0]}`; `flrwatch status --all` lists them")
 
 
-def _adopted(monitor: Monitor, segments: list[str], period: dict[str, Any]) -> CommentedMap:
+def _adopted(monitor: Monitor, segments: list[str], period: dict[str, Any]) -> dict[str, Any]:
     old = monitor.reference.model_dump(exclude_defaults=True)
     if not segments:
-        return _in_one_line(period | ({"frozen": True} if monitor.reference.frozen else {}))
-    own = old.get("segments", {}) | dict.fromkeys(segments, period)
-    return CommentedMap(old | {"segments": {name: _in_one_line(stretch) for name, stretch in own.items()}})
+        return period | ({"frozen": True} if monitor.reference.frozen else {})
+    return old | {"segments": old.get("segments", {}) | dict.fromkeys(segments, period)}
 
 
-def _in_one_line(settings: dict[str, Any]) -> CommentedMap:
-    # Copies of the dates, or one that is used twice would be written as an alias.
-    mapping = CommentedMap({key: v.replace() if isinstance(v, date) else v for key, v in settings.items()})
-    mapping.fa.set_flow_style()
-    return mapping
+def _rewritten(project: Project, file: Path, references: dict[str, dict[str, Any]]) -> Project:
+    """The project with these monitors' references replaced in its text, and every other setting as it was."""
+    wanted = [
+        parse(Monitor, m.model_dump(exclude_defaults=True) | {"reference": references[m.name]}, "adopt")
+        if m.name in references
+        else m
+        for m in project.monitors
+    ]
+    draft = project
+    with suppress(UnicodeError, MonitorFileError):
+        # A monitor that inherits its reference from a changed one is given its own in a later round.
+        for _ in range(len(wanted) + 1):
+            wrong = {
+                place: new.reference.model_dump(exclude_defaults=True)
+                for place, (new, now) in enumerate(zip(wanted, draft.monitors, strict=True))
+                if new.definition() != now.definition()
+            }
+            if not wrong:
+                return draft
+            text = with_settings(draft.text.decode(), "reference", wrong)
+            draft = load_text(text.encode(), file.absolute())
+    raise MonitorFileError(
+        f"cannot change the reference in {file} and leave the rest as it is; set it by hand, to "
+        + inline(next(iter(references.values())))
+    )
+
+
+def _replace(file: Path, text: bytes) -> None:
+    target = file.resolve()
+    draft = target.with_name(f".{target.name}.draft")
+    try:
+        draft.touch()
+        shutil.copymode(target, draft)
+        draft.write_bytes(text)
+        draft.replace(target)
+    except OSError as error:
+        raise MonitorFileError(f"cannot rewrite {file}: {error.strerror}") from None
+    finally:
+        draft.unlink(missing_ok=True)
