@@ -1,0 +1,93 @@
+"""The regressors that each term offers. All stay within a linear model of Y on further curves and scalars."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal, Self, get_args
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from flrcore.arrays import Floats
+from flrcore.curves.splines import basis, midpoints
+from flrcore.model.drivers import Drivers
+
+Term = Literal["weekday", "holidays", "bend", "season", "memory"]
+TERMS: tuple[Term, ...] = get_args(Term)
+DAYS_A_YEAR = 365.2425
+_SATURDAY = 5
+# A hinge is averaged over this many parts of the curve, and over fewer where it differs by kind of day.
+_PARTS, _COARSE_PARTS = 12, 3
+_HARMONICS = np.array([1, 2])
+
+
+@cache
+def to_values(widths: tuple[int, ...]) -> Floats:
+    """Turns the coordinates of several X into as many values of each, at evenly spaced points."""
+    blocks = [np.eye(width) if width < 4 else basis(width).at(midpoints(width)).T for width in widths]
+    return np.asarray(block_diag(*blocks))
+
+
+@cache
+def _averages(widths: tuple[int, ...], parts: int) -> Floats:
+    """Turns the values of several X into the means of up to so many consecutive parts of each."""
+    members = [np.eye(min(parts, w))[np.arange(w) * min(parts, w) // w] for w in widths]
+    return np.asarray(block_diag(*(member / member.sum(axis=0) for member in members)))
+
+
+@dataclass(frozen=True)
+class Regressors:
+    """What the regressors take from the reference.
+
+    Attributes:
+        centre: (p,): the mean of X.
+        quartiles: (5, p): for each value of an X, that X's lowest value, quartiles and highest value.
+        activity: (7,): the leading contrast of Y between the days of the week, such as work against rest.
+    """
+
+    centre: Floats
+    quartiles: Floats
+    activity: Floats
+
+    @classmethod
+    def learn(cls, reference: Drivers, y: Floats) -> Self:
+        """`y` is centred."""
+        centre = reference.x.mean(axis=0)
+        each = np.split(reference.x @ to_values(reference.widths), np.cumsum(reference.widths)[:-1], axis=1)
+        quartiles = [np.sort(v, axis=None)[np.arange(5) * (v.size - 1) // 4] for v in each]
+        calendar = reference.calendar
+        means = calendar.T @ y / calendar.sum(axis=0).clip(1)[:, None]
+        activity = np.linalg.eigh(means @ means.T)[1][:, -1:].ravel()
+        return cls(centre, np.repeat(quartiles, reference.widths, axis=0).T, activity)
+
+    def of(self, drivers: Drivers) -> dict[str, Floats]:
+        """The groups of columns, in the order in which they are offered. A name begins with its term."""
+        n, widths, calendar, weekday = len(drivers), drivers.widths, drivers.calendar, drivers.weekday
+        hinges = self._hinges(drivers.x, widths)
+        coarse = (hinges @ _averages(widths, _COARSE_PARTS)).reshape(n, -1)
+        years = np.zeros((n, 0)) if drivers.days is None else drivers.days[:, None] / DAYS_A_YEAR * _HARMONICS
+        on_a_working_day = drivers.holiday * (1 if weekday is None else weekday < _SATURDAY)
+        return {
+            "level": np.ones((n, 1)),
+            "x": drivers.x - self.centre,
+            "weekday": calendar,
+            "holidays": on_a_working_day[:, None],
+            "x again": drivers.x - self.centre,
+            "bend": (hinges[:, 1:] @ _averages(widths, _PARTS)).reshape(n, -1),
+            "weekday response": (calendar @ self.activity)[:, None] * coarse,
+            "memory": (self._hinges(drivers.before, widths) @ _averages(widths, 1)).reshape(n, -1),
+            "season": np.hstack([np.cos(2 * np.pi * years), np.sin(2 * np.pi * years)]),
+        }
+
+    def _hinges(self, x: Floats, widths: tuple[int, ...]) -> Floats:
+        """(n, 4, p): X's values from its lowest, then how far they exceed each quartile."""
+        hinges = (x @ to_values(widths))[:, None] - self.quartiles[:4]
+        np.maximum(hinges[:, 1:], 0, out=hinges[:, 1:])
+        return hinges
+
+    def beyond(self, drivers: Drivers, margin: float) -> Floats:
+        """(n, p): the part of X that is over `margin` widths of the reference's range outside that range."""
+        lowest, highest, values = self.quartiles[0], self.quartiles[-1], to_values(drivers.widths)
+        slack, x = margin * (highest - lowest), drivers.x @ values
+        return np.asarray(
+            (x - x.clip(lowest - slack, highest + slack)) @ (values / np.sum(values**2, axis=0)).T
+        )
