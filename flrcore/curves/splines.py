@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from scipy.interpolate import BSpline
 
 from flrcore.arrays import Bools, Floats, Ints
 
@@ -23,9 +24,8 @@ CHUNK_VALUES = 200_000
 
 
 def _b_splines(points: Floats, size: int) -> Floats:
-    """Evenly spaced cubic B-splines in closed form; importing scipy's takes longer than a daily run."""
-    distance = np.abs(points[..., None] * (size - 3) + 1 - np.arange(size))
-    return np.asarray(((2 - distance).clip(0) ** 3 - 4 * (1 - distance).clip(0) ** 3) / 6)
+    """Evenly spaced cubic B-splines, along a new last axis."""
+    return np.asarray(BSpline(np.arange(-3, size + 1) / (size - 3), np.eye(size), 3)(points))
 
 
 @dataclass(frozen=True, eq=False)

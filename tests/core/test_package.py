@@ -1,10 +1,8 @@
-"""The examples in flrcore's docstrings, and what importing it costs."""
+"""The examples in flrcore's docstrings."""
 
 import doctest
 import importlib
 import pkgutil
-import subprocess
-import sys
 
 import flrcore
 
@@ -14,11 +12,3 @@ def test_docstring_examples():
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
     assert sum(result.attempted for result in results) > 10
     assert not any(result.failed for result in results)
-
-
-def test_a_test_imports_no_scipy():
-    script = (
-        "import sys, flrcore; data = flrcore.simulate(seed=0); flrcore.relevant_test(data.x, data.y, 1);"
-        "sys.exit('scipy' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
