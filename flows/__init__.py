@@ -2,7 +2,7 @@
 
 import os
 
-from flrwatch.tasks.analytics import silence_prefect
+from flrwatch.delivery.analytics import silence_prefect
 
 DEFAULTS = {
     # The first start builds a database, which on a busy machine outlasts the default of 20 seconds.

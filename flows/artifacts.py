@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 from prefect.artifacts import create_image_artifact, create_markdown_artifact, create_table_artifact
 
+from flrwatch.pipeline.run import Run
 from flrwatch.report.charts import data_url, distance_chart
 from flrwatch.report.details import histories
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project
 from flrwatch.schemas.wording import printable
-from flrwatch.store.connection import reading
 from flrwatch.store.overview import segment_states
+from flrwatch.store.reading import reading
 from flrwatch.store.sentences import (
     HEADER,
     about_decision,
@@ -20,7 +21,6 @@ from flrwatch.store.sentences import (
     about_staleness,
     as_row,
 )
-from flrwatch.tasks.run import Run
 
 MONITORS_DESCRIBED, SEGMENTS_DESCRIBED, ROWS = 20, 3, 200
 

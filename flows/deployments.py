@@ -12,7 +12,7 @@ from prefect.deployments.runner import RunnerDeployment
 from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 
-from flrwatch.flows.monitor import find_changes, monitor, replay, trial
+from flrwatch.flows.forms import find_changes, monitor, replay, trial
 from flrwatch.schemas.project import Project
 from flrwatch.schemas.wording import printable
 from flrwatch.store.cache import digest

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from prefect.events import emit_event
 
+from flrwatch.pipeline.runner import Alert
 from flrwatch.store.cache import digest
 from flrwatch.tasks.notify import compose
-from flrwatch.tasks.run import Alert
 
 EVENTS = {
     "opened": "flrwatch.incident.opened",

@@ -1,113 +1,89 @@
-"""The flows. Their parameters and docstrings are the forms in the Prefect UI, and none takes SQL."""
+"""What a run does. Prefect, `--direct`, Dask and `flrwatch.evaluate` differ only in who carries the steps out."""
 
-from collections.abc import Callable, Sequence
-from datetime import date, datetime, time, timedelta
-from functools import wraps
-from typing import Any, ParamSpec
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
 
-from prefect import flow
-from prefect.client.schemas.objects import State
-from prefect.runtime import flow_run
-from prefect.states import Completed, Failed
-
-from flrwatch.flows.artifacts import leave_artifacts
-from flrwatch.flows.runner import PrefectRunner
-from flrwatch.schemas.errors import FlrwatchError
+from flrwatch.pipeline.rows import Value
+from flrwatch.pipeline.run import Run
+from flrwatch.pipeline.runner import Runner
+from flrwatch.pipeline.starting import new_run, repairing, take_stock, workspace_of
+from flrwatch.pipeline.steps import Step
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.project import Project, load, parse
-from flrwatch.tasks.pipeline import run_monitors
-
-P = ParamSpec("P")
-
-
-def _plainly_failing(work: Callable[P, State[Any]]) -> Callable[P, State[Any]]:
-    """What the user can put right fails the run with a message, and no traceback."""
-
-    @wraps(work)
-    def guarded(*args: P.args, **kwargs: P.kwargs) -> State[Any]:
-        try:
-            return work(*args, **kwargs)
-        except FlrwatchError as error:
-            return Failed(message=str(error))
-
-    return guarded
+from flrwatch.schemas.project import Project
+from flrwatch.store.workspace import Workspace
+from flrwatch.tasks.changes import find_changes as search_history
+from flrwatch.tasks.estimate import estimate
+from flrwatch.tasks.explain import explain
+from flrwatch.tasks.ingest import ingest
+from flrwatch.tasks.notify import notify
+from flrwatch.tasks.smooth import smooth
+from flrwatch.tasks.test import test
+from flrwatch.tasks.validate import validate
+from flrwatch.tasks.write import write
 
 
-def _run(
+@repairing
+def take_steps(run: Run) -> None:
+    run.each_monitor(ingest)
+    readings = run.each_batch(validate)
+    curves = run.each_batch(smooth, readings)
+    estimates = run.each_batch(estimate, curves)
+    decisions = run.each_batch(test, estimates)
+    explanations = run.each_batch(explain, curves, decisions)
+    changes = run.each_batch(search_history, curves) if run.with_changes else None
+    run.once(write, [readings, curves, decisions, explanations], changes)
+    run.once(notify)
+
+
+def run_monitors(
     project: Project,
-    names: Sequence[str],
+    monitors: Sequence[Monitor],
     as_of: datetime | None = None,
+    runner: Runner | None = None,
+    run_id: str | None = None,
     with_changes: bool = False,
     purpose: str | None = None,
-) -> State[Any]:
-    """With a `purpose`, the run has a results file of its own and raises no alert."""
-    project, runner = project.aside(purpose) if purpose else project, PrefectRunner(project.dask)
-    monitors = project.select(names)
-    run = run_monitors(project, monitors, as_of, runner, flow_run.id, with_changes, official=not purpose)
-    leave_artifacts(project, monitors, run, f"flrwatch-{purpose or 'monitor'}")
-    return (Failed if run.failures else Completed)(message=run.summary())
+) -> Run:
+    """Bring the results up to date.
 
-
-@flow(name="monitor", persist_result=False)
-@_plainly_failing
-def monitor(file: str, monitors: list[str] = []) -> State[Any]:
-    """Evaluate every window that is new or whose readings changed.
-
-    Args:
-        file: The whole path of the monitor file.
-        monitors: The names of the monitors to run. Leave it empty for all.
+    A run with a `purpose` has a results file of its own, which it may take back in time, and raises no alert.
     """
-    return _run(load(file), monitors)
+    workspace = workspace_of(project.aside(purpose) if purpose else project)
+    with workspace.locked():
+        run = new_run(project, monitors, workspace, as_of, official=not purpose)
+        run.runner, run.run_id, run.with_changes = runner or run.runner, run_id or run.run_id, with_changes
+        if run.official:
+            take_stock(run)
+        take_steps(run)
+    return run
 
 
-@flow(name="find-changes", persist_result=False)
-@_plainly_failing
-def find_changes(file: str, monitors: list[str] = []) -> State[Any]:
-    """Bring the results up to date, and date every change above the tolerance in the table change_points.
-
-    Args:
-        file: The whole path of the monitor file.
-        monitors: The names of the monitors to run. Leave it empty for all.
-    """
-    return _run(load(file), monitors, with_changes=True)
-
-
-@flow(name="replay", persist_result=False)
-@_plainly_failing
-def replay(file: str, until: date, monitors: list[str] = []) -> State[Any]:
-    """Show the decisions as of an earlier day, in results.replay.duckdb. The official results stay as they are.
-
-    Args:
-        file: The whole path of the monitor file.
-        until: The last day whose readings are used.
-        monitors: The names of the monitors to run. Leave it empty for all.
-    """
-    end = datetime.combine(min(until, date.max - timedelta(1)) + timedelta(1), time.min)
-    return _run(load(file), monitors, end, purpose="replay")
+@contextmanager
+def dry_run(
+    project: Project,
+    monitors: Sequence[Monitor],
+    last_step: Step[..., Value],
+    as_of: datetime | None = None,
+    frame: Any = None,
+) -> Iterator[Run]:
+    """Take the steps as far as `last_step`, in a temporary folder. A DataFrame may stand in for source and history."""
+    with tempfile.TemporaryDirectory(prefix="flrwatch-") as folder:
+        workspace = Workspace(Path(folder, "results"))
+        workspace.scratch.mkdir(parents=True)
+        run = new_run(project, monitors, workspace, as_of, official=False, frame=frame)
+        run.last_step = last_step
+        take_steps(run)
+        yield run
 
 
-@flow(name="trial", persist_result=False)
-@_plainly_failing
-def trial(file: str, monitor: str, tolerance: str = "", window: int = 0) -> State[Any]:
-    """Try another tolerance or window, in results.trial.duckdb. The official results stay as they are.
+def __getattr__(name: str) -> Any:
+    """Deployments name their flows by this module, but only they should wait for Prefect to load."""
+    if name not in ("monitor", "find_changes", "replay", "trial"):
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    from flrwatch.flows import forms
 
-    Args:
-        file: The whole path of the monitor file.
-        monitor: The name of the monitor to vary.
-        tolerance: A percentage such as 30%, or a plain number. Leave it empty to keep the monitor's own.
-        window: The periods in each window. Leave it at 0 to keep the monitor's own.
-    """
-    project = load(file)
-    (original,) = project.select([monitor])
-    changes = {name: value for name, value in {"tolerance": tolerance, "window": window}.items() if value}
-    varied = parse(Monitor, original.model_dump(exclude_defaults=True) | changes, "the trial")
-    return _run(project.model_copy(update={"monitors": (varied,)}), [], purpose="trial")
-
-
-@flow(name="monitor", persist_result=False)
-@_plainly_failing
-def command(
-    file: str, monitors: list[str], as_of: datetime | None, results: str, with_changes: bool
-) -> State[Any]:
-    """`flrwatch run` and `flrwatch changes`."""
-    return _run(load(file, results), monitors, as_of, with_changes)
+    return getattr(forms, name)

@@ -9,15 +9,14 @@ from typing import Any, ParamSpec, TypeVar
 from prefect import Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
-from prefect.futures import PrefectFuture
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from flrwatch.flows.events import emit_events
+from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.rows import Value
+from flrwatch.pipeline.runner import Alert, Runner, Start, threads
+from flrwatch.pipeline.steps import Kept
 from flrwatch.schemas.errors import MonitorFileError, TransientError
-from flrwatch.store.cache import Columns, Entry
-from flrwatch.tasks.batch import Batch
-from flrwatch.tasks.run import Alert
-from flrwatch.tasks.runner import Runner, fill, threads
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -65,14 +64,13 @@ def _task(name: str, about: str | None, patient: bool) -> Task[..., Result]:
 
 
 @cache
-def _cached_task(name: str, about: str | None, storage: Path, refresh: bool) -> Task[..., None]:
-    """Prefect keeps only a small record, beside the entry. The arrays stay in the entry's checksummed file."""
+def _cached_task(name: str, about: str | None, storage: Path) -> Task[..., None]:
+    """Runs unless Prefect has a record under its key. The record lies beside the checksummed file of the value."""
     return Task(
         _fill,
         name=name,
         description=about,
         cache_key_fn=lambda _, parameters: f"{parameters['key']}.json",
-        refresh_cache=refresh,
         persist_result=True,
         result_storage=storage,
         result_serializer="json",
@@ -101,20 +99,18 @@ class PrefectRunner(Runner):
             raise
         return result
 
-    def cached(self, entry: Entry, step: Callable[P, Columns], *args: P.args, **kwargs: P.kwargs) -> None:
-        task = _cached_task(step.__name__, step.__doc__, entry.cache, not entry.ready)
-        task(Call(partial(fill, entry, partial(step, *args, **kwargs))), entry.key)
-
     @contextmanager
-    def started(
-        self, work: Callable[[Runner, Batch], T], batches: Sequence[Batch]
-    ) -> Iterator[list[Callable[[], T]]]:
-        task = _task("batch", work.__doc__, False)
-        with self._workers() as workers:
-            futures = [workers.submit(task, {"call": Call(work, self, batch)}) for batch in batches]
-            yield [partial(_value, future) for future in futures]
+    def workers(self) -> Iterator[Start]:
+        def start(kept: Kept[Value], batch: Batch) -> Callable[[], object]:
+            task = _cached_task(kept.step.name, kept.step.compute.__doc__, batch.cache)
+            return partial(
+                pool.submit(task, {"call": Call(kept.make, batch), "key": kept.entry(batch).key}).result
+            )
 
-    def _workers(self) -> TaskRunner[Any]:
+        with self._pool() as pool:
+            yield start
+
+    def _pool(self) -> TaskRunner[Any]:
         if self.dask is None:
             return ThreadPoolTaskRunner(max_workers=threads())
         try:
@@ -130,7 +126,3 @@ class PrefectRunner(Runner):
             "dashboard_address": None,
         }
         return DaskTaskRunner(cluster_kwargs=local)
-
-
-def _value(future: PrefectFuture[Result]) -> Any:
-    return future.result().value

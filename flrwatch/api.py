@@ -1,24 +1,23 @@
 """Decisions from a DataFrame, with no Prefect run and nothing kept."""
 
-import tempfile
-import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from flrwatch.flows.monitor import dry_run
+from flrwatch.pipeline.rows import Value, stamped
+from flrwatch.pipeline.run import Run
+from flrwatch.pipeline.steps import Step
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.project import parse
+from flrwatch.schemas.project import Project, parse
 from flrwatch.schemas.tables import columns_of
-from flrwatch.sources import Sources
-from flrwatch.tasks.batch import Batch
-from flrwatch.tasks.ingest import ingest
-from flrwatch.tasks.pipeline import decide, local_clock
-from flrwatch.tasks.rows import decision_rows, stamped, validated
-from flrwatch.tasks.runner import Runner
+from flrwatch.store.tables import validated
+from flrwatch.tasks.test import test
 
 
 def evaluate(
@@ -37,24 +36,34 @@ def evaluate(
     Raises:
         ValueError: The monitor is not valid, or the readings do not fit it.
     """
+    with _run_on(readings, monitor, test, as_of, database) as run:
+        parts = [run.value(test).of(batch).tables(batch)["decisions"] for batch in run.batches]
+    columns = list(columns_of("decisions"))
+    if not parts:
+        return pd.DataFrame(columns=columns)
+    frame = validated("decisions", stamped(parts, {run.monitors[0].name: 1}, run.run_id))
+    return frame[columns].sort_values(["segment", "window_end"], ignore_index=True)
+
+
+@contextmanager
+def _run_on(
+    readings: pd.DataFrame,
+    monitor: Monitor | Mapping[str, Any],
+    last_step: Step[..., Value],
+    as_of: datetime | str | None,
+    database: Path | str | None,
+) -> Iterator[Run]:
     if not isinstance(readings, pd.DataFrame):
         raise SourceError(f"readings must be a pandas DataFrame, not {type(readings).__name__}")
     if all(name is not None and name not in readings.columns for name in readings.index.names):
         readings = readings.reset_index()
     if not isinstance(monitor, Monitor):
         monitor = parse(Monitor, monitor, "monitor")
-    clock = local_clock(monitor, None if as_of is None else pd.Timestamp(as_of).to_pydatetime())
-    with tempfile.TemporaryDirectory(prefix="flrwatch-") as name:
-        folder = Path(name)
-        with Sources(Path.cwd(), None if database is None else Path(database), folder, readings) as sources:
-            intake = ingest(sources, monitor, clock, folder / "cache", folder)
-        parts = []
-        for result in Runner().each(decide, intake.batches):
-            if not isinstance(result, Batch):
-                raise result
-            parts.append(decision_rows(result, result.decisions.read()))
-    columns = list(columns_of("decisions"))
-    if not parts:
-        return pd.DataFrame(columns=columns)
-    frame = validated("decisions", stamped(parts, {monitor.name: 1}, str(uuid.uuid4())))
-    return frame[columns].sort_values(["segment", "window_end"], ignore_index=True)
+    project = Project.model_construct(
+        database=None if database is None else Path(database), monitors=(monitor,)
+    )
+    moment = None if as_of is None else pd.Timestamp(as_of).to_pydatetime()
+    with dry_run(project, [monitor], last_step, moment, readings) as run:
+        for error in run.errors:
+            raise error
+        yield run

@@ -138,6 +138,17 @@ def parser() -> argparse.ArgumentParser:
     )
     adopt.add_argument("--from", dest="first", type=_day, required=True, metavar="DATE", help="its first day")
     adopt.add_argument("--to", dest="last", type=_day, required=True, metavar="DATE", help="its last day")
+
+    forget = command(
+        "forget",
+        "remove a monitor, a segment or a stretch from the history",
+        "file",
+        "--results",
+        "--monitor",
+        "--segment",
+    )
+    forget.add_argument("--from", dest="first", type=_day, metavar="DATE", help="the stretch's first day")
+    forget.add_argument("--to", dest="last", type=_day, metavar="DATE", help="its last day")
     return root
 
 

@@ -1,5 +1,7 @@
 """Errors meant for users: each names its cause and the remedy, and is shown without a traceback."""
 
+from pathlib import Path
+
 
 class FlrwatchError(Exception):
     """Something that the user can put right."""
@@ -23,3 +25,14 @@ class TransientError(FlrwatchError):
 
 class DeliveryError(FlrwatchError):
     """A message did not get through. The text never holds the destination, which may be a secret."""
+
+
+class DamagedFileError(StoreError):
+    """A file of the cache or the history is missing, or fails its checksum."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.path = path
+
+    def __str__(self) -> str:
+        return f"{self.path} is damaged or missing; `flrwatch run` repairs what it can"

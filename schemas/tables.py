@@ -102,6 +102,7 @@ class Incidents(Measured, SegmentRow):
     tolerance: float = column("The tolerance in that window.", gt=0)
     opened: np.datetime64 = column("`window_end` of the window that raised the alarm.")
     resolved: np.datetime64 = optional("`window_end` of the window that ended it; NULL while it is open.")
+    ended_by: str = optional("What ended it, if not the readings: `retired`.")
     change_date: np.datetime64 = optional("The likeliest first period after the change, as seen at `opened`.")
     change_earliest: np.datetime64 = optional("The start of an interval for `change_date`.")
     change_latest: np.datetime64 = optional("The end of that interval.")
@@ -132,6 +133,13 @@ class Segments(SegmentRow):
     """One row per monitor and segment: its curves and its reference."""
 
     first_period: np.datetime64 = column("The first period with a reading that the monitor uses.")
+    anchor: np.datetime64 = optional(
+        "The period that windows are counted from, if there is no reference period."
+    )
+    periods_held: pd.Int64Dtype = optional(
+        "How many periods that are over the history has readings in.", ge=0
+    )
+    problem: str = optional("Why the segment's results stand still, if they do.")
     last_curve: np.datetime64 = optional("The last period with a usable curve.")
     last_window_end: np.datetime64 = optional("`window_end` of the latest window.")
     usable_curves: int = column("How many curves are usable.", ge=0)
@@ -166,6 +174,9 @@ class Monitors(MonitorRow):
     run_id: str = column("The run that made this version.")
     checked_at: np.datetime64 = column("When a run last read its source, in UTC.")
     clock: np.datetime64 = column("The local time that that run took as now.")
+    reached: np.datetime64 = optional("When the last period that was judged ends. It never goes back.")
+    file: str = optional("The monitor file that it belongs to, as a path from the results.")
+    retired_at: np.datetime64 = optional("When a run found it gone from that file, in UTC.")
     period_seconds: pd.Int64Dtype = optional("The length of a period; NULL for numbered curves.")
     stale_after: int = column("Periods without a usable curve that make a segment stale.")
 
@@ -224,6 +235,10 @@ TABLES: dict[str, type[Table]] = {
     "alerts": Alerts,
     "acknowledgements": Acknowledgements,
 }
+OF_SEGMENTS = [name for name, model in TABLES.items() if issubclass(model, SegmentRow)]
+"""The tables that are computed from a segment's readings."""
+KEPT = ("decisions", "distances", "incidents", "change_points")
+"""Those whose replaced rows go to `superseded_NAME`."""
 
 
 class Superseded(Table):

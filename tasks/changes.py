@@ -3,18 +3,23 @@
 import numpy as np
 
 from flrcore.monitoring.change import relevant_changes
-from flrwatch.store.cache import Columns
-from flrwatch.tasks.curves import Curves
-from flrwatch.tasks.test import tolerances
+from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.curves import Curves
+from flrwatch.pipeline.estimates import tolerances
+from flrwatch.pipeline.explanations import Changes
+from flrwatch.pipeline.stack import Usable
+from flrwatch.pipeline.steps import Kept, cached
 
 
-def find_changes(curves: Curves) -> Columns:
-    """One row per change: its segment, its period with an interval, and its size with bounds."""
-    batch, stack = curves.batch, curves.stack
+@cached({"window", "components", "method", "distance", "tolerance", "alpha"})
+def find_changes(batch: Batch, before: Changes | None, smoothed: Kept[Curves]) -> Changes:
+    """Search each segment's whole history."""
+    curves = Usable(batch, smoothed.of(batch))
+    stack = curves.stack
     monitor, segments = batch.monitor, np.arange(len(batch.tuning))
     tuned = curves.tuned(segments)
     tolerance = tolerances(monitor, tuned.spread, tuned.slope_norm)
-    histories = stack.rows(segments, batch.census.first, batch.census.horizon + 1)
+    histories = stack.rows(segments, batch.segments.first, batch.segments.last + 1)
     found = []
     for segment in np.flatnonzero(np.isfinite(tolerance) & (stack.scales > 0).all(axis=1)):
         rows, k = slice(*histories[segment]), int(tuned.components[segment])
@@ -31,8 +36,4 @@ def find_changes(curves: Curves) -> Columns:
             periods = stack.period[rows][[change.index, change.earliest, change.latest]]
             found.append((segment, *periods, change.estimate, change.lower, change.upper, tolerance[segment]))
     table = np.array(found, float).reshape(-1, 8)
-    return {
-        "segment": table[:, 0].astype(np.int64),
-        "periods": table[:, 1:4].astype(np.int64),
-        "sizes": table[:, 4:],
-    }
+    return Changes(table[:, 0].astype(np.int64), table[:, 1:4].astype(np.int64), table[:, 4:])

@@ -5,23 +5,30 @@ import numpy as np
 from flrcore.arrays import Floats, Ints
 from flrcore.inference.measure import Fitted, measure
 from flrcore.model.samples import Reasons, describe
+from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.curves import Curves
+from flrwatch.pipeline.estimates import Estimates
+from flrwatch.pipeline.identity import reuse
+from flrwatch.pipeline.stack import Usable
+from flrwatch.pipeline.steps import Kept, cached
+from flrwatch.pipeline.timeline import Cells, overlong
 from flrwatch.schemas.flaws import describe_flaw
 from flrwatch.schemas.limits import MAX_PERIODS
-from flrwatch.store.cache import Columns
-from flrwatch.tasks.curves import Curves
-from flrwatch.tasks.identity import reuse
-from flrwatch.tasks.timeline import Cells, overlong
+from flrwatch.store.arrays import Ids
 
 
-def estimate(curves: Curves) -> Columns:
-    """One row per window of the batch."""
-    batch = curves.batch
-    windows = batch.windows
+@cached(
+    {"window", "every", "components", "method"},
+    lambda batch: (batch.segments.last, batch.windows.period, batch.operator),
+)
+def estimate(batch: Batch, before: Estimates | None, curves: Kept[Curves]) -> Estimates:
+    """Measure the windows that are new or changed."""
+    windows, usable = batch.windows, Usable(batch, curves.of(batch))
     ids = batch.ids_of(windows.segment, batch.window_periods(windows), batch.base_periods(windows))
-    return reuse(ids, batch.estimates.read(), lambda rows: _measure(curves, windows[rows]))
+    return reuse(ids, before, lambda rows: _measure(usable, windows[rows], ids[rows]))
 
 
-def _measure(curves: Curves, windows: Cells) -> Columns:
+def _measure(curves: Usable, windows: Cells, ids: Ids) -> Estimates:
     monitor, stack = curves.batch.monitor, curves.stack
     segments, own = np.unique(windows.segment, return_inverse=True)
     tuned = curves.tuned(segments)
@@ -36,17 +43,10 @@ def _measure(curves: Curves, windows: Cells) -> Columns:
         sizes = _sizes(curves, reference.ranges, components)
     reason = _reasons(curves, windows, measured.reason.astype(object))
     values = np.where((reason == "")[:, None, None], measured.values, np.nan)
-    return {
-        "values": values,
-        "reason": reason,
-        "n_curves": np.diff(rows)[:, 0],
-        "holds_wild": stack.holds_wild(rows),
-        "components": components,
-        **dict(zip(("variance_share", "spread", "slope_norm"), sizes, strict=True)),
-    }
+    return Estimates(ids, values, reason, np.diff(rows)[:, 0], stack.holds_wild(rows), components, *sizes)
 
 
-def _sizes(curves: Curves, references: Ints, components: Ints) -> Floats:
+def _sizes(curves: Usable, references: Ints, components: Ints) -> Floats:
     sizes = np.empty((3, len(references)))
     for k in np.unique(components):
         fit = describe(curves.stack.x, curves.stack.y, references[components == k], int(k))
@@ -54,7 +54,7 @@ def _sizes(curves: Curves, references: Ints, components: Ints) -> Floats:
     return sizes
 
 
-def _reasons(curves: Curves, windows: Cells, reason: Reasons) -> Reasons:
+def _reasons(curves: Usable, windows: Cells, reason: Reasons) -> Reasons:
     """Add what only the pipeline knows: why curves are missing, and faults of a whole segment."""
     batch = curves.batch
     monitor, segment = batch.monitor, windows.segment
@@ -78,9 +78,9 @@ def _reasons(curves: Curves, windows: Cells, reason: Reasons) -> Reasons:
         reason[curves.stack.scales[segment, n] == 0] = (
             f"X is flat: {variable.label} never varies in the reference; drop it or choose a longer reference"
         )
-    for row in np.flatnonzero(overlong(batch.census.first, batch.census.horizon)[segment]):
+    for row in np.flatnonzero(overlong(batch.segments.first, batch.segments.last)[segment]):
         reason[row] = (
             f"the readings span over {MAX_PERIODS:,} periods, from "
-            f"{monitor.name_period(batch.census.first[segment[row]])}; drop stray times with `where`"
+            f"{monitor.name_period(batch.segments.first[segment[row]])}; drop stray times with `where`"
         )
     return reason

@@ -1,7 +1,5 @@
 """When, where and why: explanations, incidents' change dates, and the check of each reference."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from flrcore import explain as breakdown
@@ -9,53 +7,48 @@ from flrcore.arrays import Floats, Ints
 from flrcore.curves.splines import midpoints
 from flrcore.inference.measure import Fitted, measure
 from flrcore.monitoring.splits import best_splits
+from flrwatch.pipeline.batch import Batch, basis_of
+from flrwatch.pipeline.curves import Curves
+from flrwatch.pipeline.decisions import Decisions
+from flrwatch.pipeline.estimates import tolerances, verdicts
+from flrwatch.pipeline.explanations import Breakdowns, Explanations, Onsets, ReferenceChecks
+from flrwatch.pipeline.identity import reuse
+from flrwatch.pipeline.stack import Usable
+from flrwatch.pipeline.steps import Kept, cached
+from flrwatch.pipeline.timeline import NO_PERIOD
 from flrwatch.schemas.layout import Variable
-from flrwatch.store.cache import Columns
-from flrwatch.tasks.batch import Batch, basis_of
-from flrwatch.tasks.curves import Curves
-from flrwatch.tasks.identity import Ids, reuse
-from flrwatch.tasks.test import tolerances, verdicts
-from flrwatch.tasks.timeline import NO_PERIOD
+from flrwatch.store.arrays import Ids
 
 CURVES_PER_PLACE = 30
 
 
-def section(columns: Columns, name: str) -> Columns:
-    """One of the three sets of rows that `explain` returns."""
-    return {
-        key.removeprefix(f"{name}."): values for key, values in columns.items() if key.startswith(f"{name}.")
-    }
-
-
-def explained_windows(batch: Batch, tested: Columns) -> Ints:
-    """Each segment's latest evaluated window, and the first of each incident."""
-    evaluated = np.flatnonzero(tested["decision"] != "not_evaluated")
-    latest = evaluated[np.diff(batch.windows.segment[evaluated], append=-1) != 0]
-    return np.union1d(latest, tested["opened"])
-
-
-def explain(curves: Curves) -> Columns:
-    """Rows for `explained_windows`, for each incident and for each segment; see `section`."""
-    batch = curves.batch
-    tested, previous = batch.decisions.read(), batch.explanations.read()
-    result: Columns = {}
-
-    def add(name: str, ids: Ids, compute: Callable[[Ints], Columns]) -> None:
-        result.update({f"{name}.{k}": v for k, v in reuse(ids, section(previous, name), compute).items()})
-
-    chosen = explained_windows(batch, tested)
-    add("window", tested["id"][chosen], lambda rows: _break_down(curves, tested, chosen[rows]))
+@cached()
+def explain(
+    batch: Batch, before: Explanations | None, curves: Kept[Curves], decisions: Kept[Decisions]
+) -> Explanations:
+    """Break down the latest windows, date the incidents, and check the references."""
+    usable, tested = Usable(batch, curves.of(batch)), decisions.of(batch)
+    evaluated = np.flatnonzero(tested.windows.decision != "not_evaluated")
+    chosen = np.union1d(evaluated[np.diff(batch.windows.segment[evaluated], append=-1) != 0], tested.opened)
     segment, start, stop = _lead_ups(batch, tested)
-    components = tested["components"][tested["opened"]]
-    add(
-        "incident",
-        batch.ids_of(segment, (start, stop)),
-        lambda rows: _date(
-            curves, curves.stack.rows(segment[rows], start[rows], stop[rows]), components[rows]
+    ids, components = batch.ids_of(segment, (start, stop)), tested.components[tested.opened]
+
+    def date(rows: Ints) -> Onsets:
+        return _date(
+            usable, usable.stack.rows(segment[rows], start[rows], stop[rows]), components[rows], ids[rows]
+        )
+
+    return Explanations(
+        chosen,
+        tested.components[chosen],
+        reuse(
+            tested.id[chosen],
+            before and before.breakdowns,
+            lambda rows: _break_down(usable, tested, chosen[rows]),
         ),
+        reuse(ids, before and before.onsets, date),
+        reuse(batch.segment_ids, before and before.references, lambda rows: check_references(usable, rows)),
     )
-    add("segment", batch.segment_ids, lambda segments: check_references(curves, segments))
-    return result
 
 
 def _values_of(batch: Batch, variables: tuple[Variable, ...]) -> tuple[Floats, Floats]:
@@ -71,9 +64,9 @@ def _values_of(batch: Batch, variables: tuple[Variable, ...]) -> tuple[Floats, F
     return matrix, np.concatenate([np.full(len(block), 1 / len(block)) for block in blocks])
 
 
-def _break_down(curves: Curves, tested: Columns, chosen: Ints) -> Columns:
+def _break_down(curves: Usable, tested: Decisions, chosen: Ints) -> Breakdowns:
     batch, stack = curves.batch, curves.stack
-    monitor, windows, k = batch.monitor, batch.windows[chosen], tested["components"][chosen]
+    monitor, windows, k = batch.monitor, batch.windows[chosen], tested.components[chosen]
     rows, reference = curves.window_rows(windows), curves.reference(windows)
     parts = breakdown.explain(stack.x, stack.y, rows, k, reference, monitor.distance)
     (x_values, x_weights), (y_values, y_weights) = (
@@ -87,46 +80,49 @@ def _break_down(curves: Curves, tested: Columns, chosen: Ints) -> Columns:
 
     def decisions(components: Ints) -> np.ndarray:
         values = measure(stack.x, stack.y, rows, components.clip(1), reference, monitor.method).values
-        return np.where(components > 0, verdicts(monitor, values, tested["tolerance"][chosen]).decision, "")
+        return np.where(
+            components > 0, verdicts(monitor, values, tested.windows.tolerance[chosen]).decision, ""
+        )
 
-    return {
-        "level_share": parts.level_share,
-        "share_by_component": parts.component_shares,
-        "share_by_y": by_y,
-        "share_by_x": by_x,
-        "reference_kernel": kernels(parts.reference_operator),
-        "kernel_change": kernels(parts.change),
-        "observed_mean": parts.observed @ y_values.T,
-        "predicted_mean": parts.predicted @ y_values.T,
-        "reference_r_squared": parts.reference_r_squared,
-        "window_r_squared": parts.window_r_squared,
-        "x_shift": parts.x_shift,
-        "x_outside": parts.x_outside,
-        "decision_fewer": decisions(k - 1).astype(object),
-        "decision_more": decisions(k + 1).astype(object),
-    }
+    return Breakdowns(
+        id=tested.id[chosen],
+        level_share=parts.level_share,
+        share_by_component=parts.component_shares,
+        share_by_y=by_y,
+        share_by_x=by_x,
+        reference_kernel=kernels(parts.reference_operator),
+        kernel_change=kernels(parts.change),
+        observed_mean=parts.observed @ y_values.T,
+        predicted_mean=parts.predicted @ y_values.T,
+        reference_r_squared=parts.reference_r_squared,
+        window_r_squared=parts.window_r_squared,
+        x_shift=parts.x_shift,
+        x_outside=parts.x_outside,
+        decision_fewer=decisions(k - 1).astype(object),
+        decision_more=decisions(k + 1).astype(object),
+    )
 
 
-def _lead_ups(batch: Batch, tested: Columns) -> tuple[Ints, Ints, Ints]:
+def _lead_ups(batch: Batch, tested: Decisions) -> tuple[Ints, Ints, Ints]:
     """For each incident, the periods in which its change is sought: from the last calm one to the alarm."""
-    opened = batch.windows[tested["opened"]]
+    opened = batch.windows[tested.opened]
     start, stop = batch.window_periods(opened)
     # Further back, a seasonal relation would offer its seasons as changes.
     start = start - batch.monitor.window if batch.monitor.reference.lag else batch.tuning[opened.segment, 0]
-    recovered, _ = batch.window_periods(batch.windows[np.roll(tested["resolved"], 1)])
+    recovered, _ = batch.window_periods(batch.windows[np.roll(tested.resolved, 1)])
     follows_another = np.diff(opened.segment, prepend=-1) == 0
     return opened.segment, np.where(follows_another, np.maximum(start, recovered), start), stop
 
 
-def _date(curves: Curves, rows: Ints, components: Ints) -> Columns:
+def _date(curves: Usable, rows: Ints, components: Ints, ids: Ids) -> Onsets:
     stack = curves.stack
     splits = best_splits(stack.x, stack.y, rows, components, curves.batch.monitor.distance)
     period = np.r_[stack.period, NO_PERIOD]
-    places = {"change_date": splits.index, "change_earliest": splits.earliest, "change_latest": splits.latest}
-    return {name: period[np.where(splits.index < 0, -1, place)] for name, place in places.items()}
+    places = np.column_stack([splits.index, splits.earliest, splits.latest])
+    return Onsets(ids, period[places])
 
 
-def check_references(curves: Curves, segments: Ints) -> Columns:
+def check_references(curves: Usable, segments: Ints) -> ReferenceChecks:
     """The fit on each segment's tuning stretch, and where a reference period changes within itself."""
     monitor, stack = curves.batch.monitor, curves.stack
     fit, change = curves.tuned(segments), np.full(len(segments), NO_PERIOD)
@@ -143,4 +139,4 @@ def check_references(curves: Curves, segments: Ints) -> Columns:
         level = monitor.alpha * np.minimum(CURVES_PER_PLACE / np.diff(rows[found])[:, 0], 1)
         moved = found[verdicts(monitor, across.values, tolerance).p_deviation < level]
         change[moved] = stack.period[cut[moved]]
-    return {"reference_spread": fit.spread, "reference_r_squared": fit.r_squared, "reference_change": change}
+    return ReferenceChecks(curves.batch.segment_ids[segments], fit.spread, fit.r_squared, change)

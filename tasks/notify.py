@@ -10,15 +10,13 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import duckdb
 
+from flrwatch.delivery.analytics import silence_prefect
+from flrwatch.pipeline.run import Run
+from flrwatch.pipeline.runner import Alert
 from flrwatch.schemas.errors import FlrwatchError
-from flrwatch.schemas.project import Project
-from flrwatch.schemas.quoting import listed, literal
 from flrwatch.schemas.wording import count, printable
 from flrwatch.store.cache import digest
 from flrwatch.store.database import inspecting, transaction
-from flrwatch.store.workspace import Workspace
-from flrwatch.tasks.analytics import silence_prefect
-from flrwatch.tasks.run import Alert
 
 PAUSES_BETWEEN_TRIES = (1.0, 3.0)
 SEGMENTS_NAMED = 10
@@ -45,13 +43,16 @@ def pending(con: duckdb.DuckDBPyConnection) -> list[tuple[str, list[int], list[A
     return [(destination, ids, [Alert(*alert) for alert in alerts]) for destination, _, ids, alerts in rows]
 
 
-def notify(workspace: Workspace, project: Project) -> list[str]:
-    """Send the queued alerts. Those that fail stay queued for the next run; returns a warning for each."""
+def notify(run: Run) -> None:
+    """Send the queued alerts. Those that fail stay queued for the next run, with a warning for each."""
+    if not run.official:
+        return
+    run.runner.announce(run.alerts)
+    workspace, project, warnings = run.workspace, run.project, run.warnings
     with inspecting(workspace) as con:
         messages = [] if con is None else pending(con)
     settings = dict.fromkeys(d for monitor in project.monitors for d in project.destinations(monitor))
     known = {digest(setting): (number, setting) for number, setting in enumerate(settings, 1)}
-    warnings = []
     for destination, queue in groupby(messages, lambda message: message[0]):
         for _, ids, alerts in queue:
             try:
@@ -64,10 +65,8 @@ def notify(workspace: Workspace, project: Project) -> list[str]:
                 break  # Later messages wait too, so that none overtakes another.
             with transaction(workspace) as con:
                 con.execute(
-                    f"DELETE FROM private.outbox WHERE destination = {literal(destination)} "
-                    f"AND alert_id::VARCHAR IN {listed(map(str, ids))}"
+                    "DELETE FROM private.outbox WHERE destination = ? AND alert_id IN ?", [destination, ids]
                 )
-    return warnings
 
 
 def compose(alerts: Sequence[Alert]) -> tuple[str, str, str]:

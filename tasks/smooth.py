@@ -6,11 +6,14 @@ from flrcore.arrays import Floats, Ints
 from flrcore.curves.gridding import Sheet
 from flrcore.curves.screening import Flaw
 from flrcore.curves.splines import GridSmoother, midpoints
-from flrwatch.store.cache import Columns
-from flrwatch.tasks.batch import Batch, basis_of
-from flrwatch.tasks.identity import reuse
-from flrwatch.tasks.operators import width
-from flrwatch.tasks.validate import Screened
+from flrwatch.pipeline.batch import Batch, basis_of
+from flrwatch.pipeline.checked import Checked
+from flrwatch.pipeline.curves import Curves, Smoothed
+from flrwatch.pipeline.identity import reuse
+from flrwatch.pipeline.operators import width
+from flrwatch.pipeline.sheets import Screened
+from flrwatch.pipeline.steps import Kept, cached
+from flrwatch.schemas.monitor import Monitor
 
 # A spline follows its trend this far past the first or last reading; any further and it is tied down.
 SHORT_EDGE_GAP = 1 / 24
@@ -19,9 +22,15 @@ DEFAULT_PENALTY = 1.0
 SMALLEST = 1e-40
 
 
-def smooth(batch: Batch, screened: Screened | None) -> Columns:
-    """Per cell: each variable's coordinates and flaw, and counts of bad readings. Per segment: its profile."""
-    assert screened is not None
+def _settings(monitor: Monitor) -> set[str]:
+    return {"grid", "coverage", "reference", *(() if monitor.reference.is_period else ("window", "every"))}
+
+
+@cached(_settings, lambda batch: (batch.segment_ids,))
+def smooth(batch: Batch, before: Curves | None, checked: Kept[Checked]) -> Curves:
+    """Put the new readings on their grids, judge each curve, and smooth it."""
+    screened = Screened(batch, before)
+    screened.take(batch, checked.of(batch).readings(batch, screened.rows))
     monitor, flaw = batch.monitor, screened.flaws.max(axis=1)
     size = basis_of(monitor).size
     smoothers = {
@@ -29,22 +38,18 @@ def smooth(batch: Batch, screened: Screened | None) -> Columns:
         for points in {sheet.values.shape[1] for sheet in screened.sheets} - {1}
     }
     _choose_penalties(batch, screened, smoothers)
-    fresh: Columns = {
-        f"v{n}": np.zeros((len(flaw), width(monitor, v))) for n, v in enumerate(monitor.variables)
-    }
+    fresh = [np.zeros((len(flaw), width(monitor, variable))) for variable in monitor.variables]
     for sheet in screened.sheets:
         # A wild curve is smoothed too: where many are, they are the news and not a glitch.
         rows = np.flatnonzero(flaw[sheet.cells] <= Flaw.WILD)
         cells = sheet.cells[rows]
         coordinates = _coordinates(batch, screened, sheet, rows, smoothers)
-        fresh[f"v{sheet.variable}"][cells] = np.where(np.abs(coordinates) < SMALLEST, 0, coordinates)
-    fresh |= {
-        "flaw": flaw,
-        "culprit": screened.flaws.argmax(axis=1).astype(np.int8),
-        "counts": screened.counts,
-    }
-    merged = reuse(batch.cell_ids, batch.curves.read(), lambda _: fresh)
-    return merged | {"segment_id": batch.segment_ids, "profile": screened.profiles}
+        fresh[sheet.variable][cells] = np.where(np.abs(coordinates) < SMALLEST, 0, coordinates)
+    ids, culprit = batch.cell_ids[screened.rows], screened.flaws.argmax(axis=1)
+    new = Smoothed(ids, np.hstack(fresh[:-1]), fresh[-1], flaw.astype(np.int64), culprit, screened.counts)
+    return Curves(
+        reuse(batch.cell_ids, before and before.cells, lambda _: new), batch.segment_ids, screened.profiles
+    )
 
 
 def _choose_penalties(batch: Batch, screened: Screened, smoothers: dict[int, GridSmoother]) -> None:

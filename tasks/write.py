@@ -1,51 +1,67 @@
 """Put a run's results in the store, in one transaction, and publish them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import duckdb
+import numpy as np
+import pandas as pd
 
-from flrwatch.schemas.project import Project
-from flrwatch.schemas.quoting import listed
-from flrwatch.store.cache import Columns
-from flrwatch.store.database import transaction
-from flrwatch.store.history import retire, synchronise
+from flrwatch.pipeline.alerts import changes_of_state, raise_alerts
+from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.explanations import Changes
+from flrwatch.pipeline.intake import Intake, segment_rows
+from flrwatch.pipeline.rows import Value, stamped
+from flrwatch.pipeline.run import Run, utc_now
+from flrwatch.pipeline.steps import Kept
+from flrwatch.schemas.tables import OF_SEGMENTS
+from flrwatch.store.cache import digest, prune
+from flrwatch.store.database import inspecting, transaction
+from flrwatch.store.names import file_of
+from flrwatch.store.tables import Columns, insert, supersede, synchronise, validated
 from flrwatch.store.versions import Stored, current_versions
-from flrwatch.store.workspace import Workspace
-from flrwatch.tasks.alerts import raise_alerts
-from flrwatch.tasks.batch import Batch
-from flrwatch.tasks.ingest import Intake
-from flrwatch.tasks.rows import change_rows, insert, quality_counts, result_rows, stamped, validated
-from flrwatch.tasks.run import Run, utc_now
 
-PER_SEGMENT = ("decisions", "distances", "incidents", "explanations", "excluded_curves", "segments")
-ROWS_AT_ONCE = 500_000
-EXPLANATION_ROWS = 100
+CELLS_AT_ONCE = 500_000
+DEPARTED = """
+CREATE OR REPLACE TEMP TABLE departed AS
+SELECT monitor, segment FROM segments ANTI JOIN present USING (monitor, segment) WHERE monitor IN ?
+"""
 
 
-def write(workspace: Workspace, project: Project, run: Run) -> None:
+def write(run: Run, values: Sequence[Kept[Value]], changes: Kept[Changes] | None) -> None:
     """Store the results and the alerts that they raise."""
-    with transaction(workspace) as con:
+    if not run.intakes:
+        with inspecting(run.workspace) as con:
+            # A source that stays unreadable must still be reported as stale.
+            if con is None or not run.official or not changes_of_state(con, list(run.failures)):
+                return
+    with transaction(run.workspace) as con:
         stored = current_versions(con)
         versions = {intake.monitor.name: _version(intake, stored) for intake in run.intakes}
-        new = {
-            name
-            for name, version in versions.items()
-            if name not in stored or stored[name].version != version
-        }
-        held = {name: frozenset() if name in new else stored[name].written for name in versions}
-        changed = [intake for intake in run.intakes if _keys(intake) != held[intake.monitor.name]]
-        batches = [b for i in changed for b in i.batches if b.explanations.key not in held[i.monitor.name]]
-        run.windows_computed = sum(
-            _write_group(con, group, versions, run.run_id) for group in _groups(batches)
+        new = [
+            name for name, number in versions.items() if name not in stored or stored[name].version != number
+        ]
+        held = {name: set() if name in new else set(stored[name].written) for name in versions}
+        keys = {batch: _key(batch, values) for batch in run.batches}
+        changed = [batch for batch, key in keys.items() if key not in held[batch.monitor.name]]
+        run.windows_computed = _write(con, run, changed, values, versions)["decisions"]
+        _drop_departed(
+            con, run, [i for i in run.intakes if {keys[b] for b in i.batches} != held[i.monitor.name]], new
         )
-        if changed:
-            _forget_departed(con, changed, new, run.run_id)
-        if run.with_changes:
-            _write_changes(con, run, versions)
-        _keep_books(con, run, versions, new, check=bool(changed))
+        if changes:
+            _write(con, run, run.batches, [changes], versions)
+        con.execute("DELETE FROM private.written WHERE monitor IN ?", [list(versions)])
+        insert(
+            con,
+            "private.written",
+            [{"monitor": batch.monitor.name, "key": key} for batch, key in keys.items()],
+        )
+        _keep_books(con, run, values, versions, new)
         if run.official:
-            run.alerts = raise_alerts(con, project, run)
+            run.alerts = raise_alerts(con, run)
+    for name in run.cleanups.keys() & versions:
+        run.cleanups[name]()
+    prune(run.workspace.cache, run.project.cache_mb * 2**20)
 
 
 def _version(intake: Intake, stored: Mapping[str, Stored]) -> int:
@@ -53,87 +69,80 @@ def _version(intake: Intake, stored: Mapping[str, Stored]) -> int:
     return 1 if before is None else before.version + (before.definition != intake.monitor.definition())
 
 
-def _keys(intake: Intake) -> set[str]:
-    return {batch.explanations.key for batch in intake.batches}
+def _key(batch: Batch, values: Iterable[Kept[Value]]) -> str:
+    return digest(*(kept.entry(batch).key for kept in values), batch.segments.periods_held)
 
 
-def _groups(batches: Sequence[Batch]) -> Iterator[dict[str, list[Columns]]]:
-    """Rows of as many batches as fit in memory, since each statement has a fixed cost."""
-    group: dict[str, list[Columns]] = defaultdict(list)
-    size = 0
+def _groups(batches: Sequence[Batch]) -> Iterator[list[Batch]]:
+    """As many batches as fit in memory, since each statement has a fixed cost."""
+    group, size = [], 0
     for batch in batches:
-        for table, rows in result_rows(batch).items():
-            group[table].append(rows)
-            size += len(rows["monitor"]) * (EXPLANATION_ROWS if table == "explanations" else 1)
-        if size > ROWS_AT_ONCE or batch is batches[-1]:
+        group.append(batch)
+        size += len(batch.cells)
+        if size > CELLS_AT_ONCE or batch is batches[-1]:
             yield group
-            group, size = defaultdict(list), 0
+            group, size = [], 0
 
 
-def _write_group(
+def _write(
     con: duckdb.DuckDBPyConnection,
-    group: Mapping[str, list[Columns]],
+    run: Run,
+    batches: Sequence[Batch],
+    values: Sequence[Kept[Value]],
     versions: Mapping[str, int],
-    run_id: str,
-) -> int:
-    frames = {table: validated(table, stamped(parts, versions, run_id)) for table, parts in group.items()}
-    con.register("scope", frames["segments"][["monitor", "segment"]])
-    return {table: synchronise(con, table, frame, run_id) for table, frame in frames.items()}["decisions"]
+) -> Counter[str]:
+    """Returns how many rows of each table were new or changed."""
+    written: Counter[str] = Counter()
+    for group in _groups(batches):
+        parts: dict[str, list[Columns]] = defaultdict(list)
+        for batch in group:
+            tables: dict[str, Columns] = defaultdict(dict)
+            for kept in values:
+                for table, columns in kept.of(batch).tables(batch).items():
+                    tables[table] |= columns | (segment_rows(batch) if table == "segments" else {})
+            for table, columns in tables.items():
+                parts[table].append(columns)
+        con.register("scope", _names((batch.monitor.name, batch.segments.names) for batch in group))
+        for table, rows in parts.items():
+            written[table] += synchronise(
+                con, table, validated(table, stamped(rows, versions, run.run_id)), run.run_id
+            )
+    return written
 
 
-def _write_changes(con: duckdb.DuckDBPyConnection, run: Run, versions: Mapping[str, int]) -> None:
-    con.unregister("scope")
-    if parts := [change_rows(batch) for intake in run.intakes for batch in intake.batches]:
-        con.execute(f"CREATE OR REPLACE TEMP VIEW scope AS FROM segments WHERE monitor IN {listed(versions)}")
-        synchronise(
-            con, "change_points", validated("change_points", stamped(parts, versions, run.run_id)), run.run_id
-        )
+def _names(segments: Iterable[tuple[str, Iterable[str]]]) -> pd.DataFrame:
+    pairs = [(monitor, name) for monitor, names in segments for name in names]
+    return pd.DataFrame(np.array(pairs, object).reshape(-1, 2), columns=["monitor", "segment"], dtype="str")
 
 
-def _forget_departed(
-    con: duckdb.DuckDBPyConnection, changed: Sequence[Intake], new: set[str], run_id: str
+def _drop_departed(
+    con: duckdb.DuckDBPyConnection, run: Run, changed: Sequence[Intake], new: list[str]
 ) -> None:
-    """Retire segments that the source no longer has, and record which batches the tables now hold."""
-    import pandas as pd
-
-    names = listed([intake.monitor.name for intake in changed])
-    present = [(i.monitor.name, name) for i in changed for batch in i.batches for name in batch.census.names]
-    con.register("present", pd.DataFrame(present, columns=["monitor", "segment"], dtype="str"))
-    ((departed,),) = con.execute(
-        "CREATE OR REPLACE TEMP TABLE departed AS SELECT monitor, segment FROM segments "
-        f"ANTI JOIN present USING (monitor, segment) WHERE monitor IN {names}"
-    ).fetchall()
-    for table in (*PER_SEGMENT, "change_points") if departed else ():
-        retire(con, table, "(monitor, segment) IN (FROM departed)", run_id)
-    retire(con, "change_points", f"monitor IN {listed(new)}", run_id)
-    con.execute(f"DELETE FROM private.written WHERE monitor IN {names}")
-    keys = [{"monitor": intake.monitor.name, "key": key} for intake in changed for key in _keys(intake)]
-    insert(con, "private.written", keys)
-
-
-def _record_run(con: duckdb.DuckDBPyConnection, run: Run, check: bool) -> None:
-    row = {
-        "run_id": run.run_id,
-        "started_at": run.started_at,
-        "finished_at": utc_now(),
-        "status": "failed" if run.failures else "completed",
-        "windows_computed": run.windows_computed,
-        "error": "\n".join(f"{name}: {message}" for name, message in run.failures.items()) or None,
-    }
-    insert(con, "runs", [row], check)
+    """Supersede the rows of segments that a new version leaves out."""
+    if not changed:
+        return
+    present = [(batch.monitor.name, batch.segments.names) for intake in changed for batch in intake.batches]
+    con.register(
+        "present", _names([*present, *((intake.monitor.name, intake.problems) for intake in changed)])
+    )
+    ((departed,),) = con.execute(DEPARTED, [[intake.monitor.name for intake in changed]]).fetchall()
+    for table in OF_SEGMENTS if departed else ():
+        supersede(con, table, "(monitor, segment) IN (FROM departed)", run.run_id)
+    con.execute("CREATE OR REPLACE TEMP TABLE edited AS SELECT unnest(?::VARCHAR[])", [new])
+    supersede(con, "change_points", "monitor IN (FROM edited)", run.run_id)
 
 
 def _keep_books(
     con: duckdb.DuckDBPyConnection,
     run: Run,
+    values: Sequence[Kept[Value]],
     versions: Mapping[str, int],
-    new: set[str],
-    check: bool,
+    new: list[str],
 ) -> None:
     makers = dict(con.execute("SELECT monitor, run_id FROM monitors WHERE is_current").fetchall())
-    con.execute(f"UPDATE monitors SET is_current = false WHERE is_current AND monitor IN {listed(new)}")
-    con.execute(f"DELETE FROM monitors WHERE is_current AND monitor IN {listed(versions)}")
-    monitors, quality = [], []
+    con.execute("UPDATE monitors SET is_current = false WHERE is_current AND monitor IN ?", [new])
+    con.execute("DELETE FROM monitors WHERE is_current AND monitor IN ?", [list(versions)])
+    monitors, quality, file = [], [], file_of(run.workspace, run.project)
     for intake in run.intakes:
         monitor = intake.monitor
         monitors.append(
@@ -142,18 +151,33 @@ def _keep_books(
                 "version": versions[monitor.name],
                 "is_current": True,
                 "definition": monitor.definition(),
+                "file": file,
                 "run_id": run.run_id if monitor.name in new else makers[monitor.name],
                 "checked_at": run.started_at,
                 "clock": intake.clock,
+                "reached": intake.reached,
                 "period_seconds": monitor.calendar.length if monitor.timed else None,
                 "stale_after": monitor.stale_after,
             }
         )
-        counts: Counter[str] = sum(map(quality_counts, intake.batches), intake.counts)
         quality += [
             {"monitor": monitor.name, "run_id": run.run_id, "issue": issue, "count": amount}
-            for issue, amount in counts.items()
+            for issue, amount in intake.quality(values).items()
         ]
-    insert(con, "monitors", monitors, check)
-    insert(con, "quality", quality, check)
-    _record_run(con, run, check)
+        if intake.problems:
+            con.execute(
+                "UPDATE segments SET problem = why FROM (SELECT unnest(?) AS name, unnest(?) AS why) "
+                "WHERE monitor = ? AND segment = name",
+                [list(intake.problems), list(intake.problems.values()), monitor.name],
+            )
+    insert(con, "monitors", monitors)
+    insert(con, "quality", quality)
+    record = {
+        "run_id": run.run_id,
+        "started_at": run.started_at,
+        "finished_at": utc_now(),
+        "status": "failed" if run.failures else "completed",
+        "windows_computed": run.windows_computed,
+        "error": "\n".join(f"{name}: {message}" for name, message in run.failures.items()),
+    }
+    insert(con, "runs", [record])

@@ -14,10 +14,10 @@ import pytest
 import yaml
 
 import flrcore
+from flrwatch.flows.monitor import run_monitors
 from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.project import load, parse
 from flrwatch.sources import Sources
-from flrwatch.tasks.pipeline import run_monitors
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"

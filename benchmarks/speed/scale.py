@@ -5,8 +5,8 @@ from datetime import datetime
 import duckdb
 
 from benchmarks.speed.bench import FLRWATCH, Bench, day, define, forget, median, process, run
+from flrwatch.flows.monitor import run_monitors
 from flrwatch.schemas.project import load
-from flrwatch.tasks.pipeline import run_monitors
 
 PAST_RUNS = 1000
 

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from flrwatch.pipeline.run import utc_now
+from flrwatch.pipeline.starting import workspace_of
 from flrwatch.schemas.errors import FlrwatchError
 from flrwatch.schemas.project import load
 from flrwatch.schemas.wording import count
 from flrwatch.store.database import transaction
 from flrwatch.store.overview import segment_states
-from flrwatch.tasks.pipeline import workspace_of
-from flrwatch.tasks.rows import insert
-from flrwatch.tasks.run import utc_now
+from flrwatch.store.tables import insert
 
 
 def acknowledge(file: Path, results: Path | None, monitors: list[str], segments: list[str], note: str) -> int:
@@ -37,6 +37,6 @@ def acknowledge(file: Path, results: Path | None, monitors: list[str], segments:
             raise FlrwatchError(
                 f"no incident is open{''.join(calm[:1])}; `flrwatch status` lists those that are"
             )
-        insert(con, "acknowledgements", rows, check=True)
+        insert(con, "acknowledgements", rows)
     print(f"Acknowledged {count(len(rows), 'incident')}.")
     return 0

@@ -11,8 +11,8 @@ from flrwatch.schemas.errors import MonitorFileError, StoreError
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project, load, load_text, parse
 from flrwatch.schemas.syntax import inline
-from flrwatch.store.connection import reading
 from flrwatch.store.overview import segment_states
+from flrwatch.store.reading import reading
 
 
 def adopt(file: Path, monitors: list[str], segments: list[str], first: date | int, last: date | int) -> int:

@@ -8,7 +8,7 @@ from flrwatch.commands.updating import update
 from flrwatch.schemas.project import load
 from flrwatch.schemas.quoting import literal
 from flrwatch.schemas.wording import moment, number
-from flrwatch.store.connection import reading
+from flrwatch.store.reading import reading
 
 CHANGES = """
 SELECT segment, change_date, change_earliest, change_latest, estimate, lower, upper, tolerance

@@ -2,7 +2,6 @@
 
 import sys
 import textwrap
-from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -11,18 +10,21 @@ import numpy as np
 from flrcore.arrays import Bools
 from flrcore.inference.design import design_of
 from flrwatch.commands.text import MOST_ROWS, table
+from flrwatch.flows.monitor import dry_run
+from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.curves import Curves
+from flrwatch.pipeline.estimates import tolerances
+from flrwatch.pipeline.intake import Intake
+from flrwatch.pipeline.run import Run
+from flrwatch.pipeline.stack import Usable
+from flrwatch.pipeline.timeline import NO_PERIOD
 from flrwatch.schemas.project import load
 from flrwatch.schemas.wording import count, number, printable
-from flrwatch.store.cache import Columns
-from flrwatch.tasks.batch import Batch
-from flrwatch.tasks.curves import Curves
+from flrwatch.store.tables import Columns
 from flrwatch.tasks.explain import check_references
-from flrwatch.tasks.ingest import Intake
 from flrwatch.tasks.notify import send
-from flrwatch.tasks.pipeline import rehearsal
-from flrwatch.tasks.rows import quality_counts
-from flrwatch.tasks.test import tolerances
-from flrwatch.tasks.timeline import NO_PERIOD
+from flrwatch.tasks.smooth import smooth
+from flrwatch.tasks.validate import validate
 
 POOR_FIT = 0.3
 LOW_SHARE = 0.8
@@ -47,50 +49,53 @@ def check(file: Path, monitors: list[str], notify: bool) -> int:
         for destination in destinations:
             send(destination, "flrwatch: a test", f"Alerts for {file.name} will come here.", "test")
         print(f"Sent a test message to {count(len(destinations), 'destination')}.")
-    with rehearsal(project, project.select(monitors)) as run:
+    with dry_run(project, project.select(monitors), smooth) as run:
         for intake in run.intakes:
-            print("\n".join(_describe(intake)))
+            print("\n".join(_describe(run, intake)))
     for name, why in run.failures.items():
         print(f"error: monitor `{name}` failed: {why}", file=sys.stderr)
     return 1 if run.failures else 0
 
 
-def _facts(batch: Batch) -> Columns:
-    curves, segments = Curves(batch), np.arange(len(batch.tuning))
+def _facts(batch: Batch, smoothed: Curves) -> Columns:
+    curves, segments = Usable(batch, smoothed), np.arange(len(batch.tuning))
+    checked = check_references(curves, segments)
     fit = curves.tuned(segments)
     needed = design_of(batch.monitor.method).curves_needed(fit.components)
     in_reference = np.diff(curves.tuning_rows(segments))[:, 0]
     return {
-        "segment": batch.census.names,
+        "segment": batch.segments.names,
         "usable": np.bincount(curves.stack.clean.segment, minlength=len(segments)),
         "in_reference": in_reference,
         "in_window": curves.usual_window(segments),
         "needed": needed,
-        "points": batch.curves.read("profile")["profile"]["points"],
+        "points": smoothed.profiles["points"],
         "components": fit.components,
         "share": fit.share,
         "reason": fit.reason.astype(object),
         "tolerance": tolerances(batch.monitor, fit.spread, fit.slope_norm),
         "windows": np.bincount(batch.windows.segment, minlength=len(segments)),
-        **check_references(curves, segments),
+        "reference_spread": checked.spread,
+        "reference_r_squared": checked.r_squared,
+        "reference_change": checked.change,
     }
 
 
-def _describe(intake: Intake) -> Iterator[str]:
+def _describe(run: Run, intake: Intake) -> Iterator[str]:
     monitor = intake.monitor
     if not intake.batches:
         yield f"{printable(monitor.name)}: no {monitor.unit} with readings is over yet"
         return
-    parts = [_facts(batch) for batch in intake.batches]
+    parts = [_facts(batch, run.value(smooth).of(batch)) for batch in intake.batches]
     facts = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    periods = np.concatenate([batch.census.cells.period for batch in intake.batches])
+    periods = np.concatenate([batch.cells.period for batch in intake.batches])
     yield (
         f"{printable(monitor.name)}: {count(len(facts['segment']), 'segment')}, readings from "
         f"{monitor.name_period(periods.min())} to {monitor.name_period(periods.max())}, "
         f"{count(facts['usable'].sum(), 'usable curve')}"
     )
     yield from (f"  {printable(note)}" for note in intake.notes)
-    counts: Counter[str] = sum(map(quality_counts, intake.batches), intake.counts)
+    counts = intake.quality([run.value(validate), run.value(smooth)])
     yield from (f"  {amount:>9,}  {printable(issue)}" for issue, amount in counts.items())
     worst = np.argsort(np.nan_to_num(facts["reference_r_squared"], nan=-1), kind="stable")[:MOST_ROWS]
     yield ""

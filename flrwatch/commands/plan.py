@@ -9,14 +9,14 @@ import numpy as np
 
 from flrcore import plan as planning
 from flrcore.errors import InputError
+from flrwatch.flows.monitor import dry_run
+from flrwatch.pipeline.estimates import NO_SCALE, tolerances
+from flrwatch.pipeline.intake import Intake
+from flrwatch.pipeline.stack import Usable
 from flrwatch.schemas.errors import MonitorFileError
 from flrwatch.schemas.project import load
 from flrwatch.schemas.wording import count, number, printable
-from flrwatch.tasks.batch import Batch
-from flrwatch.tasks.curves import Curves
-from flrwatch.tasks.ingest import Intake
-from flrwatch.tasks.pipeline import rehearsal
-from flrwatch.tasks.test import NO_SCALE, tolerances
+from flrwatch.tasks.smooth import smooth
 
 MULTIPLES = (1.25, 1.5, 2, 3)
 SEGMENTS_SHOWN = 3
@@ -25,12 +25,15 @@ SEGMENTS_SHOWN = 3
 def plan(file: Path, monitors: list[str], segment: str | None) -> int:
     project = load(file)
     planned = False
-    with rehearsal(project, project.select(monitors)) as run:
+    with dry_run(project, project.select(monitors), smooth) as run:
         for intake in run.intakes:
-            for batch, number_in_batch in _chosen(intake, segment):
-                title = printable(f"{intake.monitor.name} {batch.census.names[number_in_batch]}".strip())
+            usable = [Usable(batch, run.value(smooth).of(batch)) for batch in intake.batches]
+            for curves, number_in_batch in _chosen(intake, usable, segment):
+                title = printable(
+                    f"{intake.monitor.name} {curves.batch.segments.names[number_in_batch]}".strip()
+                )
                 try:
-                    print(f"{title}:\n  " + "\n  ".join(_sentences(batch, number_in_batch)) + "\n")
+                    print(f"{title}:\n  " + "\n  ".join(_sentences(curves, number_in_batch)) + "\n")
                     planned = True
                 except InputError as error:
                     print(f"{title}: {error}", file=sys.stderr)
@@ -39,18 +42,18 @@ def plan(file: Path, monitors: list[str], segment: str | None) -> int:
     return 0 if planned and not run.failures else 1
 
 
-def _chosen(intake: Intake, wanted: str | None) -> list[tuple[Batch, int]]:
+def _chosen(intake: Intake, usable: list[Usable], wanted: str | None) -> list[tuple[Usable, int]]:
     """The segment asked for, or else the worst, the median and the best by the fit of their references."""
-    segments = [(batch, n) for batch in intake.batches for n in range(len(batch.tuning))]
+    segments = [(curves, n) for curves in usable for n in range(len(curves.batch.tuning))]
     if wanted is not None:
-        if not (found := [(batch, n) for batch, n in segments if batch.census.names[n] == wanted]):
+        if not (found := [(curves, n) for curves, n in segments if curves.batch.segments.names[n] == wanted]):
             raise MonitorFileError(
                 f"monitor `{intake.monitor.name}` has no segment `{wanted}`; see `flrwatch check`"
             )
         return found
     if len(segments) <= SEGMENTS_SHOWN:
         return segments
-    fits = np.concatenate([Curves(b).tuned(np.arange(len(b.tuning))).r_squared for b in intake.batches])
+    fits = np.concatenate([c.tuned(np.arange(len(c.batch.tuning))).r_squared for c in usable])
     ranked = np.argsort(fits)[: max(1, np.isfinite(fits).sum())]
     print(
         f"Of {len(segments):,} segments, those with the worst, median and best fit; --segment picks another.\n"
@@ -58,8 +61,8 @@ def _chosen(intake: Intake, wanted: str | None) -> list[tuple[Batch, int]]:
     return [segments[n] for n in dict.fromkeys(ranked[[0, len(ranked) // 2, -1]])]
 
 
-def _sentences(batch: Batch, segment: int) -> Iterator[str]:
-    monitor, curves, only = batch.monitor, Curves(batch), np.array([segment])
+def _sentences(curves: Usable, segment: int) -> Iterator[str]:
+    monitor, only = curves.batch.monitor, np.array([segment])
     fit, rows = curves.tuned(only), slice(*curves.tuning_rows(only)[0])
     (tolerance,), (window,) = tolerances(monitor, fit.spread, fit.slope_norm), curves.usual_window(only)
     if fit.reason[0] or np.isnan(tolerance):

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 from flrwatch.commands.updating import house_prefect
+from flrwatch.pipeline.starting import workspace_of
 from flrwatch.schemas.project import load
-from flrwatch.tasks.pipeline import workspace_of
 
 
 def serve(file: Path, port: int | None) -> int:

@@ -5,8 +5,8 @@ from pathlib import Path
 from flrwatch.commands.text import MOST_ROWS, table
 from flrwatch.schemas.project import Project, load
 from flrwatch.schemas.wording import count, printable
-from flrwatch.store.connection import reading
 from flrwatch.store.overview import segment_states
+from flrwatch.store.reading import reading
 from flrwatch.store.sentences import HEADER, about_fleet, as_row
 
 DEFINITIONS = "SELECT monitor, definition FROM monitors WHERE is_current"

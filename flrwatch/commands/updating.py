@@ -5,10 +5,11 @@ import sys
 from datetime import datetime
 from pathlib import Path
 
+from flrwatch.flows.monitor import run_monitors
+from flrwatch.pipeline.starting import workspace_of
 from flrwatch.schemas.errors import TransientError
 from flrwatch.schemas.project import Project
 from flrwatch.store.workspace import Workspace
-from flrwatch.tasks.pipeline import run_monitors, workspace_of
 
 
 def update(
@@ -46,7 +47,7 @@ def _through_prefect(
     house_prefect(workspace_of(project))
     # The Prefect UI still gets every line. On the terminal, failures are reported once, in our words.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    from flrwatch.flows.monitor import command
+    from flrwatch.flows.forms import command
 
     try:
         state = command(

@@ -16,8 +16,8 @@ from flrwatch.schemas.errors import FlrwatchError
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project
 from flrwatch.schemas.wording import moment, number
-from flrwatch.store.connection import reading
 from flrwatch.store.overview import SegmentState, segment_states
+from flrwatch.store.reading import reading
 from flrwatch.store.sentences import about_decision, about_fleet, about_incident, about_staleness
 
 MOST_SEGMENTS = 1000

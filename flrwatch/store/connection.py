@@ -9,7 +9,7 @@ import duckdb
 from flrwatch.schemas.errors import StoreError
 from flrwatch.schemas.quoting import literal
 
-FORMAT = 1
+FORMAT = 2
 # The oldest storage format, so that tools built on any DuckDB 1.x can open the results.
 WRITABLE = "STORAGE_VERSION 'v1.0.0'"
 READ_ONLY = "READ_ONLY"
@@ -37,19 +37,3 @@ def stored_format(con: duckdb.DuckDBPyConnection, path: Path) -> int | None:
             "upgrade flrwatch"
         )
     return int(version)
-
-
-@contextmanager
-def reading(results: Path) -> Iterator[duckdb.DuckDBPyConnection]:
-    """Open published results read-only. This never waits for a run, and never holds one up."""
-    if not results.exists():
-        raise StoreError(f"there are no results at {results} yet; `flrwatch run` makes them")
-    try:
-        with attached(results) as con:
-            if stored_format(con, results) is None:
-                raise StoreError(f"{results} does not hold flrwatch's results; check `results`")
-            yield con
-    except duckdb.IOException as error:
-        raise StoreError(
-            f"cannot read {results}; if it is open elsewhere, reopen it read-only: {error}"
-        ) from None

@@ -1,14 +1,20 @@
-"""The private store: every change to it is one transaction, followed by publishing."""
+"""The private store. A change is made to a copy, which replaces the store and the results once it reads back."""
 
+import logging
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import duckdb
 
 from flrwatch.schemas.errors import StoreError
-from flrwatch.store.connection import WRITABLE, attached, stored_format
-from flrwatch.store.publishing import check_destination, copy_whole, publish
+from flrwatch.store.connection import FORMAT, WRITABLE, attached, stored_format
+from flrwatch.store.migrations import migrate
+from flrwatch.store.publishing import check_destination, copy_whole, is_ours, publish, set_aside, wal_of
 from flrwatch.store.workspace import Workspace
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -18,8 +24,7 @@ def _explained(workspace: Workspace) -> Iterator[None]:
     except (OSError, duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
         raise StoreError(
             f"cannot use the store in {workspace.folder}: {error}. {workspace.results.name} is as the last "
-            f"run left it. Free disk space or close what holds the store; if it is damaged, delete "
-            f"{workspace.store.name} and the next run restores it from the results"
+            "run left it. Free disk space, or close what holds the store"
         ) from None
 
 
@@ -27,47 +32,73 @@ def _explained(workspace: Workspace) -> Iterator[None]:
 def inspecting(workspace: Workspace) -> Iterator[duckdb.DuckDBPyConnection | None]:
     """Open the store read-only, or give None before the first run. The workspace must be locked."""
     with _explained(workspace):
-        _restore(workspace)
+        _recover(workspace)
         if not workspace.store.exists():
             yield None
             return
         with attached(workspace.store) as con:
-            stored_format(con, workspace.store)
-            yield con
+            if stored_format(con, workspace.store) == FORMAT:
+                yield con
+                return
+    with transaction(workspace) as con:
+        yield con
 
 
 @contextmanager
 def transaction(workspace: Workspace) -> Iterator[duckdb.DuckDBPyConnection]:
     """Change the store, all or nothing, and publish it. The workspace must be locked."""
     with _explained(workspace):
-        _restore(workspace)
-        if not workspace.store.exists():
-            _create(workspace)
-        with attached(workspace.store, WRITABLE) as con:
-            stored_format(con, workspace.store)
+        _recover(workspace)
+        draft = workspace.scratch / "draft.duckdb"
+        for leftover in (draft, wal_of(draft)):
+            leftover.unlink(missing_ok=True)
+        if workspace.store.exists():
+            shutil.copyfile(workspace.store, draft)
+        with attached(draft, WRITABLE) as con:
+            migrate(con, stored_format(con, workspace.store) or 0)
             con.begin()
             yield con
             con.commit()
             # Closing would do this too, but in silence if it failed, and the copy would then lack rows.
             con.execute("CHECKPOINT")
-        publish(workspace)
+        if not _reads_back(draft):
+            raise OSError("what was just written does not read back, so check the disk")
+        publish(workspace, draft)
 
 
-def _restore(workspace: Workspace) -> None:
-    """The published file holds everything, so it can stand in for a store that was lost."""
-    if not workspace.store.exists():
-        workspace.store.with_suffix(".duckdb.wal").unlink(missing_ok=True)
-        if check_destination(workspace):
-            copy_whole(workspace.results, workspace.store, workspace.scratch)
+def _reads_back(path: Path) -> bool:
+    """DuckDB compares a block with its checksum as it reads it, so this reads every column of every table."""
+    try:
+        with attached(path) as con:
+            if stored_format(con, path) is None:
+                return False
+            tables = con.execute("SELECT schema_name, table_name FROM duckdb_tables()").fetchall()
+            scans = (f'SELECT max(hash(*COLUMNS(*))) FROM "{schema}"."{name}"' for schema, name in tables)
+            con.execute(" UNION ALL ".join(scans)).fetchall()
+    except (duckdb.Error, UnicodeDecodeError):
+        return False
+    return True
 
 
-def _create(workspace: Workspace) -> None:
-    from flrwatch.store.ddl import create_tables
-
-    new = workspace.scratch / "new.duckdb"
-    with attached(new, WRITABLE) as con:
-        con.begin()
-        create_tables(con)
-        con.commit()
-        con.execute("CHECKPOINT")
-    new.replace(workspace.store)
+def _recover(workspace: Workspace) -> None:
+    """Make sure of the store. The results hold all that it does, so they stand in for one that is lost or damaged."""
+    store, results = workspace.store, workspace.results
+    if is_ours(workspace, store) and not wal_of(store).exists():
+        return
+    if store.exists():
+        if _reads_back(store) and not is_ours(workspace, results):
+            with attached(store, WRITABLE) as con:
+                con.execute("CHECKPOINT")
+            return
+        log.warning(
+            "%s is damaged, so it is rebuilt, and kept as %s.", store, set_aside(store, "damaged").name
+        )
+        store.unlink(missing_ok=True)
+    wal_of(store).unlink(missing_ok=True)
+    if is_ours(workspace, results) or check_destination(workspace):
+        if not (is_ours(workspace, results) or _reads_back(results)):
+            raise StoreError(
+                f"{results} is damaged, and no good store is left; restore either from a backup, or move it "
+                "away to compute the results again from the history and the source"
+            )
+        copy_whole(results, store, workspace.scratch)

@@ -5,15 +5,14 @@ from importlib.resources import files
 import duckdb
 import pandera.pandas as pa
 
-from flrwatch.schemas.quoting import literal
-from flrwatch.schemas.tables import TABLES, Decisions, Freshness, Superseded, columns_of
-from flrwatch.store.connection import FORMAT
-from flrwatch.store.history import KEPT
+from flrwatch.schemas.quoting import identifier, literal
+from flrwatch.schemas.tables import KEPT, TABLES, Decisions, Freshness, Superseded, columns_of
 
 SQL_TYPES = {"str": "VARCHAR", "int": "BIGINT", "flo": "DOUBLE", "boo": "BOOLEAN", "dat": "TIMESTAMP"}
 
 
-def create_tables(con: duckdb.DuckDBPyConnection) -> None:
+def shape_tables(con: duckdb.DuckDBPyConnection) -> None:
+    """Make each table as its model has it, with the rows that it had."""
     for name, model in TABLES.items():
         columns = list(columns_of(name).values())
         _create(con, name, str(model.__doc__), columns)
@@ -22,15 +21,34 @@ def create_tables(con: duckdb.DuckDBPyConnection) -> None:
                 f"Rows that `{name}` once held, before a corrected reading or a new version replaced them."
             )
             _create(con, f"superseded_{name}", about, [*columns, *Superseded.to_schema().columns.values()])
-    con.execute(files(__package__).joinpath("structure.sql").read_text())
-    con.execute(f"INSERT INTO private.format VALUES ({FORMAT})")
+    _run(con, "private.sql")
+
+
+def drop_views(con: duckdb.DuckDBPyConnection) -> None:
+    for (view,) in con.execute("SELECT view_name FROM duckdb_views() WHERE NOT internal").fetchall():
+        con.execute(f"DROP VIEW {identifier(view)}")
+
+
+def create_views(con: duckdb.DuckDBPyConnection) -> None:
+    _run(con, "views.sql")
     decisions, freshness = Decisions.to_schema().columns, Freshness.to_schema().columns
     _comment(con, "latest_decisions", list((decisions | freshness).values()))
     _comment(con, "freshness", [decisions["monitor"], decisions["segment"], *freshness.values()])
 
 
+def _run(con: duckdb.DuckDBPyConnection, script: str) -> None:
+    con.execute(files(__package__).joinpath(script).read_text("utf-8"))
+
+
 def _create(con: duckdb.DuckDBPyConnection, name: str, about: str, columns: list[pa.Column]) -> None:
+    exists = con.execute(
+        "FROM duckdb_tables() WHERE schema_name = 'main' AND table_name = ?", [name]
+    ).fetchall()
+    if exists:
+        con.execute(f"ALTER TABLE {name} RENAME TO earlier_{name}")
     con.execute(f"CREATE TABLE {name} ({', '.join(map(_definition, columns))})")
+    if exists:
+        con.execute(f"INSERT INTO {name} BY NAME FROM earlier_{name}; DROP TABLE earlier_{name}")
     con.execute(f"COMMENT ON TABLE {name} IS {literal(about)}")
     _comment(con, name, columns)
 

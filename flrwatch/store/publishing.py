@@ -33,7 +33,7 @@ def check_destination(workspace: Workspace) -> bool:
             if not con.execute(contents).fetchall():
                 return False
         problem = "it is someone else's database"
-    except duckdb.Error as error:
+    except (duckdb.Error, UnicodeDecodeError) as error:
         if workspace.store.exists():
             return False  # Held open for writing, or damaged. Publishing sets it aside.
         problem = str(error)
@@ -44,29 +44,47 @@ def copy_whole(source: Path, target: Path, scratch: Path) -> None:
     """Copy so that `target` is, at every moment, either as it was or complete."""
     partial = scratch / "copy.duckdb"
     shutil.copyfile(source, partial)
-    with partial.open("rb+") as file:
-        os.fsync(file.fileno())
+    _flush(partial)
     if target.exists():
         shutil.copymode(target, partial)
     partial.replace(target)
 
 
-def publish(workspace: Workspace) -> None:
-    """Publish the store, which must be closed. Readers keep the file that they opened."""
-    results, record = workspace.results, workspace.folder / "published"
-    ours = record.read_text().split() if record.exists() else []
-    current = _checksum(results) if results.exists() else None
-    if _wal(results).exists() or (current and (current not in ours or _held_for_writing(results))):
-        _set_aside(results)
-    # Both are recorded, since a crash can leave either in place.
+def publish(workspace: Workspace, draft: Path) -> None:
+    """Make a closed database the store and the results. Readers keep the file that they opened."""
+    results = workspace.results
+    if wal_of(results).exists() or (
+        results.exists() and (not is_ours(workspace, results) or _held_for_writing(results))
+    ):
+        log.warning(
+            "%s was changed, is damaged or is open for writing, so that copy is kept as %s. Open results "
+            "read-only, and keep your own tables in a database of your own.",
+            results.name,
+            set_aside(results, "edited").name,
+        )
+    # A crash can leave either file as it was, so those that are ours stay on record beside the new one.
+    ours = [_checksum(path) for path in (results, workspace.store) if is_ours(workspace, path)]
     partial = workspace.scratch / "published"
-    partial.write_text(f"{current if current in ours else ''} {_checksum(workspace.store)}")
-    partial.replace(record)
+    partial.write_text(" ".join([*ours, _checksum(draft)]))
+    partial.replace(workspace.published)
+    _flush(draft)
+    draft.replace(workspace.store)
     copy_whole(workspace.store, results, workspace.scratch)
 
 
-def _wal(database: Path) -> Path:
+def is_ours(workspace: Workspace, path: Path) -> bool:
+    """Whether a file is, to the byte, one that was last published."""
+    record = workspace.published
+    return path.exists() and record.exists() and _checksum(path).encode() in record.read_bytes().split()
+
+
+def wal_of(database: Path) -> Path:
     return database.with_name(database.name + ".wal")
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
 
 
 def _checksum(path: Path) -> str:
@@ -85,18 +103,14 @@ def _held_for_writing(results: Path) -> bool:
         return True
 
 
-def _set_aside(results: Path) -> None:
-    aside = results.with_name(f"{results.stem}.edited-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}{results.suffix}")
-    if results.exists():
+def set_aside(path: Path, why: str) -> Path:
+    """Keep a database and its log under another name."""
+    aside = path.with_name(f"{path.stem}.{why}-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}{path.suffix}")
+    if path.exists():
         try:
-            aside.hardlink_to(results)  # Leaves no moment at which readers find no file.
+            aside.hardlink_to(path)  # Leaves no moment at which readers find no file.
         except OSError:
-            results.rename(aside)
-    if _wal(results).exists():
-        _wal(results).rename(_wal(aside))
-    log.warning(
-        "%s was changed or is open for writing, so that copy is kept as %s. Open results read-only, "
-        "and keep your own tables in a database of your own.",
-        results.name,
-        aside.name,
-    )
+            path.rename(aside)
+    if wal_of(path).exists():
+        wal_of(path).rename(wal_of(aside))
+    return aside

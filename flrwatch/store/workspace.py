@@ -2,8 +2,10 @@
 
 import logging
 import shutil
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -14,12 +16,14 @@ log = logging.getLogger(__name__)
 
 
 class Workspace:
-    """Where a results file's private store, cache and scratch files lie."""
+    """Where a results file's private store, histories, cache and scratch files lie."""
 
     def __init__(self, results: Path) -> None:
         self.results = results.resolve()
         self.folder = self.results.with_name(self.results.name + ".flrwatch")
         self.store = self.folder / "store.duckdb"
+        self.published = self.folder / "published"
+        self.histories = self.folder / "history"
         self.cache = self.folder / "cache"
         self.scratch = self.folder / "scratch"
 
@@ -35,6 +39,7 @@ class Workspace:
                 lock.acquire()
             shutil.rmtree(self.scratch, ignore_errors=True)
             self.scratch.mkdir()
+            self._match_permissions([self.folder])
         except OSError as error:
             lock.release()
             raise StoreError(f"cannot write in {self.folder}: {error.strerror}; see `results`") from None
@@ -42,10 +47,29 @@ class Workspace:
             yield
         finally:
             shutil.rmtree(self.scratch, ignore_errors=True)
+            self._match_permissions(
+                chain(self.folder.iterdir(), self.histories.rglob("*"), self.cache.rglob("*"))
+            )
             lock.release()
+
+    def _match_permissions(self, paths: Iterable[Path]) -> None:
+        """Whoever may not read the results may not read what they were made from."""
+        if not self.results.exists():
+            return
+        for_files = self.results.stat().st_mode & 0o066 | 0o600
+        for path in paths:
+            with suppress(OSError):  # Only a file's owner may change them.
+                found = path.stat().st_mode
+                wanted = (
+                    for_files | (for_files & 0o444) >> 2 | found & stat.S_ISGID
+                    if stat.S_ISDIR(found)
+                    else for_files
+                )
+                if stat.S_IMODE(found) != wanted:
+                    path.chmod(wanted)
 
     def discard_if_unused(self) -> None:
         """Leave nothing behind after a first run that had nothing to store, unless another has begun."""
         with suppress(Timeout), FileLock(self.folder / "lock", blocking=False):
-            if not self.store.exists():
+            if not (self.store.exists() or self.histories.exists()):
                 shutil.rmtree(self.folder, ignore_errors=True)

@@ -43,7 +43,7 @@ def test_kills_lose_no_finished_run_and_readers_never_see_half_of_one(tmp_path):
     folder.run(day(210))
     one_run = 2 * (time.monotonic() - started)
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["flrwatch.tasks.pipeline", "flrwatch.store.ddl", "pandas", "pytest"])
+    context.set_forkserver_preload(["flrwatch.flows.monitor", "flrwatch.store.ddl", "pandas", "pytest"])
     stop, looks = context.Event(), context.Value("i", 0)
     readers = [context.Process(target=read, args=(folder.results, stop, looks)) for _ in range(3)]
     for reader in readers:

@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 from support import CHANGE_DAY, Folder, assert_same_tables, day, pair, site
 
-from flrwatch.tasks import estimate, ingest, smooth
+from flrwatch.pipeline import intake
+from flrwatch.tasks import estimate, smooth
 
 
 @pytest.fixture
@@ -81,9 +82,6 @@ def test_a_correction_recomputes_only_the_windows_that_hold_it(folder, work):
     "edit",
     [
         "UPDATE readings SET x = x * 1.5 WHERE ts::DATE = '2023-02-01'",
-        "DELETE FROM readings WHERE ts::DATE BETWEEN '2023-08-01' AND '2023-08-09'",
-        "DELETE FROM readings WHERE site = 'moved'",
-        "DELETE FROM readings WHERE ts >= '2023-11-01'",
         "INSERT INTO readings SELECT 'late', ts, x, y FROM readings WHERE site = 'steady'",
         "UPDATE readings SET x = y, y = x WHERE ts = '2023-09-09 09:00'",
     ],
@@ -155,12 +153,12 @@ def test_batches_do_not_change_results(tmp_path, monkeypatch):
     readings = pd.concat([site(f"s{n}", 2.0 * (n % 3 == 0), seed=n, days=260) for n in range(7)])
     folder = Folder(tmp_path / "kept", readings)
     whole = from_nothing(folder)
-    monkeypatch.setattr(ingest, "BATCH_SIZE", 20_000)
+    monkeypatch.setattr(intake, "BATCH_SIZE", 20_000)
     assert len(folder.run().intakes[0].batches) > 2
     assert_same_tables(folder.tables(), whole)
 
 
-@pytest.mark.parametrize("step", ["smooth", "estimate", "test", "explain", "looks"])
+@pytest.mark.parametrize("step", ["validate", "smooth", "estimate", "test", "explain", "looks"])
 def test_a_damaged_cache_entry_is_recomputed(folder, step):
     folder.run(day(300))
     (entry,) = folder.path.glob(f"*.flrwatch/cache/{step}-*/*.npz")

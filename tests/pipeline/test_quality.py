@@ -110,8 +110,17 @@ def test_stray_stamps_allocate_nothing():
     strays = pd.DataFrame({"site": ["good", "old"], "ts": np.array(["9999-12-31", "0001-01-01"], "M8[us]")})
     readings = pd.concat([good, good.assign(site="old"), strays.assign(x=1.0, y=1.0)])
     found = flrwatch.evaluate(readings, MONITOR | {"reference": "zero", "tolerance": 0.1})
+    good, old = (rows[["window_end", "estimate"]].to_numpy().tolist() for _, rows in found.groupby("segment"))
+    assert (len(good), old) == (19, good)
+
+
+def test_a_segment_that_spans_centuries_is_not_evaluated():
+    ancient = site("old", days=30)
+    ancient["ts"] = ancient.ts.to_numpy("M8[us]") - np.timedelta64(700_000, "D")
+    readings = pd.concat([site("good"), site("old"), ancient])
+    found = flrwatch.evaluate(readings, MONITOR | {"reference": "zero", "tolerance": 0.1})
     assert found.groupby("segment").size().to_dict() == {"good": 19, "old": 1}
-    assert "0001-01-01" in found.reason.iloc[-1]
+    assert "span over 200,000 periods, from 0106-" in found.reason.iloc[-1]
 
 
 def test_a_stopped_source_is_stale(tmp_path):

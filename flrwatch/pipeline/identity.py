@@ -1,14 +1,25 @@
 """Names for rows, made from their inputs, so that a step computes only the rows that it has not seen."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from flrcore.arrays import Ints
-from flrwatch.store.cache import Columns
+from flrwatch.store.arrays import Arrays, Ids
 
-Ids = NDArray[np.uint64]
+
+@dataclass(frozen=True, eq=False)
+class Rows(Arrays):
+    """Every field has a row for each id."""
+
+    id: Ids
+
+
+R = TypeVar("R", bound=Rows)
 
 
 def mix(*parts: ArrayLike) -> Ids:
@@ -20,6 +31,10 @@ def mix(*parts: ArrayLike) -> Ids:
             state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
         state ^= state >> np.uint64(31)
     return state
+
+
+def hashed(names: Iterable[str]) -> Ids:
+    return np.frombuffer(b"".join(hashlib.sha256(name.encode()).digest()[:8] for name in names), "<u8")
 
 
 def range_sums(values: NDArray[np.generic], ranges: Ints) -> Ids:
@@ -37,15 +52,13 @@ def find(ids: Ids, among: Ids | None) -> Ints:
     return np.where(among[places] == ids, places, -1)
 
 
-def reuse(ids: Ids, previous: Columns, compute: Callable[[Ints], Columns]) -> Columns:
-    """One row per id: taken from `previous` if it is there, else from `compute(the missing rows)`."""
-    places = find(ids, previous.get("id"))
+def reuse(ids: Ids, before: R | None, compute: Callable[[Ints], R]) -> R:
+    """One row per id: taken from `before` if it is there, else from `compute(the missing rows)`."""
+    places = find(ids, before.id if before else None)
     missing = np.flatnonzero(places < 0)
-    fresh = compute(missing)
-    if len(missing) == len(ids):
-        return fresh | {"id": ids}
-    merged: Columns = {"id": ids}
-    for name, values in fresh.items():
-        merged[name] = previous[name].take(places, axis=0)
-        merged[name][missing] = values
-    return merged
+    if before is None or len(missing) == len(ids):
+        return compute(missing)
+    if not len(missing):
+        return before[places]
+    places[missing] = len(before.id) + np.arange(len(missing))
+    return before.join([before, compute(missing)])[places]

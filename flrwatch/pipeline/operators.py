@@ -4,11 +4,11 @@ import numpy as np
 
 from flrcore.arrays import Floats
 from flrcore.curves.splines import midpoints
+from flrwatch.pipeline.batch import basis_of
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Variable
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.sources import Sources
-from flrwatch.tasks.batch import basis_of
 
 QUADRATURE_POINTS = 2000
 

@@ -1,17 +1,4 @@
--- What the store holds besides the tables of flrwatch.schemas.tables.
-
-CREATE SCHEMA private;
-
-CREATE TABLE private.format (version INTEGER NOT NULL);
-
--- The cache key of each batch whose rows the tables now hold.
-CREATE TABLE private.written (monitor VARCHAR NOT NULL, key VARCHAR NOT NULL);
-
--- What the last alerts said is wrong: an 'incident', or a 'stale' segment.
-CREATE TABLE private.announced (monitor VARCHAR NOT NULL, segment VARCHAR NOT NULL, topic VARCHAR NOT NULL);
-
--- Alerts still to be delivered. A destination is a digest of its setting, since a URL may be a secret.
-CREATE TABLE private.outbox (alert_id BIGINT NOT NULL, destination VARCHAR NOT NULL);
+-- The views. Every upgrade makes them anew.
 
 -- A monitor's clock runs on from its last run, so that segments turn stale when the runs stop, too.
 CREATE VIEW freshness AS
@@ -27,7 +14,7 @@ SELECT
     coalesce(periods_behind >= m.stale_after, false) AS stale,
     m.checked_at
 FROM segments AS s
-JOIN monitors AS m ON m.monitor = s.monitor AND m.is_current;
+JOIN monitors AS m ON m.monitor = s.monitor AND m.is_current AND m.retired_at IS NULL;
 
 CREATE VIEW latest_decisions AS
 SELECT d.*, f.last_curve, f.periods_behind, f.stale, f.checked_at

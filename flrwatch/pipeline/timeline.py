@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from flrcore.arrays import Bools, Ints
+from flrwatch.pipeline.identity import range_sums
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.limits import MAX_PERIODS, MAX_WINDOWS
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.tasks.identity import range_sums
 
 FEWEST_TO_TUNE = 20
 NO_PERIOD = np.iinfo(np.int64).min
@@ -49,22 +49,22 @@ def progressions(first: Ints, last: Ints, step: int = 1) -> Cells:
     return Cells(segment, first[segment] + rank * step)
 
 
-def overlong(first: Ints, horizon: Ints) -> Bools:
+def overlong(first: Ints, last: Ints) -> Bools:
     """Segments that span too many periods to evaluate, as when one stamp is centuries out."""
-    return horizon - first >= MAX_PERIODS
+    return last - first >= MAX_PERIODS
 
 
-def window_ends(monitor: Monitor, tuning: Ints, first: Ints, horizon: Ints) -> Cells:
+def window_ends(monitor: Monitor, tuning: Ints, first: Ints, last: Ints) -> Cells:
     """The last period of every window that is over and that its segment had begun by."""
     start = tuning[:, 1] if monitor.reference.is_period else first + (monitor.reference.lag or 0)
     end = start + monitor.window - 1
     end = end - (end - first).clip(max=0) // monitor.every * monitor.every
-    return progressions(np.where(overlong(first, horizon), horizon, end), horizon, monitor.every)
+    return progressions(np.where(overlong(first, last), last, end), last, monitor.every)
 
 
-def earliest_windows(monitor: Monitor, cells: Cells, complete: Bools, first: Ints, horizon: Ints) -> Ints:
+def earliest_windows(monitor: Monitor, cells: Cells, complete: Bools, first: Ints, last: Ints) -> Ints:
     """(segments, 2): where each segment's earliest window with enough readings starts and stops."""
-    starts = progressions(first, np.where(overlong(first, horizon), first, horizon), monitor.every)
+    starts = progressions(first, np.where(overlong(first, last), first, last), monitor.every)
     counts = range_sums(complete, cells.ranges(starts.segment, starts.period, starts.period + monitor.window))
     starts = starts[counts >= min(FEWEST_TO_TUNE, monitor.window // 2)]
     segments, earliest = np.unique(starts.segment, return_index=True)

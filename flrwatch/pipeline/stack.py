@@ -9,10 +9,11 @@ from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves.screening import Flaw
 from flrcore.inference.measure import Fitted, Known, Reference
 from flrcore.model.samples import ROUNDING, Description, describe
-from flrwatch.store.cache import Columns
-from flrwatch.tasks.batch import Batch
-from flrwatch.tasks.identity import range_sums
-from flrwatch.tasks.timeline import Cells
+from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.curves import Curves
+from flrwatch.pipeline.identity import range_sums
+from flrwatch.pipeline.operators import width
+from flrwatch.pipeline.timeline import Cells
 
 # Wild curves are used after all in a stretch where they are this common: they are then no glitch.
 WILD_SHARE = 0.1
@@ -45,26 +46,22 @@ class Stack:
         return rows[:, 1] > len(self.clean)
 
 
-class Curves:
-    """Reads the smoothed curves from the cache when a step first needs them."""
+class Usable:
+    """Stacks a batch's curves when a step first needs them."""
 
-    def __init__(self, batch: Batch) -> None:
-        self.batch = batch
-
-    @cached_property
-    def flaws(self) -> Columns:
-        return self.batch.curves.read("flaw", "culprit")
+    def __init__(self, batch: Batch, curves: Curves) -> None:
+        self.batch, self.smoothed = batch, curves.cells
 
     @cached_property
     def stack(self) -> Stack:
-        batch, flaw = self.batch, self.flaws["flaw"]
-        cells = batch.census.cells
+        batch, flaw = self.batch, self.smoothed.flaw
+        cells = batch.cells
         clean = np.flatnonzero(flaw == Flaw.NONE)
         many_wild = np.bincount(cells.segment, flaw == Flaw.WILD) >= FEWEST_WILD
         with_wild = np.flatnonzero((flaw <= Flaw.WILD) & many_wild[cells.segment])
         rows = np.r_[clean, with_wild]
-        names = [f"v{n}" for n in range(len(batch.monitor.variables))]
-        *xs, y = (values.take(rows, axis=0) for values in batch.curves.read(*names).values())
+        every_x, y = self.smoothed.x[rows], self.smoothed.y[rows]
+        xs = np.hsplit(every_x, np.cumsum([width(batch.monitor, x) for x in batch.monitor.x])[:-1])
         scales = np.ones((len(batch.tuning), len(xs)))
         if len(xs) > 1:
             # Otherwise the X with the smallest unit would take all the leading components.
@@ -72,7 +69,7 @@ class Curves:
             for n, x in enumerate(xs):
                 scales[:, n] = [_spread(x[start:stop]) for start, stop in tuning]
                 x /= np.where(scales[:, n] > 0, scales[:, n], 1)[cells.segment[rows], None]
-        return Stack(xs[0] if len(xs) == 1 else np.hstack(xs), y, cells[clean], cells[with_wild], scales)
+        return Stack(every_x, y, cells[clean], cells[with_wild], scales)
 
     def window_rows(self, windows: Cells) -> Ints:
         return self.stack.rows(windows.segment, *self.batch.window_periods(windows))
@@ -100,10 +97,10 @@ class Curves:
 
     def commonest_flaw(self, segment: Ints, start: Ints, stop: Ints) -> tuple[Ints, Ints, Ints]:
         """For each stretch: the flaw that left most periods out, the variable to blame, and how many."""
-        rows = self.batch.census.cells.ranges(segment, start, stop)
+        rows = self.batch.cells.ranges(segment, start, stop)
         flaw, culprit = np.full(len(rows), Flaw.EMPTY), np.zeros(len(rows), np.int64)
         most = stop - start - np.diff(rows)[:, 0]
-        codes = self.flaws["flaw"].astype(np.int64) << 8 | self.flaws["culprit"]
+        codes = self.smoothed.flaw << 8 | self.smoothed.culprit
         for code in np.unique(codes[codes >> 8 > 0]):
             count = range_sums(codes == code, rows).astype(np.int64)
             flaw[count > most], culprit[count > most] = divmod(code, 256)

@@ -1,0 +1,1 @@
+"""What passes between the steps, and the machinery that runs them."""

@@ -1,0 +1,117 @@
+"""The unit of work: some segments of one monitor."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from flrcore.arrays import Bools, Floats, Ints
+from flrcore.curves import splines
+from flrwatch.pipeline.identity import hashed, mix, range_sums
+from flrwatch.pipeline.timeline import Cells, earliest_windows, overlong, window_ends
+from flrwatch.schemas.layout import Layout
+from flrwatch.schemas.monitor import Monitor
+from flrwatch.store.arrays import Ids, Words
+from flrwatch.store.cache import Entry, digest
+from flrwatch.store.history import History, Holdings
+from flrwatch.store.readings import Readings
+
+SPLINES = {"hour": 24, "day": 24, "week": 84}
+SPLINES_PER_NUMBERED_CURVE = 40
+
+
+def basis_of(layout: Layout) -> splines.Basis:
+    return splines.basis(SPLINES[layout.period] if layout.timed else SPLINES_PER_NUMBERED_CURVE)
+
+
+@dataclass(frozen=True)
+class Segments:
+    """One row per segment."""
+
+    names: Words
+    first: Ints
+    """The first period with a reading."""
+    last: Ints
+    """The last period that is over."""
+    anchor: Ints
+    """The period that windows are counted from, where there is no reference period. It never moves."""
+    periods_held: Ints
+
+    def __getitem__(self, rows: Ints) -> "Segments":
+        return Segments(**{name: values[rows] for name, values in vars(self).items()})
+
+
+class Batch:
+    """Not a dataclass, because Prefect searches every field of one each time that it is passed to a task."""
+
+    def __init__(
+        self,
+        monitor: Monitor,
+        segments: Segments,
+        held: Holdings,
+        *,
+        history: History,
+        place: str,
+        cache: Path,
+        operator: Floats | None,
+        fleet: Ints,
+    ) -> None:
+        """`operator` is a known reference slope. `fleet` is the sorted first period of all segments."""
+        self.monitor, self.segments, self.held, self.operator = monitor, segments, held, operator
+        self.history, self.place, self.cache = history, place, cache
+        self.entries: dict[str, Entry] = {}
+        self.cells, everyone = Cells(held.segment, held.period), np.arange(len(segments.names))
+        origin = segments.first + (segments.anchor - segments.first) % monitor.every
+        self.tuning = (
+            np.array([(periods.start, periods.stop) for periods in monitor.references_of(segments.names)])
+            if monitor.reference.is_period
+            else earliest_windows(monitor, self.cells, held.complete, origin, segments.last)
+        )
+        """The periods that settle each segment's grid, penalties and components, which later ones never change."""
+        self.excluded = overlong(segments.first, segments.last)[held.segment] | self.left_out(held.period)
+        names = hashed(segments.names)
+        self.reading_ids = mix(held.content, held.period, self.excluded, names[held.segment])
+        tuned_on = range_sums(self.reading_ids, self.cells.ranges(everyone, *self.tuning.T))
+        self.segment_ids = mix(names, tuned_on, *self.tuning.T)
+        self.windows = window_ends(monitor, self.tuning, origin, segments.last)
+        self.fleet_sizes = np.searchsorted(fleet, self.windows.period, side="right")
+
+    @cached_property
+    def cell_ids(self) -> Ids:
+        """Names that change with a cell's readings, and with those that its segment is tuned on."""
+        return mix(self.reading_ids, self.segment_ids[self.cells.segment])
+
+    def readings(self, rows: Ints) -> Readings:
+        """The readings of these cells, numbered in this order. A cell that is excluded has none."""
+        used = np.flatnonzero(~self.excluded[rows])
+        found = self.history.load(self.held.chunk[rows[used]], self.held.slot[rows[used]])
+        if len(used) < len(rows):
+            found["cell"] = used[found["cell"]]
+        return Readings.of(found)
+
+    def left_out(self, periods: Ints) -> Bools:
+        """Which periods the monitor's `exclude` names."""
+        named = np.zeros(len(periods), bool)
+        for stretch in self.monitor.exclude:
+            span = self.monitor.calendar.excluded_by(stretch.first, stretch.last)
+            named |= (periods >= span.start) & (periods < span.stop)
+        return named
+
+    def window_periods(self, windows: Cells) -> tuple[Ints, Ints]:
+        """Where each window starts and stops."""
+        return windows.period + 1 - self.monitor.window, windows.period + 1
+
+    def base_periods(self, windows: Cells) -> tuple[Ints, Ints]:
+        """Where each window's reference starts and stops; the window itself if the slope is known."""
+        if self.monitor.reference.is_period:
+            return self.tuning[windows.segment, 0], self.tuning[windows.segment, 1]
+        start, stop = self.window_periods(windows)
+        lag = self.monitor.reference.lag or 0
+        return start - lag, stop - lag
+
+    def ids_of(self, segment: Ints, *stretches: tuple[Ints, Ints]) -> Ids:
+        """Names that change with any reading in these stretches of periods, or with a known slope."""
+        parts = [range_sums(self.cell_ids, self.cells.ranges(segment, *s)) for s in stretches]
+        edges = [edge for stretch in stretches for edge in stretch]
+        return mix(self.segment_ids[segment], int(digest(self.operator)[:15], 16), *parts, *edges)

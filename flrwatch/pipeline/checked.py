@@ -1,0 +1,35 @@
+"""The value of `validate`: which readings cannot be right."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from flrcore.arrays import Ints
+from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.identity import Rows
+from flrwatch.pipeline.rows import Value
+from flrwatch.schemas.readings import REJECTED
+from flrwatch.store.arrays import Ragged
+from flrwatch.store.readings import Readings
+
+
+@dataclass(frozen=True, eq=False)
+class Checked(Rows, Value):
+    """One row per cell."""
+
+    counts: Ints
+    """(cells, REJECTED)."""
+    rejects: Ragged
+    """Pairs of a variable's number and a value of it that was rejected."""
+
+    def readings(self, batch: Batch, rows: Ints) -> Readings:
+        """The readings of these cells, with NaN for those that were rejected."""
+        readings = batch.readings(rows)
+        variable, rejected = self.rejects[rows].values.reshape(-1, 2).T
+        for n in np.unique(variable).astype(int):
+            readings.values[n][np.isin(readings.values[n], rejected[variable == n])] = np.nan
+        return readings
+
+    def quality(self, batch: Batch) -> Counter[str]:
+        return Counter(dict(zip(REJECTED, self.counts.sum(axis=0).tolist(), strict=True)))

@@ -1,0 +1,69 @@
+"""The value of `test`: each window's decision, and the incidents."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flrcore.arrays import Bools, Floats, Ints
+from flrcore.inference.measure import DISTANCES
+from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.rows import BOUNDS, Value, of_windows, repeated, stamps
+from flrwatch.pipeline.timeline import NO_PERIOD
+from flrwatch.store.arrays import Arrays, Ids, Words
+from flrwatch.store.tables import Columns
+
+
+@dataclass(frozen=True, eq=False)
+class Tested(Arrays):
+    """One row per window: the columns of `decisions` that are stored as they are."""
+
+    n_curves: Ints
+    variance_share: Floats
+    statistic: Floats
+    p_deviation: Floats
+    p_equivalence: Floats
+    tolerance: Floats
+    decision: Words
+    reason: Words
+    alarm: Bools
+    p_alarm: Floats
+    p_alarm_fleet: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions(Value):
+    id: Ids
+    components: Ints
+    bounds: Floats
+    """(DISTANCES, BOUNDS, windows)."""
+    windows: Tested
+    opened: Ints
+    """The window that opened each incident."""
+    resolved: Ints
+    """The one that ended it, or -1."""
+
+    def tables(self, batch: Batch) -> dict[str, Columns]:
+        monitor, count = batch.monitor, len(batch.windows)
+        evaluated = self.windows.decision != "not_evaluated"
+        own = np.where(evaluated, self.bounds[DISTANCES.index(monitor.distance)], np.nan)
+        decisions = {
+            **of_windows(batch, batch.windows),
+            **self.windows.fields(),
+            **dict(zip(BOUNDS, own, strict=True)),
+            "components": np.where(evaluated, self.components, np.nan),
+            "distance": repeated(monitor.distance, count),
+            "method": repeated(monitor.method, count),
+        }
+        rows = np.flatnonzero(evaluated)
+        distances = {
+            **of_windows(batch, batch.windows[np.tile(rows, len(DISTANCES))]),
+            **dict(zip(BOUNDS, np.hstack(list(self.bounds[:, :, rows])), strict=True)),
+            "distance": np.repeat(np.array(DISTANCES, object), len(rows)),
+        }
+        copied = ("monitor", "segment", "distance", "tolerance", *BOUNDS)
+        incidents = {
+            **{name: decisions[name][self.opened] for name in copied},
+            "opened": decisions["window_end"][self.opened],
+            "resolved": stamps(monitor, np.r_[batch.windows.period, NO_PERIOD][self.resolved]),
+        }
+        return {"decisions": decisions, "distances": distances, "incidents": incidents}

@@ -1,0 +1,117 @@
+"""Adding a survey to a history. A reading that is read again replaces the stored one; one that is not, stays."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from flrcore.arrays import Bools, Ints
+from flrwatch.pipeline.identity import find, mix
+from flrwatch.pipeline.survey import Survey
+from flrwatch.schemas.errors import SourceError
+from flrwatch.store.history import History, Holdings, Ledger
+from flrwatch.store.readings import ChunkWriter, chunk_path, overlay
+
+
+@dataclass(frozen=True)
+class Merger:
+    """A ledger in which the cells that are new or changed still wait for their readings."""
+
+    ledger: Ledger
+    changed: Ints
+    replaced: Holdings
+    """The stored form of those that have one."""
+    of_replaced: Ints
+    """Their rows in the ledger."""
+
+    @classmethod
+    def of(cls, stored: Ledger, found: Ledger) -> "Merger":
+        old, new = on_common_names(stored, found)
+        places = places_in(old.cells, new.cells)
+        changed = new.cells.seen != np.append(old.cells.seen, np.uint64(0))[places]
+        changed |= places < 0
+        gone = places[changed & (places >= 0)]
+        kept = np.delete(np.arange(len(old.cells.period)), gone)
+        cells = Holdings.join([old.cells[kept], new.cells[changed]])
+        order = np.argsort(keys(cells), kind="stable")
+        rows = np.flatnonzero(order >= len(kept))
+        return cls(Ledger(new.names, cells[order]), rows, old.cells[gone], rows[places[changed] >= 0])
+
+    def fill(self, survey: Survey, history: History, files: Ints) -> None:
+        """Fetch the waiting readings, and note where they lie. Cells with the same number in `files` share one."""
+        cells = self.ledger.cells
+        order = np.argsort(files, kind="stable")
+        groups = np.split(self.changed[order], np.flatnonzero(np.diff(files[order])) + 1)
+        writers = [ChunkWriter(history.scratch) for _ in groups]
+        survey.fetch([cells.slot[rows] for rows in groups], writers)
+        for rows, writer in zip(groups, writers, strict=True):
+            cells.chunk[rows], cells.slot[rows] = writer.finish(), np.arange(len(rows))
+            if (again := np.isin(self.of_replaced, rows)).any():
+                self._keep_vanished(history, rows, again)
+
+    def _keep_vanished(self, history: History, rows: Ints, again: Bools) -> None:
+        cells, replaced, changed = self.ledger.cells, self.replaced[again], self.of_replaced[again]
+        new, old = (
+            history.load(cells.chunk[rows], cells.slot[rows]),
+            history.load(replaced.chunk, replaced.slot),
+        )
+        old["cell"] = cells.slot[changed][old["cell"]]
+        if not len(left := overlay(old, new)):
+            return
+        both, writer = np.concatenate([new, left]), ChunkWriter(history.scratch)
+        writer.add(both)
+        chunk_path(history.scratch, int(cells.chunk[rows[0]])).unlink()
+        cells.chunk[rows] = writer.finish()
+        counts = np.array(
+            [np.bincount(both["cell"], ~np.isnan(both[f"v{n}"]), len(rows)) for n in range(history.variables)]
+        )
+        cells.readings[rows], cells.complete[rows] = counts.sum(axis=0), counts.all(axis=0)
+        mixed = np.isin(cells.slot[changed], left["cell"])
+        cells.content[changed[mixed]] = mix(cells.seen[changed], replaced.content)[mixed]
+
+
+def keys(cells: Holdings) -> Ints:
+    return (cells.segment << 40) + cells.period
+
+
+def places_in(among: Holdings, cells: Holdings) -> Ints:
+    """The row of each cell's segment and period, or -1."""
+    known, wanted = keys(among), keys(cells)
+    places = np.searchsorted(known, wanted)
+    return np.where(np.append(known, np.iinfo(np.int64).max)[places] == wanted, places, -1)
+
+
+def on_common_names(left: Ledger, right: Ledger) -> tuple[Ledger, Ledger]:
+    """Both, with their segments numbered alike."""
+    names = np.union1d(left.names, right.names)
+    left, right = (
+        Ledger(names, replace(side.cells, segment=np.searchsorted(names, side.names)[side.cells.segment]))
+        for side in (left, right)
+    )
+    return left, right
+
+
+def renumbered(stored: Ledger, found: Ledger) -> Ledger:
+    """Numbered curves keep the numbers that they were first given, and new ones follow the last of those."""
+    old, new = (ledger.cells for ledger in on_common_names(stored, found))
+    if new.label.any():
+        old = old[old.label != 0]
+        places = find(mix(new.segment, new.label), mix(old.segment, old.label))
+    else:
+        # Rows with no name are known by their place, unless most have moved up, as when old ones are deleted.
+        places = find(mix(new.segment, new.seen), mix(old.segment, old.seen))
+        if len(new.period) < len(old.period) and (places < 0).all():
+            raise SourceError(
+                "the source has fewer curves than before, and none of the same; name each in a `curve` column, "
+                "or start again with `flrwatch forget`"
+            )
+        stayed = new.seen == np.append(old.seen, np.uint64(0))[places_in(old, new)]
+        if 2 * np.count_nonzero(stayed) >= np.count_nonzero(places >= 0):
+            return found
+    last = np.zeros(len(stored.names) + len(found.names), np.int64)
+    np.maximum.at(last, old.segment, old.period)
+    unknown = np.cumulative_sum(places < 0, include_initial=True)
+    rank: Ints = unknown[1:] - unknown[np.searchsorted(new.segment, new.segment)]
+    cells = replace(
+        found.cells, period=np.where(places < 0, last[new.segment] + rank, np.append(old.period, 0)[places])
+    )
+    return Ledger(found.names, cells[np.unique(keys(cells), return_index=True)[1]])

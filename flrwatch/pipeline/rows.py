@@ -1,0 +1,66 @@
+"""Values as rows of the result tables."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flrcore.arrays import Floats, Ints
+from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.timeline import NO_PERIOD, Cells
+from flrwatch.schemas.monitor import Monitor
+from flrwatch.store.arrays import Arrays, Words
+from flrwatch.store.tables import Columns
+
+BOUNDS = ("estimate", "lower", "upper")
+
+
+@dataclass(frozen=True, eq=False)
+class Value(Arrays):
+    """What a cached step makes of one batch."""
+
+    def tables(self, batch: Batch) -> dict[str, Columns]:
+        """Its part in the results. Several values may each give some columns of the same rows."""
+        return {}
+
+    def quality(self, batch: Batch) -> Counter[str]:
+        """How often each kind of flaw occurred."""
+        return Counter()
+
+
+def stamps(monitor: Monitor, periods: Ints) -> NDArray[np.datetime64]:
+    """When each period starts; NaT for NO_PERIOD."""
+    return np.where(periods == NO_PERIOD, np.datetime64("NaT", "us"), monitor.calendar.starts(periods))
+
+
+def repeated(text: str, count: int) -> Words:
+    return np.full(count, text, object)
+
+
+def lists(rows: Floats, lengths: Ints | None = None) -> NDArray[np.object_]:
+    """For a column of lists. They are stored in single precision, which one absurd segment must not overflow."""
+    rows = rows.clip(-1e38, 1e38).astype(np.float32)
+    cut = rows if lengths is None else (row[:length] for row, length in zip(rows, lengths, strict=True))
+    return np.fromiter(cut, object, len(rows))
+
+
+def of_segments(batch: Batch, segment: Ints) -> Columns:
+    return {"monitor": repeated(batch.monitor.name, len(segment)), "segment": batch.segments.names[segment]}
+
+
+def of_windows(batch: Batch, windows: Cells) -> Columns:
+    start, _ = batch.window_periods(windows)
+    return of_segments(batch, windows.segment) | {
+        "window_start": stamps(batch.monitor, start),
+        "window_end": stamps(batch.monitor, windows.period),
+    }
+
+
+def stamped(parts: Sequence[Columns], versions: Mapping[str, int], run_id: str) -> Columns:
+    """Join batches' rows, and add the version and the run."""
+    rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    numbers = [versions[part["monitor"][0]] if len(part["monitor"]) else 0 for part in parts]
+    version = np.repeat(numbers, [len(part["monitor"]) for part in parts])
+    return rows | {"version": version, "run_id": repeated(run_id, len(version))}

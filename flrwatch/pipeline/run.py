@@ -1,0 +1,163 @@
+"""A run, as far as it has got. A monitor that fails is noted here, and takes no part in later steps."""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+from threadpoolctl import threadpool_limits
+
+from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.intake import Intake
+from flrwatch.pipeline.rows import Value
+from flrwatch.pipeline.runner import Alert, Runner, Start
+from flrwatch.pipeline.steps import Kept, Step
+from flrwatch.schemas.calendar import wall_clock
+from flrwatch.schemas.errors import DamagedFileError, FlrwatchError
+from flrwatch.schemas.monitor import Monitor
+from flrwatch.schemas.project import Project
+from flrwatch.schemas.wording import count, printable
+from flrwatch.sources import Sources
+from flrwatch.store.history import History
+from flrwatch.store.versions import Stored
+from flrwatch.store.workspace import Workspace
+
+P = ParamSpec("P")
+T = TypeVar("T", bound=Value)
+SECONDS_BETWEEN_PROGRESS = 5
+PROBLEMS_NAMED = 5
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+@dataclass(eq=False)
+class Run:
+    project: Project
+    monitors: Sequence[Monitor]
+    workspace: Workspace
+    histories: Path
+    """A run that is not official reads the official histories, and adds nothing to them."""
+    open_sources: Callable[[], Sources]
+    as_of: datetime | None = None
+    runner: Runner = field(default_factory=Runner)
+    run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    official: bool = True
+    """Whether it raises alerts and keeps what it reads."""
+    with_changes: bool = False
+    """Whether it also searches each history for change points."""
+    last_step: Step[..., Value] | None = None
+    """The steps after this one are left out."""
+
+    started_at: datetime = field(default_factory=utc_now)
+    stored: Mapping[str, Stored] = field(default_factory=dict)
+    intakes: list[Intake] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)
+    """Why each monitor that failed did."""
+    errors: list[Exception] = field(default_factory=list)
+    cleanups: dict[str, Callable[[], None]] = field(default_factory=dict)
+    """By monitor: what to do once its results are stored."""
+    windows_computed: int = 0
+    """The decisions that were new or changed."""
+    alerts: list[Alert] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    resources: ExitStack = field(default_factory=ExitStack)
+    _values: dict[Step[..., Value], Kept[Value]] = field(default_factory=dict)
+
+    def each_monitor(self, step: "Callable[[Sources, Monitor, Run], Intake]") -> None:
+        """Read for every monitor before any is computed, so that the source is held only briefly."""
+        self.intakes, self._values = [], {}
+        with self.open_sources() as sources:
+            for monitor in self._counted([m for m in self.monitors if m.name not in self.failures], "Read"):
+                try:
+                    with sources.explained():
+                        self.intakes.append(self.runner.call(step, sources, monitor, self))
+                except Exception as error:
+                    self._fail(monitor, error)
+
+    def each_batch(self, step: Step[P, T], *inputs: P.args, **_: P.kwargs) -> Kept[T]:
+        """Work through the batches side by side."""
+        kept = Kept(step, cast("tuple[Kept[Value], ...]", inputs))
+        if self.last_step not in self._values:
+            started = [(batch, self._start(kept, batch)) for batch in self.batches]
+            errors = [
+                (batch, _raised(wait)) for batch, wait in self._counted(started, f"{step.name}: done with")
+            ]
+            for batch, error in errors:
+                if error is not None:
+                    self._fail(batch.monitor, error)
+            self.intakes = [intake for intake in self.intakes if intake.monitor.name not in self.failures]
+            self._values[step] = kept
+        return kept
+
+    def once(self, step: "Callable[Concatenate[Run, P], None]", *args: P.args, **kwargs: P.kwargs) -> None:
+        if self.last_step not in self._values:
+            self.runner.call(step, self, *args, **kwargs)
+
+    def value(self, step: Step[..., T]) -> Kept[T]:
+        """What a step that has run gave."""
+        return cast(Kept[T], self._values[step])
+
+    @property
+    def batches(self) -> list[Batch]:
+        return [batch for intake in self.intakes for batch in intake.batches]
+
+    def history(self, monitor: Monitor) -> History:
+        return History.of(self.histories, self.workspace.scratch, monitor)
+
+    def clock(self, monitor: Monitor) -> datetime:
+        """The monitor's wall-clock time at `as_of`, which is local if it has no offset, but never after now."""
+        now, as_of = wall_clock(datetime.now(UTC), monitor.timezone), self.as_of
+        return (
+            now if as_of is None else min(now, wall_clock(as_of, monitor.timezone) if as_of.tzinfo else as_of)
+        )
+
+    def summary(self) -> str:
+        lines = [f"monitor `{name}` failed: {why}" for name, why in self.failures.items()]
+        done = [f"Computed {count(self.windows_computed, 'window')}."] if self.intakes else []
+        problems = [
+            f"{printable(f'{intake.monitor.name} {segment}'.strip())}: {why}."
+            for intake in self.intakes
+            for segment, why in intake.problems.items()
+        ]
+        return "\n".join([*lines, *done, *problems[:PROBLEMS_NAMED], *self.warnings])
+
+    @cached_property
+    def _start(self) -> Start:
+        # The matrices are small, so cores are better spent on batches than within the linear algebra.
+        self.resources.enter_context(threadpool_limits(1, "blas"))
+        return self.resources.enter_context(self.runner.workers())
+
+    def _fail(self, monitor: Monitor, error: Exception) -> None:
+        if isinstance(error, DamagedFileError):
+            raise error
+        self.errors.append(error)
+        if isinstance(error, FlrwatchError | OSError):
+            self.failures[monitor.name] = str(error)
+        else:
+            logging.getLogger("flrwatch").error("Unexpected error; please report it.", exc_info=error)
+            self.failures[monitor.name] = f"unexpected {type(error).__name__}: {error}"
+
+    def _counted(self, items: Sequence[Any], doing: str) -> Iterator[Any]:
+        """Speaks up now and then, so a short run stays silent."""
+        spoke = time.monotonic()
+        for done, item in enumerate(items):
+            if time.monotonic() - spoke > SECONDS_BETWEEN_PROGRESS:
+                self.runner.say(f"{doing} {done:,} of {len(items):,}.")
+                spoke = time.monotonic()
+            yield item
+
+
+def _raised(wait: Callable[[], object]) -> Exception | None:
+    try:
+        wait()
+    except Exception as error:
+        return error
+    return None

@@ -1,0 +1,86 @@
+"""What surrounds a run's steps: its workspace, what earlier runs stored, and repairs."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import partial, wraps
+from typing import TYPE_CHECKING
+
+from flrwatch.pipeline.run import Run
+from flrwatch.schemas.errors import DamagedFileError, MonitorFileError
+from flrwatch.schemas.monitor import Monitor
+from flrwatch.schemas.project import Project
+from flrwatch.sources import Sources
+from flrwatch.store.cache import discard_damaged
+from flrwatch.store.database import inspecting
+from flrwatch.store.history import History
+from flrwatch.store.names import settle_names
+from flrwatch.store.publishing import check_destination
+from flrwatch.store.versions import current_versions
+from flrwatch.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def workspace_of(project: Project) -> Workspace:
+    """The project's workspace, once it is sure that writing the results there destroys nothing."""
+    workspace, database = Workspace(project.results_path), project.database_path
+    if database and database.exists() and workspace.results.exists() and database.samefile(workspace.results):
+        raise MonitorFileError(
+            "`results` is the source `database`, which is never written to; name a new file"
+        )
+    check_destination(workspace)
+    return workspace
+
+
+def new_run(
+    project: Project,
+    monitors: Sequence[Monitor],
+    workspace: Workspace,
+    as_of: datetime | None,
+    official: bool,
+    frame: "pd.DataFrame | None" = None,
+) -> Run:
+    histories = (Workspace(project.results_path) if frame is None else workspace).histories
+    sources = partial(Sources, project.folder, project.database_path, workspace.scratch, frame)
+    return Run(project, monitors, workspace, histories, sources, as_of, official=official)
+
+
+def take_stock(run: Run) -> None:
+    """Learn what the store has of each monitor, once renamed and removed ones are seen to."""
+    with inspecting(run.workspace) as con:
+        run.stored = current_versions(con)
+    if news := settle_names(run.workspace, run.project, run.stored):
+        run.warnings += news
+        with inspecting(run.workspace) as con:
+            run.stored = current_versions(con)
+    for monitor in run.monitors:
+        stored = run.stored.get(monitor.name)
+        if run.as_of and stored and stored.reached and stored.reached > run.clock(monitor):
+            run.runner.say(
+                f"{monitor.name}: the results already reach {stored.reached:%Y-%m-%d %H:%M}, and stay there. "
+                "To replay an earlier date, write to another file with --results."
+            )
+
+
+def repairing(steps: Callable[[Run], None]) -> Callable[[Run], None]:
+    """Where a step meets a damaged file, discard it and start again. What was already computed is in the cache."""
+
+    @wraps(steps)
+    def patient(run: Run) -> None:
+        repaired = set()
+        with run.resources:
+            while True:
+                try:
+                    return steps(run)
+                except DamagedFileError as error:
+                    cached = error.path.is_relative_to(run.workspace.cache)
+                    if error.path in repaired or not (cached or run.official):
+                        raise
+                    repaired.add(error.path)
+                    if cached:
+                        discard_damaged(run.workspace.cache, error.path)
+                    else:
+                        History.at(error.path.parent, run.workspace.scratch).discard_damaged()
+
+    return patient

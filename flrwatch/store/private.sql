@@ -1,0 +1,16 @@
+-- What the store holds besides the tables of flrwatch.schemas.tables. Every upgrade runs this file.
+
+CREATE SCHEMA IF NOT EXISTS private;
+
+CREATE TABLE IF NOT EXISTS private.format (version INTEGER NOT NULL);
+
+-- A key for each batch whose rows the tables now hold.
+CREATE TABLE IF NOT EXISTS private.written (monitor VARCHAR NOT NULL, key VARCHAR NOT NULL);
+
+-- What the last alerts said is wrong: an 'incident', or a 'stale' segment.
+CREATE TABLE IF NOT EXISTS private.announced (
+    monitor VARCHAR NOT NULL, segment VARCHAR NOT NULL, topic VARCHAR NOT NULL
+);
+
+-- Alerts still to be delivered. A destination is a digest of its setting, since a URL may be a secret.
+CREATE TABLE IF NOT EXISTS private.outbox (alert_id BIGINT NOT NULL, destination VARCHAR NOT NULL);

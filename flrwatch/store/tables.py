@@ -1,0 +1,90 @@
+"""Putting rows in tables: checked by pandera, touching only those that differ, and keeping what they replace."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import duckdb
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from flrwatch.schemas.tables import KEPT, TABLES
+
+Columns = dict[str, NDArray[Any]]
+
+IN_PLACE = {"decisions": "p_alarm_fleet"}
+"""This moves with every segment that joins a fleet, which does not make other segments' decisions new."""
+
+COMPARE = """
+CREATE OR REPLACE TEMP TABLE incoming AS
+SELECT *, {fingerprint} AS fingerprint FROM (SELECT {typed} FROM frame);
+CREATE OR REPLACE TEMP TABLE held AS
+SELECT rowid AS row, {fingerprint} AS fingerprint FROM {table} SEMI JOIN scope USING (monitor, segment);
+"""
+OUTDATED = "rowid IN (SELECT row FROM held ANTI JOIN incoming USING (fingerprint))"
+UPDATE = """
+UPDATE {table} SET {column} = incoming.{column} FROM held JOIN incoming USING (fingerprint)
+WHERE {table}.rowid = held.row AND {table}.{column} <> incoming.{column}
+"""
+INSERT = "INSERT INTO {table} SELECT * EXCLUDE (fingerprint) FROM incoming ANTI JOIN held USING (fingerprint)"
+HAVING = """
+SELECT schema_name || '.' || table_name FROM duckdb_columns() SEMI JOIN duckdb_tables() USING (table_oid)
+WHERE database_name = current_database() AND column_name = ?
+"""
+
+
+def validated(table: str, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """The rows as a frame that the table's pandera model has passed. Optional text that is empty becomes NULL."""
+    schema, count = TABLES[table].to_schema(), len(next(iter(columns.values())))
+    typed = {}
+    for name, column in schema.columns.items():
+        kind, values = str(column.dtype), columns.get(name)
+        if values is None and column.nullable:
+            values = [None] * count
+        elif kind.startswith("str") and column.nullable:
+            values = np.where(np.asarray(values, object) == "", np.array(None), np.asarray(values, object))
+        dtype = "str" if kind.startswith("str") else "datetime64[us]" if kind.startswith("date") else kind
+        typed[name] = pd.Series(values, dtype=dtype)
+    return schema.validate(
+        pd.DataFrame(typed | {name: columns[name] for name in columns.keys() - typed}), inplace=True
+    )
+
+
+def insert(con: duckdb.DuckDBPyConnection, table: str, rows: Sequence[Mapping[str, object]]) -> None:
+    """Add a few rows."""
+    if rows:
+        columns = {name: [row[name] for row in rows] for name in rows[0]}
+        con.register("frame", validated(table, columns) if table in TABLES else pd.DataFrame(columns))
+        con.execute(f"INSERT INTO {table} BY NAME FROM frame")
+        con.unregister("frame")
+
+
+def supersede(con: duckdb.DuckDBPyConnection, table: str, condition: str, run_id: str) -> None:
+    """Remove rows, keeping them if the table has a history."""
+    if table in KEPT:
+        con.execute(f"INSERT INTO superseded_{table} SELECT *, ? FROM {table} WHERE {condition}", [run_id])
+    con.execute(f"DELETE FROM {table} WHERE {condition}")
+
+
+def tables_with(con: duckdb.DuckDBPyConnection, column: str) -> list[str]:
+    return [name for (name,) in con.execute(HAVING, [column]).fetchall()]
+
+
+def synchronise(con: duckdb.DuckDBPyConnection, table: str, frame: pd.DataFrame, run_id: str) -> int:
+    """Make `frame` the rows of the segments in the relation `scope`. Returns how many were new or changed."""
+    types = {name: kind for name, kind, *_ in con.execute(f"DESCRIBE {table}").fetchall()}
+    # Single precision, because the last digits depend on which windows were computed together.
+    compared = [
+        f'TRY_CAST("{name}" AS FLOAT)' if kind == "DOUBLE" else f'"{name}"'
+        for name, kind in types.items()
+        if name not in ("run_id", IN_PLACE.get(table))
+    ]
+    typed = ", ".join(f'"{name}"::{kind} AS "{name}"' for name, kind in types.items())
+    con.register("frame", frame)
+    con.execute(COMPARE.format(table=table, typed=typed, fingerprint=f"hash({', '.join(compared)})"))
+    con.unregister("frame")
+    supersede(con, table, OUTDATED, run_id)
+    if table in IN_PLACE:
+        con.execute(UPDATE.format(table=table, column=IN_PLACE[table]))
+    ((written,),) = con.execute(INSERT.format(table=table)).fetchall()
+    return int(written)
