@@ -3,14 +3,18 @@
 import re
 from collections.abc import Iterable
 from datetime import date
+from itertools import repeat
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, Field, StrictInt, WithJsonSchema, field_validator, model_validator
 
+from flrcore.model.terms import TERMS, Term
+from flrwatch.schemas.calendar import Calendar
 from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.limits import MAX_GRID, MAX_PERIODS
 from flrwatch.schemas.operations import Operations
-from flrwatch.schemas.strict import OneOrMore, Strict
+from flrwatch.schemas.regions import known_region, public_holidays
+from flrwatch.schemas.strict import OneOrMore, Strict, listed
 
 Distance = Literal["slope", "prediction", "total"]
 Day = StrictInt | date
@@ -49,10 +53,12 @@ class Reference(Strict):
     model_config = ConfigDict(coerce_numbers_to_str=True)
     shorthand: ClassVar = {"enum": ["zero", "identity"]}
 
-    first: Day | None = Field(default=None, alias="from")
+    start: Day | None = Field(default=None, alias="from")
     """The first day, or curve number, of a reference period."""
-    last: Day | None = Field(default=None, alias="to")
+    end: Day | None = Field(default=None, alias="to")
     """Its last day, or curve number."""
+    first: StrictInt | None = Field(default=None, ge=2, le=MAX_PERIODS)
+    """In place of `from` and `to`: each segment's own first periods, this many."""
     segments: dict[str, Stretch] = Field(default_factory=dict)
     """Segments with a reference period of their own, as `flrwatch adopt` sets them."""
     frozen: bool = False
@@ -71,21 +77,24 @@ class Reference(Strict):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if (self.first is None) != (self.last is None):
+        if (self.start is None) != (self.end is None):
             raise ValueError("a reference period needs both `from` and `to`")
-        if sum(kind is not None for kind in (self.first, self.lag, self.table, self.operator)) != 1:
-            raise ValueError("give one of `from` and `to`, `lag`, `table`, `zero` or `identity`")
-        if self.first is not None:
-            _check_order(self.first, self.last)
-        elif self.segments:
-            raise ValueError("`segments` goes with a reference period: `from` and `to`")
+        if (
+            sum(kind is not None for kind in (self.start, self.first, self.lag, self.table, self.operator))
+            != 1
+        ):
+            raise ValueError("give one of `from` and `to`, `first`, `lag`, `table`, `zero` or `identity`")
+        if self.start is not None:
+            _check_order(self.start, self.end)
+        if self.segments and not self.is_period:
+            raise ValueError("`segments` goes with a reference period: `from` and `to`, or `first`")
         if self.frozen and self.known:
-            raise ValueError("`frozen` goes with a fitted reference: `from` and `to`, or `lag`")
+            raise ValueError("`frozen` goes with a fitted reference: `from` and `to`, `first` or `lag`")
         return self
 
     @property
     def is_period(self) -> bool:
-        return self.first is not None
+        return self.start is not None or self.first is not None
 
     @property
     def known(self) -> bool:
@@ -99,7 +108,7 @@ class Monitor(Operations, Layout):
     name: str = Field(default="monitor", min_length=1, max_length=200)
     """Names the monitor in results, alerts and `--monitor`."""
     reference: Reference
-    """`{from, to}`, `{lag}`, `{table}`, `zero` or `identity`."""
+    """`{from, to}`, `{first}`, `{lag}`, `{table}`, `zero` or `identity`."""
     window: int = Field(ge=2, le=MAX_PERIODS)
     """Periods of the calendar in each window, usable or not."""
     every: int = Field(default=1, ge=1, le=MAX_PERIODS)
@@ -107,7 +116,7 @@ class Monitor(Operations, Layout):
     distance: Distance = "total"
     """What is measured: the whole prediction, its part that varies with X, or the slope itself."""
     tolerance: Tolerance
-    """The largest change that does not matter: a percentage, or a number in the distance's unit."""
+    """The largest change that does not matter: `5% of mean`, `25% of spread`, or a number in Y's unit."""
     alpha: float = Field(default=0.05, ge=1e-4, le=0.25)
     """The accepted risk of a false decision, and of a false alarm within `horizon`."""
     horizon: int = Field(default=365, ge=1, le=MAX_PERIODS)
@@ -124,16 +133,59 @@ class Monitor(Operations, Layout):
     """The share of its usual readings that a curve needs."""
     exclude: OneOrMore[Stretch] = ()
     """Days, or `{from, to}` stretches, to leave out."""
+    terms: Literal["auto", "none"] | OneOrMore[Term] = "auto"
+    """What the model may use beside a straight response: weekday, holidays, bend, season, memory."""
+    holidays: OneOrMore[Stretch | str] = ()
+    """A country such as `DE` or `AU-VIC`, days, or `{from, to}` stretches."""
+
+    @field_validator("terms", mode="before")
+    @classmethod
+    def _known_terms(cls, given: Any) -> Any:
+        if given in ("auto", "none"):
+            return given
+        if unknown := [term for term in listed(given) if term not in TERMS]:
+            raise ValueError(f"`{unknown[0]}` is no term; give auto, none, or a list of {', '.join(TERMS)}")
+        return tuple(term for term in TERMS if term in listed(given)) or "none"
+
+    @field_validator("holidays", mode="before")
+    @classmethod
+    def _regions_or_days(cls, given: Any) -> Any:
+        return [
+            known_region(item)
+            if isinstance(item, str) and item[:1].isalpha()
+            else Stretch.model_validate(item)
+            for item in listed(given)
+        ]
 
     @field_validator("tolerance", mode="before")
     @classmethod
     def _number_or_percentage(cls, given: Any) -> float | str:
-        match = re.fullmatch(r"\s*(\d*\.?\d+(?:[eE][-+]?\d+)?)\s*(%?)\s*", str(given))
+        number = r"\s*(\d*\.?\d+(?:[eE][-+]?\d+)?)\s*"
+        match = re.fullmatch(number + r"(%(?:\s*of\s+(?:the\s+)?(mean|spread))?)?\s*", str(given).lower())
         if not match or not 0 < float(match[1]) < 1e100:
             raise ValueError(
-                f"`{given}` is not a tolerance; give a positive number, or a percentage such as 25%"
+                f"`{given}` is not a tolerance; give a positive number, `5% of mean` or `25% of spread`"
             )
-        return f"{float(match[1]):.12g}%" if match[2] else float(match[1])
+        return f"{float(match[1]):.12g}%{' of mean' * (match[3] == 'mean')}" if match[2] else float(match[1])
+
+    @model_validator(mode="after")
+    def _terms_can_serve(self) -> Self:
+        named = () if isinstance(self.terms, str) else self.terms
+        if named and self.fitted_terms == ():
+            raise ValueError(
+                "`terms` need a fitted reference, and go with neither `slope` nor `method: paper`"
+            )
+        if "holidays" in named and not self.holidays:
+            raise ValueError("the term `holidays` needs the key `holidays`, such as `holidays: DE`")
+        if not self.timed and (self.holidays or {"weekday", "season"} & {*named}):
+            raise ValueError(
+                "`holidays`, `weekday` and `season` need `time`; numbered curves have no calendar"
+            )
+        if self.distance == "slope" and str(self.tolerance).endswith("mean"):
+            raise ValueError(
+                "a slope is not in Y's unit, so give its `tolerance` as a plain percentage or number"
+            )
+        return self
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -148,24 +200,52 @@ class Monitor(Operations, Layout):
             raise ValueError("`reference: identity` needs one X of the same kind as Y")
         if reference.table is not None and len(self.x) > 1:
             raise ValueError("a kernel `table` needs a single X")
-        for day in (reference.first, *(s.first for s in (*self.exclude, *reference.segments.values()))):
+        stretches = (*self.exclude, *reference.segments.values(), *self.holidays)
+        for day in (reference.start, *(s.first for s in stretches if isinstance(s, Stretch))):
             if day is not None and isinstance(day, date) != self.timed:
                 kind = "dates such as 2024-01-31" if self.timed else "curve numbers, counted from 1"
-                raise ValueError(f"`reference` and `exclude` take {kind}, not `{day}`")
+                raise ValueError(f"`reference`, `exclude` and `holidays` take {kind}, not `{day}`")
         if not all(
             0 < len(periods) <= MAX_PERIODS for periods in self.references_of([*reference.segments, None])
         ):
             raise ValueError(f"`reference` must hold between 1 and {MAX_PERIODS:,} periods")
         return self
 
-    def references_of(self, segments: Iterable[str | None]) -> list[range]:
-        """Each segment's reference period; none at all for other kinds of reference."""
-        first, last, calendar = self.reference.first, self.reference.last, self.calendar
-        if first is None or last is None:
+    def references_of(
+        self, segments: Iterable[str | None], anchors: Iterable[int] | None = None
+    ) -> list[range]:
+        """Each segment's reference period; none at all for other kinds of reference.
+
+        `anchors` are the segments' first periods, which `{first: N}` counts from.
+        """
+        reference, calendar = self.reference, self.calendar
+        if reference.start is not None and reference.end is not None:
+            usual: Iterable[range] = repeat(calendar.between(reference.start, reference.end))
+        elif count := reference.first:
+            usual = (range(anchor, anchor + count) for anchor in (repeat(0) if anchors is None else anchors))
+        else:
             return []
-        usual = calendar.between(first, last)
-        own = {name: calendar.between(s.first, s.last) for name, s in self.reference.segments.items()}
-        return [usual if name is None else own.get(name, usual) for name in segments]
+        own = {name: calendar.between(s.first, s.last) for name, s in reference.segments.items()}
+        return [
+            span if name is None else own.get(name, span) for name, span in zip(segments, usual, strict=False)
+        ]
+
+    @property
+    def fitted_terms(self) -> tuple[Term, ...] | None:
+        """The terms of the reference's model; None where cross-validation chooses them."""
+        if self.terms == "none" or self.reference.known or self.distance == "slope" or self.method == "paper":
+            return ()
+        return None if self.terms == "auto" else self.terms
+
+    def holidays_in(self, years: range) -> list[int]:
+        """Each holiday of these years, in days since 1970."""
+        days = Calendar.of("day", 0)
+        spans = [days.between(item.first, item.last) for item in self.holidays if isinstance(item, Stretch)]
+        regions = [item for item in self.holidays if isinstance(item, str)]
+        spans += [
+            days.between(day, day) for r in regions for year in years for day in public_holidays(r, year)
+        ]
+        return [day for span in spans for day in span]
 
     @property
     def unit(self) -> str:

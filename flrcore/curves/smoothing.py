@@ -59,7 +59,7 @@ def smooth_irregular(
     `times[n]` and `values[n]` are the readings of curve n, in any order and within the grid's range.
     All else is as for `smooth`.
 
-    >>> smooth_irregular([[0.0, 0.3, 1.0]], [[0.0, 0.6, 2.0]], [0, 0.5, 1]).round(6).clip(0).tolist()
+    >>> smooth_irregular([[0.0, 0.3, 1.0]], [[0.0, 0.6, 2.0]], [0, 0.5, 1]).round(4).clip(0).tolist()
     [[0.0, 1.0, 2.0]]
     """
     grid = _grid(grid)

@@ -128,7 +128,7 @@ def test_adopting_leaves_a_monitor_that_inherits_from_this_one_alone(tmp_path, c
     _, old = load(file).monitors
     cli("adopt", file, "--monitor", "a", "--from", "2021-01-01", "--to", "2021-12-31")
     first, second = load(file).monitors
-    assert (first.reference.first.year, first.reference.frozen, second) == (2021, True, old)
+    assert (first.reference.start.year, first.reference.frozen, second) == (2021, True, old)
 
 
 def test_check_and_plan_write_nothing_and_advise(folder, cli):
