@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Layout
-from flrwatch.schemas.quoting import identifier, literal
+from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.dates import read_stamps
 from flrwatch.sources.expressions import Expression, expression
 from flrwatch.sources.numbers import is_blank, read_numbers
@@ -107,22 +107,25 @@ class Columns:
         return self.table.keep(query) if self.table.textual else f"({query})"
 
     def _parsed(self, name: str) -> str:
-        numbers, column = read_numbers(self.table, name), identifier(name)
+        table, column = self.table, identifier(name)
+        numbers = read_numbers(table, name)
         kind = "BIGINT" if numbers.whole else "DOUBLE"
         self._select[name], self.numbers[name] = f"TRY_CAST({numbers.sql} AS {kind})", kind
         if not numbers.plain:
             words = tuple(word for word in self.layout.missing if isinstance(word, str))
-            unread = f"CASE WHEN {numbers.sql} IS NULL AND NOT {is_blank(column, words)} THEN {column} END"
+            unread = (
+                f"CASE WHEN {numbers.sql} IS NULL AND NOT {is_blank(table, column, words)} THEN {column} END"
+            )
             self.unread[name] = self.add(f"unread {name}", unread)
         return column
 
     def _from_text(self, name: str) -> str:
         table, column = self.table, identifier(name)
         text = f"nullif({tidy_text(column)}, '')"
-        sample = f"(SELECT {column} FROM {table.sql} WHERE NOT {is_blank(column)} LIMIT 1000)"
+        sample = f"(SELECT {column} FROM {table.sql} WHERE NOT {is_blank(table, column)} LIMIT 1000)"
         ((truths, figures),) = table.rows(
             f"SELECT avg((lower({text}) IN ('true', 'false'))::INT), "
-            f"avg(regexp_matches({column}, {literal(DATED)})::INT) FROM {sample}"
+            f"avg(regexp_matches({column}, '{DATED}')::INT) FROM {sample}"
         )
         if (truths or 0) > 0.9:
             return f"TRY_CAST({text} AS BOOLEAN)"

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import DateOrder
-from flrwatch.schemas.quoting import identifier, literal
+from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.numbers import is_blank
 from flrwatch.sources.table import Table
 
@@ -55,7 +55,7 @@ def read_stamps(table: Table, name: str, order: DateOrder | None, clocks: bool =
 
 def _iso(table: Table, name: str) -> Stamps | None:
     column = identifier(name)
-    other = f"NOT regexp_full_match({column}, {literal(ISO)}) AND {column} <> ''"
+    other = f"NOT regexp_full_match({column}, '{ISO}') AND {column} <> ''"
     if table.has(other):
         return None
     stamp = f"TRY_CAST({column} AS TIMESTAMP)"
@@ -70,9 +70,9 @@ def _as_people_write(table: Table, name: str, order: DateOrder | None, clocks: b
         query.format(
             column=column,
             table=table.sql,
-            blank=is_blank(column),
-            stamp=literal(STAMP),
-            clock=literal(CLOCK),
+            blank=is_blank(table, column),
+            stamp=STAMP,
+            clock=CLOCK,
             clocks=clocks,
         )
     )

@@ -7,8 +7,8 @@ WITH tidied AS (
     FROM (SELECT DISTINCT {column} AS text FROM {table} WHERE NOT {blank})
 ), split AS (
     SELECT text, unnest(regexp_extract(
-        if({clocks} AND regexp_full_match(tidy, {clock}), '1970-01-01 ' || tidy, tidy),
-        {stamp}, ['a', 'b', 'c', 'h', 'm', 's', 'half', 'z']
+        if({clocks} AND regexp_full_match(tidy, '{clock}'), '1970-01-01 ' || tidy, tidy),
+        '{stamp}', ['a', 'b', 'c', 'h', 'm', 's', 'half', 'z']
     ))
     FROM tidied
 ), numbered AS (

@@ -9,7 +9,6 @@ from typing import Any
 import duckdb
 
 from flrwatch.schemas.errors import SourceError
-from flrwatch.schemas.quoting import literal
 
 # Other table functions write logs and profiles, or run SQL that is hidden in a string.
 _READING = re.compile(r"read_\w+|parquet_scan|range|generate_series|unnest|glob|json_each|json_tree")
@@ -39,7 +38,7 @@ def select(con: duckdb.DuckDBPyConnection, text: str) -> str:
 
 
 def _tree(con: duckdb.DuckDBPyConnection, sql: str, key: str) -> list[dict[str, Any]]:
-    ((serialised,),) = con.execute(f"SELECT json_serialize_sql({literal(sql)})").fetchall()
+    ((serialised,),) = con.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
     try:
         parsed = json.loads(serialised)
         nodes = list(_nodes(parsed))

@@ -15,9 +15,9 @@ import duckdb
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Source
 from flrwatch.schemas.limits import MAX_COLUMNS, MAX_TEXT_BYTES
-from flrwatch.schemas.quoting import identifier, literal
+from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.dialect import Dialect, find_dialect
-from flrwatch.sources.table import Table, choices, folded, match, too_many
+from flrwatch.sources.table import Table, bound, choices, folded, match, too_many
 
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
@@ -28,9 +28,9 @@ EMPTY_ROWS = "empty rows"
 LONG_ROWS = "rows with too many fields or a stray quote, left out"
 READ_CSV = """
 CREATE TEMP TABLE {name} AS FROM read_csv(
-    {path}, columns = {{{columns}}}, delim = {separator}, quote = '"', escape = '"', new_line = '\\n',
+    $path, columns = $columns, delim = $separator, quote = '"', escape = '"', new_line = '\\n',
     header = false, auto_detect = false, hive_partitioning = false, nullstr = chr(1), null_padding = true,
-    store_rejects = true, parallel = {parallel}
+    store_rejects = true, parallel = $parallel
 )
 """
 
@@ -38,8 +38,8 @@ CREATE TEMP TABLE {name} AS FROM read_csv(
 def open_files(con: duckdb.DuckDBPyConnection, folder: Path, source: Source, scratch: Path) -> Table:
     paths, label = _paths(folder, str(source.file)), str(source.file)
     if all(path.suffix.lower() in PARQUET for path in paths):
-        listed = ", ".join(literal(glob.escape(str(path))) for path in paths)
-        return Table(con, f"read_parquet([{listed}], union_by_name = true)", label)
+        listed = bound(con, [glob.escape(str(path)) for path in paths])
+        return Table(con, f"read_parquet({listed}, union_by_name = true)", label)
     loader = _Loader(con, source, scratch)
     for path in paths:
         loader.add(path)
@@ -110,16 +110,16 @@ class _Loader:
         copy.write_bytes(body.encode())
         self.con.execute("DROP TABLE IF EXISTS temp.reject_errors; DROP TABLE IF EXISTS temp.reject_scans")
         self.con.execute(
-            READ_CSV.format(
-                name=part,
-                path=literal(glob.escape(str(copy))),
-                columns=", ".join(f"c{n}: 'VARCHAR'" for n in range(dialect.width + 1)),
-                separator=literal(dialect.separator),
-                parallel='"' not in body,
-            )
+            READ_CSV.format(name=part),
+            {
+                "path": glob.escape(str(copy)),
+                "columns": {f"c{n}": "VARCHAR" for n in range(dialect.width + 1)},
+                "separator": dialect.separator,
+                "parallel": '"' not in body,
+            },
         )
         copy.unlink()
-        cells = f"concat_ws({literal(dialect.separator)}, *COLUMNS(*))"
+        cells = "concat(*COLUMNS(*))"
         ((rows, rejected, example),) = self.con.execute(
             f"SELECT (SELECT count(*) FROM {part}), count(DISTINCT line), min(csv_line) FROM temp.reject_errors"
         ).fetchall()
@@ -146,7 +146,7 @@ class _Loader:
     def _append(self, path: Path, dialect: Dialect, part: str) -> None:
         values = {name: f"c{n}" for n, name in enumerate(dialect.names)}
         if "filename" not in map(folded, values):
-            values["filename"] = literal(path.name.partition(".")[0])
+            values["filename"] = bound(self.con, path.name.partition(".")[0])
         if not self.columns:
             self.columns = list(values)
             select = ", ".join(f"{value} AS {identifier(name)}" for name, value in values.items())

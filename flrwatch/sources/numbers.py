@@ -3,29 +3,12 @@
 from dataclasses import dataclass
 
 from flrwatch.schemas.errors import SourceError
-from flrwatch.schemas.quoting import identifier, literal
+from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.table import Table
 
 BLANKS = frozenset(
-    {
-        "",
-        "-",
-        "--",
-        "---",
-        "\u2013",
-        "\u2014",
-        ".",
-        "..",
-        "?",
-        "na",
-        "n/a",
-        "n.a.",
-        "<na>",
-        "nan",
-        "nat",
-        "null",
-    }
-    | {"\\n", "none", "nil", "missing", "no data", "#n/a", "#value!", "#div/0!", "#num!", "#ref!", "#null!"}
+    ",-,--,---,\u2013,\u2014,.,..,?,na,n/a,n.a.,<na>,nan,nat,null,\\n,none,nil,missing,no data,"  # noqa: SIM905
+    "#n/a,#value!,#div/0!,#num!,#ref!,#null!".split(",")
 )
 POINT_STYLE = r"[-+]?(\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3})?(\.\d*)?([eE][-+]?\d+)?"
 COMMA_STYLE = r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)?(,\d*)?([eE][-+]?\d+)?"
@@ -66,10 +49,10 @@ class Numbers:
     """Whether every cell is a number or blank."""
 
 
-def is_blank(text: str, words: tuple[str, ...] = ()) -> str:
+def is_blank(table: Table, text: str, words: tuple[str, ...] = ()) -> str:
     """SQL for whether a cell says that there is no reading."""
-    listed = ", ".join(map(literal, sorted(BLANKS | {word.strip().lower() for word in words})))
-    return f"(lower(trim(coalesce({text}, ''))) IN ({listed}))"
+    blanks = table.bound(sorted(BLANKS | {word.strip().lower() for word in words}))
+    return f"list_contains({blanks}, lower(trim(coalesce({text}, ''))))"
 
 
 def read_numbers(table: Table, name: str) -> Numbers:
@@ -83,11 +66,9 @@ def _plain(table: Table, name: str) -> Numbers | None:
     """A mere cast, where that reads every cell and the mark cannot be one of thousands."""
     column, mark = identifier(name), table.decimal or ("," if table.marks == {","} else ".")
     number, marked = _CASTS[mark].format(column), f"contains({column}, '{mark}')"
-    if table.has(f"{number} IS NULL AND NOT {is_blank(column)}"):
+    if table.has(f"{number} IS NULL AND NOT {is_blank(table, column)}"):
         return None
-    sure = (
-        f"{marked} AND {number} IS NOT NULL AND NOT regexp_full_match(trim({column}), {literal(EITHER_WAY)})"
-    )
+    sure = f"{marked} AND {number} IS NOT NULL AND NOT regexp_full_match(trim({column}), '{EITHER_WAY}')"
     if not table.has(sure) and table.has(marked):
         return None
     fractions = table.has(rf"{number} IS NOT NULL AND NOT regexp_full_match({column}, '-?\d{{1,15}}')")
@@ -95,17 +76,17 @@ def _plain(table: Table, name: str) -> Numbers | None:
 
 
 def _as_people_write(table: Table, name: str) -> Numbers:
-    column, point, comma = identifier(name), literal(POINT_STYLE), literal(COMMA_STYLE)
+    column, point, comma = identifier(name), f"'{POINT_STYLE}'", f"'{COMMA_STYLE}'"
     tidy = _TIDY.format(column).strip()
     ((values, numbers, points, commas, unclear, hundreds, whole),) = table.rows(
         _SURVEY.format(
             column=column,
             table=table.sql,
             tidy=tidy,
-            blank=is_blank(column),
+            blank=is_blank(table, column),
             point=point,
             comma=comma,
-            either=literal(EITHER_WAY),
+            either=f"'{EITHER_WAY}'",
         )
     )
     mark = table.decimal or _decimal_mark(table, name, points, commas, unclear, hundreds)

@@ -4,7 +4,7 @@ import duckdb
 
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Layout, Variable
-from flrwatch.schemas.quoting import identifier, literal
+from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.columns import Columns
 from flrwatch.sources.table import Table, match
 from flrwatch.sources.values import Value, Values
@@ -105,7 +105,9 @@ class Rows:
 
     def is_sentinel(self, name: str) -> str:
         kind = "FLOAT" if self.columns.numbers[name] == "FLOAT" else "DOUBLE"
-        listed = ", ".join(f"TRY_CAST({literal(value)} AS {kind})" for value in self.layout.missing)
+        listed = ", ".join(
+            f"TRY_CAST({self.table.bound(str(value))} AS {kind})" for value in self.layout.missing
+        )
         return f"coalesce({identifier(name)}::{kind} IN ({listed or 'NULL'}), false)"
 
     def prepared(self) -> str:

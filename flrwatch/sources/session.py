@@ -12,7 +12,7 @@ import numpy as np
 from flrcore.arrays import Floats
 from flrwatch.schemas.errors import SourceError, TransientError
 from flrwatch.schemas.layout import Layout, Source
-from flrwatch.schemas.quoting import identifier, literal
+from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.expressions import select
 from flrwatch.sources.files import open_files
 from flrwatch.sources.readings import Readings, read
@@ -46,7 +46,7 @@ class Sources:
         self._tables: dict[Source | None, Table] = {}
         self._attached, self._patience = False, SECONDS_FOR_A_LOCK
         self.connection = duckdb.connect(config=SETTINGS | {"temp_directory": str(scratch / "spill")})
-        self.connection.execute(f"SET file_search_path = {literal(folder)}; SET enable_progress_bar = false")
+        self.connection.execute("SET enable_progress_bar = false; SET file_search_path = ?", [str(folder)])
 
     def __enter__(self) -> Self:
         return self
@@ -59,7 +59,7 @@ class Sources:
         if self._frame is not None:
             layout = layout.model_copy(update={"source": None})
         with self.explained():
-            self.connection.execute(f"SET TimeZone = {literal(layout.timezone)}")
+            self.connection.execute("SET TimeZone = ?", [layout.timezone])
             return read(layout, self.open)
 
     def open(self, source: Source | None) -> Table:
@@ -124,8 +124,9 @@ class Sources:
         while not self._attached:
             try:
                 self.connection.execute(
-                    f"ATTACH {literal(self._database)} AS flrwatch_source (TYPE duckdb, READ_ONLY); USE flrwatch_source"
+                    "ATTACH ? AS flrwatch_source (TYPE duckdb, READ_ONLY)", [str(self._database)]
                 )
+                self.connection.execute("USE flrwatch_source")
                 self._attached = True
             except duckdb.IOException as error:
                 if "lock" not in str(error).replace(str(self._database), ""):

@@ -1,5 +1,6 @@
 """A source once it can be queried."""
 
+import hashlib
 import unicodedata
 import uuid
 from collections import Counter
@@ -41,6 +42,13 @@ def too_many(flawed: int, total: int) -> bool:
     return flawed > max(10, total / 100) or 0 < total == flawed
 
 
+def bound(con: duckdb.DuckDBPyConnection, value: object) -> str:
+    """SQL for a value. It is bound to a variable, since views and SQL that is run later take no parameters."""
+    name = f"flrwatch_{hashlib.sha256(repr(value).encode()).hexdigest()[:32]}"
+    con.execute(f"SET VARIABLE {name} = ?", [value])
+    return f"getvariable('{name}')"
+
+
 @dataclass
 class Table:
     """A relation, and what was learnt in opening it."""
@@ -77,6 +85,11 @@ class Table:
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.con.execute(sql).fetchall()
+
+    def bound(self, value: object) -> str:
+        if (key := ("bound", repr(value))) not in self.derived:
+            self.derived[key] = bound(self.con, value)
+        return str(self.derived[key])
 
     def has(self, condition: str) -> bool:
         """Whether any row meets a condition; the search stops at the first."""

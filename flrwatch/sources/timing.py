@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Layout
-from flrwatch.schemas.quoting import identifier, literal
+from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.dates import DAY, Stamps, number_as_time, read_stamps
 from flrwatch.sources.numbers import is_blank, read_numbers
 from flrwatch.sources.table import Table
@@ -32,9 +32,9 @@ def number_in(table: Table, name: str) -> str | None:
         return identifier(name) if is_numeric(table.types[name]) else None
     column = identifier(name)
     # Parsing a whole column of stamps as numbers, only to find that they are none, would be slow.
-    sample = f"(SELECT {column} FROM {table.sql} WHERE NOT {is_blank(column)} LIMIT 200)"
+    sample = f"(SELECT {column} FROM {table.sql} WHERE NOT {is_blank(table, column)} LIMIT 200)"
     dated = r"\d[-/:T]\d|\d[.h]\d\d?\.\d\d(\d\d)?(\D|$)|[a-zA-Z]{2}"
-    ((share,),) = table.rows(f"SELECT avg(regexp_matches({column}, {literal(dated)})::INT) FROM {sample}")
+    ((share,),) = table.rows(f"SELECT avg(regexp_matches({column}, '{dated}')::INT) FROM {sample}")
     if (share or 0) > 0.9:
         return None
     numbers = read_numbers(table, name)
@@ -76,7 +76,7 @@ def _number(table: Table, name: str) -> str:
 def _from_utc(microseconds: str, layout: Layout) -> str:
     if layout.timezone == "UTC":
         return microseconds
-    return f"epoch_us(timezone({literal(layout.timezone)}, try(make_timestamptz({microseconds}))))"
+    return f"epoch_us(timezone(current_setting('TimeZone'), try(make_timestamptz({microseconds}))))"
 
 
 def _from_offset(wall: str, stamps: Stamps | None, layout: Layout) -> str:

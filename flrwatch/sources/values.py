@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Series, Variable
 from flrwatch.schemas.limits import MAX_SEGMENTS
-from flrwatch.schemas.quoting import identifier, literal
+from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.columns import Columns
 from flrwatch.sources.expressions import Expression
 from flrwatch.sources.table import choices, match
@@ -62,7 +62,7 @@ class Values:
         return Value(sql if "SUBQUERY" in found.kinds else f"try(({sql})::DOUBLE)", unguarded=sql)
 
     def _one_series(self, name: str) -> str:
-        self.rows_used.append(f"{self._name} = {literal(name)}")
+        self.rows_used.append(f"{self._name} = {self.columns.table.bound(name)}")
         return f"CASE WHEN {self.rows_used[-1]} THEN {self._value} END"
 
     def _computed(self, found: Expression, key: str) -> str:
