@@ -16,8 +16,8 @@ CLOCK = (
     r" ?(z|utc|gmt|(?:utc|gmt)?[-+]\d\d?(?::?\d\d)?)?"
 )
 STAMP = (
-    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/. ]+"
-    rf"(\d{{1,2}}|[a-z]{{3,9}})(?:st|nd|rd|th)?[-/., ]+(\d{{1,4}})(?:[ t_,]+{CLOCK})?$"
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(\d{4}|\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?[-/. ]+"
+    rf"(\d{{1,2}}|[a-z]{{3,9}})(?:st|nd|rd|th)?[-/., ]+(\d{{4}}|\d\d?)(?:[ t_,]+{CLOCK})?$"
 )
 DAY = 86_400_000_000
 EXCEL_EPOCH = 25_569

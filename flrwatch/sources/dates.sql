@@ -11,42 +11,21 @@ WITH tidied AS (
         '{stamp}', ['a', 'b', 'c', 'h', 'm', 's', 'half', 'z']
     ))
     FROM tidied
-), numbered AS (
-    SELECT
-        *,
-        ['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', 'oct', 'nov', 'dec'] AS months,
-        list_position(months, a[:3]) AS month_a,
-        list_position(months, b[:3]) AS month_b,
-        TRY_CAST(a AS INT) AS na,
-        TRY_CAST(b AS INT) AS nb,
-        TRY_CAST(c AS INT) AS nc,
-        CASE WHEN len(a) = 2 THEN na + if(na < 70, 2000, 1900) END AS year_a,
-        CASE len(c) WHEN 4 THEN nc WHEN 2 THEN nc + if(nc < 70, 2000, 1900) END AS year_c,
-        TRY_CAST(h AS INT) AS hours,
-        CASE half WHEN '' THEN hours ELSE hours % 12 + if(half = 'p', 12, 0) END AS hour,
-        coalesce(TRY_CAST(m AS INT), 0) AS minute,
-        coalesce(TRY_CAST(replace(s, ',', '.') AS DOUBLE), 0) AS second,
-        regexp_extract(z, '([-+])(\d\d??):?(\d\d)?$', ['sign', 'h', 'm']) AS ahead
-    FROM split
 )
 SELECT
     text,
-    len(a) <= 2 AND nb IS NOT NULL AS undecided,
-    try(CASE
-        WHEN len(a) = 4 AND na IS NOT NULL THEN make_date(na, coalesce(month_b, nb), nc)
-        WHEN month_a IS NOT NULL THEN make_date(year_c, month_a, nb)
-        ELSE make_date(year_c, month_b, na)
-    END) AS fixed,
-    try(make_date(year_c, nb, na)) AS dmy,
-    try(make_date(year_c, na, nb)) AS mdy,
-    try(make_date(year_a, nb, nc)) AS ymd,
+    regexp_replace(concat_ws(' ', a, b, c), '([a-z][a-z][a-z])[a-z]*', '\1', 'g') AS day,
+    len(a) <= 2 AND b < 'a' AS undecided,
+    try_strptime(day, ['%b %d %y', '%b %d %Y', '%d %b %y', '%d %b %Y', '%Y %m %d', '%Y %b %d'])::DATE AS fixed,
+    if(len(c) > 1, try_strptime(day, ['%d %m %y', '%d %m %Y']), NULL)::DATE AS dmy,
+    if(len(c) > 1, try_strptime(day, ['%m %d %y', '%m %d %Y']), NULL)::DATE AS mdy,
+    if(len(a) > 1, try_strptime(day, '%y %m %d'), NULL)::DATE AS ymd,
+    if(half = '', TRY_CAST(h AS INT), TRY_CAST(h AS INT) % 12 + if(half = 'p', 12, 0)) AS hour,
     CASE
         WHEN h = '' AND a <> '' AND NOT {clocks} THEN 0
-        WHEN hour <= 24 AND minute < 60 AND second < 61 THEN ((hour * 3600 + minute * 60 + second) * 1e6)::BIGINT
+        WHEN hour <= 24 AND m < '60' AND s < '61'
+            THEN ((hour * 3600 + ('0' || m)::INT * 60 + ('0' || replace(s, ',', '.'))::DOUBLE) * 1e6)::BIGINT
     END AS clock,
-    CASE
-        WHEN ahead.sign <> '' THEN if(ahead.sign = '-', -1, 1)
-            * (60 * TRY_CAST(ahead.h AS INT) + coalesce(TRY_CAST(ahead.m AS INT), 0))
-        WHEN z <> '' THEN 0
-    END AS zone
-FROM numbered
+    regexp_extract(z, '([-+])(\d\d??):?(\d\d)?$', ['sign', 'h', 'm']) AS ahead,
+    if(z = '', NULL, if(ahead.sign = '-', -1, 1) * (60 * ('0' || ahead.h)::INT + ('0' || ahead.m)::INT)) AS zone
+FROM split
