@@ -26,6 +26,5 @@ SELECT
         WHEN hour <= 24 AND m < '60' AND s < '61'
             THEN ((hour * 3600 + ('0' || m)::INT * 60 + ('0' || replace(s, ',', '.'))::DOUBLE) * 1e6)::BIGINT
     END AS clock,
-    regexp_extract(z, '([-+])(\d\d??):?(\d\d)?$', ['sign', 'h', 'm']) AS ahead,
     if(z = '', NULL, if(ahead.sign = '-', -1, 1) * (60 * ('0' || ahead.h)::INT + ('0' || ahead.m)::INT)) AS zone
-FROM split
+FROM (SELECT *, regexp_extract(z, '([-+])(\d\d??):?(\d\d)?$', ['sign', 'h', 'm']) AS ahead FROM split)
