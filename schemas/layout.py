@@ -11,7 +11,9 @@ from flrwatch.schemas.strict import OneOrMore, Strict
 ColumnName = Annotated[str, WithJsonSchema({"type": ["string", "number"]})]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Stamps = Literal["start", "end", "instant"]
-APPLIED_AFTER_READING = frozenset({"kind", "absent", "valid", "reduce", "unit"})
+WORDING = frozenset({"unit", "name", "trusted"})
+"""The keys of a variable that only sentences and charts depend on."""
+APPLIED_AFTER_READING = WORDING | {"kind", "absent", "valid", "reduce"}
 """The keys of a variable that stored readings do not depend on."""
 
 
@@ -83,6 +85,10 @@ class Variable(Strict):
     """What this variable's stamps mark. By default as the monitor's."""
     unit: str | None = Field(default=None, max_length=40)
     """For sentences and charts, such as kWh. Changing it makes no new version."""
+    name: str | None = Field(default=None, min_length=1, max_length=80)
+    """What sentences and charts call it, in place of its column or expression. No new version either."""
+    trusted: bool = False
+    """Marks the true reading beside a sensor, so that sentences blame the sensor. No new version either."""
     reduce: Literal["sum", "mean", "min", "max"] | None = None
     """Turns each curve into one number."""
     lag: int = Field(default=0, ge=0, le=10_000)

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, StrictInt, WithJsonSchema, field_validat
 
 from flrcore.model.terms import TERMS, Term
 from flrwatch.schemas.calendar import Calendar
-from flrwatch.schemas.layout import Layout
+from flrwatch.schemas.layout import WORDING, Layout
 from flrwatch.schemas.limits import MAX_GRID, MAX_PERIODS
 from flrwatch.schemas.operations import Operations
 from flrwatch.schemas.regions import known_region, public_holidays
@@ -262,5 +262,5 @@ class Monitor(Operations, Layout):
     def definition(self) -> str:
         """The settings that results depend on, as JSON. Changing one makes a new version of the monitor."""
         left_out: dict[str, Any] = dict.fromkeys(("name", *Operations.model_fields), True)
-        left_out |= {"x": {"__all__": {"unit"}}, "y": {"unit"}}
+        left_out |= {"x": {"__all__": set(WORDING)}, "y": set(WORDING)}
         return self.model_dump_json(exclude=left_out, exclude_defaults=True)
