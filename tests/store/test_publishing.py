@@ -10,7 +10,10 @@ import pytest
 from support import Folder, assert_same_tables, day, flrwatch, pair
 
 from flrwatch.schemas.errors import FlrwatchError, StoreError
+from flrwatch.store.database import inspecting
+from flrwatch.store.workspace import Workspace
 
+HEADERS, BLOCK = 3 * 4096, 2**18
 HOLD = """
 import duckdb, sys
 con = duckdb.connect(sys.argv[1], read_only=sys.argv[2] == "True")
@@ -119,3 +122,30 @@ def test_results_are_in_the_oldest_storage_format_and_every_column_is_described(
     assert int.from_bytes(folder.results.read_bytes()[12:20], "little") == 64
     bare = "FROM duckdb_columns() WHERE NOT internal AND schema_name = 'main' AND comment IS NULL"
     assert folder.sql(bare).empty
+
+
+def test_a_byte_flipped_in_any_block_of_the_store_never_reaches_the_results(folder):
+    good, expected, store = folder.results.read_bytes(), folder.tables(), store_of(folder)
+    workspace = Workspace(folder.results)
+    places = [2000, 6000, 10_000, *range(HEADERS + 100, len(good), BLOCK)]
+    for place in places:
+        store.write_bytes(good[:place] + bytes([good[place] ^ 0x10]) + good[place + 1 :])
+        with workspace.locked(), inspecting(workspace):
+            assert store.read_bytes() == good
+    assert len(list(store.parent.glob("store.damaged-*.duckdb"))) == len(places)
+    store.write_bytes(good[:-BLOCK])
+    assert folder.run(day(300)).windows_computed == 0
+    assert_same_tables(folder.tables(), expected)
+
+
+def test_damaged_results_are_replaced_and_never_become_the_store(folder):
+    expected = folder.tables()
+    damaged = folder.results.read_bytes()[: HEADERS + 2 * BLOCK]
+    folder.results.write_bytes(damaged)
+    folder.run(day(300))
+    assert_same_tables(folder.tables(), expected)
+    folder.results.write_bytes(damaged)
+    store_of(folder).unlink()
+    with pytest.raises(StoreError, match=r"left as it is|is damaged"):
+        folder.run(day(300))
+    assert not store_of(folder).exists()
