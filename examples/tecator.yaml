@@ -11,4 +11,4 @@ monitors:
     reference: {from: 1, to: 129}
     window: 86
     components: 6
-    tolerance: 25%
+    tolerance: 35%

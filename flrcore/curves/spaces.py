@@ -53,6 +53,16 @@ class Space:
         return cls(np.convolve(np.diff(points), [0.5, 0.5]) if len(points) > 1 else [1.0])
 
     @classmethod
+    def mean_over(cls, grid: ArrayLike) -> "Space":
+        """Trapezoid weights that sum to 1, so that a norm is a root mean square whatever the grid's unit.
+
+        >>> Space.mean_over([0, 2, 4]).weights
+        array([0.25, 0.5 , 0.25])
+        """
+        weights = cls.on_grid(grid).weights
+        return cls(weights / weights.sum())
+
+    @classmethod
     def even(cls, points: int) -> "Space":
         """An even grid on [0, 1]."""
         return cls.on_grid(np.linspace(0, 1, points))

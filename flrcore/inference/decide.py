@@ -50,9 +50,11 @@ def decide(
         p_equivalence = np.fmax(
             tail(-above.statistic(limit**scale), design), tail(-wide.statistic(limit**2), ROTATED)
         )
-    # The corrections move each pivot's centre, but an estimate within the tolerance is never a deviation.
+    # The corrections move each pivot's centre, but an estimate within the tolerance is never a deviation,
+    # nor one beyond it equivalent.
     lower = np.clip(plain_lower - allowance, 0, estimate)
     statistic = np.where(estimate <= limit, np.minimum(statistic, 0), statistic)
+    p_equivalence = np.where(estimate >= limit, np.maximum(p_equivalence, 0.5), p_equivalence)
     upper = np.maximum(estimate, np.fmax(plain_upper, wide_upper))
 
     decision = np.select(

@@ -1,27 +1,32 @@
 """The default method: the rotated subsets' distances, expanded round the whole window's fit.
 
-The gap between a window and its model is a matrix of coefficients: one row for the level and one for each
-whitened score. A squared distance is a weighted sum of its squared rows. Each block moves that matrix by
-its influence, so a subset's departure from the whole is linear plus quadratic in the blocks it holds. The
-linear part gives the normaliser and the quadratic part the bias, and no subset needs a fit of its own.
+The gap between a window and its model is a matrix of coefficients: a row for the level, for each calendar
+regressor and for each whitened score. A squared distance is a weighted sum of its squared rows. Each block
+moves that matrix by its influence, so a subset's departure from the whole is linear plus quadratic in the
+blocks it holds. The linear part gives the normaliser and the quadratic part the bias, and no subset needs a
+fit of its own.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from flrcore.arrays import Floats
-from flrcore.inference.corrections import Errors
-from flrcore.inference.drift import Drift
-from flrcore.inference.influence import coefficient_influence, mean_influence, overlap
+from flrcore.arrays import Floats, Ints
+from flrcore.inference import tuned
+from flrcore.inference.corrections import Moments
+from flrcore.inference.drift import hidden_multiples
+from flrcore.inference.influence import (
+    coefficient_influence,
+    mean_influence,
+    overlap,
+    variance_by_column,
+    variance_of,
+)
 from flrcore.inference.pairs import Pairs
 from flrcore.inference.pivot import Pivot
 from flrcore.model.samples import Samples, ratio, squared_norms
 
-_CURVES_PER_COMPONENT = 3
-_MOST_LEAKED = 0.5
-# Which of the parts (slope, prediction, level) each distance adds up.
-_PARTS = np.array([[1.0, 0, 0], [0, 1, 0], [0, 1, 1]])
+_HOLDS_LEVEL = np.array([0.0, 0, 1])
 
 
 @dataclass(frozen=True)
@@ -36,76 +41,79 @@ class Expansion:
 
 def expand(pairs: Pairs, further: bool) -> Expansion:
     windows, k = pairs.windows, pairs.components
-    count = np.maximum(k, windows.curves.astype(np.int64) // _CURVES_PER_COMPONENT) if further else k
-    kept = windows.leading(count)
-    scores = windows.scores(kept)
-    gap = windows.regress(scores, windows.y)
-    shared = overlap(windows, scores)
-    known, stop = slice(windows.known), windows.known + k
-    first, leading, rest = slice(stop), slice(windows.known, stop), slice(stop, None)
+    scores = windows.scores(windows.leading(np.maximum(k, _screened(windows)) if further else k))
+    gap, shared = windows.regress(scores, windows.y), overlap(windows, scores)
+    theirs = None if pairs.error is None else pairs.error.on(windows, scores)
 
-    fitted = scores[..., leading] @ gap[:, leading]
-    fitted_further = scores[..., rest] @ gap[:, rest]
-    errors = windows.y - fitted - scores[..., known] @ gap[:, known]
-    absorbed = shared[:, first, first].sum(axis=2)
-    influence, correlation = coefficient_influence(windows, scores[..., first], errors, absorbed)
-    drift = Drift.of(windows, scores[..., leading], influence[:, :, 0], correlation[:, 0])
-    beyond = influence[:, :, :0]
-    if scores.shape[2] > stop:
-        errors -= fitted_further
-        beyond, _ = coefficient_influence(windows, scores[..., rest], errors, shared[:, rest].sum(axis=2))
-    if pairs.error is not None:
-        transfer = windows.regress(scores, pairs.error.features)
-        # Window by window the product stays in cache, and no model is copied.
-        for window, model in enumerate(pairs.error.model):
-            theirs = transfer[window] @ pairs.error.influence[model]
-            influence[window] -= theirs[:, first]
-            beyond[window] -= theirs[:, rest]
-    gap[:, 0] = windows.mean_y
+    def moves(columns: int, dependence: float) -> tuple[Floats, Floats]:
+        z, leverage = scores[..., :columns], shared[:, :columns, :columns].sum(axis=2)
+        return coefficient_influence(windows, z, windows.y - z @ gap[:, :columns], leverage, dependence)
 
-    # The prediction gap is a mean over the window's X, so it also varies with which curves a subset holds.
-    crossed = 2 * (fitted @ windows.mean_y[..., None])[..., 0]
-    series = np.stack([crossed, squared_norms(fitted), squared_norms(fitted_further)], axis=2)
-    through_x = mean_influence(windows, series)
+    def moments(influence: Floats) -> Moments:
+        rows = slice(influence.shape[2])
+        if theirs is not None:
+            # Block is set against block, so that seasons which both samples share are not taken for noise.
+            influence -= theirs[:, :, rows]
+        return _moments(pairs, scores[..., rows], gap[:, rows], influence)
 
-    inverse = ratio(np.ones(1), windows.eigenvalues[:, :k])
-    root = np.sqrt(inverse)[..., None]
-    parts = (
-        _terms(gap[:, leading] * root, influence[:, :, leading] * root[:, None], 0 * through_x[..., 1]),
-        _terms(gap[:, leading], influence[:, :, leading], through_x[..., 1]),
-        _terms(gap[:, known], influence[:, :, known], through_x[..., 0]),
+    leading = windows.known + k
+    influence, lag_one = moves(leading, tuned.DEPENDENT_LEVERAGE)
+    score_sums = windows.by_block(scores[..., windows.known : leading]).sum(axis=2)
+    of_gap, of_mean = hidden_multiples(windows.curves, score_sums, influence[:, :, 0], lag_one[:, 0])
+    own = moments(influence)
+    # Over many components a bias that is a little too large would hide a change, so this one errs low.
+    wide = moments(moves(scores.shape[2], 0.0)[0]) if further else own
+
+    of_level = of_mean * variance_by_column(influence[:, :, :1])[:, 0]
+    hidden = np.maximum(of_gap[:, None] * own.noise, np.outer(of_level, _HOLDS_LEVEL))
+    estimate = np.maximum(own.estimate, np.outer(_plain_gap(windows), _HOLDS_LEVEL))
+    return Expansion(estimate, own.lower(hidden), own.upper(), wide.screen())
+
+
+def _screened(windows: Samples) -> Ints:
+    free = windows.curves - windows.known
+    spare = np.round(free * tuned.SPARE_SHARE).astype(np.int64)
+    return np.where(windows.rank <= free - spare, windows.rank, spare)
+
+
+def _moments(pairs: Pairs, scores: Floats, centred_gap: Floats, influence: Floats) -> Moments:
+    gap = np.concatenate([pairs.windows.mean_y[:, None], centred_gap[:, 1:]], axis=1)
+    weights = _weights(pairs, gap.shape[1])
+    whole, noise = (
+        np.vecdot(weights, rows[:, None]) for rows in (squared_norms(gap), variance_by_column(influence))
     )
-    narrow = _PARTS @ np.stack(parts, axis=1)
+    through_noise = 2 * weights @ np.vecdot(influence, gap[:, None]).mT
+    through_x = _through_x(pairs.windows, scores, gap)
+    return Moments(
+        whole, noise, *variance_of(np.array([through_noise + through_x, through_noise, through_x]))
+    )
+
+
+def _weights(pairs: Pairs, rows: int) -> Floats:
+    """(m, 3, rows): what each row of the gap counts in each distance."""
+    known, eigenvalues = pairs.windows.known, pairs.windows.eigenvalues
+    weights = np.ones((len(eigenvalues), 3, rows))
+    weights[:, :2, :known] = 0
     # Dividing further components by their own tiny eigenvalues would drown the slope distance in noise.
-    weights = np.insert(np.ones((len(gap), 2)), 0, inverse[:, -1], axis=1)
-    extra = weights[..., None] * _terms(gap[:, rest], beyond, through_x[..., 2])[:, None]
-
-    at_risk = squared_norms(gap[:, leading]) * _leaks(windows, k)
-    leaked = np.column_stack([(at_risk * inverse).sum(axis=1), *[at_risk.sum(axis=1)] * 2])
-    own, wide = _errors(narrow, windows.blocks), _errors(narrow + extra, windows.blocks)
-    return Expansion(own.estimate(), own.lower(drift.hidden(own.bias)), own.upper(leaked), wide.screen())
+    component = np.minimum(np.arange(rows - known), pairs.components - 1)
+    weights[:, 0, known:] = ratio(np.ones(1), eigenvalues[:, component])
+    return weights
 
 
-def _terms(gap: Floats, influence: Floats, through_x: Floats) -> Floats:
-    """The arguments of `Errors.of` for some rows of the gap, side by side so that parts can be added."""
-    count, blocks, rows, q = influence.shape
-    gap, influence = gap.reshape(count, rows * q), influence.reshape(count, blocks, rows * q)
-    through_noise = 2 * (influence @ gap[..., None])[..., 0]
-    gram = (influence @ influence.mT).reshape(count, -1)
-    return np.column_stack([squared_norms(gap), through_noise, through_x, gram])
+def _through_x(windows: Samples, scores: Floats, gap: Floats) -> Floats:
+    """(m, 3, blocks): a prediction gap is a mean over the window's X, so it varies with a subset's curves."""
+    z, slopes = scores[..., windows.known :], gap[:, windows.known :]
+    crossed = 2 * (z @ (slopes @ gap[:, :1].mT))[..., 0]
+    shares = mean_influence(windows, np.stack([np.vecdot(z @ (slopes @ slopes.mT), z), crossed], axis=2))
+    return np.stack([0 * shares[..., 0], shares[..., 0], shares.sum(axis=2)], axis=1)
 
 
-def _errors(terms: Floats, blocks: int) -> Errors:
-    whole, through_noise, through_x, gram = np.split(terms, [1, 1 + blocks, 1 + 2 * blocks], axis=2)
-    return Errors.of(whole[..., 0], through_noise, through_x, gram.reshape(*gram.shape[:2], blocks, blocks))
+def _plain_gap(windows: Samples) -> Floats:
+    """The squared mean gap, less what independent noise across it adds.
 
-
-def _leaks(windows: Samples, k: int) -> Floats:
-    """(m, k): the share of each true eigenvector that its estimate's error moves beyond the first k.
-
-    It is twice the first-order value for independent Gaussian curves, to leave room for other kinds.
+    A change that begins inside a window looks like strong, slow noise, whose bias can cancel the whole gap.
     """
-    inside, outside = windows.eigenvalues[:, :k, None], windows.eigenvalues[:, None, k:]
-    product = 2 * inside * outside / windows.curves[:, None, None]
-    leaks: Floats = ratio(product, (inside - outside) ** 2 + product).sum(axis=2)
-    return np.minimum(leaks, _MOST_LEAKED)
+    size = squared_norms(windows.mean_y)
+    along = ratio(squared_norms((windows.y @ windows.mean_y[..., None])[..., 0]), size)
+    across = squared_norms(windows.y.reshape(len(size), -1)) - along
+    return size - np.maximum(across, 0) / (windows.curves * (windows.curves - 1))

@@ -45,6 +45,11 @@ class ModelError:
     model: Ints  # (m,)
     features: Floats  # (m, rows, f)
 
+    def on(self, windows: Samples, scores: Floats) -> Floats:
+        """(m, blocks, columns, q): each reference block's share in what is expected along the windows' scores."""
+        influence = self.influence if len(self.influence) == 1 else self.influence[self.model]
+        return windows.regress(scores, self.features)[:, None] @ influence
+
 
 @dataclass(frozen=True)
 class Pairs:

@@ -28,6 +28,7 @@ class RelevantTest:
     `lower` and `upper` are each a one-sided 1 - alpha bound: any tolerance below `lower` would give
     `deviation`, and any above `upper` would give `equivalent`. `share` is the part of the variance of X
     that the k components hold. `reason` names the safeguard, if any, that made the test inconclusive.
+    `y_length` is the sum of Y's weights; a distance over its root is a root mean square.
     """
 
     decision: str
@@ -44,9 +45,14 @@ class RelevantTest:
     k: int
     share: float
     reason: str
+    y_length: float = 1.0
 
     def __str__(self) -> str:
         limit = f"{self.tolerance:.4g}"
+        scale = (
+            f"\ny_grid has length {self.y_length:.4g}, so distances are {np.sqrt(self.y_length):.3g} times a root "
+            "mean square; y_grid=Space.mean_over(grid) gives that instead"
+        )
         return (
             f"{self.decision}: {self.reason or _CONCLUSIONS[self.decision]}\n"
             f"{self.distance} distance {self.estimate:.4g}, with one-sided {100 * (1 - self.alpha):g}% "
@@ -54,6 +60,7 @@ class RelevantTest:
             f'deviation:   "at most {limit}" against "more than {limit}", p = {self.p_deviation:.3g}\n'
             f'equivalence: "at least {limit}" against "less than {limit}", p = {self.p_equivalence:.3g}\n'
             f"method {self.method}, k = {self.k} ({self.share:.1%} of the variance of X)"
+            f"{'' if np.isclose(self.y_length, 1) else scale}"
         )
 
 
@@ -91,7 +98,8 @@ def relevant_test(
         k: The number of components. None takes the fewest that hold 95% of the variance of X.
         alpha: The level of each of the two one-sided tests.
         x_grid: The points' positions, or a `Space` for other weights. None is even on [0, 1].
-        y_grid: The same for y.
+        y_grid: The same for y. Distances integrate over it, so hours from 0 to 24 make them sqrt(24) times the
+            root mean square of the gap. `Space.mean_over(hours)` keeps them, and the tolerance, in Y's unit.
         fractions: The prefixes of the paper's method, in place of 1/5 to 4/5.
         frozen: Take the model fitted on `reference` as exact, and ask whether that model still holds.
         further: Withhold `equivalent` unless components beyond k agree. The default is to do so only when
@@ -128,6 +136,7 @@ def relevant_test(
         method=design.name,
         k=components,
         share=share,
+        y_length=float(curves.y_space.weights.sum()),
     )
 
 

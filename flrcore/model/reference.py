@@ -5,14 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Floats, Ints
+from flrcore.inference import tuned
 from flrcore.inference.influence import coefficient_influence, overlap
 from flrcore.model.samples import Samples, squared_norms
-
-_CURVES_PER_COMPONENT = 6
-_CURVES_PER_SURE_COMPONENT = 30
-# A coefficient is clear when its square is this many times its variance.
-_CLEAR_SIGNAL = 6.0
-_MOST_ABSORBED = 0.7
 
 
 @dataclass(frozen=True)
@@ -55,23 +50,20 @@ class Models:
 
 def fit_models(samples: Samples, components: int, frozen: bool) -> Models:
     """Fit each sample as a `Fitted` reference."""
-    # With k components only, a mere turn in the covariance of X would read as a change of slope.
-    generous = np.maximum(2 * components, samples.curves.astype(np.int64) // _CURVES_PER_COMPONENT)
+    generous = np.maximum(components, samples.curves.astype(np.int64) // tuned.CURVES_PER_FITTED)
     kept, known = samples.leading(components if frozen else generous), samples.known
     scores = samples.scores(kept)
-    if not frozen:
-        shared = overlap(samples, scores)
-        # A component that lives in one block is fitted exactly there, so its error cannot be estimated.
-        kept[:, components:] &= shared.sum(axis=2)[:, known + components :] < _MOST_ABSORBED
-        columns = np.pad(kept, ((0, 0), (known, 0)), constant_values=True).astype(float)
-        scores *= columns[:, None]
-    coefficients = samples.regress(scores, samples.y)
-    influence = None
-    if not frozen:
-        absorbed = (shared @ columns[..., None])[..., 0]
-        influence, _ = coefficient_influence(samples, scores, samples.y - scores @ coefficients, absorbed)
-        # A minor component that shows no clear slope would only add noise wherever a window strays along it.
-        sure = np.maximum(2 * components, samples.curves.astype(np.int64) // _CURVES_PER_SURE_COMPONENT)
-        clear = squared_norms(coefficients) > _CLEAR_SIGNAL * squared_norms(influence).sum(axis=1)
-        kept &= clear[:, known:] | (np.arange(kept.shape[1]) < sure[:, None])
+    if frozen:
+        return Models(samples, samples.whitener(kept), samples.regress(scores, samples.y), None)
+    shared, minor = overlap(samples, scores), slice(known + components, None)
+    kept[:, components:] &= shared.sum(axis=2)[:, minor] < tuned.MOST_LEVERAGE
+    columns = np.pad(kept, ((0, 0), (known, 0)), constant_values=True).astype(float)
+    scores *= columns[:, None]
+    coefficients, leverage = samples.regress(scores, samples.y), np.vecdot(shared, columns[:, None])
+    influence, _ = coefficient_influence(
+        samples, scores, samples.y - scores @ coefficients, leverage, tuned.DEPENDENT_LEVERAGE
+    )
+    clear = squared_norms(coefficients) > tuned.CLEAR_SIGNAL * squared_norms(influence).sum(axis=1)
+    clear_or_before = np.logical_or.accumulate(clear[:, ::-1], axis=1)[:, ::-1]
+    kept[:, components:] &= clear_or_before[:, minor]
     return Models(samples, samples.whitener(kept), coefficients, influence)
