@@ -1,0 +1,81 @@
+"""Incidents as people are told of them: each with all its notes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from typing import NamedTuple
+
+import duckdb
+
+INCIDENTS = """
+SELECT COLUMNS(lambda name: name IN $columns)
+FROM incidents LEFT JOIN (SELECT monitor, segment, last_curve FROM segments) USING (monitor, segment)
+ORDER BY resolved IS NULL, version, opened
+"""
+NOTES = (
+    "SELECT monitor, segment, opened, window_end, acknowledged_at, note FROM acknowledgements ORDER BY rowid"
+)
+
+
+class Note(NamedTuple):
+    acknowledged_at: datetime
+    text: str
+
+
+@dataclass
+class Incident:
+    """A row of `incidents`. One that was stored before gaps were has none."""
+
+    monitor: str
+    segment: str
+    version: int
+    opened: datetime
+    tolerance: float
+    estimate: float | None = None
+    resolved: datetime | None = None
+    ended_by: str | None = None
+    recovered: datetime | None = None
+    change_date: datetime | None = None
+    change_earliest: datetime | None = None
+    change_latest: datetime | None = None
+    gradual: bool | None = None
+    gap: float | None = None
+    gap_lower: float | None = None
+    gap_upper: float | None = None
+    gap_percent: float | None = None
+    gap_total: float | None = None
+    gap_by_position: Sequence[float] | None = None
+    y_span: Sequence[float] | None = None
+    last_curve: datetime | None = None
+    """The segment's latest usable period."""
+    notes: list[Note] = field(default_factory=list)
+
+    @property
+    def onset(self) -> datetime:
+        return self.change_date or self.opened
+
+
+def incidents_of(con: duckdb.DuckDBPyConnection) -> dict[tuple[str, str], list[Incident]]:
+    """Each monitor's and segment's incidents, oldest first, so that an open one comes last."""
+    result = con.execute(INCIDENTS, {"columns": [column.name for column in fields(Incident)]})
+    names = [column[0] for column in result.description]
+    found: dict[tuple[str, str], list[Incident]] = defaultdict(list)
+    for row in result.fetchall():
+        incident = Incident(**dict(zip(names, row, strict=True)))
+        found[incident.monitor, incident.segment].append(incident)
+    for monitor, segment, opened, window_end, acknowledged_at, text in con.execute(NOTES).fetchall():
+        if noted := _acknowledged(found.get((monitor, segment), []), opened, window_end or opened):
+            noted.notes.append(Note(acknowledged_at, text))
+    return dict(found)
+
+
+def _acknowledged(incidents: list[Incident], opened: datetime, reached: datetime) -> Incident | None:
+    """A correction can move an incident's start, so a note goes to whichever was open at its time."""
+    same = [incident for incident in incidents if incident.opened == opened]
+    open_then = [
+        incident
+        for incident in incidents
+        if incident.opened <= max(opened, reached) and (incident.resolved or datetime.max) > opened
+    ]
+    return next(reversed(same or open_then), None)

@@ -1,0 +1,106 @@
+"""The parts of a sentence: what a monitor's variables are called, their units, and when a gap is largest."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from flrcore.arrays import Floats
+from flrwatch.schemas.layout import Variable
+from flrwatch.schemas.monitor import Monitor
+from flrwatch.schemas.wording import amount, joined, number
+
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+PARTS_TOLD_APART = {"hour": 12, "day": 24, "week": 7}
+# A part of the period is singled out if its gap is this many times that of the rest.
+STANDS_OUT = 1.5
+
+
+def called(variable: Variable) -> str:
+    return variable.name or ("peers" if variable.peers else variable.label)
+
+
+def response(monitor: Monitor) -> str:
+    """Y, as the subject of a sentence."""
+    y = monitor.y
+    if y.name or not (y.reduce or y.each):
+        return called(y)
+    name = "the reading" if y.each else y.label
+    if not y.reduce:
+        return name
+    how = {"sum": "total", "mean": "mean", "min": "lowest", "max": "highest"}[y.reduce]
+    often = {"hour": "hourly ", "day": "daily ", "week": "weekly "}[monitor.period] * monitor.timed
+    return f"the {often}{how} {name.removeprefix('the ')}"
+
+
+def drivers(monitor: Monitor) -> str:
+    """Every X."""
+    names = joined([called(x) for x in monitor.x])
+    if any(x.trusted for x in monitor.x):
+        return f"the trusted {names}"
+    return f"its {names}" if monitor.segmented and not monitor.y.trusted else names
+
+
+def expectation(monitor: Monitor) -> str:
+    """What Y is above or below."""
+    if monitor.reference.operator:
+        return "zero" if monitor.reference.operator == "zero" else drivers(monitor)
+    plural = len(monitor.x) > 1 or (monitor.x[0].peers and not monitor.x[0].name)
+    return f"what {drivers(monitor)} explain{'' if plural else 's'}"
+
+
+def unit_of_total(monitor: Monitor) -> str | None:
+    """The unit of a gap that is added up over time: kWh for kW. None where a total would mean nothing."""
+    y = monitor.y
+    if not monitor.timed or y.reduce in ("min", "max"):
+        return None
+    if y.reduce == "sum" or y.kind in ("amount", "counter"):
+        return y.unit or ""
+    if re.fullmatch(r"[mkMG]?(W|var|VA|A)", y.unit or ""):
+        return f"{y.unit}h"
+    if per_area := re.fullmatch(r"(k?W)(/m.*)", y.unit or ""):
+        return f"{per_area[1]}h{per_area[2]}"
+    rate = re.fullmatch(r"(.+?) ?(/ ?(h|hr|hour)| (per|an) hour)", y.unit or "")
+    return rate[1] if rate else None
+
+
+def in_tolerance_unit(monitor: Monitor, value: float) -> str:
+    if monitor.distance == "slope":
+        return f"{number(value)} on the slope"
+    return amount(value, monitor.y.unit)
+
+
+def standing_out(monitor: Monitor, gaps: Floats, span: Sequence[float] | None) -> tuple[str, float] | None:
+    """The part of the period in which `gaps` are highest, with their mean there, if one stands out.
+
+    `span` is where the first of the gaps starts and the last ends, as shares of the period.
+    """
+    if not monitor.timed or len(gaps) < 2:
+        return None
+    count, (left, right) = PARTS_TOLD_APART[monitor.period], span or (0, 1)
+    middles = left + (np.arange(len(gaps)) + 0.5) * (right - left) / len(gaps)
+    count = min(count, round(len(gaps) / (right - left)))
+    part = np.floor(middles * count + 1e-6).astype(int) % count
+    points = np.bincount(part, minlength=count)
+    means = np.where(points > 0, np.bincount(part, gaps, count) / points.clip(1), np.nan)
+    peak = int(np.nanargmax(means))
+    # Turned so that the peak is first, which lets a part run over midnight.
+    high = np.roll(means >= (means[peak] + np.nanmean(means)) / 2, -peak)
+    if high.all():
+        return None
+    first, stop = peak - int(np.argmin(high[::-1])), peak + int(np.argmin(high))
+    inside = np.isin(part, np.arange(first, stop) % count)
+    if inside.mean() > 0.5 or gaps[inside].mean() <= max(STANDS_OUT * gaps[~inside].mean(), 0):
+        return None
+    return _part(monitor, first / count, stop / count), float(gaps[inside].mean())
+
+
+def _part(monitor: Monitor, start: float, stop: float) -> str:
+    if monitor.period == "week":
+        first, last = WEEKDAYS[round(7 * start) % 7], WEEKDAYS[(round(7 * stop) - 1) % 7]
+        return f"on {first}s" if first == last else f"from {first} to {last}"
+    if monitor.period == "hour":
+        return f"from {round(60 * start) % 60} to {(round(60 * stop) - 1) % 60 + 1} minutes past the hour"
+    begins, ends = (round(60 * monitor.starts_at + 1440 * share) for share in (start, stop))
+    begins, ends = begins % 1440, (ends - 1) % 1440 + 1
+    return f"from {begins // 60:02}:{begins % 60:02} to {ends // 60:02}:{ends % 60:02}"
