@@ -8,7 +8,8 @@ import numpy as np
 
 from flrcore import Space, smooth
 from flrcore.arrays import Floats, Ints
-from flrcore.inference.measure import WIDE, Fitted, Known, Reference, measure
+from flrcore.inference.evidence import UNMEASURED, Evidence
+from flrcore.inference.measure import Fitted, Known, Reference, measure
 from flrcore.model.samples import describe
 from flrcore.series import autoregress
 
@@ -170,9 +171,7 @@ def simulate_values(
 
 def unchecked(values: Floats) -> Floats:
     """The measurements as they would be without the check of further components."""
-    narrow = values.copy()
-    narrow[..., WIDE] = np.nan
-    return narrow
+    return Evidence.unpack(values)._replace(screen=UNMEASURED).pack()
 
 
 # The default method's constants were chosen on variations of TUNING. The published tables use HELD_OUT.

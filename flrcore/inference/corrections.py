@@ -8,7 +8,7 @@ import numpy as np
 from flrcore.arrays import Floats
 from flrcore.inference import tuned
 from flrcore.inference.design import ROTATED
-from flrcore.inference.pivot import Pivot
+from flrcore.inference.evidence import Pivot
 from flrcore.model.samples import ratio
 
 
@@ -56,4 +56,4 @@ class Moments:
         relative_error = ratio(np.sqrt(variance * ratio(whole, self.whole)), whole)
         # Only the true gap can have fallen short through X; the rest of the measured one is noise.
         raised = whole + shortfall * self._signal_share**2 * ratio(self.through_x, whole)
-        return Pivot(raised, bias, np.sqrt(ROTATED.spectrum.sum()) * relative_error * raised, np.array(power))
+        return Pivot(raised, bias, np.sqrt(ROTATED.spectrum.sum()) * relative_error * raised, power)

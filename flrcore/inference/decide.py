@@ -6,9 +6,8 @@ import numpy as np
 
 from flrcore.arrays import Floats, Texts
 from flrcore.inference.design import ROTATED, Method, design_of
+from flrcore.inference.evidence import Evidence
 from flrcore.inference.law import critical_value, tail
-from flrcore.inference.measure import ALLOWANCE, ESTIMATE, LOWER, UPPER, WIDE
-from flrcore.inference.pivot import Pivot
 
 _FURTHER = "within the tolerance on the leading components, but further components may hold a larger change"
 _UNSEEN = "beyond the tolerance, but X has moved into directions that the reference could not fit"
@@ -35,27 +34,26 @@ class Verdicts:
 def decide(
     values: Floats, tolerance: Floats | float, alpha: float = 0.05, method: Method = "rotated"
 ) -> Verdicts:
-    """Decide each row of `values`, the (windows, FIELDS) measurements of one distance."""
+    """Decide each row of `values`, the packed evidence of one distance."""
     design = design_of(method)
     limit = np.broadcast_to(np.asarray(tolerance, dtype=float), len(values))
-    below, above, wide = (Pivot(*values[:, fields].T) for fields in (LOWER, UPPER, WIDE))
+    estimate, allowance, below, above, screen = Evidence.unpack(values.copy())
     critical, scale = critical_value(alpha, design), 2 * design.power
-    estimate, allowance = values[:, ESTIMATE].copy(), values[:, ALLOWANCE]
 
     plain_lower = below.truth_at(critical) ** (1 / scale)
     plain_upper = above.truth_at(-critical) ** (1 / scale)
-    wide_upper = np.sqrt(wide.truth_at(-critical_value(alpha, ROTATED)))
+    screened = np.sqrt(screen.truth_at(-critical_value(alpha, ROTATED)))
     with np.errstate(over="ignore"):
         statistic = below.statistic((limit + allowance) ** scale)
         p_equivalence = np.fmax(
-            tail(-above.statistic(limit**scale), design), tail(-wide.statistic(limit**2), ROTATED)
+            tail(-above.statistic(limit**scale), design), tail(-screen.statistic(limit**2), ROTATED)
         )
     # The corrections move each pivot's centre, but an estimate within the tolerance is never a deviation,
     # nor one beyond it equivalent.
     lower = np.clip(plain_lower - allowance, 0, estimate)
     statistic = np.where(estimate <= limit, np.minimum(statistic, 0), statistic)
     p_equivalence = np.where(estimate >= limit, np.maximum(p_equivalence, 0.5), p_equivalence)
-    upper = np.maximum(estimate, np.fmax(plain_upper, wide_upper))
+    upper = np.maximum(estimate, np.fmax(plain_upper, screened))
 
     decision = np.select(
         [np.isnan(statistic), lower > limit, upper < limit],

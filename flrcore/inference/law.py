@@ -1,10 +1,12 @@
 """The limit law of the statistic: W = Z / sqrt(sum_j m_j chi2_j), m being a design's spectrum."""
 
+import math
 from functools import lru_cache
 from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import brentq
 
 from flrcore.arrays import Floats
 from flrcore.errors import InputError
@@ -16,7 +18,6 @@ _LOG_COTANGENT = 2 * np.sinh(_STEPS)
 _INVERSE_SINE_SQUARED = 1 + np.exp(2 * _LOG_COTANGENT)
 _WEIGHTS = np.cosh(_STEPS) / np.cosh(_LOG_COTANGENT)
 _WEIGHTS /= 2 * _WEIGHTS.sum()
-_AT_ONCE = 512
 
 
 def tail(statistic: ArrayLike, design: Design) -> Floats:
@@ -29,15 +30,10 @@ def tail(statistic: ArrayLike, design: Design) -> Floats:
     0.05
     """
     w = np.asarray(statistic, dtype=float)
-    beyond = np.empty(w.size)
     with np.errstate(over="ignore"):
-        for start in range(0, w.size, _AT_ONCE):
-            scaled = w.ravel()[start : start + _AT_ONCE, None] ** 2 * _INVERSE_SINE_SQUARED
-            product = np.ones_like(scaled)
-            for weight in design.spectrum:
-                product *= 1 + weight * scaled
-            beyond[start : start + _AT_ONCE] = 1 / np.sqrt(product) @ _WEIGHTS
-    return np.where(w >= 0, beyond.reshape(w.shape), 1 - beyond.reshape(w.shape))
+        scaled = w[..., None] ** 2 * _INVERSE_SINE_SQUARED
+        beyond: Floats = 1 / np.sqrt(math.prod(1 + weight * scaled for weight in design.spectrum)) @ _WEIGHTS
+    return np.where(w >= 0, beyond, 1 - beyond)
 
 
 @lru_cache(maxsize=256)
@@ -45,10 +41,4 @@ def critical_value(alpha: float, design: Design) -> float:
     """The w at which P(W > w) = alpha."""
     if not isinstance(alpha, Real) or not 0 < alpha < 0.5:
         raise InputError(f"alpha must lie strictly between 0 and 0.5, such as 0.05; got {alpha!r}.")
-    low, high = -40.0, 80.0
-    # Each round narrows the bracket of log w 32-fold; importing a root finder would cost more than this.
-    for _ in range(10):
-        grid = np.linspace(low, high, 33)
-        above = int(np.clip(np.sum(tail(np.exp(grid), design) > alpha), 1, 32))
-        low, high = grid[above - 1], grid[above]
-    return float(np.exp(high))
+    return float(np.exp(brentq(lambda log_w: float(tail(np.exp(log_w), design)) - alpha, -40, 700)))

@@ -6,8 +6,8 @@ import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.inference.design import Design
+from flrcore.inference.evidence import Evidence, Pivot
 from flrcore.inference.pairs import Reference, pair_up
-from flrcore.inference.pivot import Pivot
 from flrcore.model.reference import Fitted
 from flrcore.model.samples import ROUNDING, Reasons, Samples, gather, leading_eigenpairs, ratio, squared_norms
 
@@ -82,8 +82,17 @@ def refitted_distances(
     return squared, floor
 
 
-def self_normalise(squared: Floats, design: Design) -> Pivot:
-    """Turn squared distances on the whole sample and on its subsets, along the last axis, into a pivot."""
+def evidence(
+    x: Floats,
+    y: Floats,
+    windows: Ints,
+    components: Ints,
+    reference: Reference,
+    reasons: Reasons,
+    design: Design,
+) -> Evidence:
+    """Normalise each window's distance by its subsets'. The arguments are those of `measure`."""
+    squared, floor = refitted_distances(x, y, windows, components, reference, design, reasons)
     scaled = squared**design.power
     whole, departures = scaled[..., 0], scaled[..., 1:] - scaled[..., :1]
     bias = np.zeros_like(whole)
@@ -92,4 +101,5 @@ def self_normalise(squared: Floats, design: Design) -> Pivot:
         excess = 1 / design.fractions - 1
         bias = departures @ (design.weights * excess) / (design.weights @ excess**2)
         departures -= bias[..., None] * excess
-    return Pivot(whole, bias, np.sqrt(departures**2 @ design.weights), np.ones(1))
+    pivot = Pivot(whole, bias, np.sqrt(departures**2 @ design.weights), 1.0).above(floor**design.power)
+    return Evidence(np.maximum(whole - bias, 0) ** (0.5 / design.power), 0.0, pivot, pivot)

@@ -7,14 +7,13 @@ blocks it holds. The linear part gives the normaliser and the quadratic part the
 fit of its own.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from flrcore.arrays import Floats, Ints
 from flrcore.inference import tuned
 from flrcore.inference.corrections import Moments
 from flrcore.inference.drift import hidden_multiples
+from flrcore.inference.evidence import FIELDS, UNMEASURED, Evidence
 from flrcore.inference.influence import (
     coefficient_influence,
     mean_influence,
@@ -22,25 +21,31 @@ from flrcore.inference.influence import (
     variance_by_column,
     variance_of,
 )
-from flrcore.inference.pairs import Pairs
-from flrcore.inference.pivot import Pivot
-from flrcore.model.samples import Samples, ratio, squared_norms
+from flrcore.inference.pairs import Pairs, Reference, pair_up
+from flrcore.model.samples import Reasons, Samples, ratio, squared_norms
 
 _HOLDS_LEVEL = np.array([0.0, 0, 1])
 
 
-@dataclass(frozen=True)
-class Expansion:
-    """Each is (m, 3), on the scale of squared distances. `wide` screens the further components too."""
+def evidence(
+    x: Floats,
+    y: Floats,
+    windows: Ints,
+    components: Ints,
+    reference: Reference,
+    reasons: Reasons,
+    further: bool,
+    calendar: Floats | None,
+) -> Evidence:
+    """The arguments are those of `measure`. It fills in `reasons`."""
+    values = np.full((len(windows), 3, FIELDS), np.nan)
+    for pairs in pair_up(x, y, windows, components, reference, reasons, calendar=calendar):
+        values[pairs.index] = _expand(pairs, further).pack()
+    return Evidence.unpack(values)
 
-    estimate: Floats
-    lower: Pivot
-    upper: Pivot
-    wide: Pivot
 
-
-def expand(pairs: Pairs, further: bool) -> Expansion:
-    windows, k = pairs.windows, pairs.components
+def _expand(pairs: Pairs, further: bool) -> Evidence:
+    windows, k, floor = pairs.windows, pairs.components, pairs.floor
     scores = windows.scores(windows.leading(np.maximum(k, _screened(windows)) if further else k))
     gap, shared = windows.regress(scores, windows.y), overlap(windows, scores)
     theirs = None if pairs.error is None else pairs.error.on(windows, scores)
@@ -62,12 +67,14 @@ def expand(pairs: Pairs, further: bool) -> Expansion:
     of_gap, of_mean = hidden_multiples(windows.curves, score_sums, influence[:, :, 0], lag_one[:, 0])
     own = moments(influence)
     # Over many components a bias that is a little too large would hide a change, so this one errs low.
-    wide = moments(moves(scores.shape[2], 0.0)[0]) if further else own
+    screen = moments(moves(scores.shape[2], 0.0)[0]).screen().above(floor) if further else UNMEASURED
 
     of_level = of_mean * variance_by_column(influence[:, :, :1])[:, 0]
     hidden = np.maximum(of_gap[:, None] * own.noise, np.outer(of_level, _HOLDS_LEVEL))
     estimate = np.maximum(own.estimate, np.outer(_plain_gap(windows), _HOLDS_LEVEL))
-    return Expansion(estimate, own.lower(hidden), own.upper(), wide.screen())
+    return Evidence(
+        np.sqrt(estimate), pairs.allowance, own.lower(hidden).above(floor), own.upper().above(floor), screen
+    )
 
 
 def _screened(windows: Samples) -> Ints:
