@@ -39,6 +39,20 @@ class Curves:
         x_space, y_space = _space(x_grid, xs, f"{prefix}x"), _space(y_grid, columns, f"{prefix}y")
         return cls(x_space.coordinates(xs), y_space.coordinates(columns), x_space, y_space, ys.ndim == 1)
 
+    def reference(self, pair: object, s0: object, frozen: bool) -> "Curves | None":
+        """The reference curves in the same spaces, or None where these are compared with `s0`."""
+        if pair is None:
+            if frozen:
+                raise InputError(
+                    "frozen needs reference curves to fit the model on; s0 is always taken as exact."
+                )
+            return None
+        if s0 is not None:
+            raise InputError("Give s0 or reference, not both: each says what the slope is compared with.")
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise InputError("reference must be a pair (x, y) of reference curves.")
+        return Curves.read(pair[0], pair[1], self.x_space, self.y_space, "the reference's ")
+
     def operator(self, kernel: ArrayLike) -> Floats:
         """The (q, p) matrix that acts on coordinates as the kernel acts on curves."""
         values, shape = finite_array(kernel, "s0"), (self.y.shape[1], self.x.shape[1])

@@ -144,11 +144,7 @@ def _stacked(
     curves: Curves, s0: ArrayLike | None, reference: tuple[ArrayLike, ArrayLike] | None, frozen: bool
 ) -> tuple[Floats, Floats, Reference]:
     """The sample's rows and then the reference's, in no more dimensions than they span."""
-    if reference is None:
-        if frozen:
-            raise InputError(
-                "frozen needs reference curves to fit the model on; s0 is always taken as exact."
-            )
+    if (past := curves.reference(reference, s0, frozen)) is None:
         x, basis = reduced(curves.x)
         if s0 is None:
             y = reduced(curves.y)[0]
@@ -156,10 +152,5 @@ def _stacked(
         images = curves.operator(s0).T if basis is None else (curves.operator(s0) @ basis).T
         y, span = reduced(np.vstack([curves.y, images]))
         return x, y[: len(x)], Known((images if span is None else images @ span).T)
-    if s0 is not None:
-        raise InputError("Give s0 or reference, not both: each says what the slope is compared with.")
-    if not isinstance(reference, tuple | list) or len(reference) != 2:
-        raise InputError("reference must be a pair (x, y) of reference curves.")
-    past = Curves.read(reference[0], reference[1], curves.x_space, curves.y_space, "the reference's ")
     x, y = reduced(np.vstack([curves.x, past.x]))[0], reduced(np.vstack([curves.y, past.y]))[0]
     return x, y, Fitted(len(curves.x) + whole(past.x), frozen)

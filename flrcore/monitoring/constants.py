@@ -1,0 +1,10 @@
+"""The alarm's tuned numbers. docs/alarm.md gives what each is worth."""
+
+# No direction of the noise is trusted to be quieter than this many tolerances.
+QUIETEST = 0.03
+# A period is wild beyond this many times the third largest of its span, or the reference's ninth decile.
+WILD = 2.0
+# The periods before a span that show whether the noise has grown, and the factor on its variance from
+# which that is believed. So few periods often understate it, so beyond that factor it is rounded up.
+HISTORY = 24
+GROWN = 2.0

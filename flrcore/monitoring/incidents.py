@@ -1,0 +1,98 @@
+"""The life of incidents: one opens on the alarm of a span or of a window, and resolves on new evidence."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from flrcore.arrays import Bools, Ints
+from flrcore.monitoring.onset import Onset, find_onset
+from flrcore.monitoring.pattern import Pattern
+from flrcore.monitoring.recovery import find_recovery
+from flrcore.monitoring.scan import Risk
+from flrcore.monitoring.series import Series
+
+_LEAST_HINDSIGHT = 28
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Evaluated windows in time order, with their first and last periods.
+
+    `within` says that the estimate is within the tolerance, and `equivalent` that the upper bound is too.
+    """
+
+    first: Ints
+    last: Ints
+    alarm: Bools
+    within: Bools
+    equivalent: Bools
+
+
+@dataclass(frozen=True)
+class Course:
+    """One incident. `opened` and `resolved` are periods; the fault lies in the rows `onset.period:stop`."""
+
+    opened: int
+    resolved: int | None
+    window: int | None  # the one that opened it
+    onset: Onset
+    stop: int
+
+
+def courses(
+    series: Series, periods: Ints, since: Ints, windows: Windows, cycle: int, risk: Risk
+) -> Iterator[Course]:
+    """Follow the alarms of `scan` and of the windows through time.
+
+    Once an incident is resolved, only spans and windows that hold none of its fault can open the next.
+    """
+    starts, ends = (
+        np.searchsorted(periods, windows.first),
+        np.searchsorted(periods, windows.last, "right") - 1,
+    )
+    clean, now = 0, periods[0] - 1
+    while True:
+        by_span = np.flatnonzero((since >= clean) & (periods > now))
+        by_window = np.flatnonzero(windows.alarm & (starts >= clean) & (windows.last > now))
+        window = None
+        if len(by_window) and not (len(by_span) and periods[by_span[0]] <= windows.last[by_window[0]]):
+            window = int(by_window[0])
+            opened, start, row = int(windows.last[window]), int(starts[window]), int(ends[window])
+        elif len(by_span):
+            row = int(by_span[0])
+            opened, start = int(periods[row]), int(since[row])
+        else:
+            return
+        start = min(find_onset(series, clean, start, row, row + 1).period, max(start, row - cycle))
+
+        # A window that a span's alarm overtook dilutes the fault, and may be too noisy to see it at all.
+        back = windows.within if window is not None else windows.equivalent & (starts >= start)
+        calm = [
+            n for n in np.flatnonzero(back & (windows.last > opened)) if since[ends[n]] < max(starts[n], row)
+        ]
+        end = int(ends[calm[0]]) if calm else None
+        resolved = int(windows.last[calm[0]]) if calm else None
+        # What only a window can see, only a window can see go.
+        if window is None or Pattern.fit(series, start, row + 1).size > 1:
+            sooner = find_recovery(series, start, row, len(series) if end is None else end + 1, cycle, risk)
+            if sooner is not None:
+                end, resolved = sooner, int(periods[sooner])
+
+        stop = len(series) if end is None else _fault_end(series, start, row, end)
+        hindsight = min(stop, row + max(_LEAST_HINDSIGHT, row - start))
+        yield Course(
+            opened, resolved, window, find_onset(series, clean, start, min(row, stop - 1), hindsight), stop
+        )
+        if resolved is None:
+            return
+        clean, now = stop, resolved
+
+
+def _fault_end(series: Series, start: int, opened: int, resolved: int) -> int:
+    """The first row after a fault."""
+    stop = opened + 1
+    for _ in range(2):
+        trace = Pattern.fit(series, start, stop).tame_trace(start, max(resolved, start + 1))
+        stop = start + trace.best_end(1)
+    return stop

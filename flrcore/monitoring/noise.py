@@ -1,0 +1,122 @@
+"""The noise of a steady relation: its directions, their variances, and how long each persists."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flrcore.arrays import Floats
+from flrcore.model.samples import ratio, squared_norms
+from flrcore.monitoring.constants import QUIETEST, WILD
+
+WEEK = 7
+MOST_DIRECTIONS = 48
+_FOLDS = 4
+_STRONGEST_CORRELATION = 0.95
+
+
+def coarsened(curves: Floats) -> Floats:
+    """Project curves on at most 48 runs of neighbouring points. A projection never lengthens a gap."""
+    points = curves.shape[1]
+    if points <= MOST_DIRECTIONS:
+        return curves
+    edges = np.arange(MOST_DIRECTIONS + 1) * points // MOST_DIRECTIONS
+    coarse: Floats = np.add.reduceat(curves, edges[:-1], axis=1) / np.sqrt(np.diff(edges))
+    return coarse
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Errors along their q principal directions, taken as independent, in units of the tolerance.
+
+    Each direction is an AR(1) series, and so are its weekly means, which show slow wander that the
+    first misses. `fitted_on` counts the curves whose errors the model has absorbed: inf for an exact model.
+    """
+
+    axes: Floats  # (q, q)
+    variance: Floats
+    correlation: Floats
+    weekly_variance: Floats
+    weekly_correlation: Floats
+    fitted_on: float
+    usual_step: float  # the median distance between consecutive errors
+
+    @classmethod
+    def of(cls, errors: Floats, estimated: bool) -> "Noise":
+        """Learn the noise from out-of-fold errors in time order. What is uncertain is rounded up."""
+        n = len(errors)
+        errors = errors - np.median(errors, axis=0)
+        sizes = np.sqrt(squared_norms(errors))
+        limit = WILD * np.quantile(sizes, 0.9)
+        errors = errors * ratio(np.minimum(sizes, limit), sizes)[:, None]
+        errors -= errors.mean(axis=0)
+        # In the sample that chose them, the minor directions look quieter than they are.
+        moments = errors.T @ errors
+        folds = np.array_split(errors, _FOLDS)
+        axes = np.linalg.eigh(np.stack([moments, *(moments - fold.T @ fold for fold in folds)]))[1]
+        axes[1:] *= np.where(np.sum(axes[1:] * axes[0], axis=1, keepdims=True) < 0, -1, 1)
+        held_out = np.vstack([fold @ own for fold, own in zip(folds, axes[1:], strict=True)])
+
+        daily = _correlation(held_out, 1)
+        daily += (1 + 3 * daily) / n + np.sqrt((1 - daily**2) / n) / 2
+        daily = daily.clip(0, _STRONGEST_CORRELATION)
+        sums = np.cumsum(held_out, axis=0)
+        weekly = (sums[WEEK:] - sums[:-WEEK]) / WEEK
+        slow = (_correlation(weekly, WEEK) - np.sqrt(WEEK / n)).clip(0, _STRONGEST_CORRELATION)
+        variance = squared_norms(held_out.T) / n / (1 - _mean_variance(daily, n).clip(max=0.5))
+        return cls(
+            axes[0],
+            variance * (1 + np.sqrt(2 / n)) + QUIETEST**2,
+            daily,
+            squared_norms(weekly.T) / len(weekly) * (slow > 0),
+            slow,
+            n if estimated else np.inf,
+            max(float(np.median(steps(errors))), QUIETEST),
+        )
+
+    @property
+    def common_correlation(self) -> float:
+        """The one coefficient that whitens all directions best."""
+        return float(np.average(self.correlation, weights=self.variance))
+
+    @property
+    def innovation(self) -> Floats:
+        """The variances after `whitened`."""
+        common = self.common_correlation
+        return self.variance * (1 + common**2 - 2 * common * self.correlation) / (1 - common**2)
+
+    @property
+    def of_step(self) -> Floats:
+        """The variances of the difference between consecutive errors."""
+        return 2 * self.variance * (1 - self.correlation)
+
+    def whitened(self, series: Floats) -> Floats:
+        common = self.common_correlation
+        filtered = series.copy()
+        filtered[1:] = (series[1:] - common * series[:-1]) / np.sqrt(1 - common**2)
+        return filtered
+
+    def of_mean(self, periods: float) -> Floats:
+        """The variances of the mean of this many consecutive errors."""
+        daily = self.variance * _mean_variance(self.correlation, periods)
+        weekly = self.weekly_variance * _mean_variance(self.weekly_correlation, max(periods / WEEK, 1))
+        return np.maximum(daily, weekly)
+
+    def of_level(self, periods: float) -> Floats:
+        """The same with the error of the model's own level, which all periods share."""
+        return self.of_mean(periods) + (self.of_mean(self.fitted_on) if self.fitted_on < np.inf else 0)
+
+
+def steps(curves: Floats) -> Floats:
+    """The distances between consecutive curves. A lasting gap leaves all but one of them as they were."""
+    return np.sqrt(squared_norms(np.diff(curves, axis=0)))
+
+
+def _correlation(series: Floats, lag: int) -> Floats:
+    return ratio(np.sum(series[lag:] * series[:-lag], axis=0), squared_norms(series.T))
+
+
+def _mean_variance(correlation: Floats, count: float) -> Floats:
+    """The variance of the mean of `count` terms of an AR(1) series of variance 1."""
+    lost = 2 * correlation * (1 - correlation**count) / (count * (1 - correlation) ** 2)
+    variance: Floats = ((1 + correlation) / (1 - correlation) - lost) / count
+    return variance

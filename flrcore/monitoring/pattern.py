@@ -1,0 +1,88 @@
+"""The pattern of one fault: the gap that it makes in any period, and how much of that each period shows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flrcore.arrays import Floats
+from flrcore.model.samples import ratio
+from flrcore.monitoring.constants import WILD
+from flrcore.monitoring.noise import WEEK
+from flrcore.monitoring.series import Series
+from flrcore.monitoring.spans import capping, orthonormal, third_largest
+
+# A regressor joins the pattern if what it explains is this many standard deviations above chance.
+_CLEAR = 4.0
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A gap of `regressors @ coefficients`, whose distance is `size`. `weights` discount noisy directions."""
+
+    series: Series
+    coefficients: Floats
+    weights: Floats
+    size: float
+
+    @classmethod
+    def fit(cls, series: Series, start: int, stop: int) -> "Pattern":
+        """Regress these rows' residuals on the level and on each regressor that clearly matters."""
+        series, m = series.levelled, stop - start
+        noise, sizes, first = series.noise, series.sizes[start:stop], int(series.with_level)
+        weights = 1 / (noise.of_level(m) + noise.of_level(m).mean() / 4)
+        residuals = series.residuals[start:stop]
+        if m >= 3:
+            residuals = residuals * capping(sizes, WILD * third_largest(sizes))[:, None]
+        regressors = series.regressors[start:stop]
+        offered = regressors.shape[1] if m >= 3 * WEEK else first + min(series.scores.shape[1], m // 2)
+
+        design, innovations = noise.whitened(regressors[:, :offered]), noise.whitened(residuals)
+        level = noise.whitened(np.ones(m))
+        basis = orthonormal((design[:, first:] / level[:, None])[None], level[None])[0][0, 1:]
+        chance = noise.innovation * weights
+        explained = ((basis @ innovations) ** 2 @ weights - chance.sum()) / np.sqrt(2 * chance @ chance)
+        kept = np.r_[np.ones(first, bool), explained > _CLEAR]
+        # Calendar columns stand for one another, so they come together or not at all.
+        days = first + series.scores.shape[1]
+        kept[days:] = kept[days:].any()
+        columns = np.flatnonzero(kept)
+        coefficients = np.zeros((regressors.shape[1], residuals.shape[1]))
+        coefficients[columns] = np.linalg.lstsq(design[:, columns], innovations, rcond=1e-6)[0]
+        gaps = regressors @ coefficients / np.sqrt(m) if series.with_level else coefficients
+        return cls(series, coefficients, weights, float(np.linalg.norm(gaps)))
+
+    def gaps(self, start: int, stop: int) -> Floats:
+        return self.series.regressors[start:stop] @ self.coefficients
+
+    def trace(self, start: int, stop: int) -> "Trace":
+        gaps = self.gaps(start, stop)
+        probes = gaps * self.weights
+        return Trace(probes, np.vecdot(probes, self.series.residuals[start:stop]), np.vecdot(probes, gaps))
+
+    def tame_trace(self, start: int, stop: int) -> "Trace":
+        """Without any period far wilder than the fault's own, since it would draw every date to itself."""
+        sizes = self.series.sizes[start:stop]
+        kept = sizes <= WILD * third_largest(sizes) if len(sizes) >= 3 else np.ones(len(sizes), bool)
+        trace = self.trace(start, stop)
+        return Trace(trace.probes * kept[:, None], trace.seen * kept, trace.full * kept)
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Each period's residual along its probe: `seen` is about `full` during the fault, and about 0 outside."""
+
+    probes: Floats
+    seen: Floats
+    full: Floats
+
+    @property
+    def scaled(self) -> tuple[Floats, Floats]:
+        """`seen` and `full`, scaled so that the noise is alike in all periods."""
+        root = np.sqrt(self.full)
+        return ratio(self.seen, root), root
+
+    def best_end(self, earliest: int) -> int:
+        """After how many of the periods, `earliest` or more, the fault most likely stopped."""
+        seen, full = np.cumsum(self.seen), np.cumsum(self.full)
+        fit = ratio(np.maximum(seen, 0) ** 2, full)
+        return earliest + int(fit[earliest - 1 :].argmax())

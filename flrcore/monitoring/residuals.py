@@ -1,0 +1,64 @@
+"""One segment's periods after its reference, as the alarm takes them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from flrcore.arrays import Floats, Ints
+from flrcore.model.samples import ROUNDING, leading_eigenpairs
+
+MOST_SCORES = 4
+
+
+@dataclass(frozen=True)
+class Directions:
+    """The leading components of X, along which a change of slope is sought.
+
+    The norm of a slope on the scores is `scale` times its distance.
+    """
+
+    centre: Floats
+    axes: Floats
+    scale: float
+
+    @classmethod
+    def of(cls, x: Floats, distance: str, most: int = MOST_SCORES) -> Self:
+        centre = x[0] + (x - x[0]).mean(axis=0)
+        variances, axes = leading_eigenpairs((x - centre).T @ (x - centre) / len(x))
+        count = min(most, MOST_SCORES, np.count_nonzero(variances > ROUNDING * variances[0]))
+        if distance == "slope" and count:
+            scale = float(np.sqrt(variances[0]))
+            return cls(centre, axes[:, :count] / scale, scale)
+        return cls(centre, axes[:, :count] / np.sqrt(variances[:count]), 1.0)
+
+    def scores(self, x: Floats) -> Floats:
+        return (x - self.centre) @ self.axes
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Usable periods in time order, in coordinates whose norm is the root mean square.
+
+    Attributes:
+        periods: (n,): their rising numbers; gaps are allowed.
+        values: (n, q): observed less expected.
+        scores: (n, z), with their `scale`, from `Directions`.
+        errors: The reference's out-of-fold residuals, or None for a known relation.
+        estimated: Whether the model's own sampling error counts.
+        with_level: Whether a gap that does not depend on X counts, as it does for the total distance.
+        calendar: (n, c): marks of the days of the week, or the like.
+        noise_factor: (n,): how much an unusual X widens the errors.
+        allowance: (n,): the gap that an unusual X may account for.
+    """
+
+    periods: Ints
+    values: Floats
+    scores: Floats
+    scale: float
+    errors: Floats | None
+    estimated: bool = True
+    with_level: bool = True
+    calendar: Floats | None = None
+    noise_factor: Floats | None = None
+    allowance: Floats | None = None

@@ -1,0 +1,149 @@
+"""Spans of one length, and the gaps that are fitted on each: of level, of slope, and by the calendar."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from flrcore.arrays import Floats, Ints
+from flrcore.model.samples import ratio, squared_norms
+from flrcore.monitoring.constants import WILD
+from flrcore.monitoring.noise import WEEK
+from flrcore.monitoring.series import Series
+
+# A fit on scores leaves this many periods over, to show the span's own noise.
+_SPARE_PERIODS = 4
+_QUARTER = 91
+_RIDGE = 1e-9
+_TINY = 1e-150
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """One kind of gap on each span, as rows whose squared lengths add up to its mean square there.
+
+    A gap at the tolerance has at most `squared_radii`. It was fitted to `fitted`, whose noise has the
+    variances `usual` about that fit, on the orthonormal `basis`; None stands for the level alone.
+    """
+
+    rows: Floats  # (spans, rows, q)
+    variances: Floats
+    squared_radii: Floats
+    fitted: Floats  # (spans, length, q)
+    weights: Floats  # (spans, length)
+    usual: Floats
+    basis: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Spans:
+    """`count` spans of `length` rows, which end `step` rows apart from the row `first` on."""
+
+    series: Series
+    length: int
+    first: int
+    step: int = 1
+    count: int = 1
+
+    @property
+    def ends(self) -> Ints:
+        return self.first + self.step * np.arange(self.count)
+
+    def of(self, values: Floats) -> Floats:
+        """(spans, length, ...): each span's rows, as a view."""
+        rows = values[self.first - self.length + 1 :]
+        shape = (self.count, self.length, *rows.shape[1:])
+        return as_strided(rows, shape, (self.step * rows.strides[0], *rows.strides), writeable=False)
+
+    @cached_property
+    def _limits(self) -> Floats:
+        return third_largest(self.of(self.series.sizes))
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Shrinks a span's two most unusual periods to the size of its third, so that they prove nothing."""
+        return capping(self.of(self.series.sizes), self._limits)
+
+    @property
+    def _most_stretch(self) -> float:
+        """However unusual X is, a gap matters if this span alone takes a whole quarter beyond the tolerance."""
+        return max(_QUARTER / self.length, 2)
+
+    def gaps(self) -> list[Gaps]:
+        series, found = self.series, []
+        if series.with_level:
+            found.append(self._level())
+            if series.calendar.shape[1] and self.length >= 3 * WEEK:
+                found.append(self._calendar())
+        if series.scores.shape[1] and self.length > _SPARE_PERIODS:
+            found.append(self._slope())
+        return found
+
+    def _level(self) -> Gaps:
+        series, noise, m = self.series, self.series.noise, self.length
+        shares, residuals = self.weights[:, None] / m, self.of(series.residuals)
+        # While X stays far from its usual place, a slope at the tolerance makes a longer mean gap.
+        radii = squared_norms((shares @ self.of(series.scores))[:, 0]).clip(1, self._most_stretch)
+        # A shock that fades must show as noise, which it cannot if its first periods are cut to its third.
+        loose = capping(self.of(series.sizes), WILD * self._limits)
+        about_mean = (noise.variance - np.minimum(noise.of_mean(m), 0.95 * noise.variance)) * m / (m - 1)
+        return Gaps(shares @ residuals, noise.of_level(m), radii, residuals, loose, about_mean)
+
+    def _slope(self) -> Gaps:
+        series, noise, m = self.series, self.series.noise, self.length
+        # A wild period spoils two innovations, and a shock that lingers is wild only as an innovation.
+        shocks = self.of(series.shocks)
+        weights = np.minimum(
+            capping(self.of(series.paired_sizes), self._limits), capping(shocks, third_largest(shocks))
+        )
+        basis, root = orthonormal(self.of(series.whitened_scores[:, : m - _SPARE_PERIODS]), weights)
+        innovations = self.of(series.innovations)
+        rows = (basis[:, 1:] * (weights[:, None] / np.sqrt(m))) @ innovations
+        # How much the span's scores stretch a slope, along the one that was fitted.
+        inner, root = (rows / noise.innovation) @ rows.mT, root[:, 1:, 1:]
+        radii = ratio(np.einsum("lij,lij->l", root @ inner, root), np.einsum("lii->l", inner)) / m
+        if series.with_level:
+            rho = noise.common_correlation
+            radii = radii.clip(max=self._most_stretch * (1 + rho**2) / (1 - rho**2))
+        variances = noise.innovation * (1 / m + 1 / noise.fitted_on)
+        return Gaps(rows, variances, radii, innovations, weights, noise.innovation, basis)
+
+    def _calendar(self) -> Gaps:
+        series, noise, m = self.series, self.series.noise, self.length
+        basis, _ = orthonormal(self.of(series.calendar), np.ones((self.count, m)))
+        residuals = self.of(series.residuals)
+        rows = (basis[:, 1:] * (self.weights[:, None] / np.sqrt(m))) @ residuals
+        variances = noise.variance * (1 / m + 1 / noise.fitted_on)
+        return Gaps(rows, variances, np.ones(self.count), residuals, self.weights, noise.variance, basis)
+
+
+def third_largest(values: Floats) -> Floats:
+    """Along the last axis, which is kept."""
+    return np.sort(values)[..., -3:-2]
+
+
+def capping(sizes: Floats, limits: Floats) -> Floats:
+    """The factors that bring sizes down to their limits."""
+    factors: Floats = np.minimum(1, (limits + _TINY) / (sizes + _TINY))
+    return factors
+
+
+def orthonormal(regressors: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Gram-Schmidt on a constant and (spans, length, k) regressors, each period times its weight.
+
+    Gives the basis, (spans, 1 + k, length), and the lower triangle that turns it back into them. A regressor
+    that adds nothing to those before it gets a row of about 0.
+    """
+    basis = np.empty((len(weights), 1 + regressors.shape[2], weights.shape[1]))
+    basis[:, 0] = weights
+    np.multiply(regressors.mT, weights[:, None], out=basis[:, 1:])
+    moments = basis @ basis.mT
+    diagonal = np.einsum("lii->li", moments)
+    diagonal += _RIDGE * (diagonal + 1)
+    root = np.linalg.cholesky(moments).astype(float, copy=False)
+    for i in range(basis.shape[1]):
+        if i:
+            basis[:, i] -= (root[:, i, None, :i] @ basis[:, :i])[:, 0]
+        basis[:, i] /= root[:, i, i, None]
+    return basis, root

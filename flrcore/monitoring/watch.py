@@ -1,0 +1,153 @@
+"""Watch one series of residuals: its incidents, each with its onset and gap, and where its noise grew."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from flrcore.arrays import Floats, Ints
+from flrcore.model.samples import ratio
+from flrcore.monitoring.growth import NoisyStretch, noisy_stretches
+from flrcore.monitoring.incidents import Course, Windows, courses
+from flrcore.monitoring.noise import WEEK, Noise, coarsened
+from flrcore.monitoring.onset import Onset
+from flrcore.monitoring.pattern import Pattern
+from flrcore.monitoring.residuals import Residuals
+from flrcore.monitoring.scan import Risk, scan
+from flrcore.monitoring.series import Series
+from flrcore.monitoring.spans import third_largest
+
+# Without a reference's errors, the noise is learnt from this many first periods, anew at each count.
+WARM_UPS = (28, 84, 252)
+_COVERAGE = 0.95
+NOT_JUDGED, _NEVER = np.zeros(0, np.int64), np.zeros(0, bool)
+NO_WINDOWS = Windows(NOT_JUDGED, NOT_JUDGED, _NEVER, _NEVER, _NEVER)
+
+
+@dataclass(frozen=True)
+class Incident:
+    """From an alarm to the evidence that its fault is over. All times are numbers of periods.
+
+    Attributes:
+        opened: The period after which the alarm was raised.
+        resolved: The one after which the fault was shown to be over; None while the incident is open.
+        onset: When the fault began, with an interval, and whether gradually.
+        recovered: The likeliest first period after the fault; None while the incident is open.
+        rows: The rows of the fault, from its onset until it was over or to the last row.
+        size: The distance of the gap that was fitted on those rows.
+        gap: The mean of observed less expected there. `gap_lower` to `gap_upper` is a 95% interval.
+        window: Which of the given windows raised the alarm, if one did.
+    """
+
+    opened: int
+    resolved: int | None
+    onset: Onset
+    recovered: int | None
+    rows: slice
+    size: float
+    gap: float
+    gap_lower: float
+    gap_upper: float
+    window: int | None = None
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What watching found. `since` is as `scan` gives it, and spares a later call the same periods."""
+
+    incidents: tuple[Incident, ...]
+    noisy: tuple[NoisyStretch, ...]
+    since: Ints
+
+
+def watch_residuals(
+    residuals: Residuals,
+    tolerance: float,
+    risk: Risk,
+    windows: Windows = NO_WINDOWS,
+    cycle: int = WEEK,
+    judged: Ints = NOT_JUDGED,
+    averaging: Floats | None = None,
+) -> Watch:
+    """Judge each period by itself and those before it, and follow the alarms through to incidents.
+
+    Args:
+        windows: Decisions that may open and resolve incidents too.
+        cycle: The periods in which a fault may come and go, such as a week's.
+        judged: The `since` of an earlier call on the first of these rows, with all else the same.
+        averaging: The vector whose product with a curve is its mean. By default all points weigh alike.
+    """
+    periods, (n, q) = residuals.periods, residuals.values.shape
+    since, done = np.full(n, -1), len(judged)
+    since[:done] = judged
+    if n < (WARM_UPS[0] if residuals.errors is None else 1):
+        return Watch((), (), since)
+    unit = tolerance * residuals.scale
+    values = coarsened(residuals.values) / unit
+
+    def under(noise: Noise, stop: int) -> Series:
+        return Series(
+            values[:stop] @ noise.axes,
+            residuals.scores[:stop],
+            np.zeros((stop, 0)) if residuals.calendar is None else residuals.calendar[:stop],
+            np.ones(stop) if residuals.noise_factor is None else residuals.noise_factor[:stop] ** 2,
+            np.zeros(stop) if residuals.allowance is None else residuals.allowance[:stop] / unit,
+            noise,
+            residuals.with_level,
+        )
+
+    if residuals.errors is not None:
+        series = under(Noise.of(coarsened(residuals.errors) / unit, residuals.estimated), n)
+        since[done:] = scan(series, risk, done)
+    else:
+        counts = [count for count in WARM_UPS if count <= n]
+        for count, stop in zip(counts, [*(count - 1 for count in counts[1:]), n], strict=True):
+            # What is learnt after an alarm would take the fault for noise.
+            alarmed = (since[: count - 1] >= 0).any() or windows.alarm[
+                windows.last < periods[count - 1]
+            ].any()
+            if count == WARM_UPS[0] or not alarmed:
+                noise = Noise.of(_about_own_fit(values[:count], residuals.scores[:count]), False)
+            series, first = under(noise, stop), max(count - 1, done)
+            since[first:stop] = scan(series, risk, first)
+
+    mean = np.full(q, q**-0.5) if averaging is None else averaging
+    found = list(courses(series, periods, since, windows, cycle, risk))
+    incidents = tuple(_described(course, series, residuals, tolerance, mean) for course in found)
+    return Watch(incidents, noisy_stretches(series, periods, [each.rows for each in incidents]), since)
+
+
+def _about_own_fit(values: Floats, scores: Floats) -> Floats:
+    design = np.column_stack([np.ones(len(values)), scores])
+    left: Floats = values - design @ np.linalg.lstsq(design, values)[0]
+    return left * float(np.sqrt(len(values) / max(len(values) - scores.shape[1], 1)))
+
+
+def _described(
+    course: Course, series: Series, residuals: Residuals, tolerance: float, mean: Floats
+) -> Incident:
+    periods, onset, noise = residuals.periods, course.onset, series.noise
+    rows = slice(onset.period, course.stop)
+    gaps, axis = residuals.values[rows] @ mean, coarsened(mean[None])[0] @ noise.axes
+    pattern = Pattern.fit(series, rows.start, rows.stop)
+    factor = series.inflation[rows].mean()
+    if len(gaps) > WEEK:
+        left = series.residuals[rows] - series.regressors[rows] @ pattern.coefficients
+        steps = np.diff(left @ axis) ** 2
+        factor = max(factor, ratio(np.minimum(steps, third_largest(steps)).mean(), axis**2 @ noise.of_step))
+    error = np.sqrt(factor * axis**2 @ noise.of_level(len(gaps)))
+    margin = ndtri((1 + _COVERAGE) / 2) * error + series.allowance[rows].mean() * np.linalg.norm(mean)
+    margin *= tolerance * residuals.scale
+    period, earliest, latest = periods[[onset.period, onset.earliest, onset.latest]].tolist()
+    return Incident(
+        course.opened,
+        course.resolved,
+        replace(onset, period=period, earliest=earliest, latest=latest),
+        None if course.resolved is None else int(periods[min(course.stop, len(periods) - 1)]),
+        rows,
+        tolerance * pattern.size,
+        float(gaps.mean()),
+        float(gaps.mean() - margin),
+        float(gaps.mean() + margin),
+        course.window,
+    )

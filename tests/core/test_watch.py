@@ -1,0 +1,243 @@
+"""The sequential alarm and the life of incidents, on arrays."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import flrcore
+from flrcore import InputError, InsufficientDataError
+from flrcore.monitoring.evidence import evidence
+from flrcore.monitoring.incidents import Windows
+from flrcore.monitoring.noise import Noise, coarsened
+from flrcore.monitoring.residuals import Residuals
+from flrcore.monitoring.scan import Risk
+from flrcore.monitoring.watch import watch_residuals
+from flrcore.series import autoregress
+
+RISK, DAYS = Risk(0.05, 365), np.arange(240)
+
+
+def steady(seed, points=24, noise=1.5, correlation=0.4):
+    """Residuals with no gap, in tolerances: a shared level, and as much noise again of each point's own."""
+    random = np.random.default_rng(seed)
+    errors = autoregress(random.normal(size=(365 + len(DAYS), points + 1)), correlation)
+    errors = noise * (errors[:, :1] + errors[:, 1:]) / np.sqrt(2 * points)
+    scores = autoregress(random.normal(size=(len(DAYS), 3)), 0.4)
+    return Residuals(DAYS, errors[365:], scores, 1.0, errors[:365], calendar=np.eye(7)[DAYS % 7])
+
+
+def shifted(residuals, gaps):
+    """Add a gap, one for each day, at every point."""
+    return replace(residuals, values=residuals.values + gaps[:, None] / np.sqrt(residuals.values.shape[1]))
+
+
+def during(start, stop=None):
+    return 1.0 * np.isin(DAYS, DAYS[start:stop])
+
+
+def incidents(residuals, **options):
+    return watch_residuals(residuals, 1.0, RISK, **options).incidents
+
+
+def head(residuals, n):
+    rows = {name: getattr(residuals, name)[:n] for name in ("periods", "values", "scores", "calendar")}
+    return replace(residuals, **rows)
+
+
+def test_evidence_in_one_dimension_is_the_likelihood_ratio_of_the_excess():
+    # With the radius far above the noise, 2 log E tends to the squared excess in standard deviations.
+    (found,) = evidence(np.array([[[1.5**2]]]), np.array([0.1**2]), np.ones(1)).amount
+    assert 2 * found == pytest.approx(5**2, rel=0.06)
+
+
+def test_evidence_without_a_radius_is_chernoffs_bound_for_chi_square():
+    (found,) = evidence(np.full((1, 1, 20), 4.0), np.ones(20), np.zeros(1)).amount
+    assert found == pytest.approx(10 * (4 - 1 - np.log(4)), rel=0.01)
+    assert np.exp(-found) > stats.chi2.sf(80, 20)
+
+
+@pytest.mark.parametrize("direction", [0, 5, 29])
+def test_evidence_holds_its_level_whichever_way_a_gap_at_the_tolerance_points(direction):
+    variances = 4 / np.arange(1, 31) ** 2
+    gaps = np.random.default_rng(0).normal(size=(20_000, 1, 30)) * np.sqrt(variances) + np.eye(30)[direction]
+    found = evidence(gaps**2, variances, np.ones(len(gaps))).amount
+    assert np.mean(found > np.log(100)) <= 0.01
+
+
+def test_the_noise_of_a_mean_is_that_of_the_autoregression():
+    noise = Noise.of(autoregress(np.random.default_rng(0).normal(size=(20_000, 1)), 0.6), False)
+    for m in (1, 5, 60):
+        exact = np.mean(0.6 ** np.abs(np.subtract.outer(range(m), range(m))))
+        assert noise.of_level(m) == pytest.approx(exact, rel=0.1)
+
+
+def test_coarsening_keeps_a_broad_gap_and_lengthens_none():
+    flat, rough = np.ones((1, 1000)), np.random.default_rng(0).normal(size=(1, 1000))
+    assert np.linalg.norm(coarsened(flat)) == pytest.approx(np.linalg.norm(flat))
+    assert np.linalg.norm(coarsened(rough)) < np.linalg.norm(rough)
+
+
+@pytest.mark.parametrize("points", [1, 24, 1440])
+def test_a_short_fault_is_one_incident_with_its_dates_and_gap(points):
+    (found,) = incidents(shifted(steady(1, points), -8 * during(100, 110)))
+    assert 102 <= found.opened <= 106
+    assert (found.onset.period, found.onset.gradual, found.recovered) == (100, False, 110)
+    assert 110 < found.resolved <= 131
+    assert found.gap_lower < -8 < found.gap_upper < found.gap_lower + 4
+
+
+def test_false_alarms_at_the_tolerance_are_rare():
+    raised = [bool(incidents(shifted(steady(seed), during(0)))) for seed in range(100)]
+    assert sum(raised) <= stats.binom.ppf(0.95, 100, 0.05)
+
+
+@pytest.mark.parametrize("points", [1, 24])
+@pytest.mark.parametrize("days", [[0], [0, 1], [100], [100, 101], [100, 102], [100, 107]])
+@pytest.mark.parametrize("size", [8, 1e9])
+def test_one_or_two_wild_periods_do_not_alarm(points, days, size):
+    assert not incidents(shifted(steady(2, points), size * np.isin(DAYS, days)))
+
+
+def test_a_wild_period_hides_no_later_change():
+    (found,) = incidents(shifted(steady(3), 1e9 * during(95, 96) + 8 * during(100)))
+    assert found.opened <= 106
+    assert (found.onset.period, found.resolved) == (100, None)
+
+
+@pytest.mark.parametrize("points", [1, 24])
+def test_noise_that_grows_is_reported_and_is_no_incident(points):
+    found = []
+    for seed in range(20):
+        calm = steady(seed, points)
+        found.append(
+            watch_residuals(replace(calm, values=calm.values * (1 + 3 * during(100))[:, None]), 1.0, RISK)
+        )
+    assert sum(bool(each.incidents) for each in found) <= 2
+    stretches = [each.noisy[0] for each in found if not each.incidents]
+    assert np.median([each.since for each in stretches]) == pytest.approx(100, abs=7)
+    assert np.median([each.factor for each in stretches]) == pytest.approx(4, rel=0.15)
+    assert not watch_residuals(steady(0, points), 1.0, RISK).noisy
+
+
+@pytest.mark.parametrize("weekdays", [[6], [5, 6], [0, 1, 2, 3, 4]])
+def test_a_weekly_pattern_is_one_lasting_incident(weekdays):
+    (found,) = incidents(shifted(steady(4), 8 * during(70) * np.isin(DAYS % 7, weekdays)))
+    assert found.opened < 110
+    assert found.resolved is None
+
+
+def test_a_fault_that_shrinks_or_turns_round_is_not_resolved():
+    for later in (3, -8):
+        (found,) = incidents(shifted(steady(5, noise=1), 8 * during(50, 90) + later * during(90)))
+        assert found.resolved is None
+
+
+def test_a_second_fault_is_a_second_incident():
+    found = incidents(shifted(steady(6), 8 * during(50, 60) + 8 * during(80, 90)))
+    assert [(each.onset.period, each.recovered) for each in found] == [(50, 60), (80, 90)]
+
+
+def test_a_drift_is_gradual_and_its_interval_covers_its_start():
+    onsets = [incidents(shifted(steady(seed), (DAYS - 59).clip(0) / 15))[0].onset for seed in range(20)]
+    assert sum(onset.gradual for onset in onsets) >= 16
+    assert sum(onset.earliest <= 60 <= onset.latest for onset in onsets) >= 17
+
+
+def test_the_level_counts_only_for_the_total_distance():
+    calm = replace(steady(7), with_level=False)
+    assert not incidents(shifted(calm, 20 * during(100)))
+    (found,) = incidents(shifted(calm, 20 * during(30) + 8 * during(100, 130) * calm.scores[:, 1]))
+    assert 100 < found.opened < 112
+    assert 130 < found.resolved < 160
+
+
+def test_an_unusual_x_excuses_what_it_may_account_for():
+    faulty = shifted(steady(8), 6 * during(100, 130))
+    assert incidents(faulty)
+    assert not incidents(replace(faulty, allowance=6 * during(100, 130)))
+    assert not incidents(replace(faulty, noise_factor=1 + 9 * during(100, 130)))
+
+
+@pytest.mark.parametrize("known", [False, True])
+def test_nothing_later_is_used_and_a_daily_run_equals_one_from_nothing(known):
+    faulty = shifted(steady(9), 6 * during(90, 104) + 3 * during(170))
+    faulty = replace(faulty, errors=None) if known else faulty
+    whole, judged = watch_residuals(faulty, 1.0, RISK), np.zeros(0, int)
+    assert len(whole.incidents) == 2
+    for n in [*range(0, 80, 9), *range(80, 120), *range(120, 241, 8)]:
+        so_far = watch_residuals(head(faulty, n), 1.0, RISK, judged=judged)
+        judged = so_far.since
+        np.testing.assert_array_equal(judged, whole.since[:n])
+        assert [(each.opened, each.resolved) for each in so_far.incidents] == [
+            (each.opened, each.resolved if (each.resolved or n) < n else None)
+            for each in whole.incidents
+            if each.opened < n
+        ]
+    assert so_far.incidents == whole.incidents
+
+
+def windows(marks, length=60):
+    """One mark for each tenth day: A alarms, + is beyond the tolerance, . is within it, = is equivalent."""
+    marks = np.array(list(marks))
+    last = length - 1 + 10 * np.arange(len(marks))
+    return Windows(last - length + 1, last, marks == "A", np.isin(marks, [".", "="]), marks == "=")
+
+
+def test_windows_that_still_hold_a_fault_do_not_reopen_it():
+    (found,) = incidents(shifted(steady(10), 8 * during(20, 90)), windows=windows("+AAAAAAA+.=="))
+    assert (found.window, found.recovered) == (None, 90)
+
+
+def test_a_window_that_dilutes_a_new_fault_does_not_resolve_it():
+    (found,) = incidents(shifted(steady(10), 8 * during(95)), windows=windows("======.++A"))
+    assert found.resolved is None
+
+
+def test_what_only_windows_see_is_opened_and_resolved_by_them():
+    found = incidents(steady(11), windows=windows("=.AA+A+.======+A+"))
+    assert [(each.window, each.opened, each.resolved) for each in found] == [(2, 79, 129), (15, 209, None)]
+
+
+def test_gaps_between_periods_keep_their_numbers():
+    faulty = shifted(steady(1), 8 * during(100, 110))
+    (found,) = incidents(replace(faulty, periods=1000 + DAYS + 50 * (DAYS >= 105)))
+    assert (found.onset.period, found.recovered) == (1100, 1160)
+
+
+@pytest.mark.parametrize("distance", ["total", "prediction", "slope"])
+@pytest.mark.parametrize("known", [False, True])
+def test_a_change_of_slope_on_curves(distance, known):
+    data = flrcore.simulate(500, change=2.0, distance=distance, change_at=400, noise=0.3, seed=3)
+    against = {"s0": data.kernel} if known else {"reference": (data.x[:300], data.y[:300])}
+    (found,) = flrcore.watch(data.x[300:], data.y[300:], 0.3, distance=distance, **against).incidents
+    assert 100 < found.opened < 115
+    assert found.onset.earliest <= 100 <= found.onset.latest
+    assert found.size == pytest.approx(2.0, rel=0.2)
+    assert not flrcore.watch(data.x[300:], data.y[300:], 2.5, distance=distance, **against).incidents
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_curves_without_noise_in_any_unit(unit):
+    data = flrcore.simulate(100, level=1.0, change_at=60, noise=0.0, scalar=True, seed=0)
+    (found,) = flrcore.watch(unit * data.x, unit * data.y, unit * 0.5, s0=data.kernel).incidents
+    assert (found.onset.period, found.opened) == (60, 62)
+    assert found.gap == pytest.approx(unit)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "words"),
+    [
+        ({"tolerance": 0}, InputError, "above 0"),
+        ({"alpha": 0.7}, InputError, "alpha"),
+        ({"horizon": 0}, InputError, "horizon"),
+        ({"periods": np.zeros(60)}, InputError, "strictly rising"),
+        ({"frozen": True}, InputError, "frozen needs"),
+        ({"x": np.eye(24)[:20], "y": np.ones(20)}, InsufficientDataError, "needs 28"),
+    ],
+)
+def test_bad_input(options, error, words):
+    data = flrcore.simulate(60, seed=0)
+    with pytest.raises(error, match=words):
+        flrcore.watch(**{"x": data.x, "y": data.y, "tolerance": 1.0} | options)
