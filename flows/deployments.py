@@ -1,76 +1,120 @@
-"""A monitor file's deployments, with its schedules."""
+"""A monitor file's deployments, with schedules that follow the file."""
 
+import asyncio
+import logging
+import os
 import re
-from collections import defaultdict
+import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 from uuid import UUID
 
-from prefect import Flow, serve
-from prefect.client.orchestration import get_client
+import httpx
+from prefect import Flow
+from prefect.client.orchestration import SyncPrefectClient, get_client
+from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments.runner import RunnerDeployment
-from prefect.schedules import Cron
+from prefect.exceptions import TerminationSignal
+from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
 
-from flrwatch.flows.forms import find_changes, monitor, replay, trial
-from flrwatch.schemas.project import Project
+from flrwatch.flows.forms import ANY_SCHEDULE, BOUND_FILE, find_changes, monitor, replay, trial
+from flrwatch.flows.leftovers import CATCH_UP, clear_leftovers
+from flrwatch.schemas.errors import MonitorFileError
+from flrwatch.schemas.project import Project, load
 from flrwatch.schemas.wording import printable
 from flrwatch.store.cache import digest
 
 RUNS_AT_ONCE = 2
 SECONDS_BETWEEN_POLLS = 3
+NOT_IN_FORMS = ("file", "schedule")
+log = logging.getLogger(__name__)
+
+
+def deployment_name(file: Path) -> str:
+    """The digest keeps apart two files of one name on a shared server."""
+    return re.sub(r"[^\w]+", "-", f"{file.parent.name}-{file.stem}-{digest(str(file))[:6]}").strip("-")
 
 
 def serve_project(file: Path, project: Project, address: str) -> None:
     """Offer the flows until a signal stops it, which pauses the schedules."""
-    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for one in project.monitors:
-        if one.schedule is not None:
-            groups[one.schedule.cron, one.schedule.timezone or one.timezone].append(one.name)
-    schedules = [
-        Cron(
-            cron,
-            timezone=zone,
-            parameters={"monitors": names},
-            slug=f"at-{digest(cron, zone)[:8]}",
-            active=True,
-        )
-        for (cron, zone), names in groups.items()
-    ]
-    # The digest keeps apart two files of one name on a shared server.
-    name = re.sub(r"[^\w]+", "-", f"{file.parent.name}-{file.stem}-{digest(str(file))[:6]}").strip("-")
+    os.environ[BOUND_FILE] = str(file)
+    name, runner = deployment_name(file), Runner(limit=RUNS_AT_ONCE, query_seconds=SECONDS_BETWEEN_POLLS)
 
-    def deployment(flow: Flow[..., Any], **settings: Any) -> RunnerDeployment:
-        parameters = {"file": str(file)} | settings.pop("parameters", {})
-        made = flow.to_deployment(
-            name,
-            parameters=parameters,
-            tags=["flrwatch"],
-            entrypoint_type=EntrypointType.MODULE_PATH,
-            **settings,
-        )
-        return cast(RunnerDeployment, made)
+    def offer(flow: Flow[..., Any], **parameters: str) -> UUID:
+        return cast(UUID, runner.add_deployment(_deployment(flow, name, parameters)))
 
-    official = deployment(monitor, schedules=schedules)
-    others = [deployment(replay), deployment(trial, parameters={"monitor": project.monitors[0].name})]
-    scheduled = [name for names in groups.values() for name in names]
-    identity = cast(UUID, official.apply())
-    if scheduled:
-        # Runs that fell due while nothing was serving are not made up for by Prefect.
-        with get_client(sync_client=True) as client:
-            client.create_flow_run_from_deployment(
-                identity, parameters={"monitors": scheduled}, name="catch-up"
-            )
-    for (cron, zone), names in groups.items():
-        print(f"Scheduled at `{cron}` ({zone}): {printable(', '.join(names))}")
-    if unscheduled := [one.name for one in project.monitors if one.schedule is None]:
-        print(f"With no `schedule`, so run only when asked: {printable(', '.join(unscheduled))}")
-    print(f"The Prefect UI is at {address}; the deployments are named {name}. Ctrl-C stops.", flush=True)
-    serve(
-        official,
-        *others,
-        deployment(find_changes),
-        limit=RUNS_AT_ONCE,
-        print_starting_message=False,
-        query_seconds=SECONDS_BETWEEN_POLLS,
+    official = offer(monitor)
+    others = [offer(replay), offer(trial, monitor=project.monitors[0].name), offer(find_changes)]
+    with get_client(sync_client=True) as client:
+        _set_schedules(client, official, project)
+        clear_leftovers(client, [official, *others])
+        if project.schedules():
+            client.create_flow_run_from_deployment(official, parameters={"schedule": ANY_SCHEDULE}, name=CATCH_UP)
+        print(f"The Prefect UI is at {address}; the deployments' names end in {name}. Ctrl-C stops.", flush=True)
+        stopped = threading.Event()
+        follower = threading.Thread(target=_follow, args=(client, official, file, project, stopped), daemon=True)
+        follower.start()
+        with suppress(KeyboardInterrupt, TerminationSignal):
+            asyncio.run(runner.start())
+        stopped.set()
+        follower.join()
+
+
+def _deployment(flow: Flow[..., Any], name: str, parameters: dict[str, str]) -> RunnerDeployment:
+    form = flow.with_options()
+    for hidden in NOT_IN_FORMS:
+        form.parameters.properties.pop(hidden, None)
+    made = form.to_deployment(
+        name if flow is monitor else f"{flow.name}-{name}",
+        parameters=parameters,
+        tags=["flrwatch"],
+        entrypoint_type=EntrypointType.MODULE_PATH,
     )
+    return cast(RunnerDeployment, made)
+
+
+def _set_schedules(client: SyncPrefectClient, deployment: UUID, project: Project) -> None:
+    """Prefect would keep the schedules that a deployment no longer lists.
+
+    A scheduled run names its schedule, and finds its monitors in the file as that then is.
+    """
+    schedules = project.schedules()
+    wanted = {
+        f"at-{digest(schedule.label)[:8]}": DeploymentScheduleCreate(
+            schedule=CronSchedule(cron=schedule.cron, timezone=schedule.timezone),
+            parameters={"schedule": schedule.label},
+        )
+        for schedule in schedules
+    }
+    for old in client.read_deployment_schedules(deployment):
+        if old.slug in wanted:
+            del wanted[old.slug]
+        else:
+            client.delete_deployment_schedule(deployment, old.id)
+    if wanted:
+        client.create_deployment_schedules(
+            deployment, [new.model_copy(update={"slug": slug}) for slug, new in wanted.items()]
+        )
+    for schedule, names in schedules.items():
+        print(f"Scheduled at {schedule.label}: {printable(', '.join(names))}", flush=True)
+    if unscheduled := [one.name for one in project.monitors if one.schedule is None]:
+        print(f"With no `schedule`, so run only when asked: {printable(', '.join(unscheduled))}", flush=True)
+
+
+def _follow(
+    client: SyncPrefectClient, deployment: UUID, file: Path, project: Project, stopped: threading.Event
+) -> None:
+    """While the file is broken the schedules stay, so that their runs announce it."""
+    seen = project.text
+    while not stopped.wait(SECONDS_BETWEEN_POLLS):
+        with suppress(OSError, httpx.HTTPError):
+            if (text := file.read_bytes()) == seen:
+                continue
+            try:
+                _set_schedules(client, deployment, load(file))
+            except MonitorFileError as error:
+                log.error("error: %s", error)
+            seen = text

@@ -9,18 +9,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock
 from prefect.client.orchestration import get_client
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from flrwatch.schemas.errors import FlrwatchError
 
 HOST, USUAL_PORT = "127.0.0.1", 4200
-SECONDS_TO_START, SECONDS_TO_STOP = 180, 20
+SECONDS_TO_START, SECONDS_TO_STOP = 180, 10
 
 
 @contextmanager
-def server(port: int | None, log: Path) -> Iterator[str]:
-    """Gives the address of the UI, once the server answers."""
+def server(port: int | None, log: Path, lock: Path) -> Iterator[str]:
+    """Gives the address of the UI, once the server answers. A server of our own holds `lock` while it lives."""
     settings = get_current_settings()
     if settings.api.url:
         if not _answers():
@@ -29,10 +30,10 @@ def server(port: int | None, log: Path) -> Iterator[str]:
             )
         yield settings.ui_url or settings.api.url
         return
-    port = _free_port(port)
-    command = [sys.executable, "-P", "-m", "prefect", "server", "start", "--host", HOST, "--port", str(port)]
+    with FileLock(lock):  # The server of a `serve` that was killed needs a moment to free its port.
+        port = _free_port(port)
+    command = [sys.executable, "-P", "-m", "flrwatch.flows.hosting", str(port), str(lock)]
     address = f"http://{HOST}:{port}"
-    log.parent.mkdir(parents=True, exist_ok=True)
     environment = os.environ | {
         "PREFECT_API_URL": f"{address}/api",
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "0",
@@ -42,7 +43,7 @@ def server(port: int | None, log: Path) -> Iterator[str]:
         process = subprocess.Popen(
             command,
             env=environment,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
             start_new_session=True,

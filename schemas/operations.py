@@ -36,6 +36,10 @@ class Schedule(Strict):
     timezone: Zone | None = None
     """The zone of that time. By default the monitor's."""
 
+    @property
+    def label(self) -> str:
+        return f"`{self.cron}` ({self.timezone})"
+
     @model_validator(mode="before")
     @classmethod
     def _from_text(cls, data: Any) -> Any:

@@ -11,7 +11,7 @@ from ruamel.yaml.error import YAMLError
 from flrwatch.schemas.errors import MonitorFileError
 from flrwatch.schemas.limits import MAX_FILE_BYTES, MAX_FILE_NODES, MAX_MONITORS, MAX_NESTING
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.operations import Destinations, WebAddress
+from flrwatch.schemas.operations import Destinations, Schedule, WebAddress
 from flrwatch.schemas.strict import Strict
 from flrwatch.schemas.syntax import read
 
@@ -75,6 +75,15 @@ class Project(Strict):
 
     def destinations(self, monitor: Monitor) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.notify, *monitor.notify)))
+
+    def schedules(self) -> dict[Schedule, list[str]]:
+        """Each schedule, with its zone filled in, and the names of the monitors that share it."""
+        groups: dict[Schedule, list[str]] = {}
+        for one in self.monitors:
+            if one.schedule is not None:
+                zoned = one.schedule.model_copy(update={"timezone": one.schedule.timezone or one.timezone})
+                groups.setdefault(zoned, []).append(one.name)
+        return groups
 
     def aside(self, purpose: str) -> Self:
         """The project with a results file of its own, for runs that must not touch the official one."""

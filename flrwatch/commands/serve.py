@@ -4,6 +4,9 @@ import signal
 import sys
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
+from flrwatch.schemas.errors import FlrwatchError
 from flrwatch.commands.updating import house_prefect
 from flrwatch.pipeline.starting import workspace_of
 from flrwatch.schemas.project import load
@@ -15,9 +18,16 @@ def serve(file: Path, port: int | None) -> int:
     house_prefect(workspace)
     # Until Prefect's runner takes this signal over, it must still stop the server that is being started.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    from flrwatch.flows.deployments import serve_project
+    from flrwatch.flows.deployments import deployment_name, serve_project
     from flrwatch.flows.server import server
 
-    with server(port, workspace.folder / "server.log") as address:
-        serve_project(file.absolute(), project, address)
+    file = file.expanduser().absolute()
+    locks = workspace.folder / "serving" / deployment_name(file)
+    try:
+        # A second one would take the first one's runs for those of a killed process.
+        alone = FileLock(locks.with_suffix(".lock"), blocking=False).acquire()
+    except Timeout:
+        raise FlrwatchError(f"{file} is being served already; stop that first") from None
+    with alone, server(port, workspace.folder / "server.log", locks.with_suffix(".server")) as address:
+        serve_project(file, project, address)
     return 0
