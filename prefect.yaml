@@ -10,26 +10,28 @@ pull: []
 
 definitions:
   common: &common
-    name: flrwatch
     tags: [flrwatch]
-    parameters:
-      file: "{{ $FLRWATCH_FILE }}"
     work_pool:
       name: flrwatch
       job_variables:
         env:
+          FLRWATCH_FILE: "{{ $FLRWATCH_FILE }}"
           DO_NOT_TRACK: "1"
           OPENBLAS_NUM_THREADS: "1"
 
 deployments:
   - <<: *common
+    name: flrwatch
     entrypoint: flrwatch.flows.monitor.monitor
     schedules:
       - cron: "0 6 * * *"
         timezone: UTC
   - <<: *common
+    name: flrwatch-replay
     entrypoint: flrwatch.flows.monitor.replay
   - <<: *common
+    name: flrwatch-trial
     entrypoint: flrwatch.flows.monitor.trial
   - <<: *common
+    name: flrwatch-find-changes
     entrypoint: flrwatch.flows.monitor.find_changes

@@ -10,7 +10,7 @@ from flrwatch.schemas.layout import Layout, Series, Source, Variable
 from flrwatch.schemas.monitor import Monitor, Reference
 from flrwatch.schemas.operations import Operations, Schedule
 from flrwatch.schemas.project import Project
-from flrwatch.schemas.tables import TABLES, Freshness, Superseded, columns_of
+from flrwatch.schemas.tables import TABLES, Freshness, Health, Superseded, columns_of
 from flrwatch.store.ddl import sql_type
 
 DOCS = Path(__file__).parent
@@ -41,6 +41,7 @@ def keys() -> Iterator[str]:
 
 def dictionary() -> Iterator[str]:
     parts = {f"`{name}`": (model, columns_of(name)) for name, model in TABLES.items()}
+    parts["`health`"] = Health, Health.to_schema().columns
     parts["`latest_decisions` and `freshness`"] = Freshness, Freshness.to_schema().columns
     parts["`superseded_NAME`"] = Superseded, Superseded.to_schema().columns
     for title, (model, columns) in parts.items():

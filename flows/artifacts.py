@@ -1,16 +1,15 @@
 """What a run leaves in the Prefect UI: a summary in words, a table and a chart."""
 
 import re
-from collections.abc import Sequence
 
 from prefect.artifacts import create_image_artifact, create_markdown_artifact, create_table_artifact
 
 from flrwatch.pipeline.run import Run
 from flrwatch.report.charts import data_url, distance_chart
 from flrwatch.report.details import histories
-from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.project import Project
 from flrwatch.schemas.wording import printable
+from flrwatch.store.cache import digest
+from flrwatch.store.changes import CHANGE_HEADER, change_rows
 from flrwatch.store.overview import segment_states
 from flrwatch.store.reading import reading
 from flrwatch.store.sentences import (
@@ -30,20 +29,32 @@ def _text(words: str) -> str:
     return re.sub(r"[^\w ,.;%-]|_|(?<=www)\.", lambda found: f"&#{ord(found[0])};", printable(words))
 
 
-def leave_artifacts(project: Project, monitors: Sequence[Monitor], run: Run, key: str) -> None:
-    lines = [_text(line) for line in run.summary().splitlines()]
+def leave_artifacts(run: Run, purpose: str, message: str) -> None:
+    """The keys differ between monitor files, whose runs would else be shown as versions of one artifact."""
+    key = f"flrwatch-{purpose}-{digest(str(run.project.file))[:6]}"
+    lines = [_text(line) for line in message.splitlines()]
     if run.intakes:
-        lines += [
-            f"The results are in {_text(str(project.results_path))}.",
-            *_describe(project, monitors, key),
-        ]
+        lines += [f"The results are in {_text(str(run.workspace.results))}.", *_describe(run, key)]
+    if run.intakes and run.with_changes:
+        _leave_changes(run, key)
     create_markdown_artifact("\n\n".join(lines), f"{key}-summary", "The outcome in words.")
 
 
-def _describe(project: Project, monitors: Sequence[Monitor], key: str) -> list[str]:
+def _leave_changes(run: Run, key: str) -> None:
+    with reading(run.workspace.results) as con:
+        rows = [
+            dict(zip(("monitor", *CHANGE_HEADER), map(printable, (monitor.name, *row)), strict=True))
+            for monitor in run.monitors
+            for row in change_rows(con, monitor)
+        ]
+    if rows:
+        create_table_artifact(rows[:ROWS], f"{key}-found", "The changes above the tolerance.")
+
+
+def _describe(run: Run, key: str) -> list[str]:
     """Leave the table and the chart, and return the summary's paragraphs."""
-    named = {monitor.name: monitor for monitor in monitors}
-    with reading(project.results_path) as con:
+    named = {monitor.name: monitor for monitor in run.monitors}
+    with reading(run.workspace.results) as con:
         states = {name: found for name, found in segment_states(con).items() if name in named}
         if not states:
             return []

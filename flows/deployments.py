@@ -52,10 +52,16 @@ def serve_project(file: Path, project: Project, address: str) -> None:
         _set_schedules(client, official, project)
         clear_leftovers(client, [official, *others])
         if project.schedules():
-            client.create_flow_run_from_deployment(official, parameters={"schedule": ANY_SCHEDULE}, name=CATCH_UP)
-        print(f"The Prefect UI is at {address}; the deployments' names end in {name}. Ctrl-C stops.", flush=True)
+            client.create_flow_run_from_deployment(
+                official, parameters={"schedule": ANY_SCHEDULE}, name=CATCH_UP
+            )
+        print(
+            f"The Prefect UI is at {address}; the deployments' names end in {name}. Ctrl-C stops.", flush=True
+        )
         stopped = threading.Event()
-        follower = threading.Thread(target=_follow, args=(client, official, file, project, stopped), daemon=True)
+        follower = threading.Thread(
+            target=_follow, args=(client, official, file, project, stopped), daemon=True
+        )
         follower.start()
         with suppress(KeyboardInterrupt, TerminationSignal):
             asyncio.run(runner.start())

@@ -22,7 +22,10 @@ def clear_leftovers(client: SyncPrefectClient, deployments: Sequence[UUID]) -> N
         tasks = TaskRunFilter.model_validate({"flow_run_id": {"any_": [run.id]}, "state": UNDER_WAY})
         for task in client.read_task_runs(task_run_filter=tasks):
             client.set_task_run_state(task.id, Crashed(message=KILLED), force=True)
-    due = {"state": {"type": {"any_": [StateType.SCHEDULED]}}, "expected_start_time": {"before_": datetime.now(UTC)}}
+    due = {
+        "state": {"type": {"any_": [StateType.SCHEDULED]}},
+        "expected_start_time": {"before_": datetime.now(UTC)},
+    }
     for run in list(_runs(client, ours | due)):
         if run.auto_scheduled or run.name == CATCH_UP:
             client.delete_flow_run(run.id)

@@ -11,10 +11,11 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
+from flrwatch.delivery.messages import Alert
 from flrwatch.flows.events import emit_events
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.rows import Value
-from flrwatch.pipeline.runner import Alert, Runner, Start, threads
+from flrwatch.pipeline.runner import Runner, Start, threads
 from flrwatch.pipeline.steps import Kept
 from flrwatch.schemas.errors import MonitorFileError, TransientError
 

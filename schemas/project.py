@@ -1,5 +1,6 @@
 """The monitor file as a whole."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -50,6 +51,12 @@ class Project(Strict):
                 raise ValueError(f"monitor `{monitor.name}` needs a `source`")
             if self.database is None and (monitor.reference.table or any(s.table for s in monitor.sources)):
                 raise ValueError(f"monitor `{monitor.name}` reads a table, so the file needs `database`")
+        for schedule, names in self.schedules().items():
+            if re.fullmatch(r"GMT[-+]\d+:\d+", schedule.timezone or ""):
+                raise ValueError(
+                    f"monitor `{names[0]}`: Prefect cannot schedule in {schedule.timezone}; "
+                    "give `schedule` a `timezone` by name, such as UTC"
+                )
         return self
 
     @property
@@ -75,6 +82,16 @@ class Project(Strict):
 
     def destinations(self, monitor: Monitor) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.notify, *monitor.notify)))
+
+    def all_destinations(self) -> list[str]:
+        return list(dict.fromkeys(setting for one in self.monitors for setting in self.destinations(one)))
+
+    def name_destination(self, setting: str) -> str:
+        """By its place, since the address itself may be a secret."""
+        settings = self.all_destinations()
+        return (
+            f"`notify` number {settings.index(setting) + 1}" if setting in settings else "a former `notify`"
+        )
 
     def schedules(self) -> dict[Schedule, list[str]]:
         """Each schedule, with its zone filled in, and the names of the monitors that share it."""

@@ -102,7 +102,9 @@ class Incidents(Measured, SegmentRow):
     tolerance: float = column("The tolerance in that window.", gt=0)
     opened: np.datetime64 = column("`window_end` of the window that raised the alarm.")
     resolved: np.datetime64 = optional("`window_end` of the window that ended it; NULL while it is open.")
-    ended_by: str = optional("What ended it, if not the readings: `retired`.")
+    ended_by: str = optional(
+        "`recovery` if readings showed that. Else `adopt`, `edit` or `retired`, and `resolved` is when that was."
+    )
     change_date: np.datetime64 = optional("The likeliest first period after the change, as seen at `opened`.")
     change_earliest: np.datetime64 = optional("The start of an interval for `change_date`.")
     change_latest: np.datetime64 = optional("The end of that interval.")
@@ -139,6 +141,7 @@ class Segments(SegmentRow):
     periods_held: pd.Int64Dtype = optional(
         "How many periods that are over the history has readings in.", ge=0
     )
+    reference_problem: str = optional("Why the reference cannot be fitted, or not yet.")
     problem: str = optional("Why the segment's results stand still, if they do.")
     last_curve: np.datetime64 = optional("The last period with a usable curve.")
     last_window_end: np.datetime64 = optional("`window_end` of the latest window.")
@@ -186,8 +189,10 @@ class Runs(Table):
 
     run_id: str = column("The Prefect flow run's id, where there is one.")
     started_at: np.datetime64 = column("In UTC.")
-    finished_at: np.datetime64 = column("In UTC.")
-    status: str = column("`completed`, or `failed` if any monitor failed.", isin=["completed", "failed"])
+    finished_at: np.datetime64 = optional("In UTC; NULL if it was killed, or could not write the results.")
+    status: str = column(
+        "`completed`, or `failed` if any monitor or delivery did.", isin=["completed", "failed"]
+    )
     windows_computed: int = column("The decisions that were new or changed.", ge=0)
     error: str = optional("What failed, a line per monitor.")
 
@@ -205,7 +210,12 @@ class Alerts(MonitorRow):
 
     segment: str = column("The segment.")
     alert_id: int = column("Counts from 1.", ge=1)
-    kind: str = column("`opened`, `resolved` or `stale`.", isin=["opened", "resolved", "stale"])
+    kind: str = column(
+        "Of an incident: `opened`, `resolved`, `ended`. Of a segment: `stale`, `blind`, `watching`, `dropped`. "
+        "Of a monitor: `failed`, `recovered`, `retired`."
+    )
+    state: str = optional("The state in `health` afterwards; for a monitor, its worst. NULL once it is gone.")
+    clock: np.datetime64 = optional("The local time that the run took as now.")
     raised_at: np.datetime64 = column("In UTC.")
     message: str = column("What moved, by how much and since when.")
     run_id: str = column("The run that found it.")
@@ -254,6 +264,19 @@ class Freshness(Table):
     periods_behind: pd.Int64Dtype = optional("Whole periods since then; NULL for numbered curves.")
     stale: bool = column("Whether `periods_behind` has reached the monitor's `stale_after`.")
     checked_at: np.datetime64 = column("When a run last read the source, in UTC.")
+
+
+class Health(MonitorRow):
+    """One row per monitor and segment: its state now."""
+
+    segment: str = column("The segment, or the empty string for a monitor that failed before it had any.")
+    state: str = column("The first that applies of `failed`, `incident`, `blind` and `ok`.")
+    since: np.datetime64 = column("When that state began, in local time; if blind, the last period judged.")
+    reason: str = column("Why.")
+    action: str = optional("What to do.")
+    blindness: str = optional(
+        "Why it cannot be judged, in any state: `stale`, `no_reference`, `not_evaluated` or `lost`."
+    )
 
 
 _LEADING = ("monitor", "segment", "window_start", "window_end", "opened", "resolved", "period_start")

@@ -7,21 +7,22 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from flrwatch.pipeline.alerts import changes_of_state, raise_alerts
 from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.books import record_run
+from flrwatch.pipeline.endings import Endings
 from flrwatch.pipeline.explanations import Changes
 from flrwatch.pipeline.intake import Intake, segment_rows
 from flrwatch.pipeline.rows import Value, stamped
-from flrwatch.pipeline.run import Run, utc_now
+from flrwatch.pipeline.run import Run
 from flrwatch.pipeline.steps import Kept
 from flrwatch.schemas.tables import OF_SEGMENTS
 from flrwatch.store.cache import digest, prune
-from flrwatch.store.database import inspecting, transaction
-from flrwatch.store.names import file_of
+from flrwatch.store.database import transaction
 from flrwatch.store.tables import Columns, insert, supersede, synchronise, validated
 from flrwatch.store.versions import Stored, current_versions
 
 CELLS_AT_ONCE = 500_000
+CHANGES_FOUND = "SELECT count(*) FROM change_points WHERE monitor IN ?"
 DEPARTED = """
 CREATE OR REPLACE TEMP TABLE departed AS
 SELECT monitor, segment FROM segments ANTI JOIN present USING (monitor, segment) WHERE monitor IN ?
@@ -30,11 +31,6 @@ SELECT monitor, segment FROM segments ANTI JOIN present USING (monitor, segment)
 
 def write(run: Run, values: Sequence[Kept[Value]], changes: Kept[Changes] | None) -> None:
     """Store the results and the alerts that they raise."""
-    if not run.intakes:
-        with inspecting(run.workspace) as con:
-            # A source that stays unreadable must still be reported as stale.
-            if con is None or not run.official or not changes_of_state(con, list(run.failures)):
-                return
     with transaction(run.workspace) as con:
         stored = current_versions(con)
         versions = {intake.monitor.name: _version(intake, stored) for intake in run.intakes}
@@ -44,21 +40,24 @@ def write(run: Run, values: Sequence[Kept[Value]], changes: Kept[Changes] | None
         held = {name: set() if name in new else set(stored[name].written) for name in versions}
         keys = {batch: _key(batch, values) for batch in run.batches}
         changed = [batch for batch, key in keys.items() if key not in held[batch.monitor.name]]
+        endings = Endings.lift(con, [intake.monitor for intake in run.intakes], stored)
         run.windows_computed = _write(con, run, changed, values, versions)["decisions"]
         _drop_departed(
             con, run, [i for i in run.intakes if {keys[b] for b in i.batches} != held[i.monitor.name]], new
         )
         if changes:
             _write(con, run, run.batches, [changes], versions)
+            ((run.changes_found,),) = con.execute(CHANGES_FOUND, [list(versions)]).fetchall()
+        endings.settle(con)
         con.execute("DELETE FROM private.written WHERE monitor IN ?", [list(versions)])
         insert(
             con,
             "private.written",
             [{"monitor": batch.monitor.name, "key": key} for batch, key in keys.items()],
         )
-        _keep_books(con, run, values, versions, new)
-        if run.official:
-            run.alerts = raise_alerts(con, run)
+        _record_monitors(con, run, values, versions, new)
+        record_run(con, run, endings)
+    run.journal.clear()
     for name in run.cleanups.keys() & versions:
         run.cleanups[name]()
     prune(run.workspace.cache, run.project.cache_mb * 2**20)
@@ -132,7 +131,7 @@ def _drop_departed(
     supersede(con, "change_points", "monitor IN (FROM edited)", run.run_id)
 
 
-def _keep_books(
+def _record_monitors(
     con: duckdb.DuckDBPyConnection,
     run: Run,
     values: Sequence[Kept[Value]],
@@ -142,7 +141,7 @@ def _keep_books(
     makers = dict(con.execute("SELECT monitor, run_id FROM monitors WHERE is_current").fetchall())
     con.execute("UPDATE monitors SET is_current = false WHERE is_current AND monitor IN ?", [new])
     con.execute("DELETE FROM monitors WHERE is_current AND monitor IN ?", [list(versions)])
-    monitors, quality, file = [], [], file_of(run.workspace, run.project)
+    monitors, quality, file = [], [], run.file
     for intake in run.intakes:
         monitor = intake.monitor
         monitors.append(
@@ -172,12 +171,3 @@ def _keep_books(
             )
     insert(con, "monitors", monitors)
     insert(con, "quality", quality)
-    record = {
-        "run_id": run.run_id,
-        "started_at": run.started_at,
-        "finished_at": utc_now(),
-        "status": "failed" if run.failures else "completed",
-        "windows_computed": run.windows_computed,
-        "error": "\n".join(f"{name}: {message}" for name, message in run.failures.items()),
-    }
-    insert(con, "runs", [record])

@@ -5,7 +5,6 @@ from services import services
 from support import TOKEN
 
 from flrwatch.delivery import web
-from flrwatch.tasks import notify
 
 
 @pytest.fixture
@@ -33,7 +32,6 @@ def hook(monkeypatch):
     from apprise.plugins import discord, pagerduty
 
     monkeypatch.setattr(web, "PAUSES_BETWEEN_TRIES", (0.01, 0.01))
-    monkeypatch.setattr(notify, "PAUSES_BETWEEN_TRIES", (0.01, 0.01))
     monkeypatch.setenv("HOOK_TOKEN", TOKEN)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     with services() as server:

@@ -9,6 +9,7 @@ import numpy as np
 
 from flrcore.arrays import Bools
 from flrcore.inference.design import design_of
+from flrwatch.commands.testing import send_tests
 from flrwatch.commands.text import MOST_ROWS, table
 from flrwatch.flows.monitor import dry_run
 from flrwatch.pipeline.batch import Batch
@@ -22,7 +23,6 @@ from flrwatch.schemas.project import load
 from flrwatch.schemas.wording import count, number, printable
 from flrwatch.store.tables import Columns
 from flrwatch.tasks.explain import check_references
-from flrwatch.tasks.notify import send
 from flrwatch.tasks.smooth import smooth
 from flrwatch.tasks.validate import validate
 
@@ -45,10 +45,7 @@ HEADER = (
 def check(file: Path, monitors: list[str], notify: bool) -> int:
     project = load(file)
     if notify:
-        destinations = dict.fromkeys(d for m in project.select(monitors) for d in project.destinations(m))
-        for destination in destinations:
-            send(destination, "flrwatch: a test", f"Alerts for {file.name} will come here.", "test")
-        print(f"Sent a test message to {count(len(destinations), 'destination')}.")
+        send_tests(project, project.select(monitors))
     with dry_run(project, project.select(monitors), smooth) as run:
         for intake in run.intakes:
             print("\n".join(_describe(run, intake)))

@@ -18,6 +18,8 @@ from flrwatch.store.versions import Stored, current_versions
 from flrwatch.store.workspace import Workspace
 
 Day = date | int
+# From these the next run tells the destinations that what they last heard of has ended.
+FOR_LAST_WORDS = ("private.announced", "private.listeners")
 
 
 def forget(
@@ -90,7 +92,8 @@ def _forget_rows(
         con.execute(f"UPDATE segments SET periods_held = NULL WHERE {chosen}", values)
         return
     for table in tables_with(con, "segment" if segments else "monitor"):
-        con.execute(f"DELETE FROM {table} WHERE {chosen}", values)
+        if table not in FOR_LAST_WORDS:
+            con.execute(f"DELETE FROM {table} WHERE {chosen}", values)
     con.execute("DELETE FROM private.outbox WHERE alert_id NOT IN (SELECT alert_id FROM alerts)")
 
 

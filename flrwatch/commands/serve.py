@@ -6,16 +6,16 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from flrwatch.schemas.errors import FlrwatchError
-from flrwatch.commands.updating import house_prefect
+from flrwatch.flows.home import house_prefect
 from flrwatch.pipeline.starting import workspace_of
+from flrwatch.schemas.errors import FlrwatchError
 from flrwatch.schemas.project import load
 
 
 def serve(file: Path, port: int | None) -> int:
     project = load(file)
     workspace = workspace_of(project)
-    house_prefect(workspace)
+    house_prefect(project)
     # Until Prefect's runner takes this signal over, it must still stop the server that is being started.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     from flrwatch.flows.deployments import deployment_name, serve_project

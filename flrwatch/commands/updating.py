@@ -5,11 +5,12 @@ import sys
 from datetime import datetime
 from pathlib import Path
 
+from flrwatch.flows.failures import never_silent, record_failure
+from flrwatch.flows.home import house_prefect, house_secrets
 from flrwatch.flows.monitor import run_monitors
 from flrwatch.pipeline.starting import workspace_of
 from flrwatch.schemas.errors import TransientError
 from flrwatch.schemas.project import Project
-from flrwatch.store.workspace import Workspace
 
 
 def update(
@@ -20,31 +21,25 @@ def update(
     direct: bool,
     with_changes: bool = False,
 ) -> bool:
-    """Run the monitors, and say how it went. True if none failed."""
-    monitors, workspace = project.select(names), Workspace(project.results_path)
-    is_first = not workspace.folder.exists()
+    """Run the monitors, and say how it went. True if none failed and every alert got through."""
+    monitors = project.select(names)
     if direct:
-        run = run_monitors(project, monitors, as_of, with_changes=with_changes)
-        succeeded, message = not run.failures, run.summary()
+        house_secrets(project)
+        with never_silent(project, monitors, None) as run_id:
+            run = run_monitors(project, monitors, as_of, run_id=run_id, with_changes=with_changes)
+        succeeded, message = run.succeeded, run.summary()
     else:
         succeeded, message = _through_prefect(file, project, names, as_of, with_changes)
-    if is_first and not succeeded:
-        workspace.discard_if_unused()
     print(message if succeeded else f"error: {message}", file=sys.stdout if succeeded else sys.stderr)
     return succeeded
-
-
-def house_prefect(workspace: Workspace) -> None:
-    """Keep Prefect's own files beside the results, unless this user has set Prefect up."""
-    if not (Path.home() / ".prefect/profiles.toml").exists():
-        workspace.folder.mkdir(parents=True, exist_ok=True)
-        os.environ.setdefault("PREFECT_HOME", str(workspace.folder / "prefect"))
 
 
 def _through_prefect(
     file: Path, project: Project, names: list[str], as_of: datetime | None, with_changes: bool
 ) -> tuple[bool, str]:
-    house_prefect(workspace_of(project))
+    with never_silent(project, project.select(names), None):
+        workspace_of(project)
+        house_prefect(project)
     # The Prefect UI still gets every line. On the terminal, failures are reported once, in our words.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     from flrwatch.flows.forms import command
@@ -54,7 +49,7 @@ def _through_prefect(
             str(file.absolute()), names, as_of, str(project.results_path), with_changes, return_state=True
         )
     except RuntimeError as error:
-        raise TransientError(
-            f"cannot reach Prefect: {error}. Check PREFECT_API_URL, or use --direct"
-        ) from None
+        failure = TransientError(f"cannot reach Prefect: {error}. Check PREFECT_API_URL, or use --direct")
+        record_failure(project, project.select(names), failure)
+        raise failure from None
     return state.is_completed(), state.message or ""

@@ -72,11 +72,23 @@ class Message:
 
     @property
     def title(self) -> str:
+        return f"flrwatch: {self._subject}".translate(NO_MARKUP)
+
+    @property
+    def headline(self) -> str:
+        """One line that names the first few segments."""
+        several = len({alert.monitor for alert in self.alerts}) > 1
+        names = [a.name if several else printable(a.segment) for a in self.alerts[:SEGMENTS_DESCRIBED]]
+        more = " and more" if self.alerts[SEGMENTS_DESCRIBED:] else ""
+        return f"{self._subject}: {', '.join(names)}{more}." if any(names) else f"{self._subject}."
+
+    @property
+    def _subject(self) -> str:
         kind, monitors = KINDS[self.alerts[0].kind], {alert.monitor for alert in self.alerts}
         whose = printable(self.alerts[0].monitor) if len(monitors) == 1 else count(len(monitors), "monitor")
         if kind.noun == "monitor":
-            return f"flrwatch: {whose} {kind.verb}".translate(NO_MARKUP)
-        return f"flrwatch: {count(len(self.alerts), kind.noun)} {kind.verb} in {whose}".translate(NO_MARKUP)
+            return f"{whose} {kind.verb}"
+        return f"{count(len(self.alerts), kind.noun)} {kind.verb} in {whose}"
 
     def body(self, room: int = MOST_CHARACTERS) -> str:
         """In `room` characters: the worst alerts in full, then names, then a count of the rest."""

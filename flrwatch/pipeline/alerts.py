@@ -4,71 +4,140 @@ Comparing states, and not reading off new rows, is what keeps reruns, correction
 history from raising anything twice.
 """
 
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
 import duckdb
 
+from flrwatch.delivery.messages import KINDS, Alert
+from flrwatch.pipeline.endings import Endings, Place, Turn
 from flrwatch.pipeline.run import Run, utc_now
-from flrwatch.pipeline.runner import Alert
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.store.cache import digest
+from flrwatch.schemas.wording import count, moment, printable
 from flrwatch.store.overview import segment_states
-from flrwatch.store.sentences import about_decision, about_incident, about_staleness
+from flrwatch.store.sentences import about_decision, about_incident
 from flrwatch.store.tables import insert
 
+STATES = ("failed", "incident", "blind", "ok")
+SEGMENTS_NAMED = 5
+HEALTH = """
+SELECT monitor, segment, state, health.blindness, blind_reason, blind_action
+FROM health LEFT JOIN private.sight USING (monitor, segment) WHERE monitor IN ?
+"""
 WRONG = """
 FROM (
-    SELECT monitor, segment, 'incident' AS topic FROM incidents WHERE resolved IS NULL
-    UNION ALL SELECT monitor, segment, 'stale' FROM freshness WHERE stale
-) WHERE monitor IN $monitors
+    SELECT monitor, segment, 'incident' FROM incidents WHERE resolved IS NULL
+    UNION ALL SELECT monitor, segment, 'blind' FROM private.sight WHERE blindness IS NOT NULL
+    UNION ALL SELECT monitor, '', 'failed' FROM private.failures
+) WHERE monitor IN ?
 """
-CHANGES = f"""
-WITH wrong AS ({WRONG}), announced AS (FROM private.announced WHERE monitor IN $monitors)
-SELECT *, true FROM (FROM wrong EXCEPT FROM announced) UNION ALL SELECT *, false FROM (FROM announced EXCEPT FROM wrong)
-"""
-KINDS = {("incident", True): "opened", ("incident", False): "resolved", ("stale", True): "stale"}
+GONE = "SELECT DISTINCT monitor FROM private.announced ANTI JOIN health USING (monitor)"
+LAST_ID = "SELECT greatest(0, (SELECT max(alert_id) FROM alerts), (SELECT max(heard) FROM private.listeners))"
+ENDINGS = {
+    "adopt": "a new reference was adopted",
+    "edit": "the monitor's settings were changed",
+    "correction": "the readings behind it were corrected or forgotten",
+    "removal": "its monitor or its readings were removed",
+}
 
 
-def changes_of_state(con: duckdb.DuckDBPyConnection, names: list[str]) -> list[tuple[str, str, str, bool]]:
-    """Monitor, segment, topic, and whether it has gone wrong or come right."""
-    return con.execute(CHANGES, {"monitors": names}).fetchall()
+class Condition(NamedTuple):
+    state: str
+    blindness: str | None
+    reason: str
+    action: str
 
 
-def raise_alerts(con: duckdb.DuckDBPyConnection, run: Run) -> list[Alert]:
-    """Record each change of state, worst first, and queue it for the monitor's destinations."""
-    monitors = {monitor.name: monitor for monitor in run.project.monitors}
-    names = [*(intake.monitor.name for intake in run.intakes), *run.failures]
-    if not (changes := changes_of_state(con, names)):
+def raise_alerts(con: duckdb.DuckDBPyConnection, run: Run, endings: Endings) -> list[Alert]:
+    """Record each change of state in the run's monitors, and in any that are gone, worst first."""
+    monitors = {monitor.name: monitor for monitor in run.monitors}
+    names = [*monitors, *(name for (name,) in con.execute(GONE).fetchall())]
+    told = set(con.execute("FROM private.announced WHERE monitor IN ?", [names]).fetchall())
+    wrong = set(con.execute(WRONG, [names]).fetchall())
+    places = {(name, segment) for name, segment, topic in told ^ wrong if topic != "failed"}
+    places |= {place for place in (*endings.before, *endings.after) if place[0] in monitors}
+    running = {intake.monitor.name for intake in run.intakes}
+    turns = {
+        place: list(endings.turns(place, (*place, "incident") in told))
+        for place in places
+        if place[0] in running or place[0] not in monitors
+    }
+    if told == wrong and not any(turns.values()):
         return []
     con.execute("DELETE FROM private.announced WHERE monitor IN ?", [names])
-    con.execute(f"INSERT INTO private.announced {WRONG}", {"monitors": names})
-    alerts = _worded(con, monitors, changes)
-    ((last,),) = con.execute("SELECT coalesce(max(alert_id), 0) FROM alerts").fetchall()
-    numbered, stamp = list(enumerate(alerts, last + 1)), {"raised_at": utc_now(), "run_id": run.run_id}
-    insert(con, "alerts", [alert._asdict() | stamp | {"alert_id": n} for n, alert in numbered])
-    queued = [
-        {"alert_id": n, "destination": digest(destination)}
-        for n, alert in numbered
-        for destination in run.project.destinations(monitors[alert.monitor])
+    con.execute(f"INSERT INTO private.announced {WRONG}", [names])
+    conditions = {(row[0], row[1]): Condition(*row[2:]) for row in con.execute(HEALTH, [names]).fetchall()}
+    alerts = [
+        *_recoveries([name for name, _, topic in sorted(told - wrong) if topic == "failed"], conditions),
+        *_of_incidents(con, monitors, turns, conditions),
+        *(_of_sight(name, segment, conditions) for name, segment, t in sorted(told ^ wrong) if t == "blind"),
+        *(failure(name, run.failures[name]) for name, _, t in sorted(wrong - told) if t == "failed"),
     ]
-    insert(con, "private.outbox", queued)
+    ((last,),) = con.execute(LAST_ID).fetchall()
+    alerts = [alert._replace(alert_id=number) for number, alert in enumerate(alerts, last + 1)]
+    clocks = {
+        name: run.clock(monitors[name]) for name in {alert.monitor for alert in alerts} & monitors.keys()
+    }
+    stamp = {"raised_at": utc_now(), "run_id": run.run_id}
+    insert(con, "alerts", [a._asdict() | stamp | {"clock": clocks.get(a.monitor)} for a in alerts])
     return alerts
 
 
-def _worded(
-    con: duckdb.DuckDBPyConnection, monitors: dict[str, Monitor], changes: list[tuple[str, str, str, bool]]
+def failure(monitor: str, why: str) -> Alert:
+    said = " ".join(map(printable, why.split())).rstrip(".")
+    return Alert(
+        monitor, "", "failed", f"Nothing is being watched, because the run failed: {said}.", "failed"
+    )
+
+
+def _recoveries(names: list[str], conditions: Mapping[Place, Condition]) -> Iterator[Alert]:
+    """Each names what is still wrong, so that it cannot be taken for an all-clear."""
+    segments: dict[Place, list[str]] = defaultdict(list)
+    for (name, segment), condition in sorted(conditions.items()):
+        segments[name, condition.state].append(printable(segment) or name)
+    for name in names:
+        if not (worst := next((state for state in STATES if segments[name, state]), None)):
+            yield Alert(name, "", "retired", "This monitor was removed, or has no readings to watch.")
+            continue
+        words = ["It runs again."]
+        for state, label in (("incident", "with an open incident"), ("blind", "not watched")):
+            if found := segments[name, state]:
+                named = ", ".join(found[:SEGMENTS_NAMED]) + (", ..." if found[SEGMENTS_NAMED:] else "")
+                words.append(f"It has {count(len(found), 'segment')} {label}: {named}.")
+        yield Alert(name, "", "recovered", " ".join(words), worst)
+
+
+def _of_sight(name: str, segment: str, conditions: Mapping[Place, Condition]) -> Alert:
+    if (now := conditions.get((name, segment))) is None:
+        return Alert(name, segment, "dropped", "This segment is no longer part of any monitor.")
+    incident = " Its incident is open." if now.state == "incident" else ""
+    if now.blindness is None:
+        return Alert(name, segment, "watching", f"Its readings are being judged again.{incident}", now.state)
+    kind = "stale" if now.blindness == "stale" else "blind"
+    return Alert(name, segment, kind, f"{printable(now.reason)}{incident} {now.action}", now.state)
+
+
+def _of_incidents(
+    con: duckdb.DuckDBPyConnection,
+    monitors: Mapping[str, Monitor],
+    turns: Mapping[Place, list[Turn]],
+    conditions: Mapping[Place, Condition],
 ) -> list[Alert]:
     every = (state for states in segment_states(con).values() for state in states)
     states = {(state.monitor, state.segment): (rank, state) for rank, state in enumerate(every)}
     ranked = []
-    for name, segment, topic, wrong in changes:
-        rank, state = states.get((name, segment), (len(states), None))
-        if (kind := KINDS.get((topic, wrong))) is None:
-            continue
-        monitor = monitors[name]
-        if state is None:
-            message = "The source no longer has this segment."
-        elif kind == "stale":
-            message = about_staleness(monitor, state)
-        else:
-            message = f"{about_decision(monitor, state)} {about_incident(monitor, state)}".strip()
-        ranked.append((rank, Alert(name, segment, kind, message)))
-    return [alert for _, alert in sorted(ranked)]
+    for place, news in turns.items():
+        (rank, state), monitor = states.get(place, (len(states), None)), monitors.get(place[0])
+        for order, turn in enumerate(news):
+            kind = {"opened": "opened", "recovery": "resolved"}.get(turn.what, "ended")
+            if kind == "ended" or monitor is None or state is None:
+                which = f" that opened on {moment(monitor, turn.opened)}" if monitor and turn.opened else ""
+                message = f"The incident{which} has ended because {ENDINGS[turn.what]}. No recovery was seen."
+            else:
+                message = f"{about_decision(monitor, state)} {about_incident(monitor, state)}".strip()
+            is_last = turn is news[-1]
+            after = "incident" if KINDS[kind].begins else "ok"
+            now = conditions[place].state if place in conditions else None
+            ranked.append((order - len(news), rank, Alert(*place, kind, message, now if is_last else after)))
+    return [alert for *_, alert in sorted(ranked)]

@@ -13,10 +13,12 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from threadpoolctl import threadpool_limits
 
+from flrwatch.delivery.messages import Alert, gather
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.intake import Intake
+from flrwatch.pipeline.journal import Journal
 from flrwatch.pipeline.rows import Value
-from flrwatch.pipeline.runner import Alert, Runner, Start
+from flrwatch.pipeline.runner import Runner, Start
 from flrwatch.pipeline.steps import Kept, Step
 from flrwatch.schemas.calendar import wall_clock
 from flrwatch.schemas.errors import DamagedFileError, FlrwatchError
@@ -25,6 +27,7 @@ from flrwatch.schemas.project import Project
 from flrwatch.schemas.wording import count, printable
 from flrwatch.sources import Sources
 from flrwatch.store.history import History
+from flrwatch.store.names import file_of
 from flrwatch.store.versions import Stored
 from flrwatch.store.workspace import Workspace
 
@@ -36,6 +39,11 @@ PROBLEMS_NAMED = 5
 
 def utc_now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
+
+
+def describe(error: Exception) -> str:
+    is_plain = isinstance(error, FlrwatchError | OSError)
+    return str(error) if is_plain else f"unexpected {type(error).__name__}: {error}"
 
 
 @dataclass(eq=False)
@@ -53,6 +61,8 @@ class Run:
     """Whether it raises alerts and keeps what it reads."""
     with_changes: bool = False
     """Whether it also searches each history for change points."""
+    is_stand_in: bool = False
+    """Whether it only records the failure of a run that never got to its steps."""
     last_step: Step[..., Value] | None = None
     """The steps after this one are left out."""
 
@@ -67,6 +77,9 @@ class Run:
     windows_computed: int = 0
     """The decisions that were new or changed."""
     alerts: list[Alert] = field(default_factory=list)
+    undelivered: list[str] = field(default_factory=list)
+    """A line for each destination that alerts did not get through to."""
+    changes_found: int = 0
     warnings: list[str] = field(default_factory=list)
     resources: ExitStack = field(default_factory=ExitStack)
     _values: dict[Step[..., Value], Kept[Value]] = field(default_factory=dict)
@@ -109,6 +122,19 @@ class Run:
     def batches(self) -> list[Batch]:
         return [batch for intake in self.intakes for batch in intake.batches]
 
+    @property
+    def succeeded(self) -> bool:
+        return not (self.failures or self.undelivered)
+
+    @property
+    def journal(self) -> Journal:
+        assert self.project.file is not None
+        return Journal.of(self.workspace, self.project.file)
+
+    @property
+    def file(self) -> str:
+        return file_of(self.workspace, self.journal.file)
+
     def history(self, monitor: Monitor) -> History:
         return History.of(self.histories, self.workspace.scratch, monitor)
 
@@ -122,12 +148,17 @@ class Run:
     def summary(self) -> str:
         lines = [f"monitor `{name}` failed: {why}" for name, why in self.failures.items()]
         done = [f"Computed {count(self.windows_computed, 'window')}."] if self.intakes else []
+        if self.with_changes and self.intakes:
+            done = [f"Found {count(self.changes_found, 'change')} above the tolerance."]
+        news = [message.headline for message in gather(a for a in self.alerts if a.kind != "failed")]
         problems = [
             f"{printable(f'{intake.monitor.name} {segment}'.strip())}: {why}."
             for intake in self.intakes
             for segment, why in intake.problems.items()
         ]
-        return "\n".join([*lines, *done, *problems[:PROBLEMS_NAMED], *self.warnings])
+        return "\n".join(
+            [*lines, *self.undelivered, *news, *done, *problems[:PROBLEMS_NAMED], *self.warnings]
+        )
 
     @cached_property
     def _start(self) -> Start:
@@ -139,11 +170,9 @@ class Run:
         if isinstance(error, DamagedFileError):
             raise error
         self.errors.append(error)
-        if isinstance(error, FlrwatchError | OSError):
-            self.failures[monitor.name] = str(error)
-        else:
+        self.failures[monitor.name] = describe(error)
+        if not isinstance(error, FlrwatchError | OSError):
             logging.getLogger("flrwatch").error("Unexpected error; please report it.", exc_info=error)
-            self.failures[monitor.name] = f"unexpected {type(error).__name__}: {error}"
 
     def _counted(self, items: Sequence[Any], doing: str) -> Iterator[Any]:
         """Speaks up now and then, so a short run stays silent."""

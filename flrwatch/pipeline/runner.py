@@ -5,8 +5,9 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import NamedTuple, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
+from flrwatch.delivery.messages import Alert
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.rows import Value
 from flrwatch.pipeline.steps import Kept
@@ -17,13 +18,6 @@ Start = Callable[[Kept[Value], Batch], Callable[[], object]]
 """Starts a cached step on a batch, and gives a function that waits for it."""
 # Each thread holds a batch's readings, up to about 0.7 GB.
 MOST_THREADS = 8
-
-
-class Alert(NamedTuple):
-    monitor: str
-    segment: str
-    kind: str
-    message: str
 
 
 def threads() -> int:

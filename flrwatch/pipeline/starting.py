@@ -5,6 +5,7 @@ from datetime import datetime
 from functools import partial, wraps
 from typing import TYPE_CHECKING
 
+from flrwatch.pipeline.journal import Unrecorded
 from flrwatch.pipeline.run import Run
 from flrwatch.schemas.errors import DamagedFileError, MonitorFileError
 from flrwatch.schemas.monitor import Monitor
@@ -48,6 +49,7 @@ def new_run(
 
 def take_stock(run: Run) -> None:
     """Learn what the store has of each monitor, once renamed and removed ones are seen to."""
+    run.journal.note(Unrecorded(run_id=run.run_id, started_at=run.started_at))
     with inspecting(run.workspace) as con:
         run.stored = current_versions(con)
     if news := settle_names(run.workspace, run.project, run.stored):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from pathlib import Path
 
 import duckdb
 
@@ -20,14 +21,12 @@ RETIRE = (
     """UPDATE incidents SET resolved = greatest(opened, clock), ended_by = 'retired' FROM monitors
     WHERE is_current AND monitors.monitor = $monitor AND incidents.monitor = $monitor AND resolved IS NULL""",
     "DELETE FROM private.written WHERE monitor = $monitor",
-    "DELETE FROM private.announced WHERE monitor = $monitor",
 )
 
 
-def file_of(workspace: Workspace, project: Project) -> str:
+def file_of(workspace: Workspace, file: Path) -> str:
     """The monitor file as seen from the results, so that the two can move together."""
-    assert project.file is not None
-    return os.path.relpath(project.file.resolve(), workspace.results.parent)
+    return os.path.relpath(file.resolve(), workspace.results.parent)
 
 
 def settle_names(workspace: Workspace, project: Project, stored: Mapping[str, Stored]) -> list[str]:
@@ -54,7 +53,8 @@ def settle_names(workspace: Workspace, project: Project, stored: Mapping[str, St
 
 def _own_files(workspace: Workspace, project: Project, stored: Mapping[str, Stored]) -> set[str]:
     """This file, and any that it replaces. A name that another file still uses is refused."""
-    own = file_of(workspace, project)
+    assert project.file is not None
+    own = file_of(workspace, project.file)
     shared = [stored[monitor.name] for monitor in project.monitors if monitor.name in stored]
     files = {own}
     for file in {old.file for old in shared if old.file and old.file != own}:

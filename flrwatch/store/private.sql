@@ -7,10 +7,20 @@ CREATE TABLE IF NOT EXISTS private.format (version INTEGER NOT NULL);
 -- A key for each batch whose rows the tables now hold.
 CREATE TABLE IF NOT EXISTS private.written (monitor VARCHAR NOT NULL, key VARCHAR NOT NULL);
 
--- What the last alerts said is wrong: an 'incident', or a 'stale' segment.
+-- What the last alerts said is wrong: an 'incident', a 'blind' segment, or a 'failed' monitor.
 CREATE TABLE IF NOT EXISTS private.announced (
     monitor VARCHAR NOT NULL, segment VARCHAR NOT NULL, topic VARCHAR NOT NULL
 );
 
 -- Alerts still to be delivered. A destination is a digest of its setting, since a URL may be a secret.
 CREATE TABLE IF NOT EXISTS private.outbox (alert_id BIGINT NOT NULL, destination VARCHAR NOT NULL);
+
+-- The destinations that each monitor has had, and the last alert that was queued for each.
+CREATE TABLE IF NOT EXISTS private.listeners (
+    monitor VARCHAR NOT NULL, destination VARCHAR NOT NULL, file VARCHAR, heard BIGINT NOT NULL, present BOOLEAN NOT NULL
+);
+
+-- The monitors whose last run failed. `since` is in local time.
+CREATE TABLE IF NOT EXISTS private.failures (
+    monitor VARCHAR NOT NULL, file VARCHAR NOT NULL, since TIMESTAMP NOT NULL, reason VARCHAR NOT NULL
+);

@@ -24,3 +24,91 @@ JOIN freshness AS f ON f.monitor = d.monitor AND f.segment = d.segment;
 
 COMMENT ON VIEW freshness IS 'How recent each segment''s readings are, also before its first window.';
 COMMENT ON VIEW latest_decisions IS 'The latest row of `decisions` for each monitor and segment, with its freshness.';
+
+-- Why a segment cannot be judged, if it cannot. This holds beside an open incident or a failure, too.
+CREATE VIEW private.sight AS
+WITH unjudged AS (
+    FROM latest_decisions WHERE decision = 'not_evaluated'
+), judged AS (
+    SELECT monitor, segment, max(window_end) FILTER (decision <> 'not_evaluated') AS last, min(window_end) AS first
+    FROM decisions SEMI JOIN unjudged USING (monitor, segment) GROUP BY ALL
+)
+SELECT
+    monitor,
+    segment,
+    s.first_period,
+    CASE
+        WHEN s.problem IS NOT NULL THEN 'lost'
+        WHEN f.stale THEN 'stale'
+        WHEN s.reference_problem IS NOT NULL THEN 'no_reference'
+        WHEN u.decision IS NOT NULL THEN 'not_evaluated'
+    END AS blindness,
+    CASE blindness
+        WHEN 'no_reference' THEN s.first_period
+        WHEN 'not_evaluated' THEN coalesce(j.last, j.first)
+        ELSE coalesce(s.last_curve, s.first_period)
+    END AS blind_since,
+    CASE blindness
+        WHEN 'lost' THEN 'Its results stand still: ' || s.problem
+        WHEN 'stale' THEN 'The readings are stale: there has been no usable curve '
+            || coalesce('since ' || replace(strftime(s.last_curve, '%Y-%m-%d %H:%M'), ' 00:00', ''), 'at all')
+        WHEN 'no_reference' THEN 'It has nothing to be compared with: ' || s.reference_problem
+        WHEN 'not_evaluated' THEN 'Its latest window could not be judged: ' || u.reason
+    END || '.' AS blind_reason,
+    CASE blindness
+        WHEN 'lost' THEN 'Restore its readings, or remove it with `flrwatch forget`.'
+        WHEN 'stale' THEN 'Check its meter and the export; `excluded_curves` says why periods were left out. '
+            || 'If it is gone for good, leave it out with `where`.'
+        WHEN 'no_reference' THEN 'Give it a reference of its own with `flrwatch adopt --segment`, '
+            || 'or give the monitor `reference: {first: 365}` and wait for the readings.'
+        WHEN 'not_evaluated' THEN '`flrwatch check` says what it lacks; a longer `window` may do.'
+    END AS blind_action
+FROM segments AS s
+JOIN freshness AS f USING (monitor, segment)
+LEFT JOIN unjudged AS u USING (monitor, segment)
+LEFT JOIN judged AS j USING (monitor, segment);
+
+CREATE VIEW health AS
+WITH spans AS (
+    SELECT monitor, segment, max(opened) FILTER (resolved IS NULL) AS opened, max(resolved) AS resolved
+    FROM incidents GROUP BY ALL
+), returns AS (
+    SELECT monitor, segment, kind, arg_max(a.clock, alert_id) AS clock
+    FROM alerts AS a SEMI JOIN (FROM monitors WHERE is_current AND period_seconds IS NOT NULL) USING (monitor)
+    WHERE kind IN ('watching', 'recovered') GROUP BY ALL
+)
+SELECT
+    monitor,
+    coalesce(s.segment, '') AS segment,
+    CASE
+        WHEN f.reason IS NOT NULL THEN 'failed'
+        WHEN i.opened IS NOT NULL THEN 'incident'
+        WHEN blindness IS NOT NULL THEN 'blind'
+        ELSE 'ok'
+    END AS state,
+    CASE state
+        WHEN 'failed' THEN f.since
+        WHEN 'incident' THEN i.opened
+        WHEN 'blind' THEN blind_since
+        ELSE greatest(first_period, i.resolved, own.clock, whole.clock)
+    END AS since,
+    CASE state
+        WHEN 'failed' THEN f.reason
+        WHEN 'incident' THEN concat_ws(' ', 'The relation has moved by more than the tolerance.', blind_reason)
+        WHEN 'blind' THEN blind_reason
+        ELSE 'Its readings are being judged, and no incident is open.'
+    END AS reason,
+    CASE state
+        WHEN 'failed' THEN 'Put that right; `flrwatch check` tries it. The next run catches up.'
+        WHEN 'incident' THEN 'Find the cause, and note it with `flrwatch acknowledge`. '
+            || 'If the change is to stay, make it the reference with `flrwatch adopt`.'
+        WHEN 'blind' THEN blind_action
+    END AS action,
+    blindness
+FROM private.sight AS s
+FULL JOIN private.failures AS f USING (monitor)
+LEFT JOIN spans AS i USING (monitor, segment)
+LEFT JOIN (FROM returns WHERE kind = 'watching') AS own USING (monitor, segment)
+LEFT JOIN (SELECT monitor, clock FROM returns WHERE kind = 'recovered') AS whole USING (monitor);
+
+COMMENT ON VIEW health IS 'The state of each monitor and segment: since when, why, and what to do.';

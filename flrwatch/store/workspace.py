@@ -67,9 +67,3 @@ class Workspace:
                 )
                 if stat.S_IMODE(found) != wanted:
                     path.chmod(wanted)
-
-    def discard_if_unused(self) -> None:
-        """Leave nothing behind after a first run that had nothing to store, unless another has begun."""
-        with suppress(Timeout), FileLock(self.folder / "lock", blocking=False):
-            if not (self.store.exists() or self.histories.exists()):
-                shutil.rmtree(self.folder, ignore_errors=True)

@@ -16,7 +16,7 @@ def test_a_replay_with_reruns_and_failed_deliveries_sends_one_opened_and_one_res
     hook.failures, warnings = 4, []
     for today in range(220, 521, 50):
         for _ in range(2):
-            warnings += folder.run(day(today)).warnings
+            warnings += folder.run(day(today)).undelivered
     assert titles(hook) == ["1 incident opened in m", "1 incident resolved in m"]
     assert (len(warnings), hook.failures, hook.paths) == (1, 0, {f"/hook?key={TOKEN}"})
     for words in ("m north", "relation of y to x has moved", "is about", "change began about 2023-07"):

@@ -63,13 +63,16 @@ def test_the_demo_overwrites_nothing_of_the_users(folder, cli):
         ({"where": "false"}, 1, "no readings that pass `where`"),
     ],
 )
-def test_a_bad_monitor_says_why_and_writes_nothing(folder, cli, changes, status, words):
+def test_a_bad_monitor_says_why(folder, cli, changes, status, words):
     folder.define(**changes)
     before = sorted(folder.path.iterdir())
     said = cli("run", folder.file, "--direct", status=status)
     assert words in said
     assert "Traceback" not in said
-    assert sorted(folder.path.iterdir()) == before
+    if status == 2:
+        assert sorted(folder.path.iterdir()) == before
+    else:
+        assert words in folder.sql("FROM health WHERE state = 'failed'").reason[0]
 
 
 def test_aliases_that_multiply_are_refused(tmp_path, cli):
@@ -114,8 +117,8 @@ def test_adopting_a_reference_for_one_segment_ends_its_incident_and_keeps_histor
         0
     ] == day(340)
     assert "deviation" not in set(folder.sql("FROM decisions").decision)
-    assert (len(folder.sql("FROM incidents")), len(folder.sql("FROM superseded_incidents"))) == (0, 1)
-    assert folder.sql("SELECT kind FROM alerts ORDER BY alert_id").kind.tolist() == ["opened", "resolved"]
+    assert folder.sql("FROM incidents").ended_by.tolist() == ["adopt"]
+    assert folder.sql("SELECT kind FROM alerts ORDER BY alert_id").kind.tolist() == ["opened", "ended"]
 
 
 def test_adopting_leaves_a_monitor_that_inherits_from_this_one_alone(tmp_path, cli):

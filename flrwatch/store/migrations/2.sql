@@ -7,3 +7,17 @@ FROM (SELECT monitor AS name, greatest(max(last_window_end), max(last_curve)) AS
 WHERE is_current AND monitor = name;
 
 DELETE FROM private.written;
+
+UPDATE incidents SET ended_by = 'recovery' WHERE resolved IS NOT NULL;
+
+UPDATE private.announced SET topic = 'blind' WHERE topic = 'stale';
+
+UPDATE alerts SET state = CASE kind WHEN 'opened' THEN 'incident' WHEN 'resolved' THEN 'ok' ELSE 'blind' END;
+
+-- The destination '*' stands for those that a monitor turns out to have.
+INSERT INTO private.listeners
+SELECT monitor, destination, NULL, (SELECT coalesce(max(alert_id), 0) FROM alerts), destination <> '*'
+FROM (
+    SELECT monitor, destination FROM private.outbox JOIN alerts USING (alert_id)
+    UNION SELECT monitor, '*' FROM monitors
+);

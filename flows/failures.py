@@ -1,0 +1,75 @@
+"""Runs that fail before or outside their steps. They are recorded and announced all the same."""
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from flrwatch.flows.home import house_secrets
+from flrwatch.pipeline.alerts import failure
+from flrwatch.pipeline.journal import Unrecorded, last_good
+from flrwatch.pipeline.run import Run, describe
+from flrwatch.pipeline.starting import new_run, workspace_of
+from flrwatch.schemas.errors import MonitorFileError, StoreError
+from flrwatch.schemas.monitor import Monitor
+from flrwatch.schemas.project import Project, load
+from flrwatch.store.workspace import Workspace
+from flrwatch.tasks.notify import call_heartbeat, deliver, notify
+from flrwatch.tasks.write import write
+
+
+def load_to_run(
+    file: Path, results: Path | None, chosen: Callable[[Project], Sequence[str]], run_id: str | None = None
+) -> Project:
+    """Read a monitor file. If it is broken, the monitors `chosen` from its last good text have failed."""
+    try:
+        return load(file, results)
+    except MonitorFileError as error:
+        if project := last_good(file, results):
+            house_secrets(project)
+            names = chosen(project)
+            monitors = [monitor for monitor in project.monitors if monitor.name in names] or project.monitors
+            with suppress(StoreError):
+                record_failure(project, monitors, error, run_id)
+        raise
+
+
+def record_failure(
+    project: Project, monitors: Sequence[Monitor], error: Exception, run_id: str | None = None
+) -> None:
+    with never_silent(project, monitors, run_id) as run_id:
+        workspace = workspace_of(project)
+        with workspace.locked():
+            run = _failed(project, monitors, error, run_id)
+            write(run, [], None)
+            notify(run)
+
+
+@contextmanager
+def never_silent(project: Project, monitors: Sequence[Monitor], run_id: str | None) -> Iterator[str]:
+    """Gives the run's id. What keeps the run from its store is announced without the store, once."""
+    run_id = run_id or str(uuid.uuid4())
+    try:
+        yield run_id
+    except Exception as error:
+        run = _failed(project, monitors, error, run_id)
+        told = {name for other in run.journal.unrecorded() for name in other.told}
+        untold = [monitor for monitor in monitors if monitor.name not in told]
+        for setting in project.all_destinations():
+            alerts = [failure(m.name, describe(error)) for m in untold if setting in project.destinations(m)]
+            if alerts:
+                deliver(run, setting, alerts)
+        if run.workspace.folder.exists():
+            names = [] if run.undelivered else [monitor.name for monitor in untold]
+            run.journal.note(
+                Unrecorded(run_id=run_id, started_at=run.started_at, error=describe(error), told=names)
+            )
+        call_heartbeat(run)
+        raise
+
+
+def _failed(project: Project, monitors: Sequence[Monitor], error: Exception, run_id: str) -> Run:
+    run = new_run(project, monitors, Workspace(project.results_path), None, official=True)
+    run.run_id, run.is_stand_in = run_id, True
+    run.failures = {monitor.name: describe(error) for monitor in monitors}
+    return run

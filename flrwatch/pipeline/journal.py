@@ -1,0 +1,84 @@
+"""What is kept of a monitor file outside the store, for when the file or the store cannot be used."""
+
+import re
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel
+
+from flrwatch.schemas.errors import MonitorFileError
+from flrwatch.schemas.limits import MAX_FILE_BYTES
+from flrwatch.schemas.project import Project, load_text
+from flrwatch.store.cache import digest
+from flrwatch.store.names import file_of
+from flrwatch.store.workspace import Workspace
+
+
+class Unrecorded(BaseModel):
+    """A run that is not in the store. The next one that gets there records it."""
+
+    run_id: str
+    started_at: datetime
+    error: str = "the run was killed or interrupted"
+    told: list[str] = []
+    """The monitors whose destinations heard of its failure."""
+
+
+@dataclass(frozen=True)
+class Journal:
+    folder: Path
+    file: Path
+
+    @classmethod
+    def of(cls, workspace: Workspace, file: Path) -> Self:
+        return cls(workspace.folder / "files" / digest(file_of(workspace, file)), file)
+
+    def note(self, run: Unrecorded) -> None:
+        # With a full disk, the run must still get as far as saying so.
+        with suppress(OSError):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            (self.folder / f"{run.run_id}.json").write_text(run.model_dump_json(), "utf-8")
+
+    def unrecorded(self) -> list[Unrecorded]:
+        runs = []
+        for path in self.folder.glob("*.json"):
+            with suppress(OSError, ValueError):
+                runs.append(Unrecorded.model_validate_json(path.read_bytes()))
+        return sorted(runs, key=lambda run: run.started_at)
+
+    def clear(self) -> None:
+        for path in self.folder.glob("*.json"):
+            path.unlink()
+
+    def keep(self, project: Project) -> None:
+        """Keep the file's text as its last good one, with the file's own permissions."""
+        draft = self.folder / "draft"
+        with suppress(OSError):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            draft.touch(0o600)
+            draft.write_bytes(project.text)
+            shutil.copymode(self.file, draft)
+            draft.replace(self.folder / "last-good.yaml")
+
+    def last_good(self, results: Path) -> Project | None:
+        with suppress(OSError, MonitorFileError):
+            return load_text((self.folder / "last-good.yaml").read_bytes(), self.file, results)
+        return None
+
+
+def last_good(file: Path, results: Path | None) -> Project | None:
+    """The project as a run last read it. In a file that no longer parses, any value may be that of `results`."""
+    file, text = file.expanduser().absolute(), ""
+    with suppress(OSError), file.open(encoding="utf-8", errors="replace") as stream:
+        text = stream.read(MAX_FILE_BYTES)
+    values = [value.strip(" '\"") for value in re.findall(r"[: ]([^:#,{}\r\n]+)", text)]
+    for value in [results.absolute()] if results else dict.fromkeys([*values, "results.duckdb"]):
+        with suppress(OSError, ValueError, RuntimeError):
+            path = file.parent / Path(value).expanduser()
+            if project := Journal.of(Workspace(path), file).last_good(path):
+                return project
+    return None
