@@ -1,7 +1,6 @@
 """What is kept of a monitor file outside the store, for when the file or the store cannot be used."""
 
 import re
-import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -35,7 +34,7 @@ class Journal:
 
     @classmethod
     def of(cls, workspace: Workspace, file: Path) -> Self:
-        return cls(workspace.folder / "files" / digest(file_of(workspace, file)), file)
+        return cls(workspace.journals / digest(file_of(workspace, file)), file)
 
     def note(self, run: Unrecorded) -> None:
         # With a full disk, the run must still get as far as saying so.
@@ -55,13 +54,12 @@ class Journal:
             path.unlink()
 
     def keep(self, project: Project) -> None:
-        """Keep the file's text as its last good one, with the file's own permissions."""
+        """Keep the file's text as its last good one, for its owner's eyes only, since an address may be a secret."""
         draft = self.folder / "draft"
         with suppress(OSError):
             self.folder.mkdir(parents=True, exist_ok=True)
             draft.touch(0o600)
             draft.write_bytes(project.text)
-            shutil.copymode(self.file, draft)
             draft.replace(self.folder / "last-good.yaml")
 
     def last_good(self, results: Path) -> Project | None:

@@ -24,6 +24,7 @@ class Workspace:
         self.store = self.folder / "store.duckdb"
         self.published = self.folder / "published"
         self.histories = self.folder / "history"
+        self.journals = self.folder / "files"
         self.cache = self.folder / "cache"
         self.scratch = self.folder / "scratch"
 
@@ -48,7 +49,12 @@ class Workspace:
         finally:
             shutil.rmtree(self.scratch, ignore_errors=True)
             self._match_permissions(
-                chain(self.folder.iterdir(), self.histories.rglob("*"), self.cache.rglob("*"))
+                chain(
+                    self.folder.iterdir(),
+                    self.journals.glob("*"),
+                    self.histories.rglob("*"),
+                    self.cache.rglob("*"),
+                )
             )
             lock.release()
 

@@ -289,8 +289,11 @@ def test_private_files_get_the_permissions_of_the_results(folder, mode):
     folder.results.chmod(mode)
     folder.run(TODAY)
     private = folder.path / "results.duckdb.flrwatch"
+    (copy,) = private.rglob("last-good.yaml")
     modes = {
         (path.is_dir(), path.stat().st_mode & 0o777)
         for path in (private, folder.results, *private.rglob("*"))
+        if path != copy
     }
+    assert copy.stat().st_mode & 0o777 == 0o600
     assert modes == {(False, mode), (True, mode | (mode & 0o444) >> 2)}
