@@ -12,7 +12,9 @@ from flrcore.inference.decide import Verdicts, decide
 from flrcore.inference.design import Method, design_of, distance_index
 from flrcore.inference.measure import measure
 from flrcore.model.reference import Fitted
-from flrcore.monitoring.splits import Splits, best_splits
+from flrcore.model.samples import gather
+from flrcore.monitoring.candidates import candidate_edges, without_weakest
+from flrcore.monitoring.splits import best_splits
 
 _SHORTEST_STRETCH = 30
 
@@ -113,49 +115,36 @@ def relevant_changes(
 ) -> list[RelevantChange]:
     """`locate_changes` on one series in coordinates. Curves that cannot be tested give no change.
 
-    The series is split again and again whatever the tests say, since a change that is later undone hides
-    from any single split. Then the least significant cuts go until every one left is a deviation.
+    Of the candidate cuts, the least significant go until every one left is a deviation.
     """
     margin, which = _margin(components, method), distance_index(distance)
+    if len(x) < 2 * margin or (sample := gather(x, y, whole(x))).faults(components, "sample")[0]:
+        return []
 
-    def split(ranges: Ints) -> Splits:
-        return best_splits(x, y, ranges, np.full(len(ranges), components), distance, margin)
-
-    def across(edges: Ints, cuts: Ints) -> Verdicts:
-        before, after = (
-            np.column_stack([edges[cuts - 1], edges[cuts]]),
-            np.column_stack([edges[cuts], edges[cuts + 1]]),
-        )
-        measured = measure(x, y, after, np.full(len(cuts), components), Fitted(before), method)
+    def across(edges: Ints) -> Verdicts:
+        stretches, k = np.column_stack([edges[:-1], edges[1:]]), np.full(len(edges) - 2, components)
+        measured = measure(x, y, stretches[1:], k, Fitted(stretches[:-1]), method, further=False)
         return decide(measured.values[:, which], tolerance, alpha, method)
 
-    def pruned(edges: Ints) -> Ints:
-        while len(edges) > 2:
-            p_values = np.nan_to_num(across(edges, np.arange(1, len(edges) - 1)).p_deviation, nan=1.0)
-            # Each cut was the best of many places, so its test is held to a stricter level.
-            weak = p_values >= alpha * margin / len(x)
-            padded = np.pad(p_values, 1, constant_values=-1)
-            weakest = weak & (p_values >= padded[:-2]) & (p_values > padded[2:])
-            if not weakest.any():
-                break
-            edges = np.delete(edges, 1 + np.flatnonzero(weakest))
-        return edges
+    edges = candidate_edges(sample, tolerance, components, distance, margin)
+    while len(edges) > 2:
+        # Each cut was the best of many places, so its test is held to a stricter level.
+        kept = without_weakest(
+            edges, np.nan_to_num(across(edges).p_deviation, nan=1.0), alpha * margin / len(x)
+        )
+        if len(kept) == len(edges):
+            break
+        edges = kept
+    else:
+        return []
 
-    edges, ranges = whole(x)[0], whole(x)
-    while len(ranges):
-        cuts = split(ranges).index
-        ranges, cuts = ranges[cuts >= 0], cuts[cuts >= 0]
-        edges = np.union1d(edges, cuts)
-        ranges = np.vstack([np.column_stack([ranges[:, 0], cuts]), np.column_stack([cuts, ranges[:, 1]])])
-    edges = pruned(edges)
-
-    # With the spurious cuts gone, each change is dated again between its neighbours.
+    # With the spurious cuts gone, each change is dated between its neighbours.
     dates = []
     for cut in range(1, len(edges) - 1):
-        found = split(edges[None, [cut - 1, cut + 1]])
+        found = best_splits(x, y, edges[None, [cut - 1, cut + 1]], np.array([components]), distance, margin)
         edges[cut] = found.index[0]
         dates.append((int(found.index[0]), int(found.earliest[0]), int(found.latest[0])))
-    verdicts = across(edges, np.arange(1, len(edges) - 1))
+    verdicts = across(edges)
     figures = np.column_stack([verdicts.estimate, verdicts.lower, verdicts.upper, verdicts.p_deviation])
     return [
         RelevantChange(*date, *row.tolist())

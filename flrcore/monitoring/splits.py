@@ -5,17 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Floats, Ints, Texts
+from flrcore.inference import tuned
 from flrcore.inference.design import ROTATED, distance_index
 from flrcore.model.samples import ROUNDING, Samples, batches, gather, ratio, squared_norms, too_short
 
-_CURVES_PER_COMPONENT = 6
+_MOST_DIRECTIONS = 32
 _STRONGEST_CORRELATION = 0.8
 # Whitening adds this share of the mean variance, so that a direction with next to no noise cannot dominate.
 _SHRINKAGE = 0.1
 # The likelihood is flattened by this factor because the noise is only roughly white and Gaussian.
 _TEMPERATURE = 1.5
 _COVERAGE = 0.95
-_RIDGE = 1e-8
+RIDGE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -55,16 +56,27 @@ def best_splits(
     return Splits(rows[0], rows[1], rows[2], reasons.astype(np.str_))
 
 
+def pooled_fit(samples: Samples, components: int) -> tuple[Floats, Floats]:
+    """The scores of one fit on each whole sample, and its residuals along their leading directions."""
+    # Components left in the residuals would pass for a change whenever the covariance of X turns.
+    generous = np.maximum(components, samples.curves.astype(np.int64) // tuned.CURVES_PER_FITTED)
+    scores = samples.scores(samples.leading(generous))
+    residuals = samples.y - scores @ samples.regress(scores, samples.y)
+    _, rows, q = residuals.shape
+    if q > _MOST_DIRECTIONS:
+        # One step of the power method, from slow waves in time, keeps lasting changes and the loudest noise.
+        waves = np.cos(np.pi * np.outer(np.arange(rows) + 0.5, 1 + np.arange(_MOST_DIRECTIONS)) / rows)
+        residuals = residuals @ np.linalg.qr(residuals.mT @ (residuals @ (residuals.mT @ waves)))[0]
+    return scores, residuals
+
+
 def _gains(samples: Samples, components: int, with_level: bool, margin: int) -> Floats:
     """(m, rows): the evidence for separate fits up to each row and after it.
 
     It rests on the squared CUSUM of residual (x) score, weighted by the scores' moments on the two sides.
     That weighting is what keeps a change in the size of X from pulling the split towards itself.
     """
-    # Components left in the residuals would pass for a change whenever the covariance of X turns.
-    generous = np.maximum(components, samples.curves.astype(np.int64) // _CURVES_PER_COMPONENT)
-    scores = samples.scores(samples.leading(generous))
-    residuals = samples.y - scores @ samples.regress(scores, samples.y)
+    scores, residuals = pooled_fit(samples, components)
     leading = scores[..., : components + 1]
     before = np.arange(1, scores.shape[1] + 1)
     allowed = (before >= margin) & (before <= samples.curves[:, None] - margin)
@@ -104,7 +116,7 @@ def _law_of(noise: Floats, samples: Samples) -> tuple[Floats, Floats]:
 
 
 def _orthonormal(columns: Floats) -> Floats:
-    gram = columns.mT @ columns + _RIDGE * np.eye(columns.shape[2])
+    gram = columns.mT @ columns + RIDGE * np.eye(columns.shape[2])
     basis: Floats = columns @ np.linalg.inv(np.linalg.cholesky(gram)).mT
     return basis
 
@@ -123,6 +135,6 @@ def _falls(z: Floats, e: Floats) -> tuple[Floats, Floats]:
     moments = np.einsum("mni,mnj->mnij", z, z).cumsum(axis=1)
     sums = np.einsum("mni,mnq->mniq", z, e).cumsum(axis=1)
     # With orthonormal z the two sides' moments are H and I - H, and their inverses add to this one.
-    weights = np.linalg.inv(moments - moments @ moments + _RIDGE * np.eye(z.shape[2]))
-    level = ratio(squared_norms(sums[:, :, 0]), moments[..., 0, 0] - squared_norms(moments[:, :, 0]) + _RIDGE)
+    weights = np.linalg.inv(moments - moments @ moments + RIDGE * np.eye(z.shape[2]))
+    level = ratio(squared_norms(sums[:, :, 0]), moments[..., 0, 0] - squared_norms(moments[:, :, 0]) + RIDGE)
     return level, np.einsum("mniq,mniq->mn", weights @ sums, sums) - level

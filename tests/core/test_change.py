@@ -69,3 +69,11 @@ def test_segmentation_keeps_only_changes_above_the_tolerance(method):
 def test_a_steady_relation_has_no_changes():
     found = [flrcore.locate_changes(x, x + errors, tolerance=0.1) for x, errors in map(draw, range(10))]
     assert found == [[]] * 10
+
+
+def test_a_passing_change_at_a_few_of_many_points_is_found_and_dated():
+    x, errors = draw(3)
+    random = np.random.default_rng(0)
+    y = (x + errors) @ random.normal(size=(6, 300)) + random.normal(size=(600, 300))
+    y[253:341, 100:104] += 10
+    assert [change.index for change in flrcore.locate_changes(x, y, tolerance=0.4)] == [253, 341]
