@@ -1,9 +1,10 @@
 """The part of a monitor that says where the readings are and how they are laid out."""
 
 import codecs
+import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import ConfigDict, Field, WithJsonSchema, field_validator, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, field_validator, model_validator
 
 from flrwatch.schemas.calendar import Calendar, Period, Zone
 from flrwatch.schemas.strict import OneOrMore, Strict
@@ -17,6 +18,18 @@ APPLIED_AFTER_READING = WORDING | {"kind", "absent", "valid", "reduce"}
 """The keys of a variable that stored readings do not depend on."""
 
 
+def local(path: Any) -> Any:
+    """Refuse the address of a server. The message never repeats it, since it may hold a password."""
+    if re.match(
+        r"\s*(\w[\w+]+:/|jdbc:|md:)|.*\b(password|pwd|host|server) ?=[^/]*$", str(path), re.IGNORECASE
+    ):
+        raise ValueError(
+            "only files on this machine can be read, and not Postgres or another server; "
+            "copy the readings to a DuckDB, Parquet or CSV file"
+        )
+    return path
+
+
 class Source(Strict):
     """A table, a query or files."""
 
@@ -24,7 +37,7 @@ class Source(Strict):
     """A table or view in `database`."""
     query: str | None = None
     """One SELECT statement."""
-    file: str | None = None
+    file: Annotated[str | None, BeforeValidator(local)] = None
     """A CSV, Parquet or xlsx file, or a glob."""
     sheet: str | None = None
     """The sheet of a workbook. By default, the visible one with most cells."""
@@ -176,6 +189,10 @@ class Layout(Strict):
             v.kind or v.absent != "gap" or v.timezone or v.stamps for v in self.variables
         ):
             raise ValueError("a variable's `kind`, `absent`, `timezone` and `stamps` need `time`")
+        if (each := [v for v in self.variables if v.each]) and (self.series or all(v.source for v in each)):
+            raise ValueError(
+                "`each` names columns of the monitor's own `source`, and does not go with `series`"
+            )
         if self.y.peers or (any(x.peers for x in self.x) and not self.segmented):
             raise ValueError("`peers` is for an X, in a monitor with segments from `by` or `each`")
         return self

@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, Field, PrivateAttr, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, PrivateAttr, ValidationError, model_validator
 from ruamel.yaml.error import YAMLError
 
 from flrwatch.schemas.errors import MonitorFileError
+from flrwatch.schemas.layout import local
 from flrwatch.schemas.limits import MAX_FILE_BYTES, MAX_FILE_NODES, MAX_MONITORS, MAX_NESTING
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.operations import Destinations, Schedule, WebAddress
@@ -22,7 +23,7 @@ Model = TypeVar("Model", bound=BaseModel)
 class Project(Strict):
     """A monitor file. Its paths are relative to the file."""
 
-    database: Path | None = None
+    database: Annotated[Path | None, BeforeValidator(local)] = None
     """The DuckDB file that `table` and `query` sources read. It is only ever opened read-only."""
     results: Path = Path("results.duckdb")
     """Where decisions are published. All else that a run writes lies beside it."""

@@ -32,7 +32,7 @@ def init(source: Path, table: str | None, output: Path | None) -> int:
         Sources(Path.cwd(), source if is_database else None, Path(scratch)) as sources,
     ):
         if is_database:
-            table = table or _only_table(source, list(sources.table_names()))
+            table = table or _only_table(source, list(sources.database.tables()))
             opened = sources.open(Source(table=table))
         else:
             opened = sources.open(Source(file=str(source), sheet=table))

@@ -5,21 +5,17 @@ from datetime import UTC, datetime, timedelta
 
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.quoting import identifier
-from flrwatch.sources.files import EMPTY_ROWS
+from flrwatch.sources.loading import EMPTY_ROWS
 from flrwatch.sources.rows import CURVE, Rows
 from flrwatch.sources.table import too_many
-
-_TIMING = {"timezone", "date_order", "stamps"}
 
 
 def account_for(rows: Rows) -> tuple[Counter[str], int | None]:
     """The counts, and the newest period. A clean table costs one scan of its time column."""
-    table, source, place = rows.table, rows.typed, rows.time or CURVE
+    table, source, place = rows.columns.table, rows.typed, rows.time or CURVE
     # Hundreds of monitors may share a table, and differ only in what the source can filter quickly.
-    key = (rows.time_names, rows.layout.model_dump_json(include=_TIMING)) if rows.time else ("curves", source)
-    if key not in table.derived:
-        (table.derived[key],) = table.rows(f"SELECT count(*), count({place}), max({place}) FROM {source}")
-    total, placed, newest = table.derived[key]
+    timed = rows.columns.only(place) if rows.time and not table.textual else source
+    ((total, placed, newest),) = table.learn(f"SELECT count(*), count({place}), max({place}) FROM {timed}")
     passing = f"{source} WHERE {place} IS NOT NULL AND {rows.keep}"
     kept = placed if rows.keep == "true" else table.rows(f"SELECT count(*) FROM {passing}")[0][0]
     counts = table.counts + Counter({"rows that fail `where`": placed - kept})
@@ -48,7 +44,7 @@ def _unplaced(rows: Rows, chosen: str, total: int) -> Counter[str]:
     columns, table = rows.columns, rows.columns.table
     filled = " OR ".join(f"{identifier(name)} IS NOT NULL" for name in rows.measured) or "true"
     ((lacking, lost),) = table.rows(f"SELECT count(*), count(*) FILTER ({filled}) FROM {chosen}")
-    names = [table.column(name, "time") for name in rows.time_names]
+    names = [table.column(name, "time") for name in columns.clock.parts]
     if too_many(lost, total - lacking + lost) and any(table.types[name] == "VARCHAR" for name in names):
         stamp = columns.add("stamp", f"concat_ws(' ', {', '.join(map(identifier, names))})")
         ((example,),) = table.rows(f"SELECT max({stamp}) FROM {columns.relation()} WHERE {rows.time} IS NULL")

@@ -1,15 +1,15 @@
 """The columns that one monitor uses of one table, each with the type that its use calls for."""
 
-from dataclasses import replace
+import duckdb
 
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.dates import read_stamps
 from flrwatch.sources.expressions import Expression, expression
-from flrwatch.sources.numbers import is_blank, read_numbers
-from flrwatch.sources.table import Table, match
-from flrwatch.sources.timing import Timing, is_numeric, local_time, number_in
+from flrwatch.sources.numbers import is_blank, number_in, read_numbers, refuse_flags
+from flrwatch.sources.table import Table, is_numeric, match
+from flrwatch.sources.timing import Clock, Timing, read_time
 
 DATED = r"\d.*[-/. ].*\d"
 
@@ -19,15 +19,29 @@ def tidy_text(column: str) -> str:
     return f"nfc_normalize(trim(replace(replace({column}, chr(160), ' '), chr(9), ' ')))"
 
 
+def failure(table: Table, key: str, error: duckdb.Error) -> SourceError:
+    """For a piece of the monitor's SQL that does not bind."""
+    reason = str(error).partition("\n")[0].replace("WHERE clause", "it")
+    return SourceError(
+        f"`{key}` does not work on {table.label}: {reason}. Its columns are "
+        f"{', '.join(list(table.types)[:30])}; put names with spaces in double quotes"
+    )
+
+
 class Columns:
     """Collects typed columns as they are asked for; `relation` then gives them all."""
 
-    def __init__(self, table: Table, layout: Layout) -> None:
-        self.table, self.layout = table, layout
+    def __init__(self, table: Table, layout: Layout, clock: Clock) -> None:
+        self.table, self.layout, self.clock = table, layout, clock
+        self.notes: list[str] = []
+        self.units: dict[str, str] = {}
+        """The unit that each column is converted to, if its cells carry one."""
         self.numbers: dict[str, str] = {}
         """The columns that hold numbers, with their SQL types."""
         self.unread: dict[str, str] = {}
         """For each column that is parsed as numbers, a column with the text that could not be."""
+        self.worded: dict[str, str] = {}
+        """For each of those, a column that says whether the cell has words, even those that `missing` lists."""
         self._select: dict[str, str] = {}
         self._joins: dict[str, None] = {}
 
@@ -60,24 +74,50 @@ class Columns:
         self._select[name] = self._from_text(name) if table.textual else column
         return column
 
-    def time(self, parts: tuple[str, ...]) -> Timing:
+    def time(self) -> str:
         """The local time, as a column. A part that is no column's name is an expression."""
-        for text in parts:
+        clock = self.clock
+        for text in clock.parts:
             if match(text, self.table.types) is None:
-                self._compute(text)
-        timing = local_time(self.table, [self.table.column(text, "time") for text in parts], self.layout)
+                self.table = self._computed(text)
+        timing = read_time(self.table, [self.table.column(text, "time") for text in clock.parts], clock)
         self._joins |= dict.fromkeys(timing.joins)
-        return Timing(self.add("time", timing.sql), (), timing.hour_ending)
+        if timing.marks == "start" and clock.stamps == "end":
+            raise SourceError(
+                f"`time`: {self.table.label} has spans or numbered intervals, which are read by their start; "
+                "set `stamps: start` for it"
+            )
+        if timing.marks == "end" and clock.stamps is None:
+            self.notes.append("its hours count from 1, so each stamp is taken as the end of its interval")
+        return self.add("time", timing.local(self.table, clock, ends=(clock.stamps or timing.marks) == "end"))
 
-    def _compute(self, text: str) -> None:
-        """Add an expression to the table. A text file's columns are numbers or still text to it."""
+    def _computed(self, text: str) -> Table:
+        """The table with an expression. Stamps in text are text to it, unless it only works on timestamps."""
         table, found = self.table, self.parse(text, "time")
-        names = [name for ref in found.names if table.textual and (name := match(ref, table.types))]
-        typed = ", ".join(f"{number_in(table, n) or identifier(n)} AS {identifier(n)}" for n in names)
-        rows = f"(SELECT * REPLACE ({typed}) FROM {table.sql})" if typed else table.sql
-        self.table = replace(
-            table, sql=f"(SELECT *, {found.sql} AS {identifier(text)} FROM {rows})", derived={}
-        )
+        names = [
+            name
+            for ref in found.names
+            if (name := match(ref, table.types)) and table.types[name] == "VARCHAR"
+        ]
+        numbers = {name: sql for name in names if table.textual and (sql := number_in(table, name))}
+        # The comment keeps apart what is remembered for monitors in different zones.
+        column = {text: f"{found.sql} /* {self.clock.zone} */"}
+        lasting = "SUBQUERY" not in found.kinds
+        try:
+            return table.extended(numbers).extended(column, lasting=lasting)
+        except duckdb.BinderException:
+            stamps = {
+                name: timing for name in names if name not in numbers and (timing := self._stamps(name))
+            }
+        typed = {
+            name: f"make_timestamptz({timing.utc})" if timing.utc else f"make_timestamp({timing.wall})"
+            for name, timing in stamps.items()
+        }
+        joins = "".join(join for timing in stamps.values() for join in timing.joins)
+        try:
+            return table.extended(numbers | typed, joins).extended(column, lasting=lasting)
+        except duckdb.BinderException as error:
+            raise failure(table, "time", error) from None
 
     def parse(self, text: str, key: str, others: tuple[str, ...] = ()) -> Expression:
         """An expression that reads at least one column, or one of these other names."""
@@ -94,6 +134,8 @@ class Columns:
         names = []
         for spelt in found.names:
             if (name := match(spelt, self.table.types)) is not None:
+                if spelt in found.split and self.table.types[name] == "VARCHAR":
+                    self._select.setdefault(name, identifier(name))
                 self.typed(name)
                 if spelt.lower() != name.lower():
                     self._select[spelt] = self._select[name]
@@ -106,9 +148,18 @@ class Columns:
         query = f"SELECT {select} FROM {self.table.sql}{''.join(self._joins)}"
         return self.table.keep(query) if self.table.textual else f"({query})"
 
+    def only(self, added: str) -> str:
+        """The relation with just one of our own columns, which is the same for monitors that differ in others."""
+        (sql,) = (sql for name, sql in self._select.items() if identifier(name) == added)
+        return f"(SELECT {sql} AS {added} FROM {self.table.sql}{''.join(self._joins)})"
+
     def _parsed(self, name: str) -> str:
         table, column = self.table, identifier(name)
+        refuse_flags(table, name)
         numbers = read_numbers(table, name)
+        if numbers.unit and name not in self.units:
+            self.units[name] = numbers.unit
+            self.notes.append(f"the cells of `{name}` carry their unit, and are read in {numbers.unit}")
         kind = "BIGINT" if numbers.whole else "DOUBLE"
         self._select[name], self.numbers[name] = f"TRY_CAST({numbers.sql} AS {kind})", kind
         if not numbers.plain:
@@ -117,20 +168,27 @@ class Columns:
                 f"CASE WHEN {numbers.sql} IS NULL AND NOT {is_blank(table, column, words)} THEN {column} END"
             )
             self.unread[name] = self.add(f"unread {name}", unread)
+            if any(variable.absent != "gap" for variable in self.layout.variables):
+                worded = f"{numbers.sql} IS NULL AND NOT {is_blank(table, column)}"
+                self.worded[name] = self.add(f"worded {name}", worded)
         return column
 
     def _from_text(self, name: str) -> str:
-        table, column = self.table, identifier(name)
-        text = f"nullif({tidy_text(column)}, '')"
-        sample = f"(SELECT {column} FROM {table.sql} WHERE NOT {is_blank(table, column)} LIMIT 1000)"
-        ((truths, figures),) = table.rows(
-            f"SELECT avg((lower({text}) IN ('true', 'false'))::INT), "
-            f"avg(regexp_matches({column}, '{DATED}')::INT) FROM {sample}"
-        )
-        if (truths or 0) > 0.9:
+        table, text = self.table, f"nullif({tidy_text(identifier(name))}, '')"
+        if self._share(name, f"lower({text}) IN ('true', 'false')") > 0.9:
             return f"TRY_CAST({text} AS BOOLEAN)"
-        if (figures or 0) > 0.9 and read_stamps(table, name, self.layout.date_order).dated > 0.5:
-            timing = local_time(table, [name], self.layout)
+        if timing := self._stamps(name):
             self._joins |= dict.fromkeys(timing.joins)
-            return f"make_timestamp({timing.sql})"
+            return f"make_timestamp({timing.local(table, self.clock)})"
         return text
+
+    def _stamps(self, name: str) -> Timing | None:
+        """A column of text as times, if that is what it holds."""
+        figures = self._share(name, f"regexp_matches({identifier(name)}, '{DATED}')")
+        dated = figures > 0.9 and read_stamps(self.table, name, self.clock.date_order).dated > 0.5
+        return read_time(self.table, [name], self.clock) if dated else None
+
+    def _share(self, name: str, condition: str) -> float:
+        table, column = self.table, identifier(name)
+        sample = f"(SELECT {column} FROM {table.sql} WHERE NOT {is_blank(table, column)} LIMIT 1000)"
+        return float(table.learn(f"SELECT coalesce(avg(({condition})::INT), 0) FROM {sample}")[0][0])

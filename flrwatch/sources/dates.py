@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from flrwatch.schemas.errors import SourceError
-from flrwatch.schemas.layout import DateOrder
+from flrwatch.schemas.layout import DateOrder, Stamps
 from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.numbers import is_blank
 from flrwatch.sources.table import Table
@@ -17,8 +17,19 @@ CLOCK = (
 )
 STAMP = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(\d{4}|\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?[-/. ]+"
-    rf"(\d{{1,2}}|[a-z]{{3,9}})(?:st|nd|rd|th)?[-/., ]+(\d{{4}}|\d\d?)(?:[ t_,]+{CLOCK})?$"
+    rf"(\d{{1,2}}|[a-z]{{3,9}})(?:st|nd|rd|th)?[-/., ]+(\d{{4}}|\d\d?)(?:(?:[ t_,]+| - ){CLOCK})?$"
 )
+_DATE = r"\d+[-/.]\w+[-/.]\d.*"
+# What follows the start of a span. A bare hyphen before a time is left for the offset that it may be.
+_TO = r"(?: (?:-|to|bis) | ?[~\x{2013}\x{2014}] ?)"
+SPAN = rf"((?:^\d|[:h]\d)\d?z?|[ap]m|utc){_TO}\S.*|(\dz?){_TO}{_DATE}|(:\d\dz?)[-/]{_DATE}"
+# In a span such as 13:00-13:30, what looks like an offset keeps just ahead of the clock.
+_SURVEY = """
+SELECT count({day}) / greatest(count(*), 1), max(clock) = 86400e6 AND min(clock) > 0, count(zone) > 0,
+       avg(span::INT) > 0.5,
+       count(DISTINCT zone) > 4 AND avg(((2880 - zone - clock // 60000000) % 1440 BETWEEN 1 AND 240)::INT) > 0.9
+FROM {parts}
+"""
 DAY = 86_400_000_000
 EXCEL_EPOCH = 25_569
 _EVIDENCE = """
@@ -28,41 +39,45 @@ FROM {parts} WHERE undecided
 """
 
 
+class DateOrderError(SourceError):
+    """The dates can be read, once `date_order` is given."""
+
+
 @dataclass(frozen=True)
-class Stamps:
+class Parts:
     """SQL for the parts of a column of text. Each is NULL where the text lacks it or cannot be read."""
 
     day: str
     clock: str
     """Microseconds since midnight."""
-    offset: str
-    """Minutes ahead of UTC."""
+    offset: str | None
+    """Minutes ahead of UTC, if any stamp gives them."""
     join: str
     """What must follow the table for these to have a meaning."""
     dated: float
     """The share of the column's different values, blanks aside, that hold a date."""
-    hour_ending: bool = False
-    has_offsets: bool = False
+    marks: Stamps | None = None
+    """The start, if the cells are spans; the end, if their hours run up to 24."""
 
 
-def read_stamps(table: Table, name: str, order: DateOrder | None, clocks: bool = False) -> Stamps:
+def read_stamps(table: Table, name: str, order: DateOrder | None, clocks: bool = False) -> Parts:
     """`clocks` says that the column gives the time of day, so that 10.11.12 is no date."""
     if (key := ("stamps", name, order, clocks)) not in table.derived:
         table.derived[key] = _iso(table, name) or _as_people_write(table, name, order, clocks)
-    stamps: Stamps = table.derived[key]
+    stamps: Parts = table.derived[key]
     return stamps
 
 
-def _iso(table: Table, name: str) -> Stamps | None:
+def _iso(table: Table, name: str) -> Parts | None:
     column = identifier(name)
     other = f"NOT regexp_full_match({column}, '{ISO}') AND {column} <> ''"
     if table.has(other):
         return None
     stamp = f"TRY_CAST({column} AS TIMESTAMP)"
-    return Stamps(f"{stamp}::DATE", f"epoch_us({stamp}::TIME)", "NULL", "", 1.0)
+    return Parts(f"{stamp}::DATE", f"epoch_us({stamp}::TIME)", None, "", 1.0)
 
 
-def _as_people_write(table: Table, name: str, order: DateOrder | None, clocks: bool) -> Stamps:
+def _as_people_write(table: Table, name: str, order: DateOrder | None, clocks: bool) -> Parts:
     """Each different value is parsed once, since a fleet repeats its stamps."""
     column = identifier(name)
     query = files(__package__).joinpath("dates.sql").read_text()
@@ -74,6 +89,7 @@ def _as_people_write(table: Table, name: str, order: DateOrder | None, clocks: b
             stamp=STAMP,
             clock=CLOCK,
             clocks=clocks,
+            span=SPAN,
         )
     )
     day = f"CASE WHEN undecided THEN {order or _settle_order(table, name, parts)} ELSE fixed END"
@@ -81,19 +97,16 @@ def _as_people_write(table: Table, name: str, order: DateOrder | None, clocks: b
     found = table.keep(
         f"SELECT text AS {text}, {day} AS {date}, clock AS {clock}, zone AS {offset} FROM {parts}"
     )
-    ((dated, ending, offsets),) = table.rows(
-        f"SELECT count({date}) / greatest(count(*), 1), max({clock}) = {DAY} AND min({clock}) > 0, "
-        f"count({offset}) > 0 FROM {found}"
-    )
-    return Stamps(
-        date, clock, offset, f" LEFT JOIN {found} ON {text} = {column}", dated, bool(ending), offsets
-    )
+    ((dated, ending, offsets, spans, hyphened),) = table.learn(_SURVEY.format(day=day, parts=parts))
+    marks: Stamps | None = "start" if spans or hyphened else "end" if ending else None
+    join = f" LEFT JOIN {found} ON {text} = {column}"
+    return Parts(date, clock, offset if offsets and not hyphened else None, join, dated, marks)
 
 
 def _settle_order(table: Table, name: str, parts: str) -> DateOrder:
     """The one order of day, month and year that fits the whole column."""
     (dmy, span, day_first, unclear), (mdy, other_span, month_first, _), (ymd, year_span, _, _) = (
-        table.rows(_EVIDENCE.format(order=order, other=other, parts=parts))[0]
+        table.learn(_EVIDENCE.format(order=order, other=other, parts=parts))[0]
         for order, other in (("dmy", "mdy"), ("mdy", "dmy"), ("ymd", "dmy"))
     )
     # With years of two digits, taking days for years scatters the dates over decades.
@@ -105,20 +118,20 @@ def _settle_order(table: Table, name: str, parts: str) -> DateOrder:
             f"{where}, `{day_first}` has the day first but `{month_first}` the month; write all dates alike"
         )
     if unclear and not (day_first or month_first):
-        raise SourceError(
+        raise DateOrderError(
             f"{where}, no date shows whether `{unclear}` has the day or the month first; "
             "set `date_order: dmy` or `date_order: mdy`"
         )
     return "mdy" if month_first else "dmy"
 
 
-def number_as_time(table: Table, rows: str, number: str, name: str) -> tuple[str, bool]:
+def number_as_time(table: Table, number: str, name: str) -> tuple[str, bool]:
     """SQL for the microseconds since 1970 that a number stands for, and whether they are in UTC."""
     for digits, pattern in ((8, "%Y%m%d"), (10, "%Y%m%d%H"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
         parsed = f"try_strptime(TRY_CAST({number} AS BIGINT)::VARCHAR, '{pattern}')"
         fits = f"{number} BETWEEN 19e{digits - 2} AND 21e{digits - 2} AND {parsed} IS NOT NULL"
-        sample = f"(SELECT * FROM {rows} WHERE {number} IS NOT NULL LIMIT 10000)"
-        ((share, size),) = table.rows(f"SELECT avg(({fits})::INT), median({number}::DOUBLE) FROM {sample}")
+        sample = f"(SELECT * FROM {table.sql} WHERE {number} IS NOT NULL LIMIT 10000)"
+        ((share, size),) = table.learn(f"SELECT avg(({fits})::INT), median({number}::DOUBLE) FROM {sample}")
         if size is None or share > 0.99:
             return f"epoch_us({parsed})", False
     if 20_000 < size < 80_000:

@@ -1,12 +1,19 @@
 -- The parts of each different stamp in a column. Where a date is three numbers with no long year in front,
 -- it is `undecided`, and is given as it would read in each order.
-WITH tidied AS (
-    SELECT text, regexp_replace(regexp_replace(
-        regexp_replace(lower(trim(text)), '[\pZ\t]+', ' ', 'g'),
-        '^(\d\d\d\d)(\d\d)(\d\d)[t _](\d\d):?(\d\d):?(\d\d)?', '\1-\2-\3 \4:\5:\6'), ':($|[-+z])', '\1') AS tidy
+WITH spaced AS (
+    -- Of a remark in brackets, only (UTC) says anything that the time zone does not.
+    SELECT text, trim(regexp_replace(regexp_replace(regexp_replace(
+        lower(text), '[\pZ\t]+', ' ', 'g'), '\((utc|gmt)\)', '\1', 'g'), ' ?\([a-z/]+\)', '', 'g')) AS whole
     FROM (SELECT DISTINCT {column} AS text FROM {table} WHERE NOT {blank})
+), started AS (
+    SELECT *, regexp_replace(whole, '{span}', '\1\2\3') AS start FROM spaced
+), tidied AS (
+    SELECT text, start <> whole AS span, regexp_replace(regexp_replace(
+        start || if(start <> whole AND whole LIKE '%utc' AND start NOT LIKE '%utc', 'z', ''),
+        '^(\d\d\d\d)(\d\d)(\d\d)[t _](\d\d):?(\d\d):?(\d\d)?', '\1-\2-\3 \4:\5:\6'), ':($|[-+z])', '\1') AS tidy
+    FROM started
 ), split AS (
-    SELECT text, unnest(regexp_extract(
+    SELECT text, span, unnest(regexp_extract(
         if({clocks} AND regexp_full_match(tidy, '{clock}'), '1970-01-01 ' || tidy, tidy),
         '{stamp}', ['a', 'b', 'c', 'h', 'm', 's', 'half', 'z']
     ))
@@ -14,6 +21,7 @@ WITH tidied AS (
 )
 SELECT
     text,
+    span,
     regexp_replace(concat_ws(' ', a, b, c), '([a-z][a-z][a-z])[a-z]*', '\1', 'g') AS day,
     len(a) <= 2 AND b < 'a' AS undecided,
     try_strptime(day, ['%b %d %y', '%b %d %Y', '%d %b %y', '%d %b %Y', '%Y %m %d', '%Y %b %d'])::DATE AS fixed,

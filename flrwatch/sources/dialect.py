@@ -5,15 +5,18 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice, pairwise
 
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Source
 from flrwatch.sources.numbers import BLANKS, COMMA_STYLE, POINT_STYLE
+from flrwatch.sources.table import as_number, folded
 
 SEPARATORS = "\t;|, "
 LINES_SAMPLED = 1200
 CHARACTERS_SAMPLED = 4_000_000
+FEWEST_ALONG_A_ROW = 12
+TIME_NAMES = r".*\b(time|timestamp|date|datetime|day|ts|epoch|stamp|hhmm|datum|zeit)\b.*"
 _FIGURE = re.compile(r"[-+\u2212(]?[.,]?\d|[A-Za-z]{3,9}[ ,.]+\d.*\d")
 
 
@@ -27,6 +30,7 @@ class Dialect:
     lines_above: int
     """The lines before the first row of data, the header's included."""
     header_row: int
+    """Counted from 1; 0 if there is none."""
     marks: frozenset[str]
 
 
@@ -39,39 +43,70 @@ def find_dialect(text: str, source: Source, label: str) -> Dialect:
         except csv.Error:
             continue
         rows = [row for row, _ in read]
-        widths = Counter(len(row) for row in rows if any(row))
+        widths = Counter(len(row) for row in rows if any(map(_FIGURE.match, row)))
         width = max(widths, key=lambda width: (widths[width], width), default=0)
-        header = _header(rows, width) if source.header_row is None else source.header_row - 1
+        if width < 2 or (source.header_row or 0) > len(rows):
+            continue
+        row, named = _header(rows, width) if source.header_row is None else (source.header_row - 1, True)
+        if source.header_row == 0:
+            row, named = next(n for n, cells in enumerate(rows) if len(cells) >= width), False
         # Decimal commas split the data but not the header, so they do not pass for the separator.
-        if width > 1 and header < len(rows) and len(rows[header]) > width / 2:
-            names = _names(rows[header])
+        if len(rows[row]) > width / 2:
+            names, above = _names(rows[row] if named else [""] * width), row + named
+            lines_above = read[above - 1][1] if above else 0
             return Dialect(
-                separator,
-                names,
-                max(width, len(names)),
-                read[header][1],
-                header + 1,
-                _marks(rows[header + 1 :]),
+                separator, names, max(width, len(names)), lines_above, above * named, _marks(rows[above:])
             )
-    raise SourceError(
-        f"found no table with a header in {label}; export it as CSV, or set `separator` and `header_row`"
+    raise SourceError(f"found no table in {label}; export it as CSV, or set `separator` and `header_row`")
+
+
+def _header(rows: list[list[str]], width: int) -> tuple[int, bool]:
+    """The first row of the table, and whether it names the columns.
+
+    The header lies above the data, and has most different words over the columns that hold figures further down.
+    """
+    full = [row for row in rows if len(row) >= width and any(row)]
+    body = full[len(full) // 2 :][:50]
+    numeric = [n for n in range(width) if sum(bool(_FIGURE.match(row[n])) for row in body) > len(body) / 4]
+    used = max((n + 1 for row in body for n, cell in enumerate(row) if cell), default=width)
+
+    def words(row: list[str]) -> set[str]:
+        cells = {row[n] for n in numeric if n < len(row)}
+        return {cell for cell in cells if not _FIGURE.match(cell) and cell.lower() not in BLANKS}
+
+    def is_data(row: list[str]) -> bool:
+        figures = [n for n in numeric if n < len(row) and _FIGURE.match(row[n])]
+        mostly = figures[:1] == numeric[:1] and len(words(row)) <= len(figures)
+        return len(row) > width / 2 and bool(figures) and (mostly or not words(row))
+
+    start = next((n for n, pair in enumerate(pairwise([*rows, rows[-1]])) if all(map(is_data, pair))), None)
+    if start is not None and _counts_up(rows[start], numeric):
+        return start, True
+    # Of two rows that are otherwise alike, that in the later block of text is nearer to the data.
+    blocks = accumulate(not any(row) or is_data(row) for row in rows)
+    merits = [
+        (len(row) > width / 2, len(words(row)), not any(row[used + 1 :]), len(set(row[:used]) - {""}),
+         any(re.match(TIME_NAMES, folded(cell)) for cell in words(row)), block)
+        for row, block in zip(rows[: 100 if start is None else start], blocks, strict=False)
+    ]  # fmt: skip
+    if merits and all(max(merits)[:2]):
+        return merits.index(max(merits)), True
+    return (
+        (start, False)
+        if start is not None
+        else (next(n for n, row in enumerate(rows) if len(row) >= width), True)
     )
 
 
-def _header(rows: list[list[str]], width: int) -> int:
-    """The row with most different words over the columns that hold figures further down."""
-    body = [row for row in rows[len(rows) // 2 :] if len(row) >= width and any(row)][:50]
-    numeric = [n for n in range(width) if sum(bool(_FIGURE.match(row[n])) for row in body) > len(body) / 4]
-
-    def merit(row: list[str]) -> tuple[bool, int, int]:
-        cells = {row[n] for n in numeric if n < len(row)}
-        words = [cell for cell in cells if not _FIGURE.match(cell) and cell.lower() not in BLANKS]
-        return len(row) > width / 2, len(words), len(set(row) - {""})
-
-    merits = [merit(row) for row in islice(rows, 100)]
-    best = merits.index(max(merits))
-    # With no word to go by, as under the header `id,1,2,3`, it is the first full row.
-    return best if merits[best][1] else [full for full, *_ in merits].index(merits[best][0])
+def _counts_up(row: list[str], numeric: list[int]) -> bool:
+    """Whether a row of figures is a header of hours, wavelengths or the like, as `id,1,2,3` is."""
+    cells = [row[n] for n in numeric if n < len(row) and _FIGURE.match(row[n])]
+    numbers = [as_number(cell.replace(":", "")) for cell in cells]
+    steps = [b - a for a, b in pairwise(numbers) if a is not None and b is not None]
+    if len(steps) >= FEWEST_ALONG_A_ROW - 1:
+        # Hours may end at midnight.
+        return max(sum(step > 0 for step in steps), sum(step < 0 for step in steps)) >= len(steps) - 1
+    return len(steps) == len(cells) - 1 >= 2 and 0 < min(steps) > 0.99 * max(steps)
 
 
 def _names(header: list[str]) -> list[str]:

@@ -8,16 +8,17 @@ from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Layout, Series
 from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.columns import Columns
+from flrwatch.sources.dates import DateOrderError
+from flrwatch.sources.dialect import FEWEST_ALONG_A_ROW, TIME_NAMES
+from flrwatch.sources.numbers import number_in
 from flrwatch.sources.table import Table, folded
-from flrwatch.sources.timing import number_in
+from flrwatch.sources.timing import Clock
 
 PARTS = ("year|yr|yyyy", "month|mnth|mon|mo|mm", "day|dy|dd", r"hour|hr|hh|he|hour ending", "minute|min")
-TIME_NAMES = r".*\b(time|timestamp|date|datetime|day|ts|epoch|stamp|hhmm|datum|zeit)\b.*"
 SERIES_NAMES = "series|variable|metric|measure|param|quantity|signal|channel|field|tag"
 SENTINELS = (-200, -99, -99.9, -999, -999.9, -9999, -9999.9, -99999, 999.9, 9999, 99999, -32768, 32767, 65535)
 MOST_SERIES = 50
 ROWS_SAMPLED = 500_000
-FEWEST_ALONG_A_ROW = 12
 
 
 @dataclass
@@ -49,7 +50,7 @@ def guess(table: Table) -> Guess:
         try:
             stamps, span = _try_time(table, parts)
         except SourceError as error:
-            if "date_order" in str(error) and not found.time:
+            if isinstance(error, DateOrderError) and not found.time:
                 found.time, found.problem = parts, str(error)
             continue
         if stamps > best:
@@ -80,8 +81,9 @@ def _has_figures(table: Table, name: str) -> bool:
 
 
 def _timed(table: Table, parts: tuple[str, ...]) -> tuple[Columns, str]:
-    columns = Columns(table, Layout.model_validate({"time": parts, "x": "x", "y": "y"}))
-    return columns, columns.time(parts).sql
+    layout = Layout.model_validate({"time": parts, "x": "x", "y": "y"})
+    columns = Columns(table, layout, Clock.of(layout))
+    return columns, columns.time()
 
 
 def _try_time(table: Table, parts: tuple[str, ...]) -> tuple[int, tuple[datetime, datetime]]:

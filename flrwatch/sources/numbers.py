@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.quoting import identifier
-from flrwatch.sources.table import Table
+from flrwatch.sources.table import Table, is_numeric
+from flrwatch.sources.units import WITH_UNIT, find_units
 
 BLANKS = frozenset(
     ",-,--,---,\u2013,\u2014,.,..,?,na,n/a,n.a.,<na>,nan,nat,null,\\n,none,nil,missing,no data,"  # noqa: SIM905
@@ -28,12 +29,22 @@ SELECT count(*), count(*) FILTER (point OR comma), count(*) FILTER (point AND NO
            FILTER (point OR comma)
 FROM (
     SELECT text, regexp_full_match(text, {point}) AS point, regexp_full_match(text, {comma}) AS comma
-    FROM (SELECT {tidy} AS text FROM (SELECT DISTINCT {column} FROM {table} WHERE NOT {blank}))
+    FROM (SELECT {tidy} AS text FROM (SELECT DISTINCT {column} AS cell FROM {table} WHERE NOT {blank}))
 )
 """
+# The last figure of the cells with one after a comma: how often the commonest is, and whether any is padded.
+_FLAGS = r"""
+SELECT max(cells) / sum(cells), arg_max(kinds, cells), arg_max(example, cells), bool_or(padded)
+FROM (
+    SELECT count(*) AS cells, count(DISTINCT text) AS kinds, min(text) AS example,
+           bool_or(regexp_matches(text, '^[-+]?0\d')) AS padded
+    FROM (SELECT trim({column}) AS text FROM {table}) WHERE regexp_full_match(text, '[-+]?\d+,\d') GROUP BY text[-1]
+)
+"""
+# DuckDB alone would read 12_1 as 121.
 _CASTS = {
-    ".": "TRY_CAST({0} AS DOUBLE)",
-    ",": "CASE WHEN NOT contains({0}, '.') THEN TRY_CAST(replace({0}, ',', '.') AS DOUBLE) END",
+    ".": "CASE WHEN NOT contains({0}, '_') THEN TRY_CAST({0} AS DOUBLE) END",
+    ",": "CASE WHEN NOT (contains({0}, '.') OR contains({0}, '_')) THEN TRY_CAST(replace({0}, ',', '.') AS DOUBLE) END",
 }
 
 
@@ -47,6 +58,8 @@ class Numbers:
     whole: bool
     plain: bool = False
     """Whether every cell is a number or blank."""
+    unit: str | None = None
+    """What the cells are converted to, if they carry a unit."""
 
 
 def is_blank(table: Table, text: str, words: tuple[str, ...] = ()) -> str:
@@ -57,9 +70,57 @@ def is_blank(table: Table, text: str, words: tuple[str, ...] = ()) -> str:
 
 def read_numbers(table: Table, name: str) -> Numbers:
     if (key := ("numbers", name)) not in table.derived:
-        table.derived[key] = _plain(table, name) or _as_people_write(table, name)
+        column = identifier(name)
+        table.derived[key] = (
+            _plain(table, name) or _with_units(table, name) or _as_people_write(table, name, column)
+        )
     numbers: Numbers = table.derived[key]
     return numbers
+
+
+def number_in(table: Table, name: str) -> str | None:
+    """SQL for a column as numbers, if that is what it holds."""
+    column = identifier(name)
+    if table.types[name] != "VARCHAR":
+        return column if is_numeric(table.types[name]) else None
+    # Parsing a whole column of stamps or names as numbers, only to find that they are none, would be slow.
+    sample = f"(SELECT {column} FROM {table.sql} WHERE NOT {is_blank(table, column)} LIMIT 200)"
+    other = r"\d[-/:T]\d|\d[.h]\d\d?\.\d\d(\d\d)?(\D|$)|^\s*\pL\pL|\pL\pL.*\d\d"
+    ((share,),) = table.learn(f"SELECT avg(regexp_matches({column}, '{other}')::INT) FROM {sample}")
+    if (share or 0) > 0.9:
+        return None
+    numbers = read_numbers(table, name)
+    return numbers.sql if numbers.readable >= 0.5 else None
+
+
+def refuse_flags(table: Table, name: str) -> None:
+    """Weather archives write +0123,1 for 123 with the quality code 1. Decimals vary more, and are not padded."""
+    column = identifier(name)
+    if (
+        table.decimal
+        or not table.has(f"contains({column}, ',')")
+        or table.has(rf"regexp_matches({column}, ',\d\d')")
+    ):
+        return
+    ((share, kinds, example, padded),) = table.learn(_FLAGS.format(column=column, table=table.sql))
+    if padded or (example and share > 0.7 and kinds >= 10 and example[-1] != "0"):
+        raise SourceError(
+            f"in {table.label}, column `{name}`, `{example}` may be a value and a flag; for the value alone write "
+            f"`split_part({column}, ',', 1)::DOUBLE`, and for a decimal set `decimal: ','` beside `file`"
+        )
+
+
+def _with_units(table: Table, name: str) -> Numbers | None:
+    if (units := find_units(table, name)) is None:
+        return None
+    column = identifier(name)
+    figure, unit = (f"regexp_extract({column}, '{WITH_UNIT}', {group})" for group in (1, 2))
+    powers, spellings = table.bound(list(units.powers.values())), table.bound(list(units.powers))
+    figures = _as_people_write(table, name, figure, scaled=len(set(units.powers.values())) > 1)
+    sql = f"{figures.sql} * 10 ** {powers}[list_position({spellings}, {unit})]"
+    return Numbers(
+        f"CASE WHEN TRY_CAST({column} AS DOUBLE) = 0 THEN 0 ELSE {sql} END", 1.0, False, unit=units.name
+    )
 
 
 def _plain(table: Table, name: str) -> Numbers | None:
@@ -75,21 +136,22 @@ def _plain(table: Table, name: str) -> Numbers | None:
     return Numbers(number, 1.0, not fractions, plain=True)
 
 
-def _as_people_write(table: Table, name: str) -> Numbers:
-    column, point, comma = identifier(name), f"'{POINT_STYLE}'", f"'{COMMA_STYLE}'"
+def _as_people_write(table: Table, name: str, column: str, scaled: bool = False) -> Numbers:
+    """`scaled` says that the cells are in several units, so that 950 beside 1.234 shows nothing."""
+    point, comma = f"'{POINT_STYLE}'", f"'{COMMA_STYLE}'"
     tidy = _TIDY.format(column).strip()
-    ((values, numbers, points, commas, unclear, hundreds, whole),) = table.rows(
+    ((values, numbers, points, commas, unclear, hundreds, whole),) = table.learn(
         _SURVEY.format(
             column=column,
             table=table.sql,
-            tidy=tidy,
+            tidy=_TIDY.format("cell").strip(),
             blank=is_blank(table, column),
             point=point,
             comma=comma,
             either=f"'{EITHER_WAY}'",
         )
     )
-    mark = table.decimal or _decimal_mark(table, name, points, commas, unclear, hundreds)
+    mark = table.decimal or _decimal_mark(table, name, points, commas, unclear, 0 if scaled else hundreds)
     styles = {
         ".": (point, "replace(text, ',', '')"),
         ",": (comma, "replace(replace(text, '.', ''), ',', '.')"),
@@ -98,7 +160,8 @@ def _as_people_write(table: Table, name: str) -> Numbers:
         f"WHEN regexp_full_match(text, {style}) THEN {plain}"
         for style, plain in (styles.pop(mark), *styles.values())
     )
-    slow = f"list_transform([{tidy}], lambda text: TRY_CAST(CASE {cases} ELSE text END AS DOUBLE))[1]"
+    cast = f"TRY_CAST(CASE {cases} WHEN NOT contains(text, '_') THEN text END AS DOUBLE)"
+    slow = f"list_transform([{tidy}], lambda text: {cast})[1]"
     return Numbers(f"coalesce({_CASTS[mark].format(column)}, {slow})", numbers / max(values, 1), bool(whole))
 
 

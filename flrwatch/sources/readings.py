@@ -5,16 +5,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from flrwatch.schemas.layout import Layout, Source, Variable
+from flrwatch.schemas.wording import printable
 from flrwatch.sources.accounting import account_for
+from flrwatch.sources.each import EACH, segment_names, turned
 from flrwatch.sources.rows import Rows
 from flrwatch.sources.table import Table
+from flrwatch.sources.timing import Clock
 
 
 @dataclass
 class Readings:
     """`sql` selects `segment`, `period`, `position`, and `v0` onwards for each X and then Y.
 
-    An X of `peers` is NULL throughout.
+    An X of `peers` is NULL throughout. Where `absent` gives NULL a meaning, a bad reading is minus infinity.
     """
 
     sql: str = ""
@@ -27,22 +30,37 @@ class Readings:
 
 
 def read(layout: Layout, open_table: Callable[[Source | None], Table]) -> Readings:
-    groups: dict[tuple[Source | None, tuple[str, ...]], dict[int, Variable]] = {(None, ()): {}}
+    main, *others = every = _rows(layout, open_table)
+    reached, counts, notes = [], dict[str, Counter[str]](), dict[str, None]()
+    for rows in every:
+        found, newest = account_for(rows)
+        reached.append(newest)
+        # A table that is read by two clocks still has each of its flaws once.
+        counts[rows.table.label] = counts.get(rows.table.label, Counter()) | found
+        notes |= dict.fromkeys(printable(f"{rows.table.label}: {note}") for note in rows.notes)
+    return Readings(
+        " UNION ALL ".join(select for rows in (main, *others) for select in rows.selects(main)),
+        min((period for period in reached if period is not None), default=None),
+        main.curve_labels() if layout.curve else None,
+        sum(counts.values(), Counter()),
+        list(notes),
+    )
+
+
+def _rows(layout: Layout, open_table: Callable[[Source | None], Table]) -> list[Rows]:
+    """One for each source and way of telling the time in it. The first is of the monitor's own source."""
+    names = segment_names(open_table(layout.source), [v for v in layout.variables if v.source is None])
+    layout = layout.model_copy(update={"by": (*layout.by, EACH)}) if names else layout
+    groups: dict[tuple[Source | None, Clock], dict[int, Variable]] = {}
     for number, variable in enumerate(layout.variables):
         if not variable.peers:
-            groups.setdefault((variable.source, variable.time), {})[number] = variable
-    readings = Readings()
-    main, *others = (
-        Rows(open_table(source or layout.source), layout, variables, time or layout.time, source is None)
-        for (source, time), variables in groups.items()
-    )
-    reached = []
-    for rows in (main, *others):
-        counts, newest = account_for(rows)
-        reached.append(newest)
-        readings.counts += counts
-        readings.notes += [f"{rows.table.label}: {note}" for note in rows.notes]
-    readings.newest = min((period for period in reached if period is not None), default=None)
-    readings.sql = " UNION ALL ".join(select for rows in (main, *others) for select in rows.selects(main))
-    readings.labels = main.curve_labels() if layout.curve else None
-    return readings
+            groups.setdefault((variable.source, Clock.of(layout, variable)), {})[number] = variable
+    if all(source for source, _ in groups):
+        groups[None, Clock.of(layout)] = {}
+    found = []
+    for (source, clock), variables in sorted(groups.items(), key=lambda group: group[0][0] is not None):
+        table = turned(
+            open_table(source or layout.source), [v for v in layout.variables if v.source == source], names
+        )
+        found.append(Rows(table, layout, variables, clock, source is None))
+    return found

@@ -2,16 +2,17 @@
 
 import duckdb
 
-from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Layout, Variable
 from flrwatch.schemas.quoting import identifier
-from flrwatch.sources.columns import Columns
+from flrwatch.sources.columns import Columns, failure
 from flrwatch.sources.table import Table, match
+from flrwatch.sources.timing import Clock
 from flrwatch.sources.values import Value, Values
 
 # Whole-number division rounds towards 0, so times are first moved past the year 0, by about 3,000 years.
 _MICROSECONDS_AHEAD = 10**17
 CURVE, POSITION = '"flrwatch curve"', '"flrwatch position"'
+_ROW = "flrwatch row"
 _NATURAL_ORDER = (
     r"regexp_replace({0}::VARCHAR, '\d+$', ''), TRY_CAST(regexp_extract({0}::VARCHAR, '\d+$') AS HUGEINT)"
 )
@@ -25,18 +26,20 @@ class Rows:
         table: Table,
         layout: Layout,
         variables: dict[int, Variable],
-        time: tuple[str, ...],
+        clock: Clock,
         is_main: bool,
     ) -> None:
-        self.table, self.layout, self.variables, self.notes = table, layout, variables, list(table.notes)
-        self.columns = columns = Columns(table, layout)
-        self.time_names = time
-        self.time = self._time(time) if layout.timed else None
+        if not layout.timed and layout.curve is None:
+            table = table.extended({_ROW: "row_number() OVER ()"})
+        self.table, self.layout, self.variables = table, layout, variables
+        self.columns = columns = Columns(table, layout, clock)
+        self.time = columns.time() if layout.timed else None
         # A second source, such as one weather station for all meters, need not have every column of `by`.
+        # Nor does the name of its one file say which device it is for.
         self.by = {
             name: columns.label(table.column(name, "by"))
             for name in layout.by
-            if is_main or match(name, table.types)
+            if is_main or (match(name, table.types) and match(name, table.uniform) is None)
         }
         series = (
             layout.series if is_main or (layout.series and match(layout.series.name, table.types)) else None
@@ -53,17 +56,11 @@ class Rows:
             self.typed = (
                 f"(SELECT *, {numbering[0]} AS {CURVE}, {numbering[1]} AS {POSITION} FROM {self.typed})"
             )
+        self.notes = [*table.notes, *columns.notes]
         self._check()
 
     def _key(self, number: int) -> str:
         return "x" if number < len(self.layout.x) else "y"
-
-    def _time(self, parts: tuple[str, ...]) -> str:
-        timing = self.columns.time(parts)
-        if timing.hour_ending and self.layout.stamps is None:
-            self.notes.append("hours run up to 24, so each stamp is taken as the end of its interval")
-        ending = self.layout.stamps == "end" or (timing.hour_ending and self.layout.stamps is None)
-        return f"({timing.sql} - 1)" if ending else timing.sql
 
     def _condition(self, text: str | None) -> str:
         if text is None:
@@ -86,7 +83,7 @@ class Rows:
         """SQL for a curve's number within its segment, and for the position on it."""
         layout, columns, table = self.layout, self.columns, self.table
         if layout.curve is None:
-            order = columns.add("row", "rowid" if table.textual else "row_number() OVER ()")
+            order = columns.add("row", identifier(_ROW))
             present = " OR ".join(
                 f"list_count({value.sql}) > 0" for value in self.values.values() if value.positions
             )
@@ -110,6 +107,21 @@ class Rows:
         )
         return f"coalesce({identifier(name)}::{kind} IN ({listed or 'NULL'}), false)"
 
+    def _is_bad(self, value: Value) -> str:
+        """SQL for whether a row has a code or words where the reading should be; for a list, a list of that."""
+        cells = [
+            f"({self.is_sentinel(name)} OR {self.columns.worded.get(name, 'false')})" for name in value.inputs
+        ]
+        return (
+            f"[{', '.join(cells)}]"
+            if value.positions
+            else f"{value.rows} AND ({' OR '.join(cells) or 'false'})"
+        )
+
+    @property
+    def _minding_absence(self) -> list[int]:
+        return [number for number, variable in self.variables.items() if variable.absent != "gap"]
+
     def prepared(self) -> str:
         """The typed rows, with their verdicts from before sentinels become gaps, then with their series."""
         names = self.measured if self.layout.missing else []
@@ -119,6 +131,7 @@ class Rows:
         extra = [
             f'{self.keep} AS "flrwatch keep"',
             *(f'{sql} AS "flrwatch keep {n}"' for n, sql in self.own.items()),
+            *(f'{self._is_bad(self.values[n])} AS "flrwatch bad {n}"' for n in self._minding_absence),
         ]
         rows = f"(SELECT *{f' REPLACE ({gaps})' if gaps else ''}, {', '.join(extra)} FROM {self.typed})"
         series = "".join(f", {sql} AS {identifier(name)}" for name, sql in self.reader.series.items())
@@ -136,11 +149,7 @@ class Rows:
             try:
                 self.table.con.sql(f"SELECT 1 FROM {rows} WHERE ({sql}) IS NULL")
             except duckdb.Error as error:
-                reason = str(error).partition("\n")[0].replace("WHERE clause", "it")
-                raise SourceError(
-                    f"`{key}` does not work on {self.table.label}: {reason}. Its columns are "
-                    f"{', '.join(list(self.table.types)[:30])}; put names with spaces in double quotes"
-                ) from None
+                raise failure(self.table, key, error) from None
 
     def selects(self, main: "Rows") -> list[str]:
         """One SELECT for each set of variables that share their lag and their positions."""
@@ -155,6 +164,9 @@ class Rows:
             if number not in values:
                 return "NULL::DOUBLE"
             sql = f"unnest({values[number].sql})" if positions else f"({values[number].sql})::DOUBLE"
+            if number in self._minding_absence:
+                bad = f'unnest("flrwatch bad {number}")' if positions else f'"flrwatch bad {number}"'
+                sql = f"coalesce({sql}, '-inf'::DOUBLE * nullif({bad}::INT, 0))"
             return f'CASE WHEN "flrwatch keep {number}" THEN ({sql}) END' if number in self.own else sql
 
         along = f"unnest([{', '.join(f'{p!r}' for p in positions)}]::DOUBLE[])" if positions else None

@@ -1,6 +1,6 @@
 """The one connection through which a run reads its sources."""
 
-import time
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +10,12 @@ import duckdb
 import numpy as np
 
 from flrcore.arrays import Floats
-from flrwatch.schemas.errors import SourceError, TransientError
+from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Layout, Source
 from flrwatch.schemas.quoting import identifier
-from flrwatch.sources.expressions import select
+from flrwatch.schemas.wording import printable
+from flrwatch.sources.database import Database
+from flrwatch.sources.expressions import select, set_folder
 from flrwatch.sources.files import open_files
 from flrwatch.sources.readings import Readings, read
 from flrwatch.sources.table import Table, choices, match
@@ -21,7 +23,6 @@ from flrwatch.sources.table import Table, choices, match
 if TYPE_CHECKING:
     import pandas as pd
 
-SECONDS_FOR_A_LOCK = 5.0
 # With no extension but the built-in ones, DuckDB has no way to reach a network.
 SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
@@ -29,24 +30,29 @@ SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "python_enable_replacements": False,
     "memory_limit": "1500MB",
 }
-TABLES = """
-SELECT schema_name, table_name FROM duckdb_tables() WHERE database_name = 'flrwatch_source' UNION ALL
-SELECT schema_name, view_name FROM duckdb_views() WHERE database_name = 'flrwatch_source' AND NOT internal
-ORDER BY ALL
-"""
+_PASSWORD = re.compile(r"(?<=://)\S*@|(?<=password=)\S+", re.IGNORECASE)
 
 
 class Sources:
-    """Opens each source once, however many monitors read it. `frame` stands in for a monitor's own source."""
+    """Opens each source once, however many monitors read it. `frame` stands in for a monitor's own source.
+
+    What is parsed of text files is kept in `cache`, if there is one, for later runs.
+    """
 
     def __init__(
-        self, folder: Path, database: Path | None, scratch: Path, frame: "pd.DataFrame | None" = None
+        self,
+        folder: Path,
+        database: Path | None,
+        scratch: Path,
+        frame: "pd.DataFrame | None" = None,
+        cache: Path | None = None,
     ) -> None:
-        self._folder, self._database, self._scratch, self._frame = folder, database, scratch, frame
+        self._folder, self._cache, self._frame = folder, cache or scratch, frame
         self._tables: dict[Source | None, Table] = {}
-        self._attached, self._patience = False, SECONDS_FOR_A_LOCK
         self.connection = duckdb.connect(config=SETTINGS | {"temp_directory": str(scratch / "spill")})
-        self.connection.execute("SET enable_progress_bar = false; SET file_search_path = ?", [str(folder)])
+        self.connection.execute("SET enable_progress_bar = false")
+        self.database = Database(self.connection, database)
+        set_folder(self.connection, folder)
 
     def __enter__(self) -> Self:
         return self
@@ -78,24 +84,15 @@ class Sources:
         y, x, value = np.array(table.rows(f"SELECT {listed} FROM {table.sql}"), float).reshape(-1, 3).T
         return y, x, value
 
-    def table_names(self) -> dict[str, str]:
-        """SQL for each table and view of the database, by the name that a monitor would give."""
-        self._attach()
-        return {
-            name if schema == "main" else f"{schema}.{name}": f"{identifier(schema)}.{identifier(name)}"
-            for schema, name in self.connection.execute(TABLES).fetchall()
-        }
-
     @contextmanager
     def explained(self) -> Iterator[None]:
-        """Turn DuckDB's errors into ours."""
+        """Turn DuckDB's errors into ours. Messages quote the source, so they lose passwords and escape codes."""
         try:
             yield
-        except duckdb.Error as error:
-            reason = str(error).partition("\n\n")[0]
-            if "extension" in reason:
-                reason = "the monitor's SQL can use neither the network nor an extension; copy the data here"
-            raise SourceError(f"cannot read the source: {reason}") from None
+        except (duckdb.Error, SourceError) as error:
+            reason = str(error).partition("\n\n")[0] if isinstance(error, duckdb.Error) else None
+            message = _PASSWORD.sub("***", f"cannot read the source: {reason}" if reason else str(error))
+            raise SourceError("\n".join(map(printable, message.split("\n")))) from None
 
     def _open(self, source: Source | None) -> Table:
         con = self.connection
@@ -104,37 +101,16 @@ class Sources:
             con.register("flrwatch_frame", self._frame)
             return Table(con, "flrwatch_frame", "the DataFrame")
         if source.file is not None:
-            return open_files(con, self._folder, source, self._scratch)
+            return open_files(con, self._folder, source, self._cache)
         if source.table is not None:
-            known = self.table_names()
+            known = self.database.tables()
             if (name := match(source.table.removeprefix("main."), known)) is None:
                 raise SourceError(
-                    f"{self._database} has no table `{source.table}`; {choices(source.table, known)}"
+                    f"{self.database.path} has no table `{source.table}`; {choices(source.table, known)}"
                 )
-            return Table(con, f"flrwatch_source.{known[name]}", f"the table `{name}`")
-        if self._database is not None:
-            self._attach()
+            return Table(con, known[name], f"the table `{name}`")
+        if self.database.path is not None:
+            self.database.tables()
         view = f"flrwatch_query_{len(self._tables)}"
         con.execute(f"CREATE TEMP VIEW {view} AS {select(con, str(source.query))}")
         return Table(con, view, "the query")
-
-    def _attach(self) -> None:
-        if self._database is None or not self._database.is_file():
-            raise SourceError(f"there is no database at {self._database}; check `database`")
-        while not self._attached:
-            try:
-                self.connection.execute(
-                    "ATTACH ? AS flrwatch_source (TYPE duckdb, READ_ONLY)", [str(self._database)]
-                )
-                self.connection.execute("USE flrwatch_source")
-                self._attached = True
-            except duckdb.IOException as error:
-                if "lock" not in str(error).replace(str(self._database), ""):
-                    raise
-                if self._patience <= 0:
-                    raise TransientError(
-                        f"{self._database.name} is open for writing elsewhere; close it there, or schedule the run "
-                        f"after the load. {str(error).partition(' See also')[0]}"
-                    ) from None
-                time.sleep(0.25)
-                self._patience -= 0.25

@@ -1,19 +1,25 @@
 """A source once it can be queried."""
 
-import hashlib
+import glob
+import re
 import unicodedata
 import uuid
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import duckdb
 
 from flrwatch.schemas.errors import SourceError
+from flrwatch.schemas.quoting import identifier
+from flrwatch.sources.shelf import Shelf, digest
 
 NAMES_SHOWN = 30
+_NUMERIC = ("INT", "FLOAT", "DOUBLE", "DECIMAL")
 
 
 def folded(name: str) -> str:
@@ -37,6 +43,14 @@ def choices(name: str, known: Collection[str]) -> str:
     return f"{nearest}it has {', '.join(names[:NAMES_SHOWN]) or 'none'}{more}"
 
 
+def as_number(name: str) -> float | None:
+    return float(name.replace(",", ".")) if re.fullmatch(r"-?\d{1,30}([.,]\d+)?", name) else None
+
+
+def is_numeric(kind: str) -> bool:
+    return any(word in kind for word in _NUMERIC) and kind != "INTERVAL" and not kind.endswith("]")
+
+
 def too_many(flawed: int, total: int) -> bool:
     """Whether unreadable cells are more than the stray ones, units and footers of an ordinary file."""
     return flawed > max(10, total / 100) or 0 < total == flawed
@@ -44,9 +58,19 @@ def too_many(flawed: int, total: int) -> bool:
 
 def bound(con: duckdb.DuckDBPyConnection, value: object) -> str:
     """SQL for a value. It is bound to a variable, since views and SQL that is run later take no parameters."""
-    name = f"flrwatch_{hashlib.sha256(repr(value).encode()).hexdigest()[:32]}"
+    name = f"flrwatch_{digest(value)}"
     con.execute(f"SET VARIABLE {name} = ?", [value])
     return f"getvariable('{name}')"
+
+
+def save(con: duckdb.DuckDBPyConnection, select: str, path: Path) -> None:
+    con.execute(f"COPY ({select}) TO ? (FORMAT parquet)", [str(path)])
+
+
+def parquet(con: duckdb.DuckDBPyConnection, paths: list[Path], by_name: bool = False) -> str:
+    """SQL for the rows of files that `save` wrote."""
+    listed = bound(con, [glob.escape(str(path)) for path in paths])
+    return f"(FROM read_parquet({listed}, hive_partitioning = false, union_by_name = {by_name}))"
 
 
 @dataclass
@@ -65,6 +89,10 @@ class Table:
     """The decimal marks that the first rows were seen to use."""
     counts: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    uniform: frozenset[str] = frozenset()
+    """The columns that were added to tell files apart, where the source is one file named in full."""
+    shelf: tuple[Shelf, str] | None = None
+    """Where what is learnt of it outlasts the run, and the digest of its text."""
     types: dict[str, str] = field(init=False)
     derived: dict[object, Any] = field(default_factory=dict)
     """What has been worked out from its text, for other monitors to reuse."""
@@ -79,6 +107,29 @@ class Table:
             raise self.lacks(name, key)
         return found
 
+    def between(self, first: str, last: str, key: str) -> list[str]:
+        """A range of columns. YAML turns 850.000 into 850.0, so a number finds the column that is named by it."""
+        every = list(self.types)
+        numbered = {as_number(name): name for name in reversed(every) if as_number(name) is not None}
+        start, stop = (
+            every.index(numbered.get(as_number(end)) or self.column(end, key)) for end in (first, last)
+        )
+        if stop < start:
+            raise SourceError(
+                f"`{key}`: `{last}` comes before `{first}` in {self.label}; give the first column first"
+            )
+        return every[start : stop + 1]
+
+    def extended(self, columns: dict[str, str], joins: str = "", lasting: bool = True) -> "Table":
+        """With more columns, or others in the place of some. Unless they are `lasting`, the next run may differ."""
+        kept = {name: identifier(name) for name in self.types}
+        select = ", ".join(f"{sql} AS {identifier(name)}" for name, sql in (kept | columns).items())
+        sql = f"(SELECT {select} FROM {self.sql}{joins})"
+        if (key := ("extended", sql)) not in self.derived:
+            self.derived[key] = replace(self, sql=sql, derived={}, shelf=self.shelf if lasting else None)
+        table: Table = self.derived[key]
+        return table
+
     def lacks(self, name: str, key: str) -> SourceError:
         hint = ". If those are garbled, set `header_row`, `separator` or `encoding`" if self.textual else ""
         return SourceError(f"`{key}`: {self.label} has no column `{name}`; {choices(name, self.types)}{hint}")
@@ -91,13 +142,25 @@ class Table:
             self.derived[key] = bound(self.con, value)
         return str(self.derived[key])
 
+    def learn(self, sql: str) -> list[Any]:
+        """The rows of a query that always gives the same numbers and text for the same table."""
+        if (key := ("rows", sql)) not in self.derived:
+            shelf, origin = self.shelf or (None, "")
+            self.derived[key] = shelf.note(origin, key, lambda: self.rows(sql)) if shelf else self.rows(sql)
+        return list(self.derived[key])
+
     def has(self, condition: str) -> bool:
         """Whether any row meets a condition; the search stops at the first."""
-        return bool(self.rows(f"SELECT 1 FROM {self.sql} WHERE {condition} LIMIT 1"))
+        return bool(self.learn(f"SELECT 1 FROM {self.sql} WHERE {condition} LIMIT 1"))
 
     def keep(self, select: str) -> str:
-        """Compute a query once, and name its result."""
-        if select not in self.derived:
+        """Compute such a query once, and give SQL for its result."""
+        if select not in self.derived and self.shelf:
+            shelf, origin = self.shelf
+            self.derived[select] = parquet(
+                self.con, [shelf.file(origin, select, partial(save, self.con, select))]
+            )
+        elif select not in self.derived:
             name = f"flrwatch_{uuid.uuid4().hex}"
             self.con.execute(f"CREATE TEMP TABLE {name} AS {select}")
             self.derived[select] = name

@@ -1,7 +1,7 @@
 """A variable's readings, as SQL on a table's typed columns."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Series, Variable
@@ -9,7 +9,7 @@ from flrwatch.schemas.limits import MAX_SEGMENTS
 from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.columns import Columns
 from flrwatch.sources.expressions import Expression
-from flrwatch.sources.table import choices, match
+from flrwatch.sources.table import as_number, choices, match
 
 _MINDS_GAPS = {"OPERATOR_COALESCE", "OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL", "SUBQUERY"}
 
@@ -22,6 +22,10 @@ class Value:
     positions: tuple[float, ...] = ()
     unguarded: str | None = None
     """An expression as it is before its errors, such as a failed cast, are turned into gaps."""
+    inputs: tuple[str, ...] = ()
+    """The columns of numbers that it is made of; with `positions`, one for each."""
+    rows: str = "true"
+    """SQL for whether a row is one of this variable's."""
 
 
 class Values:
@@ -37,19 +41,26 @@ class Values:
         if series is not None:
             table = columns.table
             name = table.column(series.name, "series.name")
-            self._value = columns.number(table.column(series.value, "series.value"), "series.value")
+            self._value = table.column(series.value, "series.value")
+            columns.number(self._value, "series.value")
             self._name = columns.label(name)
             listed = f"SELECT DISTINCT {self._name} FROM {columns.relation()} ORDER BY 1 LIMIT {MAX_SEGMENTS}"
-            self._names = tuple(name for (name,) in table.rows(listed) if name)
+            self._names = tuple(name for (name,) in table.learn(listed) if name)
 
     def of(self, variable: Variable, key: str) -> Value:
         if variable.columns is not None:
             return self._along_the_row(*variable.columns, key)
-        columns, text = self.columns, str(variable.value)
+        columns, text = self.columns, variable.value or variable.label
         if (name := match(text, self._names)) is not None:
-            return Value(self._one_series(name))
+            return Value(self._one_series(name), inputs=(self._value,), rows=self.rows_used[-1])
         if (name := match(text, columns.table.types)) is not None:
-            return Value(columns.number(name, key))
+            sql = columns.number(name, key)
+            if variable.unit and columns.units.get(name, variable.unit) != variable.unit:
+                raise SourceError(
+                    f"`{key}`: the cells of `{name}` are read in {columns.units[name]}, but `unit` is {variable.unit}; "
+                    f"change `unit`, or convert them with an expression such as `{sql} / 1000`"
+                )
+            return Value(sql, inputs=(name,))
         try:
             found = columns.parse(text, key, self._names)
         except SourceError:
@@ -58,14 +69,13 @@ class Values:
                     f"`{key}`: there is no series `{text}`; {choices(text, self._names)}"
                 ) from None
             raise
-        sql = self._computed(found, key)
-        return Value(sql if "SUBQUERY" in found.kinds else f"try(({sql})::DOUBLE)", unguarded=sql)
+        return self._computed(found, key)
 
     def _one_series(self, name: str) -> str:
         self.rows_used.append(f"{self._name} = {self.columns.table.bound(name)}")
-        return f"CASE WHEN {self.rows_used[-1]} THEN {self._value} END"
+        return f"CASE WHEN {self.rows_used[-1]} THEN {identifier(self._value)} END"
 
-    def _computed(self, found: Expression, key: str) -> str:
+    def _computed(self, found: Expression, key: str) -> Value:
         """A gap stays a gap. SQL alone would turn `greatest(18 - t, 0)` into 0 where t is missing."""
         inputs = [name for name in self.columns.provide(found) if name in self.columns.numbers]
         used = {spelt: name for spelt in found.names if (name := match(spelt, self._names))}
@@ -75,35 +85,24 @@ class Values:
             )
         self.series |= {spelt: self._one_series(name) for spelt, name in used.items()}
         gaps = [f"coalesce(isnan({identifier(name)}::DOUBLE), true)" for name in (*inputs, *used)]
-        if not gaps or found.kinds & _MINDS_GAPS:
-            return found.sql
-        gap = (" AND " if "CASE_EXPR" in found.kinds else " OR ").join(gaps)
-        return f"CASE WHEN NOT ({gap}) THEN {found.sql} END"
+        sql = found.sql
+        if gaps and not found.kinds & _MINDS_GAPS:
+            gap = (" AND " if "CASE_EXPR" in found.kinds else " OR ").join(gaps)
+            sql = f"CASE WHEN NOT ({gap}) THEN {sql} END"
+        value = Value(sql if "SUBQUERY" in found.kinds else f"try(({sql})::DOUBLE)", (), sql, tuple(inputs))
+        return replace(value, inputs=(*inputs, self._value), rows=self.rows_used[-1]) if used else value
 
     def _along_the_row(self, first: str, last: str, key: str) -> Value:
-        table, layout = self.columns.table, self.columns.layout
-        every = list(table.types)
-        start, stop = (
-            every.index(_spelt_as(name, every) or table.column(name, key)) for name in (first, last)
-        )
-        names = every[start : stop + 1]
+        layout, names = self.columns.layout, self.columns.table.between(first, last, key)
         if len(names) < 2:
             raise SourceError(f"`{key}`: `columns` needs a first column and a later one")
         numbers = ", ".join(f"{self.columns.number(name, key)}::DOUBLE" for name in names)
         if layout.timed:
             length = min(layout.calendar.length, 86_400)
-            return Value(f"[{numbers}]", tuple(n * length / len(names) for n in range(len(names))))
-        stated = [_as_number(name) for name in names]
-        positions = [number for number in stated if number is not None]
-        distinct = len(set(positions)) == len(names)
-        return Value(f"[{numbers}]", tuple(positions if distinct else map(float, range(len(names)))))
-
-
-def _as_number(name: str) -> float | None:
-    return float(name.replace(",", ".")) if re.fullmatch(r"-?\d{1,30}([.,]\d+)?", name) else None
-
-
-def _spelt_as(name: str, columns: list[str]) -> str | None:
-    """YAML turns 850.000 into 850.0, so a number finds the column that is named by it."""
-    number = _as_number(name)
-    return next((other for other in columns if number is not None and _as_number(other) == number), None)
+            positions = [n * length / len(names) for n in range(len(names))]
+        else:
+            positions = [number for name in names if (number := as_number(name)) is not None]
+            positions = (
+                positions if len(set(positions)) == len(names) else list(map(float, range(len(names))))
+            )
+        return Value(f"[{numbers}]", tuple(positions), inputs=tuple(names))

@@ -71,8 +71,11 @@ def prune(cache: Path, limit_bytes: int) -> None:
     """Keep the most recently written entries that fit in the limit."""
     for partial in cache.glob("*/*.partial"):
         partial.unlink()
-    entries = [(path.stat(), path) for path in cache.glob("*/*.npz")]
-    for status, path in sorted(entries, key=lambda entry: entry[0].st_mtime_ns, reverse=True):
-        limit_bytes -= status.st_size
+    folders = {folder: [path.stat() for path in folder.iterdir()] for folder in cache.glob("*/")}
+    written = {
+        folder: max((file.st_mtime_ns for file in files), default=0) for folder, files in folders.items()
+    }
+    for folder in sorted(folders, key=written.__getitem__, reverse=True):
+        limit_bytes -= sum(file.st_size for file in folders[folder])
         if limit_bytes < 0:
-            shutil.rmtree(path.parent, ignore_errors=True)
+            shutil.rmtree(folder, ignore_errors=True)

@@ -11,7 +11,6 @@ import pytest
 from support import read
 
 from flrwatch.schemas.errors import SourceError
-from flrwatch.sources import files
 
 SITES = ["Zürich", "007"]
 ROWS = [
@@ -210,6 +209,6 @@ def test_whole_thousands_beside_bare_hundreds(tmp_path, mark):
 
 
 def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_TEXT_BYTES", 1000)
+    monkeypatch.setattr("flrwatch.sources.text.MAX_TEXT_BYTES", 1000)
     with pytest.raises(SourceError, match="over 1,000 bytes"):
         load(tmp_path, gzip.compress(b"a,b\n" * 1000), "data.csv.gz")

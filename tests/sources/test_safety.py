@@ -1,16 +1,19 @@
 """The monitor's SQL only reads, and names from data stay names."""
 
 import http.server
+import sqlite3
 import subprocess
 import sys
 import threading
+from contextlib import closing
 
 import duckdb
 import pytest
 from support import Folder, pair, read
 
-from flrwatch.schemas.errors import SourceError, TransientError
-from flrwatch.sources import session
+from flrwatch.schemas.errors import MonitorFileError, SourceError, TransientError
+from flrwatch.schemas.project import load
+from flrwatch.sources import database
 
 NASTY = "x\"'); DROP TABLE readings; -- {0} ../<b>%s"
 
@@ -90,10 +93,63 @@ def test_a_missing_table_names_the_nearest(folder):
 
 
 def test_a_source_held_by_a_writer_is_a_transient_error_that_names_the_holder(folder, monkeypatch):
-    monkeypatch.setattr(session, "SECONDS_FOR_A_LOCK", 0.3)
+    monkeypatch.setattr(database, "SECONDS_FOR_A_LOCK", 0.3)
     hold = "import duckdb, sys; con = duckdb.connect(sys.argv[1]); print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", hold, folder.database], stdin=-1, stdout=-1) as writer:
         writer.stdout.readline()
         with pytest.raises(TransientError, match=f"open for writing.*PID {writer.pid}"):
             read(folder.path, {"table": "readings"}, time="ts")
         writer.communicate(b"\n")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "FROM 'data.csv'",
+        "FROM data.csv",
+        "SELECT data.* FROM 'data.csv'",
+        "FROM read_csv(['da' || 'ta.csv'], header = true)",
+        "WITH rows AS (FROM read_csv('d*.csv')) FROM rows",
+    ],
+)
+def test_a_querys_files_lie_beside_the_monitor_file(tmp_path, monkeypatch, query):
+    folder = Folder(tmp_path / "north, south [1]", pair(days=1))
+    for path, value in ((folder.path, 1), (tmp_path, 2)):
+        (path / "data.csv").write_text(f"ts,x,y\n2024-01-01,{value},0\n")
+    monkeypatch.chdir(tmp_path)
+    where = "x IN (SELECT x FROM 'data.csv')"
+    assert read(folder.path, {"query": query}, time="ts", where=where)[0].v0.tolist() == [1]
+    (folder.path / "data.csv").unlink()
+    with pytest.raises(SourceError, match="No files found"):
+        read(folder.path, {"query": query}, time="ts")
+
+
+def test_a_sqlite_file_is_named_as_one(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "readings.duckdb")) as con:
+        con.execute("CREATE TABLE readings (x)")
+    with pytest.raises(SourceError, match=r"is a SQLite database.*export the readings"):
+        read(tmp_path, {"table": "readings"}, time="ts")
+
+
+@pytest.mark.parametrize(
+    "address", ["postgresql://ann:hunter2@127.0.0.1/db", "host=127.0.0.1 password=hunter2 dbname=db"]
+)
+def test_a_servers_address_is_refused_and_never_repeated(folder, address):
+    for settings in ({"top": {"database": address}}, {"source": {"file": address}}):
+        folder.define(**settings)
+        with pytest.raises(MonitorFileError, match="not Postgres or another server") as raised:
+            load(folder.file)
+        assert "hunter2" not in str(raised.value)
+
+
+def test_a_column_named_like_an_extension_is_just_missing(folder):
+    with pytest.raises(SourceError, match='"extension_id" not found'):
+        read(folder.path, {"query": "SELECT extension_id FROM readings"}, time="ts")
+
+
+@pytest.mark.parametrize("text", ["t\x1b[2J,x,y\n2024-01-01,1,1\n", "ts,x,y\n2024-01-01,\x1b[2J,1\n"])
+def test_escape_codes_in_a_file_are_spelt_out(tmp_path, text):
+    (tmp_path / "data.csv").write_text(text)
+    with pytest.raises(SourceError, match=r"\\x1b\[2J") as raised:
+        read(tmp_path, {"file": "data.csv"}, time="ts")
+    assert "\x1b" not in str(raised.value)
