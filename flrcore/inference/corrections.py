@@ -31,9 +31,9 @@ class Moments:
     def estimate(self) -> Floats:
         return np.maximum(self.whole - self.bias, 0)
 
-    def lower(self, hidden: Floats) -> Pivot:
-        """Symmetric on the scale of the distance. `hidden` is the bias that slow drift may have hidden in the fit."""
-        return self._pivot(self.bias + hidden, self._net_variance, 0.0, 0.5)
+    def lower(self, hidden: Floats, missed: Floats) -> Pivot:
+        """Symmetric on the scale of the distance. Slow drift may add a `hidden` bias and a `missed` variance."""
+        return self._pivot(self.bias + hidden, self._net_variance + missed, 0.0, 0.5)
 
     def upper(self) -> Pivot:
         return self._pivot(self.bias, self.variance, tuned.X_SHORTFALL, tuned.UPPER_POWER)

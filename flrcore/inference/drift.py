@@ -5,10 +5,13 @@ happens to move with a slow X looks like a change of slope. The fit absorbs both
 distance and not to its estimated bias.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from flrcore.arrays import Floats
 from flrcore.inference import tuned
+from flrcore.inference.influence import variance_of
 from flrcore.model.samples import ratio
 
 
@@ -21,9 +24,34 @@ def hidden_multiples(curves: Floats, score_sums: Floats, error_sums: Floats, lag
     drifting = np.clip(correlations / [[tuned.X_DRIFT], [tuned.ERROR_DRIFT]] - 1, 0, 1)
     # A seasonal X does no harm if the errors are independent, which is known to two standard errors only.
     dependent = np.clip((lag_one + 2 / np.sqrt(curves)) / tuned.CLEAR_CORRELATION, 0, 1) ** 2
-    most = np.minimum((tuned.DRIFT_CURVES / curves) ** tuned.DRIFT_POWER, tuned.MOST_HIDDEN)
-    multiples: Floats = most * dependent * drifting
+    multiples: Floats = _most_hidden(curves) * dependent * drifting
     return multiples
+
+
+@dataclass(frozen=True)
+class LongRun:
+    """The slow part of the errors as a reference shows it, which a shorter window cannot."""
+
+    curves: Floats  # (m,), or (1,) for all windows
+    shares: Floats  # (m, blocks, q): each block's in the error of the reference's mean
+
+    def most_hidden(self, curves: Floats, own: Floats) -> Floats:
+        """A limit on `hidden_multiples` for windows whose blocks have these (m, blocks, q) shares in their mean."""
+        seen, largest = (variance_of(shares.mT).sum(axis=1) for shares in (own, self.shares))
+        return np.maximum(
+            ratio(largest * self.curves * (1 + _most_hidden(self.curves)), seen * curves) - 1, 0
+        )
+
+    def missed_variance(self, curves: Floats, own: Floats, mean_gap: Floats) -> Floats:
+        """How much more the squared mean gap varies by the reference's account than by the window's."""
+        seen, expected = (
+            variance_of(2 * np.vecdot(shares, mean_gap[:, None])) for shares in (own, self.shares)
+        )
+        return np.maximum(expected * self.curves / curves - seen, 0)
+
+
+def _most_hidden(curves: Floats) -> Floats:
+    return np.minimum((tuned.DRIFT_CURVES / curves) ** tuned.DRIFT_POWER, tuned.MOST_HIDDEN)
 
 
 def _neighbour_correlation(sums: Floats) -> Floats:

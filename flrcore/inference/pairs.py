@@ -7,6 +7,7 @@ import numpy as np
 
 from flrcore.arrays import Floats, Ints
 from flrcore.inference.design import ROTATED, Design
+from flrcore.inference.drift import LongRun
 from flrcore.model.reference import Fitted, Known, Models, fit_models
 from flrcore.model.samples import ROUNDING, Reasons, Samples, batches, gather, ratio, squared_norms, too_short
 
@@ -24,7 +25,7 @@ class Modelled:
         influence: (12, f, q): the share of each consecutive block of the reference in the error of the
             coefficients. None takes them as exact.
         allowance: (rows,): the gap, in Y's unit, that X being outside the reference may account for.
-        fitted_on: The start and stop of the reference's own rows, for explanations.
+        fitted_on: The start and stop of the reference's own rows, from which its slow drift is judged.
     """
 
     features: Floats
@@ -44,6 +45,7 @@ class ModelError:
     influence: Floats  # (r, blocks, f, q)
     model: Ints  # (m,)
     features: Floats  # (m, rows, f)
+    long_run: LongRun | None
 
     def on(self, windows: Samples, scores: Floats) -> Floats:
         """(m, blocks, columns, q): each reference block's share in what is expected along the windows' scores."""
@@ -117,7 +119,13 @@ def pair_up(
 def _against_given(index: Ints, k: int, windows: Samples, given: Modelled, rounding: Floats) -> Pairs:
     error, allowance = None, np.zeros((len(index), 3))
     if given.influence is not None:
-        error = ModelError(given.influence[None], np.zeros_like(index), windows.take(given.features))
+        long_run = None
+        if given.fitted_on:
+            past = given.features[slice(*given.fitted_on)]
+            long_run = LongRun(np.array([len(past)], float), past.mean(axis=0) @ given.influence[None])
+        error = ModelError(
+            given.influence[None], np.zeros_like(index), windows.take(given.features), long_run
+        )
     if given.allowance is not None:
         squared = windows.mean_of(given.allowance**2)
         allowance = np.sqrt(
@@ -134,7 +142,9 @@ def _against_fitted(index: Ints, k: int, windows: Samples, models: Models, own: 
     residuals = windows.y - (features - windows.present[..., None] * mean_features) @ coefficients
     error, allowance = None, np.zeros((len(index), 3))
     if models.influence is not None:
-        error, allowance = ModelError(models.influence, own, features), _unseen(windows, k, models, own)
+        long_run = LongRun(models.samples.curves[own], models.influence[own, :, 0])
+        error = ModelError(models.influence, own, features, long_run)
+        allowance = _unseen(windows, k, models, own)
     rounding = ROUNDING**2 * (windows.variance_y + squared_norms(windows.mean_y))
     return Pairs(index, k, replace(windows, y=residuals, mean_y=level), error, allowance, rounding)
 

@@ -64,16 +64,27 @@ def _expand(pairs: Pairs, further: bool) -> Evidence:
     leading = windows.known + k
     influence, lag_one = moves(leading, tuned.DEPENDENT_LEVERAGE)
     score_sums = windows.by_block(scores[..., windows.known : leading]).sum(axis=2)
-    of_gap, of_mean = hidden_multiples(windows.curves, score_sums, influence[:, :, 0], lag_one[:, 0])
+    multiples = hidden_multiples(windows.curves, score_sums, influence[:, :, 0], lag_one[:, 0])
+    missed = np.zeros_like(windows.curves)
+    if pairs.error and (long_run := pairs.error.long_run):
+        multiples = np.minimum(multiples, long_run.most_hidden(windows.curves, influence[:, :, 0]))
+        missed = long_run.missed_variance(windows.curves, influence[:, :, 0], windows.mean_y)
     own = moments(influence)
     # Over many components a bias that is a little too large would hide a change, so this one errs low.
     screen = moments(moves(scores.shape[2], 0.0)[0]).screen().above(floor) if further else UNMEASURED
 
-    of_level = of_mean * variance_by_column(influence[:, :, :1])[:, 0]
-    hidden = np.maximum(of_gap[:, None] * own.noise, np.outer(of_level, _HOLDS_LEVEL))
+    # A contrast between days of the week does not drift.
+    of_level = variance_by_column(influence[:, :, :1]) * _HOLDS_LEVEL
+    hidden = np.maximum(
+        multiples[0, :, None] * (own.noise[:, [0, 1, 1]] + of_level), multiples[1, :, None] * of_level
+    )
     estimate = np.maximum(own.estimate, np.outer(_plain_gap(windows), _HOLDS_LEVEL))
     return Evidence(
-        np.sqrt(estimate), pairs.allowance, own.lower(hidden).above(floor), own.upper().above(floor), screen
+        np.sqrt(estimate),
+        pairs.allowance,
+        own.lower(hidden, np.outer(missed, _HOLDS_LEVEL)).above(floor),
+        own.upper().above(floor),
+        screen,
     )
 
 

@@ -6,6 +6,7 @@ import pytest
 from flrcore.explain import explain
 from flrcore.inference.decide import decide
 from flrcore.inference.measure import Fitted, Known, Modelled, measure
+from flrcore.series import autoregress
 
 PAST, WINDOW = 364, 91
 ROWS, K = np.array([[PAST, PAST + WINDOW]]), np.array([2])
@@ -70,3 +71,16 @@ def test_a_flat_y_in_a_window_is_an_observation(method):
     x = 10 + curves(3)[0]
     measured = measure(x, x * ~AFTER[:, None], ROWS, K, Known(np.eye(3)), method)
     assert decide(measured.values[:, 2], 1, method=method).decision[0] == "deviation"
+
+
+def test_a_long_steady_reference_lets_a_change_show_beside_a_seasonal_x():
+    random, day = np.random.default_rng(0), np.arange(PAST + WINDOW)
+    decisions = []
+    for phase in random.random(100):
+        x = np.cos(2 * np.pi * (day[:, None] / 365 + phase) + [0, 1.5]) + 0.1 * random.normal(
+            size=(len(day), 2)
+        )
+        y = x[:, :1] + autoregress(random.normal(size=(len(day), 1)), 0.5) + 1.5 * AFTER[:, None]
+        decisions.append(total(x, y, least_squares(np.c_[WEEKDAYS, x], y), 0.5).decision[0])
+    # The mean gap is five standard errors beyond the tolerance.
+    assert decisions.count("deviation") >= 80
