@@ -12,17 +12,18 @@ from flrwatch.sources.table import too_many
 
 def account_for(rows: Rows) -> tuple[Counter[str], int | None]:
     """The counts, and the newest period. A clean table costs one scan of its time column."""
-    table, source, place = rows.columns.table, rows.typed, rows.time or CURVE
+    table, source, place = rows.columns.table, rows.whole, rows.time or CURVE
     # Hundreds of monitors may share a table, and differ only in what the source can filter quickly.
     timed = rows.columns.only(place) if rows.time and not table.textual else source
     ((total, placed, newest),) = table.learn(f"SELECT count(*), count({place}), max({place}) FROM {timed}")
     passing = f"{source} WHERE {place} IS NOT NULL AND {rows.keep}"
-    kept = placed if rows.keep == "true" else table.rows(f"SELECT count(*) FROM {passing}")[0][0]
+    kept = placed if rows.keep == "true" else rows.kept
+    kept = table.rows(f"SELECT count(*) FROM {passing}")[0][0] if kept is None else kept
     counts = table.counts + Counter({"rows that fail `where`": placed - kept})
     if placed < total:
         counts += _unplaced(rows, f"{source} WHERE {place} IS NULL", total)
     if table.textual or rows.columns.unread or rows.layout.missing:
-        counts += _unread(rows, f"{source} WHERE {rows.keep} AND {rows.in_use}")
+        counts += _unread(rows, f"{rows.typed} WHERE {rows.keep} AND {rows.in_use}")
     for number, value in rows.values.items():
         if value.unguarded not in (None, value.sql):
             failing = (
@@ -36,14 +37,14 @@ def account_for(rows: Rows) -> tuple[Counter[str], int | None]:
     soon = calendar.holding(datetime.now(UTC).replace(tzinfo=None) + timedelta(days=1)) + 1
     future = (soon * calendar.length + calendar.offset) * 10**6
     if newest is not None and newest >= future:
-        ((newest,),) = table.rows(f"SELECT max({place}) FROM {source} WHERE {place} < {future}")
+        ((newest,),) = table.learn(f"SELECT max({place}) FROM {timed} WHERE {place} < {future}")
     return counts, None if newest is None else (newest // 10**6 - calendar.offset) // calendar.length
 
 
 def _unplaced(rows: Rows, chosen: str, total: int) -> Counter[str]:
     columns, table = rows.columns, rows.columns.table
     filled = " OR ".join(f"{identifier(name)} IS NOT NULL" for name in rows.measured) or "true"
-    ((lacking, lost),) = table.rows(f"SELECT count(*), count(*) FILTER ({filled}) FROM {chosen}")
+    ((lacking, lost),) = table.learn(f"SELECT count(*), count(*) FILTER ({filled}) FROM {chosen}")
     names = [table.column(name, "time") for name in columns.clock.parts]
     if too_many(lost, total - lacking + lost) and any(table.types[name] == "VARCHAR" for name in names):
         stamp = columns.add("stamp", f"concat_ws(' ', {', '.join(map(identifier, names))})")

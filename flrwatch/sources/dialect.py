@@ -44,6 +44,7 @@ def find_dialect(text: str, source: Source, label: str) -> Dialect:
             continue
         rows = [row for row, _ in read]
         widths = Counter(len(row) for row in rows if any(map(_FIGURE.match, row)))
+        widths = widths or Counter(len(row) for row in rows if any(row))
         width = max(widths, key=lambda width: (widths[width], width), default=0)
         if width < 2 or (source.header_row or 0) > len(rows):
             continue

@@ -5,6 +5,7 @@ import duckdb
 from flrwatch.schemas.layout import Layout, Variable
 from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.columns import Columns, failure
+from flrwatch.sources.sharing import narrowed
 from flrwatch.sources.table import Table, match
 from flrwatch.sources.timing import Clock
 from flrwatch.sources.values import Value, Values
@@ -48,8 +49,8 @@ class Rows:
         self.values = {n: self.reader.of(v, self._key(n)) for n, v in variables.items()}
         self.measured = list(columns.numbers)
         """The columns that the variables read, and so the ones that `missing` applies to."""
-        self.keep = self._condition(layout.where if is_main else None)
-        self.own = {n: self._condition(v.where) for n, v in variables.items() if v.where}
+        self.keep, filtered = self._condition(layout.where if is_main else None)
+        self.own = {n: self._condition(v.where)[0] for n, v in variables.items() if v.where}
         numbering = None if self.time else self._rank()
         self.typed = columns.relation()
         if numbering is not None:
@@ -57,17 +58,21 @@ class Rows:
                 f"(SELECT *, {numbering[0]} AS {CURVE}, {numbering[1]} AS {POSITION} FROM {self.typed})"
             )
         self.notes = [*table.notes, *columns.notes]
+        self.whole, self.kept = self.typed, None
+        """All the typed rows; and, if `typed` is narrowed to fewer, how many pass `where`."""
         self._check()
+        if self.time and (few := narrowed(columns.table, self.whole, self.time, filtered, self.keep)):
+            self.typed, self.kept = few
 
     def _key(self, number: int) -> str:
         return "x" if number < len(self.layout.x) else "y"
 
-    def _condition(self, text: str | None) -> str:
+    def _condition(self, text: str | None) -> tuple[str, list[str]]:
+        """Its SQL, and the columns that it reads."""
         if text is None:
-            return "true"
+            return "true", []
         found = self.columns.parse(text, "where")
-        self.columns.provide(found)
-        return found.sql
+        return found.sql, self.columns.provide(found)
 
     def _place(self, along: str | None) -> tuple[str, str]:
         """SQL for a reading's period and its position in it. `along` is its position along its row."""

@@ -8,6 +8,8 @@ from support import MONITOR, SHARED, Folder, needs_shared, pair, read
 
 import flrwatch
 from flrcore import relevant_test
+from flrwatch.schemas.layout import Layout
+from flrwatch.sources import Sources
 
 READINGS = pair(days=255)
 TS = READINGS.ts
@@ -188,3 +190,21 @@ def test_times_before_1970_fall_in_their_own_day(tmp_path):
     assert read(tmp_path, {"table": "r"}, time="ts")[0][["period", "position"]].to_numpy().tolist() == [
         [-1, 21600]
     ]
+
+
+def test_many_monitors_of_one_table_each_get_their_own_rows(tmp_path):
+    store(
+        tmp_path,
+        "CREATE TABLE r AS SELECT nullif(n % 12, 11) AS site, '2024-01-01'::TIMESTAMP + to_hours(n // 12) AS ts, "
+        "n AS x, 1 AS y FROM range(2400) AS s(n)",
+    )
+    wheres = [f"site = {n}" for n in range(11)] + ["site IS NULL", "site IN (2, 9)", "site = 99"]
+    with Sources(tmp_path, tmp_path / "readings.duckdb", tmp_path) as sources:
+        for where, sites in zip(wheres, [*([n] for n in range(12)), [2, 9], []], strict=True):
+            layout = Layout.model_validate(
+                {"source": {"table": "r"}, "time": "ts", "x": "x", "y": "y", "where": where}
+            )
+            readings = sources.read(layout)
+            found = sorted(sources.connection.sql(readings.sql).df().v0)
+            assert found == [n for n in range(2400) if n % 12 in sites]
+            assert readings.counts == {"rows that fail `where`": 2400 - len(found)}
