@@ -18,6 +18,7 @@ from flrwatch.store.workspace import Workspace
 from flrwatch.tasks.changes import find_changes as search_history
 from flrwatch.tasks.estimate import estimate
 from flrwatch.tasks.explain import explain
+from flrwatch.tasks.fit import fit
 from flrwatch.tasks.ingest import ingest
 from flrwatch.tasks.notify import notify
 from flrwatch.tasks.smooth import smooth
@@ -31,11 +32,12 @@ def take_steps(run: Run) -> None:
     run.each_monitor(ingest)
     readings = run.each_batch(validate)
     curves = run.each_batch(smooth, readings)
-    estimates = run.each_batch(estimate, curves)
+    models = run.each_batch(fit, curves)
+    estimates = run.each_batch(estimate, curves, models)
     decisions = run.each_batch(test, estimates)
-    explanations = run.each_batch(explain, curves, decisions)
-    changes = run.each_batch(search_history, curves) if run.with_changes else None
-    run.once(write, [readings, curves, decisions, explanations], changes)
+    explanations = run.each_batch(explain, curves, models, decisions)
+    changes = run.each_batch(search_history, curves, models) if run.with_changes else None
+    run.once(write, [readings, curves, models, decisions, explanations], changes)
     run.once(notify)
 
 

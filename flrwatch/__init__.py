@@ -3,15 +3,15 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from flrwatch.api import evaluate
+    from flrwatch.api import evaluate, predict
 
-__all__ = ["evaluate"]
+__all__ = ["evaluate", "predict"]
 
 
 def __getattr__(name: str) -> Any:
     # On demand, so that `flrwatch --help` loads no numerical library.
-    if name == "evaluate":
-        from flrwatch.api import evaluate
+    if name in __all__:
+        from flrwatch import api
 
-        return evaluate
+        return getattr(api, name)
     raise AttributeError(f"module 'flrwatch' has no attribute '{name}'")

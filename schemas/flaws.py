@@ -10,10 +10,15 @@ REASONS = {
     Flaw.EDGE: "gap at an edge: {name} is missing for over an eighth of the curve, at its start or end",
     Flaw.SPARSE: "low coverage: {name} has under {coverage:.0%} of its usual readings",
     Flaw.ABSENT: "missing: no readings of {name}",
+    Flaw.REJECTED: "rejected readings: too much of {name} is infinite or outside `valid`",
     Flaw.UNTUNED: "no readings of {name} in the reference to set a grid by",
     Flaw.EXCLUDED: "excluded by the monitor's `exclude`",
     Flaw.EMPTY: "no readings{where}",
 }
+OF_THE_FIT = (
+    "wild reading: {name} is far from what the rest of the reference expects",
+    "incident in the reference: {name} stood apart for a while, so the model was fitted without it",
+)
 
 
 def describe_flaw(monitor: Monitor, flaw: int, variable: int) -> str:

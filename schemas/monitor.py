@@ -1,14 +1,13 @@
 """One monitor: which readings, against which reference, with what tolerance."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date
 from itertools import repeat
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import ConfigDict, Field, StrictInt, WithJsonSchema, field_validator, model_validator
 
-from flrcore.model.terms import TERMS, Term
 from flrwatch.schemas.calendar import Calendar
 from flrwatch.schemas.layout import WORDING, Layout
 from flrwatch.schemas.limits import MAX_GRID, MAX_PERIODS
@@ -17,6 +16,8 @@ from flrwatch.schemas.regions import known_region, public_holidays
 from flrwatch.schemas.strict import OneOrMore, Strict, listed
 
 Distance = Literal["slope", "prediction", "total"]
+Term = Literal["weekday", "holidays", "bend", "season", "memory"]
+TERMS: tuple[Term, ...] = get_args(Term)
 Day = StrictInt | date
 Tolerance = Annotated[float | str, WithJsonSchema({"type": ["number", "string"]})]
 
@@ -216,13 +217,15 @@ class Monitor(Operations, Layout):
     ) -> list[range]:
         """Each segment's reference period; none at all for other kinds of reference.
 
-        `anchors` are the segments' first periods, which `{first: N}` counts from.
+        `anchors` are the segments' first periods, which `{first: N}` counts from; by default the earliest of all.
         """
         reference, calendar = self.reference, self.calendar
         if reference.start is not None and reference.end is not None:
             usual: Iterable[range] = repeat(calendar.between(reference.start, reference.end))
         elif count := reference.first:
-            usual = (range(anchor, anchor + count) for anchor in (repeat(0) if anchors is None else anchors))
+            usual = (
+                range(anchor, anchor + count) for anchor in (repeat(-(2**38)) if anchors is None else anchors)
+            )
         else:
             return []
         own = {name: calendar.between(s.first, s.last) for name, s in reference.segments.items()}
@@ -237,7 +240,7 @@ class Monitor(Operations, Layout):
             return ()
         return None if self.terms == "auto" else self.terms
 
-    def holidays_in(self, years: range) -> list[int]:
+    def holidays_in(self, years: Sequence[int]) -> list[int]:
         """Each holiday of these years, in days since 1970."""
         days = Calendar.of("day", 0)
         spans = [days.between(item.first, item.last) for item in self.holidays if isinstance(item, Stretch)]

@@ -148,8 +148,25 @@ class Segments(SegmentRow):
     usable_curves: int = column("How many curves are usable.", ge=0)
     excluded_curves: int = column("How many periods are left out.", ge=0)
     reference_spread: float = optional("The root of Y's total variance in the reference period.")
-    reference_r_squared: float = optional("The share of Y's variance that X explains there.")
+    reference_r_squared: float = optional(
+        "The share of Y's variance that the model explains there, out of sample."
+    )
+    reference_error: float = optional("The model's root mean square error there, out of sample.")
+    terms: str = optional("The model's terms, joined by commas, or `none`.")
     reference_change: np.datetime64 = optional("Where the reference itself changes by over the tolerance.")
+
+
+class Periods(SegmentRow):
+    """One row per usable period after the reference: what was read, and what the reference expects."""
+
+    period_start: np.datetime64 = column("When the period starts, in local time.")
+    observed: float = column("Y's mean over the period.")
+    expected: float = column("The same of what the reference expects, given X and the calendar.")
+    lower: float = optional(
+        "With `upper`, a band that holds about 95% of unchanged periods. NULL if the reference is known."
+    )
+    upper: float = optional("The top of that band.")
+    error: float = column("The root mean square of observed less expected, over the period's points.", ge=0)
 
 
 class ExcludedCurves(SegmentRow):
@@ -237,6 +254,7 @@ TABLES: dict[str, type[Table]] = {
     "incidents": Incidents,
     "explanations": Explanations,
     "segments": Segments,
+    "periods": Periods,
     "excluded_curves": ExcludedCurves,
     "change_points": ChangePoints,
     "monitors": Monitors,

@@ -5,27 +5,27 @@ import numpy as np
 from flrcore.monitoring.change import relevant_changes
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.curves import Curves
-from flrwatch.pipeline.estimates import tolerances
 from flrwatch.pipeline.explanations import Changes
-from flrwatch.pipeline.stack import Usable
+from flrwatch.pipeline.fitting import tolerances
+from flrwatch.pipeline.models import Models
+from flrwatch.pipeline.series import series_of
 from flrwatch.pipeline.steps import Kept, cached
 
 
-@cached({"window", "components", "method", "distance", "tolerance", "alpha"})
-def find_changes(batch: Batch, before: Changes | None, smoothed: Kept[Curves]) -> Changes:
+@cached({"distance", "tolerance", "alpha"})
+def find_changes(batch: Batch, before: Changes | None, curves: Kept[Curves], models: Kept[Models]) -> Changes:
     """Search each segment's whole history."""
-    curves = Usable(batch, smoothed.of(batch))
-    stack = curves.stack
-    monitor, segments = batch.monitor, np.arange(len(batch.tuning))
-    tuned = curves.tuned(segments)
-    tolerance = tolerances(monitor, tuned.spread, tuned.slope_norm)
-    histories = stack.rows(segments, batch.segments.first, batch.segments.last + 1)
+    monitor, smoothed, fits = batch.monitor, curves.of(batch), models.of(batch).fits
+    tuned = batch.bases.edges[:-1]
+    tolerance = tolerances(monitor, fits.sizes[tuned])
     found = []
-    for segment in np.flatnonzero(np.isfinite(tolerance) & (stack.scales > 0).all(axis=1)):
-        rows, k = slice(*histories[segment]), int(tuned.components[segment])
+    for segment in np.flatnonzero(np.isfinite(tolerance)).tolist():
+        series, k = series_of(batch, smoothed, segment), int(fits.components[tuned[segment]])
+        if not series.scales.all():
+            continue
         changes = relevant_changes(
-            stack.x[rows],
-            stack.y[rows],
+            series.x,
+            series.y,
             tolerance[segment],
             k,
             monitor.distance,
@@ -33,7 +33,7 @@ def find_changes(batch: Batch, before: Changes | None, smoothed: Kept[Curves]) -
             monitor.method,
         )
         for change in changes:
-            periods = stack.period[rows][[change.index, change.earliest, change.latest]]
+            periods = series.periods[[change.index, change.earliest, change.latest]]
             found.append((segment, *periods, change.estimate, change.lower, change.upper, tolerance[segment]))
     table = np.array(found, float).reshape(-1, 8)
     return Changes(table[:, 0].astype(np.int64), table[:, 1:4].astype(np.int64), table[:, 4:])

@@ -2,85 +2,74 @@
 
 import numpy as np
 
-from flrcore.arrays import Floats, Ints
-from flrcore.inference.measure import Fitted, measure
-from flrcore.model.samples import Reasons, describe
+from flrcore.curves.screening import Flaw
+from flrcore.inference.measure import DISTANCES, FIELDS
+from flrcore.model.samples import no_reasons, too_short
 from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.comparisons import comparisons
 from flrwatch.pipeline.curves import Curves
 from flrwatch.pipeline.estimates import Estimates
-from flrwatch.pipeline.identity import reuse
-from flrwatch.pipeline.stack import Usable
+from flrwatch.pipeline.identity import range_sums, reuse
+from flrwatch.pipeline.models import Models
+from flrwatch.pipeline.series import series_of
 from flrwatch.pipeline.steps import Kept, cached
-from flrwatch.pipeline.timeline import Cells, overlong
+from flrwatch.pipeline.timeline import Cells, overlong, runs
 from flrwatch.schemas.flaws import describe_flaw
 from flrwatch.schemas.limits import MAX_PERIODS
-from flrwatch.store.arrays import Ids
+from flrwatch.store.arrays import Ids, Words
 
 
-@cached(
-    {"window", "every", "components", "method"},
-    lambda batch: (batch.segments.last, batch.windows.period, batch.operator),
-)
-def estimate(batch: Batch, before: Estimates | None, curves: Kept[Curves]) -> Estimates:
+@cached({"every"}, lambda batch: (batch.windows.period,))
+def estimate(batch: Batch, before: Estimates | None, curves: Kept[Curves], models: Kept[Models]) -> Estimates:
     """Measure the windows that are new or changed."""
-    windows, usable = batch.windows, Usable(batch, curves.of(batch))
+    windows = batch.windows
     ids = batch.ids_of(windows.segment, batch.window_periods(windows), batch.base_periods(windows))
-    return reuse(ids, before, lambda rows: _measure(usable, windows[rows], ids[rows]))
-
-
-def _measure(curves: Usable, windows: Cells, ids: Ids) -> Estimates:
-    monitor, stack = curves.batch.monitor, curves.stack
-    segments, own = np.unique(windows.segment, return_inverse=True)
-    tuned = curves.tuned(segments)
-    components, rows, reference = (
-        tuned.components[own],
-        curves.window_rows(windows),
-        curves.reference(windows),
+    return reuse(
+        ids,
+        before,
+        lambda rows: _measure(batch, curves.of(batch), models.of(batch), windows[rows], ids[rows]),
     )
-    measured = measure(stack.x, stack.y, rows, components, reference, monitor.method)
-    sizes = np.stack([tuned.share, tuned.spread, tuned.slope_norm])[:, own]
-    if monitor.reference.lag and isinstance(reference, Fitted):
-        sizes = _sizes(curves, reference.ranges, components)
-    reason = _reasons(curves, windows, measured.reason.astype(object))
-    values = np.where((reason == "")[:, None, None], measured.values, np.nan)
-    return Estimates(ids, values, reason, np.diff(rows)[:, 0], stack.holds_wild(rows), components, *sizes)
 
 
-def _sizes(curves: Usable, references: Ints, components: Ints) -> Floats:
-    sizes = np.empty((3, len(references)))
-    for k in np.unique(components):
-        fit = describe(curves.stack.x, curves.stack.y, references[components == k], int(k))
-        sizes[:, components == k] = fit.share, fit.spread, fit.slope_norm
-    return sizes
+def _measure(batch: Batch, curves: Curves, models: Models, windows: Cells, ids: Ids) -> Estimates:
+    count, cells = len(windows), batch.cells.ranges(windows.segment, *batch.window_periods(windows))
+    lost = range_sums(curves.cells.flaw == Flaw.REJECTED, cells).astype(np.int64)
+    n_curves, wild, components = np.zeros((3, count), np.int64)
+    values, reason = np.full((count, len(DISTANCES), len(FIELDS)), np.nan), no_reasons(count)
+    share, sizes = np.empty(count), np.empty((count, 3))
+    for segment, part in runs(windows.segment):
+        series, tuned = series_of(batch, curves, segment), models.of_segment(batch, segment)
+        for each in comparisons(batch, series, tuned, windows.period[part]):
+            rows, fit = np.arange(part.start, part.stop)[each.which], each.fit
+            n_curves[rows], components[rows] = np.diff(each.windows)[:, 0], fit.components
+            share[rows], sizes[rows] = fit.variance_share, fit.sizes
+            if each.reference is None or not each.series.scales.all():
+                reason[rows] = fit.problem or too_short(each.windows, n_curves[rows] + 1, "window")
+                continue
+            measured = each.measure(batch.monitor, each.components)
+            values[rows], reason[rows], wild[rows] = measured.values, measured.reason, each.wild_counts()
+    _complete(batch, curves, windows, reason)
+    values[reason != ""] = np.nan
+    return Estimates(ids, values, reason, n_curves, wild, lost, components, share, sizes)
 
 
-def _reasons(curves: Usable, windows: Cells, reason: Reasons) -> Reasons:
+def _complete(batch: Batch, curves: Curves, windows: Cells, reason: Words) -> None:
     """Add what only the pipeline knows: why curves are missing, and faults of a whole segment."""
-    batch = curves.batch
-    monitor, segment = batch.monitor, windows.segment
-    base = batch.base_periods(windows)
+    monitor, segment, base = batch.monitor, windows.segment, batch.base_periods(windows)
     reason[(reason == "") & (base[0] < batch.tuning[segment, 0])] = (
         "too few curves: a later window is the first with enough readings to set a grid by"
     )
-    untuned = np.diff(curves.tuning_rows(segment))[:, 0] == 0
-    if monitor.reference.is_period:
-        reason[untuned] = (
-            "the reference period has no usable curve; choose one that this segment has readings in"
-        )
     failed = np.flatnonzero(reason != "")
     of_reference = np.array(["reference" in text for text in reason[failed]], bool)
     start, stop = np.where(of_reference, np.array(base)[:, failed], batch.window_periods(windows[failed]))
-    flaws = zip(failed, stop - start, *curves.commonest_flaw(segment[failed], start, stop), strict=True)
+    flaws = zip(
+        failed, stop - start, *curves.commonest_flaw(batch, segment[failed], start, stop), strict=True
+    )
     for row, periods, flaw, culprit, count in flaws:
         if count:
             reason[row] += f" ({count} of {periods} left out: {describe_flaw(monitor, flaw, culprit)})"
-    for n, variable in enumerate(monitor.x):
-        reason[curves.stack.scales[segment, n] == 0] = (
-            f"X is flat: {variable.label} never varies in the reference; drop it or choose a longer reference"
-        )
     for row in np.flatnonzero(overlong(batch.segments.first, batch.segments.last)[segment]):
         reason[row] = (
             f"the readings span over {MAX_PERIODS:,} periods, from "
             f"{monitor.name_period(batch.segments.first[segment[row]])}; drop stray times with `where`"
         )
-    return reason

@@ -4,96 +4,107 @@ import numpy as np
 
 from flrcore import explain as breakdown
 from flrcore.arrays import Floats, Ints
-from flrcore.curves.splines import midpoints
-from flrcore.inference.measure import Fitted, measure
+from flrcore.curves.habits import resampled
+from flrcore.model.terms import to_values
 from flrcore.monitoring.splits import best_splits
-from flrwatch.pipeline.batch import Batch, basis_of
+from flrwatch.pipeline.batch import Batch, basis_of, widths_of
+from flrwatch.pipeline.comparisons import Comparison, comparisons
 from flrwatch.pipeline.curves import Curves
 from flrwatch.pipeline.decisions import Decisions
-from flrwatch.pipeline.estimates import tolerances, verdicts
+from flrwatch.pipeline.estimates import verdicts
 from flrwatch.pipeline.explanations import Breakdowns, Explanations, Onsets, ReferenceChecks
 from flrwatch.pipeline.identity import reuse
-from flrwatch.pipeline.stack import Usable
+from flrwatch.pipeline.models import Models
+from flrwatch.pipeline.references import lasting_change
+from flrwatch.pipeline.series import series_of
 from flrwatch.pipeline.steps import Kept, cached
-from flrwatch.pipeline.timeline import NO_PERIOD
-from flrwatch.schemas.layout import Variable
+from flrwatch.pipeline.timeline import NO_PERIOD, runs
 from flrwatch.store.arrays import Ids
-
-CURVES_PER_PLACE = 30
 
 
 @cached()
 def explain(
-    batch: Batch, before: Explanations | None, curves: Kept[Curves], decisions: Kept[Decisions]
+    batch: Batch,
+    before: Explanations | None,
+    smoothed: Kept[Curves],
+    fitted: Kept[Models],
+    decisions: Kept[Decisions],
 ) -> Explanations:
     """Break down the latest windows, date the incidents, and check the references."""
-    usable, tested = Usable(batch, curves.of(batch)), decisions.of(batch)
+    curves, models, tested = smoothed.of(batch), fitted.of(batch), decisions.of(batch)
     evaluated = np.flatnonzero(tested.windows.decision != "not_evaluated")
     chosen = np.union1d(evaluated[np.diff(batch.windows.segment[evaluated], append=-1) != 0], tested.opened)
     segment, start, stop = _lead_ups(batch, tested)
     ids, components = batch.ids_of(segment, (start, stop)), tested.components[tested.opened]
 
     def date(rows: Ints) -> Onsets:
-        return _date(
-            usable, usable.stack.rows(segment[rows], start[rows], stop[rows]), components[rows], ids[rows]
-        )
+        periods = np.empty((len(rows), 3), np.int64)
+        for place, row in enumerate(rows):
+            series = series_of(batch, curves, segment[row])
+            ranges = series.rows(start[[row]], stop[[row]])
+            splits = best_splits(series.x, series.y, ranges, components[[row]], batch.monitor.distance)
+            periods[place] = np.r_[series.periods, NO_PERIOD][
+                np.r_[splits.index, splits.earliest, splits.latest]
+            ]
+        return Onsets(ids[rows], periods)
 
+    def break_down(rows: Ints) -> Breakdowns:
+        windows, parts = chosen[rows], []
+        for number, part in runs(batch.windows.segment[windows]):
+            series, tuned = series_of(batch, curves, number), models.of_segment(batch, number)
+            for each in comparisons(batch, series, tuned, batch.windows.period[windows[part]], whole=True):
+                own = windows[part][each.which]
+                parts.append(_break_down(batch, each, tested.windows.tolerance[own], tested.id[own]))
+        return Breakdowns.join(parts) if parts else Breakdowns.none()
+
+    def check(segments: Ints) -> ReferenceChecks:
+        changes = [
+            lasting_change(batch, series_of(batch, curves, n), models.of_segment(batch, n)) for n in segments
+        ]
+        return ReferenceChecks(batch.segment_ids[segments], np.array(changes, np.int64))
+
+    breakdowns = before.breakdowns if before and len(before.explained) else None
     return Explanations(
         chosen,
         tested.components[chosen],
-        reuse(
-            tested.id[chosen],
-            before and before.breakdowns,
-            lambda rows: _break_down(usable, tested, chosen[rows]),
-        ),
+        reuse(tested.id[chosen], breakdowns, break_down),
         reuse(ids, before and before.onsets, date),
-        reuse(batch.segment_ids, before and before.references, lambda rows: check_references(usable, rows)),
+        reuse(batch.segment_ids, before and before.references, check),
     )
 
 
-def _values_of(batch: Batch, variables: tuple[Variable, ...]) -> tuple[Floats, Floats]:
-    """The matrix that turns coordinates into values at evenly spaced positions, and their weights."""
-    basis = basis_of(batch.monitor)
-    blocks = [
-        np.ones((1, 1)) if variable.reduce else basis.at(midpoints(basis.size)) for variable in variables
-    ]
-    edges = np.cumsum([0, *map(len, blocks)])
-    matrix = np.zeros((edges[-1], edges[-1]))
-    for start, block in zip(edges, blocks, strict=False):
-        matrix[start : start + len(block), start : start + len(block)] = block
-    return matrix, np.concatenate([np.full(len(block), 1 / len(block)) for block in blocks])
-
-
-def _break_down(curves: Usable, tested: Decisions, chosen: Ints) -> Breakdowns:
-    batch, stack = curves.batch, curves.stack
-    monitor, windows, k = batch.monitor, batch.windows[chosen], tested.components[chosen]
-    rows, reference = curves.window_rows(windows), curves.reference(windows)
-    parts = breakdown.explain(stack.x, stack.y, rows, k, reference, monitor.distance)
-    (x_values, x_weights), (y_values, y_weights) = (
-        _values_of(batch, monitor.x),
-        _values_of(batch, (monitor.y,)),
+def _break_down(batch: Batch, each: Comparison, tolerance: Floats, ids: Ids) -> Breakdowns:
+    """Y is given at as many evenly spaced positions as X, whatever its own slots."""
+    assert each.reference
+    monitor, series, k = batch.monitor, each.series, each.components
+    parts = breakdown.explain(
+        series.x, series.y, each.windows, k, each.reference, monitor.distance, each.calendar
     )
-    by_y, by_x = breakdown.shares_by_position(parts, x_values, x_weights, y_values, y_weights)
+    widths, slots = widths_of(monitor), series.y.shape[1]
+    positions = 1 if monitor.y.reduce else basis_of(monitor).size
+    x_values, x_weights = to_values(widths).T, 1 / np.repeat(widths, widths)
+    by_y, by_x = breakdown.shares_by_position(parts, x_values, x_weights, np.eye(slots), np.ones(slots))
+
+    def values(coordinates: Floats) -> Floats:
+        return resampled(coordinates * np.sqrt(slots), positions)
 
     def kernels(operators: Floats) -> Floats:
-        return (y_values @ operators @ x_values.T).reshape(len(operators), len(y_values) * len(x_values))
+        return (values(operators.mT).mT @ x_values.T).reshape(len(operators), -1)
 
     def decisions(components: Ints) -> np.ndarray:
-        values = measure(stack.x, stack.y, rows, components.clip(1), reference, monitor.method).values
-        return np.where(
-            components > 0, verdicts(monitor, values, tested.windows.tolerance[chosen]).decision, ""
-        )
+        decided = verdicts(monitor, each.measure(monitor, components.clip(1)).values, tolerance)
+        return np.where(components > 0, decided.decision, "")
 
     return Breakdowns(
-        id=tested.id[chosen],
+        id=ids,
         level_share=parts.level_share,
         share_by_component=parts.component_shares,
-        share_by_y=by_y,
+        share_by_y=resampled(by_y, positions) * slots / positions,
         share_by_x=by_x,
         reference_kernel=kernels(parts.reference_operator),
         kernel_change=kernels(parts.change),
-        observed_mean=parts.observed @ y_values.T,
-        predicted_mean=parts.predicted @ y_values.T,
+        observed_mean=values(parts.observed),
+        predicted_mean=values(parts.predicted),
         reference_r_squared=parts.reference_r_squared,
         window_r_squared=parts.window_r_squared,
         x_shift=parts.x_shift,
@@ -112,31 +123,3 @@ def _lead_ups(batch: Batch, tested: Decisions) -> tuple[Ints, Ints, Ints]:
     recovered, _ = batch.window_periods(batch.windows[np.roll(tested.resolved, 1)])
     follows_another = np.diff(opened.segment, prepend=-1) == 0
     return opened.segment, np.where(follows_another, np.maximum(start, recovered), start), stop
-
-
-def _date(curves: Usable, rows: Ints, components: Ints, ids: Ids) -> Onsets:
-    stack = curves.stack
-    splits = best_splits(stack.x, stack.y, rows, components, curves.batch.monitor.distance)
-    period = np.r_[stack.period, NO_PERIOD]
-    places = np.column_stack([splits.index, splits.earliest, splits.latest])
-    return Onsets(ids, period[places])
-
-
-def check_references(curves: Usable, segments: Ints) -> ReferenceChecks:
-    """The fit on each segment's tuning stretch, and where a reference period changes within itself."""
-    monitor, stack = curves.batch.monitor, curves.stack
-    fit, change = curves.tuned(segments), np.full(len(segments), NO_PERIOD)
-    if monitor.reference.is_period:
-        rows = curves.tuning_rows(segments)
-        cut = best_splits(stack.x, stack.y, rows, fit.components, monitor.distance).index
-        found = np.flatnonzero(cut >= 0)
-        before, after = np.c_[rows[found, 0], cut[found]], np.c_[cut[found], rows[found, 1]]
-        across = measure(
-            stack.x, stack.y, after, fit.components[found], Fitted(before), monitor.method, False
-        )
-        tolerance = tolerances(monitor, fit.spread[found], fit.slope_norm[found])
-        # The cut was the best of many places, so its test is held to a stricter level.
-        level = monitor.alpha * np.minimum(CURVES_PER_PLACE / np.diff(rows[found])[:, 0], 1)
-        moved = found[verdicts(monitor, across.values, tolerance).p_deviation < level]
-        change[moved] = stack.period[cut[moved]]
-    return ReferenceChecks(curves.batch.segment_ids[segments], fit.spread, fit.r_squared, change)

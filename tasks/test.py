@@ -11,13 +11,13 @@ from flrcore.inference.measure import DISTANCES
 from flrcore.monitoring.alarms import LookLaw, look_law, p_alarm, track
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.decisions import Decisions, Tested
-from flrwatch.pipeline.estimates import NO_SCALE, Estimates, tolerances, verdicts
+from flrwatch.pipeline.estimates import Estimates, verdicts
+from flrwatch.pipeline.fitting import NO_SCALE, tolerances
 from flrwatch.pipeline.steps import Kept, cached
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import Arrays
 from flrwatch.store.cache import Entry
 
-WILD = "over a tenth of the curves hold wild readings, so they were used; if false, set `valid` or `missing`"
 _simulating = threading.Lock()
 
 
@@ -25,12 +25,14 @@ _simulating = threading.Lock()
 def test(batch: Batch, before: Decisions | None, estimates: Kept[Estimates]) -> Decisions:
     """Decide every window, and follow the incidents."""
     monitor, measured = batch.monitor, estimates.of(batch)
-    tolerance = tolerances(monitor, measured.spread, measured.slope_norm)
-    every = {distance: verdicts(monitor, measured.values, tolerance, distance) for distance in DISTANCES}
+    tolerance = tolerances(monitor, measured.sizes)
+    every = {
+        distance: measured.qualify(verdicts(monitor, measured.values, tolerance, distance))
+        for distance in DISTANCES
+    }
     own = every[monitor.distance]
     reason = np.where(measured.reason != "", measured.reason, own.reason.astype(object))
     reason[(reason == "") & np.isnan(tolerance)] = NO_SCALE
-    reason[(reason == "") & measured.holds_wild] = WILD
 
     p_segment = p_alarm(_look_law(monitor, batch.cache), own.p_deviation)
     p_fleet = np.minimum(p_segment * batch.fleet_sizes, 1)

@@ -1,7 +1,7 @@
 """Readings to rows of evenly spaced slots.
 
 Each segment and variable has a profile, learnt on its tuning stretch and then kept: where its slots
-lie, what is usual for its curves, and its smoothing penalty.
+lie.
 """
 
 from collections.abc import Iterator
@@ -22,13 +22,6 @@ PROFILE = np.dtype(
         ("step", "f8"),
         ("points", "i8"),  # 0 if the tuning stretch has no readings
         ("readings", "f8"),  # in a complete curve, before any were averaged into a slot
-        ("usual", "f8"),  # filled slots in a good curve
-        ("low", "f8"),  # the range that nearly all curves keep within
-        ("high", "f8"),
-        ("floor", "f8"),  # values at which the variable rests, as solar power does at night; else NaN
-        ("ceiling", "f8"),
-        ("repeats", "f8"),  # the usual share of readings that equal the one before
-        ("penalty", "f8"),
     ]
 )
 Profiles = NDArray[Any]

@@ -1,18 +1,25 @@
-"""Which curves can be trusted: enough readings, no long gap, not stuck, nothing wild."""
+"""Which curves can be used: enough readings and no long gap, and for X also not stuck and nothing wild.
+
+Y is never judged by its values. In a reference the fit sees what is wild, and later a flat or wild Y is news.
+"""
 
 from enum import IntEnum
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
-from flrcore.curves.gridding import Profiles, quantile
+from flrcore.curves.gridding import quantile
 from flrcore.curves.smoothing import LONG_EDGE_GAP
 
 LONG_GAP = 1 / 4
-STUCK_SHARE = 0.75
+# A curve is stuck if one value lasts for this share of it, and this many times as long as is usual.
+STUCK_SHARE, STUCK_TIMES = 0.75, 3
 # A reading is wild this many widths of the usual range beyond it, and as far from the rest of its curve.
 WILD_WIDTHS = 2
 FEWEST_FOR_A_SHAPE = 6
+# After this many wild periods in a row, the next is no glitch, and is used.
+WILD_RUN = 2
 
 
 class Flaw(IntEnum):
@@ -25,71 +32,88 @@ class Flaw(IntEnum):
     EDGE = 4
     SPARSE = 5
     ABSENT = 6
-    UNTUNED = 7
-    EXCLUDED = 8
-    EMPTY = 9
+    REJECTED = 7
+    UNTUNED = 8
+    EXCLUDED = 9
+    EMPTY = 10
 
 
-class Shapes:
-    """Summaries of curves with the same number of slots."""
+def gap_flaws(values: Floats, usual: float, coverage: float) -> Ints:
+    """The flaw that its gaps give each curve, where a good one has `usual` readings."""
+    points, gaps = values.shape[1], np.isnan(values)
+    flaws, rows = np.zeros(len(values), np.int64), np.flatnonzero(gaps.any(axis=1))
+    if len(rows):
+        seen, slots, spacing = ~gaps[rows], np.arange(points), points / usual
+        filled, edge = seen.sum(axis=1), np.maximum(seen.argmax(1), seen[:, ::-1].argmax(1))
+        longest = (slots - np.maximum.accumulate(np.where(seen, slots, -1), axis=1)).max(axis=1)
+        found = {
+            Flaw.ABSENT: filled == 0,
+            Flaw.SPARSE: (filled < coverage * usual) | (filled < min(points, 2)),
+            Flaw.EDGE: edge > max(LONG_EDGE_GAP * points, spacing),
+            Flaw.GAP: longest > max(LONG_GAP * points, 2 * spacing),
+        }
+        flaws[rows] = np.select(list(found.values()), list(found))
+    return flaws
 
-    def __init__(self, values: Floats) -> None:
-        self.values = values
-        self.seen: Bools = ~np.isnan(values)
-        self.filled: Ints = np.count_nonzero(self.seen, axis=1)
-        self.lowest: Floats = np.fmin.reduce(values, axis=1)
-        self.highest: Floats = np.fmax.reduce(values, axis=1)
-        same = np.count_nonzero(values[:, 1:] == values[:, :-1], axis=1)
-        self.repeats: Floats = np.where(self.lowest == self.highest, 1, same / (self.filled - 1).clip(1))
 
-    def norms(self, rows: Ints) -> tuple[float, ...]:
-        """`usual`, `low`, `high`, `floor`, `ceiling` and `repeats` of the curves in these rows."""
-        rows = rows[self.filled[rows] > 0]
-        if not len(rows):
-            return (np.nan,) * 6
-        lowest, highest = self.lowest[rows], self.highest[rows]
-        trim = min(max(0.05, 1 / len(rows)), 0.5)
-        low, high = quantile(lowest, trim), quantile(highest, 1 - trim)
+class Norms(NamedTuple):
+    """What is usual for an X. NaN where that is not known, which no curve then offends against."""
+
+    low: float = np.nan
+    """With `high`, the range that nearly all curves keep within."""
+    high: float = np.nan
+    floor: float = np.nan
+    """With `ceiling`, a value at which X rests, as sunlight does at night."""
+    ceiling: float = np.nan
+    standstill: float = np.nan
+    """The share of a curve for which one value may usually last. It is long where readings are coarse."""
+
+    @classmethod
+    def learn(cls, values: Floats) -> Self:
+        """From curves that each have a reading."""
+        ordered, filled = np.sort(values, axis=1), np.count_nonzero(~np.isnan(values), axis=1)
+        lowest, highest = _extremes(ordered, filled, 0)
+        lower, higher = _extremes(ordered, filled, np.ceil(filled / 24).astype(np.int64) * (filled > 2))
+        # Neither a wild reading in each of many curves, nor a few curves that are wild throughout, widens it.
+        trim = min(max(0.05, 1 / len(values)), 0.5)
+        low = min(quantile(lower, trim), quantile(lowest, 0.25))
+        high = max(quantile(higher, 1 - trim), quantile(highest, 0.75))
         moving = lowest < highest
         floor, ceiling = (
             edge if np.count_nonzero(moving & (extremes == edge)) > max(1, moving.sum() / 10) else np.nan
             for edge, extremes in ((low, lowest), (high, highest))
         )
-        return quantile(self.filled[rows], 0.75), low, high, floor, ceiling, quantile(self.repeats[rows], 0.5)
+        has_shape = quantile(filled, 0.75) >= FEWEST_FOR_A_SHAPE
+        return cls(low, high, floor, ceiling, quantile(_standstill(values), 0.75) if has_shape else np.nan)
 
-    def flaws(self, profile: Profiles, coverage: float, tuning: Bools, trust_range: bool) -> Ints:
-        """The flaw of each curve, given the profile of each."""
-        points, usual = self.values.shape[1], profile["usual"]
-        spacing = points / usual
-        edge = np.maximum(self.seen.argmax(1), self.seen[:, ::-1].argmax(1))
-        resting = (self.lowest == profile["floor"]) | (self.highest == profile["ceiling"])
-        can_stick = (usual >= FEWEST_FOR_A_SHAPE) & (profile["repeats"] < STUCK_SHARE) & ~resting
-        found = {
-            Flaw.ABSENT: self.filled == 0,
-            Flaw.SPARSE: (self.filled < coverage * usual) | (self.filled < min(points, 2)),
-            Flaw.EDGE: edge > np.maximum(LONG_EDGE_GAP * points, spacing),
-            Flaw.GAP: self._has_gap(np.maximum(LONG_GAP * points, 2 * spacing)),
-            Flaw.STUCK: can_stick & (self.repeats >= np.maximum(STUCK_SHARE, (1 + profile["repeats"]) / 2)),
-            Flaw.WILD: self._wild(profile, tuning) & (not trust_range),
-        }
-        return np.select(list(found.values()), list(found))
+    def flaws(self, values: Floats, in_reference: Bools, trust_range: bool) -> Ints:
+        """Whether each curve is stuck or wild. One that moved as a whole is wild only in the reference."""
+        lowest, highest = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+        resting = (lowest == self.floor) | (highest == self.ceiling)
+        stuck = ~resting & (_standstill(values) >= np.maximum(STUCK_SHARE, STUCK_TIMES * self.standstill))
+        margin = WILD_WIDTHS * (self.high - self.low)
+        wild = ((highest > self.high + margin) | (lowest < self.low - margin)) & (
+            margin > 0 and not trust_range
+        )
+        if len(rows := np.flatnonzero(wild & ~in_reference)):
+            filled = np.count_nonzero(~np.isnan(values[rows]), axis=1)
+            low, high = _extremes(np.sort(values[rows], axis=1), filled, filled // FEWEST_FOR_A_SHAPE)
+            reach = margin + WILD_WIDTHS * (high - low)
+            spiked = (highest[rows] > high + reach) | (lowest[rows] < low - reach)
+            wild[rows] = spiked | (filled < FEWEST_FOR_A_SHAPE)
+        return np.where(stuck, Flaw.STUCK, np.where(wild, Flaw.WILD, Flaw.NONE))
 
-    def _has_gap(self, longest: Floats) -> Bools:
-        slots = np.arange(self.values.shape[1])
-        found: Bools = len(slots) - self.filled > longest
-        since = slots - np.maximum.accumulate(np.where(self.seen[found], slots, -1), axis=1)
-        found[found] = since.max(axis=1) > longest[found]
-        return found
 
-    def _wild(self, profile: Profiles, tuning: Bools) -> Bools:
-        """A curve that moved as a whole is a change to report, unless it lies in the reference."""
-        margin = WILD_WIDTHS * (profile["high"] - profile["low"])
-        wild: Bools = (self.highest > profile["high"] + margin) | (self.lowest < profile["low"] - margin)
-        wild &= margin > 0
-        rows = np.flatnonzero(wild & ~tuning & (self.filled >= FEWEST_FOR_A_SHAPE))
-        ordered, trim = np.sort(self.values[rows], axis=1), self.filled[rows] // FEWEST_FOR_A_SHAPE
-        each = np.arange(len(rows))
-        low, high = ordered[each, trim], ordered[each, self.filled[rows] - 1 - trim]
-        reach = margin[rows] + WILD_WIDTHS * (high - low)
-        wild[rows] = (self.highest[rows] > high + reach) | (self.lowest[rows] < low - reach)
-        return wild
+def _extremes(ordered: Floats, filled: Ints, skipped: Ints | int) -> tuple[Floats, Floats]:
+    each = np.arange(len(ordered))
+    return ordered[each, skipped], ordered[each, filled - 1 - skipped]
+
+
+def _standstill(values: Floats) -> Floats:
+    """The longest share of each curve for which the value stays the same. A gap does not end that."""
+    points, seen = values.shape[1], ~np.isnan(values)
+    slots = np.arange(points)
+    if not seen.all():
+        values = np.take_along_axis(values, np.maximum.accumulate(np.where(seen, slots, 0), axis=1), axis=1)
+    began = np.maximum.accumulate(np.where(values[:, 1:] != values[:, :-1], slots[1:], 0), axis=1)
+    return np.asarray((1 + (slots[1:] - began).max(axis=1, initial=0)) / points)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats
-from flrcore.curves.splines import TUNING_CURVES, Basis, GridSmoother, basis, best_penalties, diagonalise
+from flrcore.curves.splines import TUNING_CURVES, Basis, GridSmoother, basis, best_penalty, diagonalise
 from flrcore.errors import InputError, InsufficientDataError
 
 LONG_EDGE_GAP = 1 / 8
@@ -38,9 +38,7 @@ def smooth(
     seen = ~np.isnan(values)
     _check_readings(np.count_nonzero(seen, axis=1), bool(np.isinf(values).any()))
     smoother = GridSmoother(points, _size(size, len(points), penalty))
-    if penalty is None:
-        (penalty,) = smoother.choose_penalties(values, np.zeros(len(values), np.int64))
-    coordinates = smoother.coordinates(values, np.full(len(values), penalty))
+    coordinates = smoother.coordinates(values, penalty or smoother.choose_penalty(values))
     return _evaluate(
         smoother.basis, coordinates, points, points[seen.argmax(1)], points[~seen[:, ::-1].argmax(1)]
     )
@@ -80,9 +78,7 @@ def smooth_irregular(
         fullest = np.argsort(-counts, kind="stable")[:TUNING_CURVES]
         shares, rotations = diagonalise(grams[fullest], space.roughness)
         rotated = np.vecmat(sums[fullest], rotations)
-        (penalty,) = best_penalties(
-            shares, rotated, squares[fullest], counts[fullest], np.zeros_like(fullest)
-        )
+        penalty = best_penalty(shares, rotated, squares[fullest], counts[fullest])
     fits = np.linalg.solve(grams + penalty * space.roughness, sums[..., None])[..., 0]
     first, last = np.array([(t.min(), t.max()) for t, _ in curves]).T
     points = (grid - grid[0]) / (grid[-1] - grid[0])

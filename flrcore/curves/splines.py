@@ -69,22 +69,16 @@ def diagonalise(gram: Floats, roughness: Floats) -> tuple[Floats, Floats]:
     return shares.clip(0, 1), whitener.mT @ rotation
 
 
-def best_penalties(shares: Floats, sums: Floats, squares: Floats, counts: Ints, group: Ints) -> Floats:
-    """The penalty that minimises GCV = RSS / (readings - degrees of freedom)^2, pooled within each group.
+def best_penalty(shares: Floats, sums: Floats, squares: Floats, counts: Ints) -> float:
+    """The penalty that minimises GCV = RSS / (readings - degrees of freedom)^2, pooled over the curves.
 
     Per curve: `shares` from `diagonalise`, `sums` = T' B' y, `squares` = y' y and the count of readings.
-    `group` is sorted.
     """
-    rss, spare = np.empty((2, len(group), len(PENALTIES)))
-    power = sums**2
-    for column, penalty in enumerate(PENALTIES):
-        inverse = 1 / (shares + penalty * (1 - shares))
-        kept = shares * inverse
-        rss[:, column] = squares - np.vecdot(power * inverse, 2 - kept)
-        spare[:, column] = counts - kept.sum(1)
-    starts = np.flatnonzero(np.diff(group, prepend=-1))
-    rss, spare = np.add.reduceat(rss.clip(0), starts), np.add.reduceat(spare, starts)
-    return np.asarray(PENALTIES[np.argmin(rss / np.maximum(spare, 1e-9) ** 2, axis=1)])
+    inverse = 1 / (shares + PENALTIES[:, None, None] * (1 - shares))
+    kept = shares * inverse
+    rss = (squares - np.vecdot(sums**2 * inverse, 2 - kept)).clip(0).sum(axis=1)
+    spare = counts.sum() - kept.sum(axis=(1, 2))
+    return float(PENALTIES[np.argmin(rss / np.maximum(spare, 1e-9) ** 2)])
 
 
 def centred(values: Floats) -> tuple[Floats, Floats, Bools]:
@@ -108,31 +102,28 @@ class GridSmoother:
         self._shares, self._to_basis = diagonalise(design.T @ design, self.basis.roughness)
         self._design = design @ self._to_basis
 
-    def choose_penalties(self, values: Floats, group: Ints) -> Floats:
-        """One penalty for each distinct value of `group`, in order, by GCV on its most complete curves."""
-        # The golden ratio spreads equally complete curves over the whole group.
-        by_group = np.argsort(group, kind="stable")
-        rank = np.arange(len(group)) - np.searchsorted(group[by_group], group[by_group])
-        merit = np.isnan(values).sum(1)[by_group] + rank * 0.6180339887 % 1
-        chosen = by_group[np.lexsort((merit, group[by_group]))][rank < TUNING_CURVES]
+    def choose_penalty(self, values: Floats) -> float:
+        """By GCV on the most complete curves."""
+        # The golden ratio spreads equally complete curves over all the rows.
+        merit = np.isnan(values).sum(1) + np.arange(len(values)) * 0.6180339887 % 1
+        chosen = np.argsort(merit)[:TUNING_CURVES]
         shapes, _, gaps = centred(values[chosen])
         patterns, pattern = _distinct(gaps)
         shares, rotations = diagonalise(self._grams(patterns), np.diag(1 - self._shares))
         sums = np.vecmat(shapes @ self._design, rotations[pattern])
-        return best_penalties(shares[pattern], sums, np.vecdot(shapes, shapes), (~gaps).sum(1), group[chosen])
+        return best_penalty(shares[pattern], sums, np.vecdot(shapes, shapes), (~gaps).sum(1))
 
-    def coordinates(self, values: Floats, penalties: Floats) -> Floats:
-        """Fit each curve with its own penalty."""
+    def coordinates(self, values: Floats, penalty: float) -> Floats:
         result = np.empty((len(values), self.basis.size))
         rows = max(256, CHUNK_VALUES // values.shape[1])
         for start in range(0, len(values), rows):
             part = slice(start, start + rows)
-            result[part] = self._fit(values[part], penalties[part])
+            result[part] = self._fit(values[part], penalty)
         return result
 
-    def _fit(self, values: Floats, penalties: Floats) -> Floats:
+    def _fit(self, values: Floats, penalty: float) -> Floats:
         shapes, level, gaps = centred(values)
-        roughness = penalties[:, None] * (1 - self._shares)
+        roughness = penalty * (1 - self._shares)
         inverse = 1 / (self._shares + roughness)
         sums = shapes @ self._design
         fits = sums * inverse
@@ -145,13 +136,13 @@ class GridSmoother:
         for count in np.flatnonzero(np.bincount(missing[few], minlength=1)[1:]) + 1:
             rows = np.flatnonzero(missing == count)
             at_gaps = self._design[point[first[rows, None] + np.arange(count)]]
-            response = at_gaps * inverse[rows, None]
+            response = at_gaps * inverse
             system = np.eye(int(count)) - response @ at_gaps.mT
             fill = np.linalg.solve(system, response @ sums[rows, :, None])
             fits[rows] += (fill.mT @ response)[:, 0]
         if not few.all():
             patterns, pattern = _distinct(gaps[~few])
-            system = self._grams(patterns)[pattern] + roughness[~few, None] * np.eye(self.basis.size)
+            system = self._grams(patterns)[pattern] + np.diag(roughness)
             fits[~few] = np.linalg.solve(system, sums[~few, :, None])[..., 0]
         return np.asarray(fits @ self._to_basis.T + level[:, None] * self.basis.one)
 

@@ -106,3 +106,11 @@ def _long_run_variance(series: Floats) -> float:
     correlation = np.clip(ratio(np.tensordot(series[1:], series[:-1]), variance * len(series)), 0, 0.95)
     moving = squared_norms(sums[span:] - sums[:-span]).mean() / span
     return float(max(variance * (1 + correlation) / (1 - correlation), moving))
+
+
+def wild_counts(errors: Floats, windows: Ints) -> Ints:
+    """For each range of rows, how many of its residuals are wild beside the others."""
+    rows = windows[:, :1] + np.arange(max(np.diff(windows).max(), 1))
+    sizes = np.append(np.sqrt(squared_norms(errors)), np.nan)[np.where(rows < windows[:, 1:], rows, -1)]
+    usual = np.take_along_axis(np.sort(sizes, axis=1), (np.diff(windows) - 1) * 3 // 4, axis=1)
+    return np.asarray(np.count_nonzero(sizes > _WILD * usual, axis=1))

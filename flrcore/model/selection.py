@@ -9,7 +9,7 @@ from flrcore.arrays import Floats
 from flrcore.model.drivers import Drivers
 from flrcore.model.folds import BLOCKS, Folds, Offer
 from flrcore.model.samples import ROUNDING
-from flrcore.model.terms import TERMS, Regressors, Term
+from flrcore.model.terms import GROUPS, TERMS, Regressors, Term
 
 # A model of X's leading components alone would read a mere turn in their covariance as a change of slope.
 # So it keeps one for every so many curves, unless they raise its error by more than this share.
@@ -17,7 +17,7 @@ _CURVES_PER_SURE_COMPONENT, _HARM = 30, 0.25
 _CURVES_PER_COLUMN = 4
 _MOST_COMPONENTS = 16
 # Each block is predicted from its neighbours, so harmonics can follow a drift that no other year repeats.
-_DAYS_FOR_A_SEASON, _SEASON_EVIDENCE = 330, 1.5
+DAYS_FOR_A_SEASON, _SEASON_EVIDENCE = 330, 1.5
 _ALL_OR_NONE = ("weekday", "season")
 
 
@@ -46,7 +46,8 @@ def select(
     mapping = np.zeros((sum(group.shape[1] for group in groups.values()), 0))
     rows: dict[str, slice] = {}
     start = 0
-    for name, group in groups.items():
+    for name in GROUPS:
+        group = groups[name]
         place = slice(start, start := start + group.shape[1])
         room = max(n // _CURVES_PER_COLUMN - mapping.shape[1], 0)
         if not (group.any() and _allowed(name, terms, reference, rows)):
@@ -68,7 +69,7 @@ def select(
 def _allowed(name: str, terms: Collection[Term] | None, reference: Drivers, used: Collection[str]) -> bool:
     if name == "weekday response":
         return "weekday" in used
-    if name == "season" and (reference.days is None or np.ptp(reference.days) < _DAYS_FOR_A_SEASON):
+    if name == "season" and (reference.days is None or np.ptp(reference.days) < DAYS_FOR_A_SEASON):
         return False
     return terms is None or name in terms or name not in TERMS
 

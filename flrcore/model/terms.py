@@ -13,6 +13,9 @@ from flrcore.model.drivers import Drivers
 
 Term = Literal["weekday", "holidays", "bend", "season", "memory"]
 TERMS: tuple[Term, ...] = get_args(Term)
+# The groups of regressors, in the order in which they are offered. X's minor components come after the calendar,
+# whose noise would hide them.
+GROUPS = ("level", "x", "weekday", "holidays", "x again", "bend", "weekday response", "memory", "season")
 DAYS_A_YEAR = 365.2425
 _SATURDAY = 5
 # A hinge is averaged over this many parts of the curve, and over fewer where it differs by kind of day.
@@ -60,7 +63,7 @@ class Regressors:
         return cls(centre, np.repeat(quartiles, reference.widths, axis=0).T, activity)
 
     def of(self, drivers: Drivers) -> dict[str, Floats]:
-        """The groups of columns, in the order in which they are offered. A name begins with its term."""
+        """The columns of each of the GROUPS."""
         n, widths, calendar, weekday = len(drivers), drivers.widths, drivers.calendar, drivers.weekday
         hinges = self._hinges(drivers.x, widths)
         coarse = (hinges @ _averages(widths, _COARSE_PARTS)).reshape(n, -1)

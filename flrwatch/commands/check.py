@@ -1,81 +1,60 @@
 """`flrwatch check`: what a monitor reads, and whether its reference can carry a decision."""
 
+import re
 import sys
 import textwrap
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from flrcore.arrays import Bools
 from flrcore.inference.design import design_of
+from flrwatch.commands.advice import Facts, findings
 from flrwatch.commands.testing import send_tests
 from flrwatch.commands.text import MOST_ROWS, table
 from flrwatch.flows.monitor import dry_run
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.curves import Curves
-from flrwatch.pipeline.estimates import tolerances
+from flrwatch.pipeline.fitting import MEAN_SIZE, SPREAD, tolerances
 from flrwatch.pipeline.intake import Intake
+from flrwatch.pipeline.references import lasting_change
 from flrwatch.pipeline.run import Run
-from flrwatch.pipeline.stack import Usable
-from flrwatch.pipeline.timeline import NO_PERIOD
+from flrwatch.pipeline.series import series_of
 from flrwatch.schemas.project import load
 from flrwatch.schemas.wording import count, number, printable
-from flrwatch.store.tables import Columns
-from flrwatch.tasks.explain import check_references
+from flrwatch.tasks.fit import fit
 from flrwatch.tasks.smooth import smooth
 from flrwatch.tasks.validate import validate
 
-POOR_FIT = 0.3
-LOW_SHARE = 0.8
 HEADER = (
     "segment",
     "usable",
     "in reference",
     "points",
-    "components",
-    "of X",
+    "terms",
+    "error",
     "R^2",
     "spread",
     "tolerance",
     "windows",
 )
+MOST_FINDINGS = 12
 
 
 def check(file: Path, monitors: list[str], notify: bool) -> int:
     project = load(file)
     if notify:
         send_tests(project, project.select(monitors))
-    with dry_run(project, project.select(monitors), smooth) as run:
+    with dry_run(project, project.select(monitors), fit) as run:
         for intake in run.intakes:
             print("\n".join(_describe(run, intake)))
     for name, why in run.failures.items():
         print(f"error: monitor `{name}` failed: {why}", file=sys.stderr)
+    if not run.failures:
+        print(
+            f"Next, `flrwatch plan {file}` says which change can be detected, and `flrwatch run {file}` starts."
+        )
     return 1 if run.failures else 0
-
-
-def _facts(batch: Batch, smoothed: Curves) -> Columns:
-    curves, segments = Usable(batch, smoothed), np.arange(len(batch.tuning))
-    checked = check_references(curves, segments)
-    fit = curves.tuned(segments)
-    needed = design_of(batch.monitor.method).curves_needed(fit.components)
-    in_reference = np.diff(curves.tuning_rows(segments))[:, 0]
-    return {
-        "segment": batch.segments.names,
-        "usable": np.bincount(curves.stack.clean.segment, minlength=len(segments)),
-        "in_reference": in_reference,
-        "in_window": curves.usual_window(segments),
-        "needed": needed,
-        "points": smoothed.profiles["points"],
-        "components": fit.components,
-        "share": fit.share,
-        "reason": fit.reason.astype(object),
-        "tolerance": tolerances(batch.monitor, fit.spread, fit.slope_norm),
-        "windows": np.bincount(batch.windows.segment, minlength=len(segments)),
-        "reference_spread": checked.spread,
-        "reference_r_squared": checked.r_squared,
-        "reference_change": checked.change,
-    }
 
 
 def _describe(run: Run, intake: Intake) -> Iterator[str]:
@@ -83,88 +62,76 @@ def _describe(run: Run, intake: Intake) -> Iterator[str]:
     if not intake.batches:
         yield f"{printable(monitor.name)}: no {monitor.unit} with readings is over yet"
         return
-    parts = [_facts(batch, run.value(smooth).of(batch)) for batch in intake.batches]
-    facts = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    rows, usable, found = [], 0, defaultdict(list)
+    for batch in intake.batches:
+        for name, curves, row, facts in _segments(run, batch):
+            rows.append((np.nan_to_num(facts.r_squared, nan=-1), row))
+            usable += curves
+            for kind, sentences in findings(monitor, facts):
+                found[kind].append((name, sentences))
     periods = np.concatenate([batch.cells.period for batch in intake.batches])
     yield (
-        f"{printable(monitor.name)}: {count(len(facts['segment']), 'segment')}, readings from "
+        f"{printable(monitor.name)}: {count(len(rows), 'segment')}, readings from "
         f"{monitor.name_period(periods.min())} to {monitor.name_period(periods.max())}, "
-        f"{count(facts['usable'].sum(), 'usable curve')}"
+        f"{count(usable, 'usable curve')}"
     )
     yield from (f"  {printable(note)}" for note in intake.notes)
-    counts = intake.quality([run.value(validate), run.value(smooth)])
+    counts = intake.quality([run.value(validate), run.value(smooth), run.value(fit)])
     yield from (f"  {amount:>9,}  {printable(issue)}" for issue, amount in counts.items())
-    worst = np.argsort(np.nan_to_num(facts["reference_r_squared"], nan=-1), kind="stable")[:MOST_ROWS]
     yield ""
-    yield table(HEADER, [_row(facts, n) for n in worst]).rstrip()
-    if len(worst) < len(facts["segment"]):
-        yield f"  ... and {len(facts['segment']) - len(worst):,} more, all fitting better"
-    yield ""
-    for advice in _advice(intake, facts):
-        yield textwrap.fill(printable(advice), 110, initial_indent="  - ", subsequent_indent="    ")
+    yield table(HEADER, [row for _, row in sorted(rows)[:MOST_ROWS]]).rstrip()
+    if len(rows) > MOST_ROWS:
+        yield f"  ... and {len(rows) - MOST_ROWS:,} more, all fitting better"
+    yield "  `error` is what the model misses by on periods that it was not fitted on.\n"
+    for (name, sentences), *others in list(found.values())[:MOST_FINDINGS]:
+        whose = f"{name}{f' and {len(others):,} more' * bool(others)}: " * monitor.segmented
+        yield _bullet(printable(whose + sentences))
+    if len(found) > MOST_FINDINGS:
+        yield _bullet(
+            f"... and {len(found) - MOST_FINDINGS:,} more; a run lists what it left out in `excluded_curves`."
+        )
     yield ""
 
 
-def _row(facts: Columns, n: int) -> tuple[str, ...]:
-    fitted = not facts["reason"][n]
-    return (
-        facts["segment"][n],
-        f"{facts['usable'][n]:,}",
-        f"{facts['in_reference'][n]:,}",
-        " / ".join(map(str, facts["points"][n])),
-        str(facts["components"][n]) if fitted else "",
-        f"{facts['share'][n]:.0%}" if fitted else "",
-        f"{facts['reference_r_squared'][n]:.2f}" if fitted else "",
-        number(facts["reference_spread"][n]),
-        number(facts["tolerance"][n]),
-        f"{facts['windows'][n]:,}",
+def _bullet(text: str) -> str:
+    """Wrapped, but never within a setting that is there to be copied."""
+    glued = re.sub("`[^`]*`", lambda setting: setting[0].replace(" ", "\0"), text)
+    lines = textwrap.fill(glued, 110, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False)
+    return lines.replace("\0", " ")
+
+
+def _segments(run: Run, batch: Batch) -> Iterator[tuple[str, int, tuple[str, ...], Facts]]:
+    """Each segment's name, usable curves, row of the table, and facts."""
+    monitor, curves, models = batch.monitor, run.value(smooth).of(batch), run.value(fit).of(batch)
+    windows, r_squared = (
+        np.bincount(batch.windows.segment, minlength=len(batch.tuning)),
+        models.r_squared(batch),
     )
-
-
-def _advice(intake: Intake, facts: Columns) -> Iterator[str]:
-    monitor, fitted = intake.monitor, facts["reason"] == ""
-    base = "reference" if monitor.reference.is_period else "first window"
-    changed = facts["reference_change"]
-    findings: list[tuple[Bools, Callable[[int], str]]] = [
-        (~fitted, lambda n: f"The {base} cannot be fitted: {facts['reason'][n]}."),
-        (
-            fitted & (np.minimum(facts["in_window"], facts["in_reference"]) < facts["needed"]),
-            lambda n: (
-                f"The {base} has {facts['in_reference'][n]} usable curves and a window about "
-                f"{facts['in_window'][n]}, but each needs {facts['needed'][n]}. Lengthen the shorter."
-            ),
-        ),
-        (
-            facts["reference_r_squared"] < POOR_FIT,
-            lambda n: (
-                f"The fit is poor: X explains {facts['reference_r_squared'][n]:.0%} of Y's variance. Decisions stay "
-                "valid, but say more about Y's level than about its response to X. If Y bends with X, give `x` as "
-                "two curves, such as [greatest(18 - t, 0), greatest(t - 18, 0)]; if days differ in kind, separate "
-                "them with `where` or `by`; if Y follows X late, add a `lag`."
-            ),
-        ),
-        (
-            facts["share"] < LOW_SHARE,
-            lambda n: (
-                f"The components hold only {facts['share'][n]:.0%} of X's variance. A change in the rest can prevent "
-                "`equivalent` but cannot show as `deviation`; a longer window allows more `components`."
-            ),
-        ),
-        (
-            changed != NO_PERIOD,
-            lambda n: (
-                f"The reference itself changes by more than the tolerance about {monitor.name_period(changed[n])}. "
-                "Choose one side of that, or for seasons use whole years or `reference: {lag: 364}`."
-            ),
-        ),
-        (
-            facts["windows"] == 0,
-            lambda _: "No window is complete yet; wait for readings or shorten `window`.",
-        ),
-    ]
-    for applies, sentence in findings:
-        if len(found := np.flatnonzero(applies)):
-            others = f" and {len(found) - 1:,} more" if len(found) > 1 else ""
-            yield (f"{facts['segment'][found[0]]}{others}: " if monitor.by else "") + sentence(found[0])
-    if fitted.any():
-        yield "`flrwatch plan` says which change a window can detect, and which tolerance it can confirm."
+    for n, (name, (start, stop)) in enumerate(zip(batch.segments.names, batch.tuning, strict=True)):
+        series, tuned = series_of(batch, curves, n), models.of_segment(batch, n)
+        facts = Facts(
+            tuned.model,
+            tuned.problem,
+            periods=stop - start,
+            curves=len(series.between(start, stop)),
+            needed=int(design_of(monitor.method).curves_needed(np.array([tuned.components]))[0]),
+            r_squared=r_squared[n],
+            variance_share=tuned.variance_share,
+            tolerance=float(tolerances(monitor, tuned.sizes)),
+            change=lasting_change(batch, series, tuned),
+            windows=windows[n],
+        )
+        model = None if monitor.reference.known else tuned.model
+        row = (
+            name,
+            f"{len(series):,}",
+            f"{facts.curves:,}",
+            " / ".join(map(str, curves.grids["points"][n])),
+            (", ".join(model.terms) or "none") if model else "",
+            f"{number(model.error)} ({model.error / tuned.sizes[MEAN_SIZE]:.1%} of mean)" if model else "",
+            f"{facts.r_squared:.2f}" if tuned.model else "",
+            number(tuned.sizes[SPREAD]),
+            number(facts.tolerance),
+            f"{facts.windows:,}",
+        )
+        yield name, len(series), row, facts

@@ -10,12 +10,15 @@ import numpy as np
 from flrcore import plan as planning
 from flrcore.errors import InputError
 from flrwatch.flows.monitor import dry_run
-from flrwatch.pipeline.estimates import NO_SCALE, tolerances
+from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.fitting import NO_SCALE, SLOPE_NORM, SPREAD, fitted_on, tolerances
 from flrwatch.pipeline.intake import Intake
-from flrwatch.pipeline.stack import Usable
+from flrwatch.pipeline.run import Run
+from flrwatch.pipeline.series import series_of
 from flrwatch.schemas.errors import MonitorFileError
 from flrwatch.schemas.project import load
 from flrwatch.schemas.wording import count, number, printable
+from flrwatch.tasks.fit import fit
 from flrwatch.tasks.smooth import smooth
 
 MULTIPLES = (1.25, 1.5, 2, 3)
@@ -25,15 +28,12 @@ SEGMENTS_SHOWN = 3
 def plan(file: Path, monitors: list[str], segment: str | None) -> int:
     project = load(file)
     planned = False
-    with dry_run(project, project.select(monitors), smooth) as run:
+    with dry_run(project, project.select(monitors), fit) as run:
         for intake in run.intakes:
-            usable = [Usable(batch, run.value(smooth).of(batch)) for batch in intake.batches]
-            for curves, number_in_batch in _chosen(intake, usable, segment):
-                title = printable(
-                    f"{intake.monitor.name} {curves.batch.segments.names[number_in_batch]}".strip()
-                )
+            for batch, number_in_batch in _chosen(run, intake, segment):
+                title = printable(f"{intake.monitor.name} {batch.segments.names[number_in_batch]}".strip())
                 try:
-                    print(f"{title}:\n  " + "\n  ".join(_sentences(curves, number_in_batch)) + "\n")
+                    print(f"{title}:\n  " + "\n  ".join(_sentences(run, batch, number_in_batch)) + "\n")
                     planned = True
                 except InputError as error:
                     print(f"{title}: {error}", file=sys.stderr)
@@ -42,18 +42,18 @@ def plan(file: Path, monitors: list[str], segment: str | None) -> int:
     return 0 if planned and not run.failures else 1
 
 
-def _chosen(intake: Intake, usable: list[Usable], wanted: str | None) -> list[tuple[Usable, int]]:
+def _chosen(run: Run, intake: Intake, wanted: str | None) -> list[tuple[Batch, int]]:
     """The segment asked for, or else the worst, the median and the best by the fit of their references."""
-    segments = [(curves, n) for curves in usable for n in range(len(curves.batch.tuning))]
+    segments = [(batch, n) for batch in intake.batches for n in range(len(batch.tuning))]
     if wanted is not None:
-        if not (found := [(curves, n) for curves, n in segments if curves.batch.segments.names[n] == wanted]):
+        if not (found := [(batch, n) for batch, n in segments if batch.segments.names[n] == wanted]):
             raise MonitorFileError(
                 f"monitor `{intake.monitor.name}` has no segment `{wanted}`; see `flrwatch check`"
             )
         return found
     if len(segments) <= SEGMENTS_SHOWN:
         return segments
-    fits = np.concatenate([c.tuned(np.arange(len(c.batch.tuning))).r_squared for c in usable])
+    fits = np.concatenate([run.value(fit).of(batch).r_squared(batch) for batch in intake.batches])
     ranked = np.argsort(fits)[: max(1, np.isfinite(fits).sum())]
     print(
         f"Of {len(segments):,} segments, those with the worst, median and best fit; --segment picks another.\n"
@@ -61,18 +61,19 @@ def _chosen(intake: Intake, usable: list[Usable], wanted: str | None) -> list[tu
     return [segments[n] for n in dict.fromkeys(ranked[[0, len(ranked) // 2, -1]])]
 
 
-def _sentences(curves: Usable, segment: int) -> Iterator[str]:
-    monitor, only = curves.batch.monitor, np.array([segment])
-    fit, rows = curves.tuned(only), slice(*curves.tuning_rows(only)[0])
-    (tolerance,), (window,) = tolerances(monitor, fit.spread, fit.slope_norm), curves.usual_window(only)
-    if fit.reason[0] or np.isnan(tolerance):
-        raise InputError(f"Cannot plan: {fit.reason[0] or NO_SCALE}.")
+def _sentences(run: Run, batch: Batch, segment: int) -> Iterator[str]:
+    monitor, tuned = batch.monitor, run.value(fit).of(batch).of_segment(batch, segment)
+    tolerance = float(tolerances(monitor, tuned.sizes))
+    if tuned.model is None or np.isnan(tolerance):
+        raise InputError(f"Cannot plan: {tuned.problem or NO_SCALE}.")
+    reference = fitted_on(series_of(batch, run.value(smooth).of(batch), segment), tuned.model)
+    window = len(reference) * monitor.window // int(np.ptp(batch.tuning[segment]))
     kind = "known" if monitor.reference.known else "frozen" if monitor.reference.frozen else "estimated"
-    x, y, k = curves.stack.x[rows], curves.stack.y[rows], int(fit.components[0])
+    x, y, k = reference.x, reference.y, tuned.components
     found = planning.plan(
         x, y, int(window), tolerance, monitor.distance, k, monitor.alpha, kind, monitor.method
     )
-    (scale,) = fit.slope_norm if monitor.distance == "slope" else fit.spread
+    scale = tuned.sizes[SLOPE_NORM if monitor.distance == "slope" else SPREAD]
 
     def size(value: float) -> str:
         return number(value) + ("" if monitor.reference.known else f" ({value / scale:.0%})")

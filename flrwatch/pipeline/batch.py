@@ -8,8 +8,9 @@ import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves import splines
+from flrcore.curves.screening import WILD_RUN
 from flrwatch.pipeline.identity import hashed, mix, range_sums
-from flrwatch.pipeline.timeline import Cells, earliest_windows, overlong, window_ends
+from flrwatch.pipeline.timeline import Bases, Cells, earliest_windows, first_complete, overlong, window_ends
 from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import Ids, Words
@@ -19,10 +20,17 @@ from flrwatch.store.readings import Readings
 
 SPLINES = {"hour": 24, "day": 24, "week": 84}
 SPLINES_PER_NUMBERED_CURVE = 40
+# A curve is used with the X of the period before it, and a wild X according to those before that.
+LOOKBACK = WILD_RUN + 1
 
 
 def basis_of(layout: Layout) -> splines.Basis:
     return splines.basis(SPLINES[layout.period] if layout.timed else SPLINES_PER_NUMBERED_CURVE)
+
+
+def widths_of(layout: Layout) -> tuple[int, ...]:
+    """How many coordinates each X has."""
+    return tuple(1 if variable.reduce else basis_of(layout).size for variable in layout.x)
 
 
 @dataclass(frozen=True)
@@ -57,14 +65,19 @@ class Batch:
         operator: Floats | None,
         fleet: Ints,
     ) -> None:
-        """`operator` is a known reference slope. `fleet` is the sorted first period of all segments."""
+        """`operator` is that of a kernel `table`. `fleet` is the sorted first period of all segments."""
         self.monitor, self.segments, self.held, self.operator = monitor, segments, held, operator
         self.history, self.place, self.cache = history, place, cache
         self.entries: dict[str, Entry] = {}
         self.cells, everyone = Cells(held.segment, held.period), np.arange(len(segments.names))
         origin = segments.first + (segments.anchor - segments.first) % monitor.every
+        began = (
+            first_complete(self.cells, held.complete, segments.anchor) if monitor.reference.first else None
+        )
         self.tuning = (
-            np.array([(periods.start, periods.stop) for periods in monitor.references_of(segments.names)])
+            np.array(
+                [(periods.start, periods.stop) for periods in monitor.references_of(segments.names, began)]
+            )
             if monitor.reference.is_period
             else earliest_windows(monitor, self.cells, held.complete, origin, segments.last)
         )
@@ -81,6 +94,27 @@ class Batch:
     def cell_ids(self) -> Ids:
         """Names that change with a cell's readings, and with those that its segment is tuned on."""
         return mix(self.reading_ids, self.segment_ids[self.cells.segment])
+
+    @cached_property
+    def edges(self) -> Ints:
+        """Where each segment's cells start, and then their number."""
+        return np.searchsorted(self.cells.segment, np.arange(len(self.tuning) + 1))
+
+    @cached_property
+    def bases(self) -> Bases:
+        return Bases.of(self.monitor, self.tuning, self.segments.last)
+
+    @cached_property
+    def holidays(self) -> Ints | None:
+        """In days since 1970."""
+        if not self.monitor.holidays:
+            return None
+        starts = self.monitor.calendar.starts(
+            np.unique(self.cells.period[~self.excluded])[:, None] + np.arange(2)
+        )
+        return np.array(
+            self.monitor.holidays_in((np.unique(starts.astype("M8[Y]")).astype(int) + 1970).tolist()), int
+        )
 
     def readings(self, rows: Ints) -> Readings:
         """The readings of these cells, numbered in this order. A cell that is excluded has none."""
@@ -112,6 +146,6 @@ class Batch:
 
     def ids_of(self, segment: Ints, *stretches: tuple[Ints, Ints]) -> Ids:
         """Names that change with any reading in these stretches of periods, or with a known slope."""
-        parts = [range_sums(self.cell_ids, self.cells.ranges(segment, *s)) for s in stretches]
+        parts = [range_sums(self.cell_ids, self.cells.ranges(segment, a - LOOKBACK, b)) for a, b in stretches]
         edges = [edge for stretch in stretches for edge in stretch]
         return mix(self.segment_ids[segment], int(digest(self.operator)[:15], 16), *parts, *edges)

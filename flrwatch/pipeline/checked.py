@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flrcore.arrays import Ints
+from flrcore.arrays import Bools, Ints
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import Rows
 from flrwatch.pipeline.rows import Value
@@ -30,6 +30,12 @@ class Checked(Rows, Value):
         for n in np.unique(variable).astype(int):
             readings.values[n][np.isin(readings.values[n], rejected[variable == n])] = np.nan
         return readings
+
+    def rejected(self, variable: int) -> Bools:
+        """Which cells had a number rejected in this variable. Minus infinity stands for a cell that held none."""
+        whose, value = self.rejects.values.reshape(-1, 2).T
+        cell = np.repeat(np.arange(len(self.id)), self.rejects.lengths // 2)
+        return np.bincount(cell[(whose == variable) & (value > -np.inf)], minlength=len(self.id)) > 0
 
     def quality(self, batch: Batch) -> Counter[str]:
         return Counter(dict(zip(REJECTED, self.counts.sum(axis=0).tolist(), strict=True)))

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from flrcore.arrays import Floats, Ints
+from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves.gridding import Profiles
-from flrcore.curves.screening import Flaw
+from flrcore.curves.habits import Habits
+from flrcore.curves.screening import WILD_RUN, Flaw
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.identity import Rows
-from flrwatch.pipeline.rows import Value, of_segments, stamps
+from flrwatch.pipeline.identity import Rows, range_sums
+from flrwatch.pipeline.rows import Value, stamps
 from flrwatch.pipeline.timeline import NO_PERIOD, Cells, overlong, progressions
 from flrwatch.schemas.flaws import describe_flaw
-from flrwatch.store.arrays import Ids, Words
+from flrwatch.store.arrays import Ids, Ragged, Words
 from flrwatch.store.tables import Columns
 
 COUNTED = ("duplicate times, averaged", "readings outside the curve's usual span")
@@ -26,10 +27,13 @@ class Smoothed(Rows):
 
     x: Floats
     """The coordinates of each X, side by side."""
-    y: Floats
+    y: Ragged
+    x_as_read: Ragged
+    """X on the slots of Y, under `reference: identity`."""
     flaw: Ints
     culprit: Ints
     """The variable that has the flaw."""
+    x_flaw: Ints
     counts: Ints
     """(cells, COUNTED)."""
 
@@ -38,8 +42,37 @@ class Smoothed(Rows):
 class Curves(Value):
     cells: Smoothed
     segment_id: Ids
-    profiles: Profiles
+    grids: Profiles
     """(segments, variables)."""
+    habits: Ragged
+    """One row for each of the `grids`."""
+
+    def habits_of(self, segment: int) -> list[Habits]:
+        count = self.grids.shape[1]
+        return [Habits.unpack(self.habits.row(segment * count + n)) for n in range(count)]
+
+    def usable(self, batch: Batch, start: int, stop: int) -> Bools:
+        """For the cells in these rows: those with no flaw, and those after the reference whose wild X lasts."""
+        flaw = self.cells.flaw[start:stop]
+        usable: Bools = flaw == Flaw.NONE
+        if (wild := flaw == Flaw.WILD).any():
+            cells = batch.cells[np.arange(start, stop)]
+            earlier = cells.ranges(cells.segment, cells.period - WILD_RUN, cells.period)
+            lasting = range_sums(wild, earlier) == WILD_RUN
+            usable |= wild & lasting & (cells.period >= batch.tuning[cells.segment, 1])
+        return usable
+
+    def commonest_flaw(self, batch: Batch, segment: Ints, start: Ints, stop: Ints) -> tuple[Ints, Ints, Ints]:
+        """For each stretch: the flaw that left most periods out, the variable to blame, and how many."""
+        rows = batch.cells.ranges(segment, start, stop)
+        flaw, culprit = np.full(len(rows), Flaw.EMPTY), np.zeros(len(rows), np.int64)
+        most = stop - start - np.diff(rows)[:, 0]
+        codes = self.cells.flaw << 8 | self.cells.culprit
+        for code in np.unique(codes[codes >> 8 > 0]) if len(rows) else ():
+            count = range_sums(codes == code, rows).astype(np.int64)
+            flaw[count > most], culprit[count > most] = divmod(code, 256)
+            most = np.maximum(most, count)
+        return flaw, culprit, most
 
     def left_out(self, batch: Batch) -> tuple[Cells, Words]:
         """Each period left out since its segment began, with the reason."""
@@ -49,7 +82,7 @@ class Curves(Value):
         holed = ~stray & (np.bincount(cells.segment) <= last - first)
         every = progressions(first, np.where(holed, last, first - 1))
         empty = every[np.diff(cells.ranges(every.segment, every.period, every.period + 1))[:, 0] == 0]
-        rows = np.flatnonzero((self.cells.flaw != Flaw.NONE) & ~stray[cells.segment])
+        rows = np.flatnonzero(~self.usable(batch, 0, len(cells)) & ~stray[cells.segment])
         flawed = cells[rows]
         flaw = np.r_[self.cells.flaw[rows], np.where(batch.left_out(empty.period), Flaw.EXCLUDED, Flaw.EMPTY)]
         culprit = np.r_[self.cells.culprit[rows], np.zeros(len(empty), int)]
@@ -58,13 +91,11 @@ class Curves(Value):
         return Cells(np.r_[flawed.segment, empty.segment], np.r_[flawed.period, empty.period]), reasons[which]
 
     def quality(self, batch: Batch) -> Counter[str]:
-        counts = Counter(dict(zip(COUNTED, self.cells.counts.sum(axis=0).tolist(), strict=True)))
-        reasons = Counter(self.left_out(batch)[1])
-        return counts + Counter({f"periods left out, {reason}": count for reason, count in reasons.items()})
+        return Counter(dict(zip(COUNTED, self.cells.counts.sum(axis=0).tolist(), strict=True)))
 
     def tables(self, batch: Batch) -> dict[str, Columns]:
         monitor, count, flaw = batch.monitor, len(batch.tuning), self.cells.flaw
-        excluded, reasons = self.left_out(batch)
+        usable = self.usable(batch, 0, len(flaw))
         # A segment that began after its reference cannot be judged, but its readings are not stale.
         arriving = (flaw <= Flaw.WILD) | ((flaw == Flaw.UNTUNED) & batch.held.complete)
 
@@ -74,12 +105,9 @@ class Curves(Value):
             return stamps(monitor, periods)
 
         return {
-            "excluded_curves": of_segments(batch, excluded.segment)
-            | {"period_start": stamps(monitor, excluded.period), "reason": reasons},
             "segments": {
                 "last_curve": last(batch.cells[arriving]),
                 "last_window_end": last(batch.windows),
-                "usable_curves": np.bincount(batch.cells.segment[flaw == Flaw.NONE], minlength=count),
-                "excluded_curves": np.bincount(excluded.segment, minlength=count),
+                "usable_curves": np.bincount(batch.cells.segment[usable], minlength=count),
             },
         }

@@ -1,10 +1,10 @@
 """The value of `estimate`: how far each window is from its reference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flrcore.arrays import Bools, Floats, Ints
+from flrcore.arrays import Floats, Ints
 from flrcore.inference.decide import Verdicts, decide
 from flrcore.inference.measure import DISTANCES
 from flrwatch.pipeline.identity import Rows
@@ -12,7 +12,8 @@ from flrwatch.pipeline.rows import Value
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import Words
 
-NO_SCALE = "the reference's slope is 0, so a percentage of it is too; give `tolerance` as a plain number"
+REJECTED = "periods were left out because Y was infinite or outside `valid`, and a change may lie in them"
+WILD = "Y has wild readings, which count as observed; if they are false, set `valid` or `missing`"
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,19 +23,25 @@ class Estimates(Rows, Value):
     values: Floats
     reason: Words
     n_curves: Ints
-    holds_wild: Bools
+    wild: Ints
+    """The curves that are far further from the reference than the rest."""
+    rejected: Ints
+    """The periods that were lost because Y's values were not believed."""
     components: Ints
     variance_share: Floats
-    spread: Floats
-    slope_norm: Floats
+    sizes: Floats
 
-
-def tolerances(monitor: Monitor, spread: Floats, slope_norm: Floats) -> Floats:
-    """The tolerance in the distance's unit, for references of these sizes. NaN where there is none."""
-    if isinstance(monitor.tolerance, float):
-        return np.full(len(spread), monitor.tolerance)
-    size = slope_norm if monitor.distance == "slope" else spread
-    return np.where(size > 0, size * float(monitor.tolerance.removesuffix("%")) / 100, np.nan)
+    def qualify(self, verdicts: Verdicts) -> Verdicts:
+        """Withhold `equivalent` from a window that lost evidence, and say where wild readings cloud one."""
+        withheld = (verdicts.decision == "equivalent") & (self.rejected > 0)
+        clouded = (verdicts.decision == "inconclusive") & (self.wild > 0)
+        return replace(
+            verdicts,
+            decision=np.where(withheld, "inconclusive", verdicts.decision),
+            upper=np.where(withheld, np.inf, verdicts.upper),
+            p_equivalence=np.where(withheld, 1, verdicts.p_equivalence),
+            reason=np.select([withheld, clouded], [REJECTED, WILD], verdicts.reason),
+        )
 
 
 def verdicts(monitor: Monitor, values: Floats, tolerance: Floats, distance: str | None = None) -> Verdicts:

@@ -1,6 +1,9 @@
 """The values of `explain` and `find_changes`: when, where and why a relation moved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
 
 from flrcore.arrays import Floats, Ints
 from flrwatch.pipeline.batch import Batch
@@ -31,6 +34,11 @@ class Breakdowns(Rows):
     decision_fewer: Words
     decision_more: Words
 
+    @classmethod
+    def none(cls) -> Self:
+        kinds = {"id": np.uint64, "decision_fewer": object, "decision_more": object}
+        return cls(**{field.name: np.empty(0, kinds.get(field.name, float)) for field in fields(cls)})
+
 
 @dataclass(frozen=True, eq=False)
 class Onsets(Rows):
@@ -42,8 +50,6 @@ class Onsets(Rows):
 class ReferenceChecks(Rows):
     """One row per segment."""
 
-    spread: Floats
-    r_squared: Floats
     change: Ints
 
 
@@ -66,11 +72,7 @@ class Explanations(Value):
         return {
             "explanations": of_windows(batch, batch.windows[self.explained]) | parts,
             "incidents": dict(zip(DATES, stamps(batch.monitor, self.onsets.periods.T), strict=True)),
-            "segments": {
-                "reference_spread": self.references.spread,
-                "reference_r_squared": self.references.r_squared,
-                "reference_change": stamps(batch.monitor, self.references.change),
-            },
+            "segments": {"reference_change": stamps(batch.monitor, self.references.change)},
         }
 
 

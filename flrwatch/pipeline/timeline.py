@@ -32,11 +32,54 @@ class Cells:
     def _keys(self) -> Ints:
         return (self.segment << 40) + self.period
 
+    def sorted(self) -> "Cells":
+        return self[np.argsort(self._keys)]
+
     def ranges(self, segment: Ints, start: Ints, stop: Ints) -> Ints:
         """(m, 2): the half-open range of rows that hold each segment's periods from `start` up to `stop`."""
         return np.column_stack(
             [np.searchsorted(self._keys, (segment << 40) + edge) for edge in (start, stop)]
         )
+
+
+@dataclass(frozen=True)
+class Bases:
+    """The stretches that are fitted: each segment's tuning stretch, and under a lag those that follow it."""
+
+    segment: Ints
+    fitted: Ints
+    """(bases, 2): where each starts and stops."""
+    served: Ints
+    """The same of the periods that it says what to expect of."""
+
+    @classmethod
+    def of(cls, monitor: Monitor, tuning: Ints, last: Ints) -> "Bases":
+        start, stop = tuning.T
+        if lag := monitor.reference.lag:
+            span = np.where(overlong(start, last), 0, last - lag - start).clip(0)
+            starts = progressions(start, start + span, monitor.window)
+            fitted = starts.period[:, None] + np.array([0, monitor.window])
+            return cls(starts.segment, fitted, fitted + lag)
+        begin = start if monitor.reference.known else stop
+        return cls(np.arange(len(tuning)), tuning, np.column_stack([begin, np.maximum(last + 1, begin)]))
+
+    @cached_property
+    def edges(self) -> Ints:
+        """Where each segment's bases start, and then their number."""
+        return np.cumulative_sum(np.bincount(self.segment), include_initial=True)
+
+    def serving(self, cells: Cells) -> Ints:
+        """The base of each cell, or -1."""
+        starts = Cells(self.segment, self.served[:, 0])
+        base = starts.ranges(cells.segment, cells.period, cells.period + 1)[:, 1] - 1
+        inside = (base >= 0) & (self.segment[base] == cells.segment) & (cells.period < self.served[base, 1])
+        return np.where(inside, base, -1)
+
+
+def runs(numbers: Ints) -> list[tuple[int, slice]]:
+    """Each distinct value of a sorted array, and where it lies."""
+    distinct, starts, counts = np.unique(numbers, return_index=True, return_counts=True)
+    return [(int(n), slice(s, s + c)) for n, s, c in zip(distinct, starts, counts, strict=True)]
 
 
 def progressions(first: Ints, last: Ints, step: int = 1) -> Cells:
@@ -71,3 +114,11 @@ def earliest_windows(monitor: Monitor, cells: Cells, complete: Bools, first: Int
     start = first.copy()
     start[segments] = starts.period[earliest]
     return np.column_stack([start, start + monitor.window])
+
+
+def first_complete(cells: Cells, complete: Bools, anchor: Ints) -> Ints:
+    """Each segment's first period from its anchor on that has every variable, or else the anchor."""
+    later, found = cells[complete & (cells.period >= anchor[cells.segment])], anchor.copy()
+    segments, earliest = np.unique(later.segment, return_index=True)
+    found[segments] = later.period[earliest]
+    return found

@@ -55,13 +55,10 @@ def test_coordinates_have_the_l2_inner_product():
     np.testing.assert_allclose(values @ space.one, 1)
 
 
-def test_each_group_gets_the_penalty_it_would_get_alone():
+def test_noisier_curves_get_a_larger_penalty():
     grid, values, truth = gappy(1, 100, 48, 0.1)
-    values[::2] = truth[::2] + 0.05 * (values[::2] - truth[::2])
     smoother = GridSmoother(grid, 20)
-    alone = [smoother.choose_penalties(values[g::2], np.zeros(50, int))[0] for g in (0, 1)]
-    assert smoother.choose_penalties(values, np.arange(100) % 2).tolist() == alone
-    assert alone[0] < alone[1]
+    assert smoother.choose_penalty(truth + 0.05 * (values - truth)) < smoother.choose_penalty(values)
 
 
 def test_smoothing_removes_most_noise():

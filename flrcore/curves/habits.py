@@ -1,0 +1,127 @@
+"""What a variable's curves are usually like, and how that turns rows of slots into coordinates.
+
+Coordinates have the root mean square as their norm. Those of X are a smooth spline's. Those of Y are its slots
+as they were read, because a smoother tuned on the reference would wipe out any later change that is sharp.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal, Self
+
+import numpy as np
+
+from flrcore.arrays import Floats, Ints
+from flrcore.curves.gridding import quantile
+from flrcore.curves.screening import Norms, gap_flaws
+from flrcore.curves.splines import PENALTIES, GridSmoother, basis, midpoints
+from flrcore.model.samples import ROUNDING
+
+Reduction = Literal["sum", "mean", "min", "max"]
+
+
+@dataclass(frozen=True)
+class Habits:
+    """Learnt on the tuning stretch, and then kept.
+
+    Attributes:
+        usual: The readings in a good curve.
+        curve: The median of each slot.
+    """
+
+    usual: float
+    penalty: float
+    norms: Norms
+    curve: Floats
+
+    @classmethod
+    def learn(cls, values: Floats, is_x: bool, splines: int | None) -> Self:
+        """From (curves, slots) with NaN for gaps. Without a number of `splines`, smoothing is the least possible."""
+        seen, points = ~np.isnan(values), values.shape[1]
+        filled, counts = seen.sum(axis=1), seen.sum(axis=0)
+        if not filled.any():
+            return cls(points, PENALTIES[0], Norms(), np.zeros(points))
+        medians = np.sort(values, axis=0)[(counts - 1) // 2, np.arange(points)]
+        known = np.flatnonzero(counts > counts.max() / 10)
+        curve = np.interp(np.arange(points), known, medians[known])
+        norms = Norms.learn(values[filled > 0]) if is_x else Norms()
+        usual, penalty = quantile(filled[filled > 0], 0.75), PENALTIES[0]
+        if splines and points > 1:
+            tame = ~((values < norms.low) | (values > norms.high)).any(axis=1)
+            if len(good := values[tame & (filled >= max(usual, 2))]):
+                penalty = _smoother(points, splines).choose_penalty(good)
+        return cls(usual, penalty, norms, curve)
+
+    def pack(self) -> Floats:
+        return np.concatenate([(self.usual, self.penalty, *self.norms), self.curve])
+
+    @classmethod
+    def unpack(cls, numbers: Floats) -> Self:
+        count = 2 + len(Norms._fields)
+        usual, penalty, *norms = numbers[:count].tolist()
+        return cls(usual, penalty, Norms(*norms), numbers[count:])
+
+    def gap_flaws(self, values: Floats, coverage: float) -> Ints:
+        return gap_flaws(values, self.usual, coverage)
+
+    def filled(self, values: Floats) -> Floats:
+        """Each gap follows the usual curve, at a distance that is interpolated from the readings beside it.
+
+        >>> Habits(3, 1, Norms(), np.array([0.0, 9.0, 0.0])).filled(np.array([[1.0, np.nan, 3.0]])).tolist()
+        [[1.0, 11.0, 3.0]]
+        """
+        gaps, points = np.isnan(values), values.shape[1]
+        if not gaps.any():
+            return values
+        row, slot = np.nonzero(gaps)
+        seen = np.flatnonzero(~gaps)
+        after = np.searchsorted(seen, row * points + slot)
+        left, right = (seen[place.clip(0, len(seen) - 1)] - row * points for place in (after - 1, after))
+        left, right = (np.where((a >= 0) & (a < points), a, b) for a, b in ((left, right), (right, left)))
+        start, end = (values[row, side] - self.curve[side] for side in (left, right))
+        result = values.copy()
+        result[gaps] = self.curve[slot] + start + (end - start) * (slot - left) / np.maximum(right - left, 1)
+        return result
+
+    def as_read(self, values: Floats) -> Floats:
+        return np.asarray(self.filled(values) / np.sqrt(values.shape[1]))
+
+    def smoothed(self, values: Floats, splines: int) -> Floats:
+        if values.shape[1] == 1:
+            return values * basis(splines).one
+        return _smoother(values.shape[1], splines).coordinates(self.filled(values), self.penalty)
+
+    def reduced(self, values: Floats, how: Reduction, readings: float) -> Floats:
+        """(curves, 1). A sum is of as many `readings` as a complete curve has."""
+        if how in ("min", "max"):
+            return np.asarray((np.fmin if how == "min" else np.fmax).reduce(values, axis=1, keepdims=True))
+        return np.asarray(self.filled(values).mean(axis=1, keepdims=True) * (readings if how == "sum" else 1))
+
+
+@lru_cache(16)
+def _smoother(points: int, splines: int) -> GridSmoother:
+    return GridSmoother(midpoints(points), splines)
+
+
+def resampled(values: Floats, slots: int) -> Floats:
+    """The means over so many equal slots of curves that are constant within each of their own."""
+    own = values.shape[-1]
+    if own == slots:
+        return values
+    edges, sums = np.linspace(0, own, slots + 1), np.cumulative_sum(values, axis=-1, include_initial=True)
+    whole = np.minimum(edges.astype(np.int64), own - 1)
+    return np.asarray(np.diff(sums[..., whole] + (edges - whole) * values[..., whole]) * slots / own)
+
+
+def balanced(x: Floats, widths: tuple[int, ...], reference: slice) -> tuple[Floats, Floats]:
+    """Several X, each divided by its spread in the reference, and those spreads: 0 for one that is flat.
+
+    Otherwise the X with the smallest unit would take all the leading components.
+    """
+    if len(widths) == 1 or len(x[reference]) < 2:
+        return x, np.ones(len(widths))
+    starts = np.cumsum([0, *widths[:-1]])
+    spread, size = (
+        np.sqrt(np.add.reduceat(s, starts)) for s in (x[reference].var(axis=0), x[reference][0] ** 2)
+    )
+    spread[spread <= ROUNDING * size] = 0
+    return x / np.repeat(np.where(spread > 0, spread, 1), widths), spread

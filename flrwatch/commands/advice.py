@@ -1,0 +1,138 @@
+"""What `flrwatch check` finds in one segment's reference, and what to change."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from flrcore.model.fit import Episode, Model
+from flrcore.model.selection import DAYS_FOR_A_SEASON
+from flrwatch.pipeline.timeline import NO_PERIOD
+from flrwatch.schemas.calendar import SECONDS
+from flrwatch.schemas.monitor import Monitor
+from flrwatch.schemas.wording import count, number
+
+POOR_FIT = 0.3
+LOW_SHARE = 0.8
+PERIODS_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Of one segment. Its reference is its first window, if the monitor has no reference period."""
+
+    model: Model | None
+    problem: str
+    periods: int
+    """In the reference, usable or not."""
+    curves: int
+    """The usable ones."""
+    needed: int
+    """The usable curves that a window must have."""
+    r_squared: float
+    variance_share: float
+    tolerance: float
+    change: int
+    windows: int
+
+
+def findings(monitor: Monitor, facts: Facts) -> Iterator[tuple[str, str]]:
+    """Each finding's kind and its sentences, the most pressing first."""
+    base, model = "reference" if monitor.reference.is_period else "first window", facts.model
+    if model is None:
+        yield "unfitted", f"The {base} cannot be fitted: {facts.problem}."
+        return
+    if (in_window := facts.curves * monitor.window // facts.periods) < facts.needed:
+        longer = -(-facts.needed * facts.periods // facts.curves)
+        yield (
+            "short",
+            (
+                f"A window holds about {in_window} usable curves and needs {facts.needed}. Set `window: {longer}`."
+            ),
+        )
+    if not monitor.reference.known:
+        yield from _of_reference(monitor, facts, model)
+    if facts.r_squared < POOR_FIT:
+        yield (
+            "poor",
+            (
+                f"The fit is poor: X and the calendar explain {facts.r_squared:.0%} of Y's variance, so decisions say "
+                "more about Y's level than about its response to X. Add what else drives Y to `x`; if Y follows X "
+                "late, add a `lag`; if segments are mixed, separate them with `by`."
+            ),
+        )
+    if facts.variance_share < LOW_SHARE:
+        yield (
+            "share",
+            (
+                f"A window follows only {facts.variance_share:.0%} of X's variance. A change in the response to the "
+                "rest can prevent `equivalent` but cannot show as `deviation`; a longer `window` follows more."
+            ),
+        )
+    if not facts.windows:
+        yield "early", "No window is complete yet; wait for readings or shorten `window`."
+
+
+def _of_reference(monitor: Monitor, facts: Facts, model: Model) -> Iterator[tuple[str, str]]:
+    y = monitor.y.label
+    for episode in model.episodes:
+        at_an_edge = facts.change in (episode.first, episode.last + 1)
+        if episode.left_out or (
+            episode.size > facts.tolerance and monitor.distance == "total" and not at_an_edge
+        ):
+            yield f"incident {episode.first}", _incident(monitor, episode)
+    if len(model.wild):
+        named = ", ".join(map(monitor.name_period, model.wild[:PERIODS_NAMED]))
+        yield (
+            "wild",
+            (
+                f"Wild readings of {y} in {count(len(model.wild), monitor.unit)} of the reference "
+                f"({named}{', ...' * (len(model.wild) > PERIODS_NAMED)}), so the model was fitted without them. Later "
+                "ones count as observed; if they are false, list their code under `missing`, or give `y` a "
+                "`valid` range."
+            ),
+        )
+    if facts.change != NO_PERIOD:
+        yield (
+            "change",
+            (
+                f"The reference itself changes by more than the tolerance about {monitor.name_period(facts.change)}. "
+                "Choose one side of that, or for seasons use whole years or `reference: {lag: 364}`."
+            ),
+        )
+    if "weekday" in model.terms and not monitor.holidays:
+        yield (
+            "holidays",
+            (
+                f"{y} differs by day of the week, so holidays will look like changes. "
+                "Name them, as in `holidays: DE` or `holidays: US-MA`."
+            ),
+        )
+    days = facts.periods * monitor.calendar.length / SECONDS["day"]
+    if (
+        monitor.timed
+        and monitor.reference.is_period
+        and monitor.period != "hour"
+        and days < DAYS_FOR_A_SEASON
+    ):
+        yield (
+            "season",
+            (
+                f"The reference spans {count(round(days), 'day')}. If {y} has seasons that X does not explain, "
+                "they will look like changes; a year of reference lets the model learn them."
+            ),
+        )
+
+
+def _incident(monitor: Monitor, episode: Episode) -> str:
+    first, last = monitor.name_period(episode.first), monitor.name_period(episode.last)
+    days = [name[:10] if monitor.timed else name.removeprefix("curve ") for name in (first, last)]
+    is_a_shift = abs(episode.gap) > episode.size / 2
+    how = (
+        f"{number(abs(episode.gap))} {'above' if episode.gap > 0 else 'below'}"
+        if is_a_shift
+        else f"{number(episode.size)} away from"
+    )
+    done = "The model was fitted without it. To say so" if episode.left_out else "If that was not normal"
+    return (
+        f"An incident inside the reference: from {first} to {last}, {monitor.y.label} was {how} what the rest "
+        f"expects. {done}, add `exclude: [{{from: {days[0]}, to: {days[1]}}}]`."
+    )

@@ -1,0 +1,87 @@
+"""Windows beside their references, as `measure` and `explain` take them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from flrcore.arrays import Floats, Ints
+from flrcore.inference.measure import Fitted, Measurements, Modelled, Reference, measure
+from flrcore.model.faults import wild_counts
+from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.fitting import Fit, fit_reference, known_slope
+from flrwatch.pipeline.series import Series, gap_calendar
+from flrwatch.schemas.monitor import Monitor
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Windows of one segment that share a reference."""
+
+    which: slice
+    """Of the windows that were asked for."""
+    fit: Fit
+    series: Series
+    windows: Ints
+    """(m, 2): each one's rows in `series`."""
+    reference: Reference | None
+    """None if it could not be fitted."""
+    calendar: Floats | None
+
+    @property
+    def components(self) -> Ints:
+        return np.full(len(self.windows), self.fit.components)
+
+    def measure(self, monitor: Monitor, components: Ints) -> Measurements:
+        assert self.reference
+        x, y = self.series.x, self.series.y
+        return measure(x, y, self.windows, components, self.reference, monitor.method, calendar=self.calendar)
+
+    def wild_counts(self) -> Ints:
+        """How many curves of each window are far further from the reference than the rest."""
+        if isinstance(self.reference, Modelled):
+            expected = self.reference.features @ self.reference.coefficients
+        else:
+            assert self.fit.model
+            expected = self.fit.model.predict(self.series.drivers)
+        return wild_counts(self.series.y - expected, self.windows)
+
+
+def comparisons(
+    batch: Batch, series: Series, tuned: Fit, ends: Ints, whole: bool = False
+) -> Iterator[Comparison]:
+    """For the windows that end at these periods, given the fit of the segment's tuning stretch.
+
+    With `whole`, a comparison's series holds the reference's curves too, as explanations need.
+    """
+    monitor = batch.monitor
+    if not (lag := monitor.reference.lag):
+        yield _comparison(batch, series, tuned, ends, slice(None), whole)
+        return
+    for n, stop in enumerate(ends + 1 - lag):
+        fit = fit_reference(
+            monitor, series.between(stop - monitor.window, stop), monitor.window, tuned.components
+        )
+        yield _comparison(batch, series, fit, ends, slice(n, n + 1), whole)
+
+
+def _comparison(batch: Batch, series: Series, fit: Fit, ends: Ints, which: slice, whole: bool) -> Comparison:
+    monitor, model, stops = batch.monitor, fit.model, ends[which] + 1
+    frozen, straight, starts = monitor.reference.frozen, monitor.fitted_terms == (), stops - monitor.window
+    with_reference = model and not monitor.reference.known and (whole or straight)
+    fitted = np.searchsorted(series.periods, model.periods if model and with_reference else [])
+    series = series[np.r_[fitted, slice(*np.searchsorted(series.periods, [starts.min(), stops.max()]))]]
+    reference: Reference | None = None
+    if monitor.reference.known:
+        reference = Modelled(*known_slope(batch, series)) if len(series) else None
+    elif model and straight:
+        reference = Fitted(np.tile([0, len(fitted)], (len(stops), 1)), frozen)
+    elif model:
+        seen, influence = model.expect(series.drivers), None if frozen else model.influence
+        rows = (0, len(fitted)) if whole else None
+        reference = Modelled(
+            seen.features, model.coefficients, influence, None if frozen else seen.allowance, rows
+        )
+    return Comparison(
+        which, fit, series, series.rows(starts, stops), reference, gap_calendar(monitor, series)
+    )

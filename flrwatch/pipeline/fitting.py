@@ -1,0 +1,90 @@
+"""A reference's curves as a fit, and what that fit expects of other curves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flrcore.arrays import Floats
+from flrcore.inference.design import design_of
+from flrcore.model.fit import FEWEST_CURVES, Expectation, Model, fit_model
+from flrcore.model.known import kernel_coefficients
+from flrcore.model.samples import Description, describe, too_short
+from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.series import Series
+from flrwatch.schemas.monitor import Monitor
+
+SPREAD, MEAN_SIZE, SLOPE_NORM = range(3)
+NO_SCALE = "the tolerance is a percentage of a size that is 0 in the reference; give it as a plain number"
+NO_CURVES = "the reference period has no usable curve; choose one that this segment has readings in"
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Under a known reference the first window is fitted, only to choose and scale X's components."""
+
+    model: Model | None
+    problem: str
+    """Why there is no model."""
+    components: int
+    variance_share: float
+    sizes: Floats
+    """SPREAD, MEAN_SIZE and SLOPE_NORM: what a tolerance can be a percentage of."""
+
+
+def fit_reference(monitor: Monitor, reference: Series, periods: int, components: int | None = None) -> Fit:
+    """Fit the usable curves of so many periods."""
+    in_window = np.array([len(reference) * monitor.window // periods])
+
+    def described(series: Series, k: int | None) -> Description:
+        return describe(series.x, series.y, np.array([[0, len(series)]]), k, in_window, monitor.method)
+
+    if not len(reference):
+        return Fit(None, NO_CURVES, components or monitor.components or 1, np.nan, np.full(3, np.nan))
+    found, model = described(reference, components or monitor.components), None
+    needed = np.maximum(design_of(monitor.method).curves_needed(found.components), FEWEST_CURVES)
+    problem = too_short(np.array([[0, len(reference)]]), needed, "reference")[0] or found.reason[0]
+    k = int(found.components[0])
+    if not problem:
+        model = fit_model(reference.drivers, reference.y, monitor.fitted_terms, k)
+        if len(model.periods) < len(reference):
+            found = described(fitted_on(reference, model), k)
+            problem = found.reason[0]
+    for variable, scale in zip(monitor.x, reference.scales, strict=True):
+        if scale == 0:
+            problem = (
+                f"X is flat: {variable.label} never varies in the reference; drop it or choose a longer one"
+            )
+    sizes = np.array([found.spread[0], model.mean_size if model else np.nan, found.slope_norm[0]])
+    return Fit(None if problem else model, str(problem), k, float(found.share[0]), sizes)
+
+
+def fitted_on(series: Series, model: Model) -> Series:
+    return series[np.searchsorted(series.periods, model.periods)]
+
+
+def known_slope(batch: Batch, series: Series) -> tuple[Floats, Floats]:
+    """Features and coefficients, whose product is what a known reference expects."""
+    slots = series.y.shape[1]
+    if batch.monitor.reference.operator == "identity":
+        return series.x_as_read, np.eye(slots)
+    if batch.operator is None:
+        return series.x, np.zeros((series.x.shape[1], slots))
+    return series.x, kernel_coefficients(batch.operator, slots)
+
+
+def expectation(batch: Batch, series: Series, model: Model | None) -> Expectation:
+    """Only a known reference can do without a model, and its periods then have no scores."""
+    if model and not batch.monitor.reference.known:
+        return model.expect(series.drivers)
+    features, coefficients = known_slope(batch, series)
+    scores = model.expect(series.drivers).scores if model else series.x[:, :0]
+    return Expectation(features, features @ coefficients, scores, np.ones(len(series)), np.zeros(len(series)))
+
+
+def tolerances(monitor: Monitor, sizes: Floats) -> Floats:
+    """The tolerance in the distance's unit, for fits of these (..., 3) sizes. NaN where there is none."""
+    if isinstance(monitor.tolerance, float):
+        return np.full(sizes.shape[:-1], monitor.tolerance)
+    percent, _, of_mean = monitor.tolerance.partition("%")
+    size = sizes[..., MEAN_SIZE if of_mean else SLOPE_NORM if monitor.distance == "slope" else SPREAD]
+    return np.where(size > 0, size * float(percent) / 100, np.nan)

@@ -1,0 +1,43 @@
+"""Whether a reference period changes within itself."""
+
+import numpy as np
+
+from flrcore.inference.measure import Fitted, measure
+from flrcore.monitoring.splits import best_splits
+from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.estimates import verdicts
+from flrwatch.pipeline.fitting import Fit, fitted_on, tolerances
+from flrwatch.pipeline.series import Series
+from flrwatch.pipeline.timeline import NO_PERIOD
+
+CURVES_PER_PLACE = 30
+
+
+def lasting_change(batch: Batch, series: Series, fit: Fit) -> int:
+    """The first period after a change by more than the tolerance, or NO_PERIOD."""
+    monitor, model = batch.monitor, fit.model
+    if model is None or not monitor.reference.is_period:
+        return NO_PERIOD
+    tolerance, reference = tolerances(monitor, fit.sizes[None]), fitted_on(series, model)
+    for episode in model.episodes:
+        if not episode.left_out and monitor.distance == "total" and episode.size > tolerance[0]:
+            if episode.last == model.periods[-1]:
+                return episode.first
+            if episode.first == model.periods[0]:
+                return episode.last + 1
+    # A change of slope leaves no step in the level.
+    x, residuals = reference.x, reference.y - model.predict(reference.drivers)
+    count, k = len(reference), np.array([fit.components])
+    (cut,) = best_splits(x, residuals, np.array([[0, count]]), k, monitor.distance).index
+    if cut < 0:
+        return NO_PERIOD
+    across = measure(
+        x, residuals, np.array([[cut, count]]), k, Fitted(np.array([[0, cut]])), monitor.method, False
+    )
+    # The cut was the best of many places, so its test is held to a stricter level.
+    level = monitor.alpha * min(CURVES_PER_PLACE / count, 1)
+    return (
+        int(reference.periods[cut])
+        if verdicts(monitor, across.values, tolerance).p_deviation[0] < level
+        else NO_PERIOD
+    )

@@ -1,0 +1,78 @@
+"""Fit a model to each reference, and set what it expects beside what was read."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from flrcore.arrays import Ints
+from flrcore.model.band import period_figures
+from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.curves import Curves
+from flrwatch.pipeline.fitting import expectation, fit_reference
+from flrwatch.pipeline.identity import mix, reuse
+from flrwatch.pipeline.models import FIGURES, Fits, LeftOut, Models, Periods
+from flrwatch.pipeline.series import series_of
+from flrwatch.pipeline.steps import Kept, cached
+from flrwatch.pipeline.timeline import Cells, runs
+from flrwatch.schemas.flaws import OF_THE_FIT
+from flrwatch.schemas.monitor import Monitor
+
+
+def _settings(monitor: Monitor) -> set[str]:
+    return {
+        "window",
+        "components",
+        "method",
+        "terms",
+        "holidays",
+        *(["distance"] * (monitor.distance == "slope")),
+    }
+
+
+@cached(_settings, lambda batch: (batch.segments.last, batch.operator))
+def fit(batch: Batch, before: Models | None, smoothed: Kept[Curves]) -> Models:
+    """Fit the references that are new or changed, and predict the periods that are."""
+    monitor, bases, curves = batch.monitor, batch.bases, smoothed.of(batch)
+    series = lru_cache(1)(lambda segment: series_of(batch, curves, segment))
+    ids = batch.ids_of(bases.segment, (bases.fitted[:, 0], bases.fitted[:, 1]))
+
+    def fit_bases(rows: Ints) -> Fits:
+        stretches = zip(bases.segment[rows], *bases.fitted[rows].T, strict=True)
+        return Fits.of(
+            ids[rows], [fit_reference(monitor, series(n).between(a, b), b - a) for n, a, b in stretches]
+        )
+
+    fits = reuse(ids, before and before.fits, fit_bases)
+    base = bases.serving(batch.cells)
+    served = (base >= 0) & ((fits.problem == "")[base] | monitor.reference.known)
+    chosen = np.flatnonzero(served & curves.usable(batch, 0, len(base)))
+    cells, base = batch.cells[chosen], base[chosen]
+    period_ids = mix(ids[base], batch.ids_of(cells.segment, (cells.period, cells.period + 1)))
+
+    def predict(rows: Ints) -> Periods:
+        figures = np.empty((len(rows), len(FIGURES)))
+        for row, part in runs(base[rows]):
+            whole, model = series(bases.segment[row]), fits.fit(row).model
+            new = whole[np.searchsorted(whole.periods, cells.period[rows[part]])]
+            residuals = model.residuals if model and not monitor.reference.known else None
+            figures[part] = period_figures(new.y, expectation(batch, new, model), residuals)
+        return Periods(period_ids[rows], figures)
+
+    periods = reuse(period_ids, before and before.periods, predict)
+    return Models(fits, periods, chosen, _left_out(batch, curves, fits))
+
+
+def _left_out(batch: Batch, curves: Curves, fits: Fits) -> LeftOut:
+    """The periods that are unusable, and those of a reference period that its model does without."""
+    cells, reasons = curves.left_out(batch)
+    if not batch.monitor.reference.is_period:
+        return LeftOut(cells.segment, cells.period, reasons)
+    period, why = fits.left_out.values.astype(np.int64).reshape(-1, 2).T
+    unfitted = Cells(np.repeat(batch.bases.segment, fits.left_out.lengths // 2), period)
+    new = np.diff(cells.sorted().ranges(unfitted.segment, period, period + 1))[:, 0] == 0
+    words = np.array([text.format(name=batch.monitor.y.label) for text in OF_THE_FIT], object)
+    return LeftOut(
+        np.r_[cells.segment, unfitted.segment[new]],
+        np.r_[cells.period, period[new]],
+        np.r_[reasons, words[why[new]]],
+    )
