@@ -3,7 +3,8 @@
 import numpy as np
 
 from flrcore.curves.screening import Flaw
-from flrcore.inference.measure import DISTANCES, FIELDS
+from flrcore.inference.design import DISTANCES
+from flrcore.inference.evidence import FIELDS
 from flrcore.model.samples import no_reasons, too_short
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.comparisons import comparisons
@@ -35,7 +36,7 @@ def _measure(batch: Batch, curves: Curves, models: Models, windows: Cells, ids: 
     count, cells = len(windows), batch.cells.ranges(windows.segment, *batch.window_periods(windows))
     lost = range_sums(curves.cells.flaw == Flaw.REJECTED, cells).astype(np.int64)
     n_curves, wild, components = np.zeros((3, count), np.int64)
-    values, reason = np.full((count, len(DISTANCES), len(FIELDS)), np.nan), no_reasons(count)
+    values, reason = np.full((count, len(DISTANCES), FIELDS), np.nan), no_reasons(count)
     share, sizes = np.empty(count), np.empty((count, 3))
     for segment, part in runs(windows.segment):
         series, tuned = series_of(batch, curves, segment), models.of_segment(batch, segment)

@@ -32,7 +32,7 @@ def wild_periods(errors: Floats, response: Floats) -> Bools:
 class Stretch:
     """Rows `start` to `stop`, whose Y lies `gap` (q,) from the model of the others, amid this much `noise`.
 
-    It is `sudden` if at least half of the gap comes and goes within a few rows, as no season does.
+    It is `sudden` if at least half of the gap comes, and goes, within a few rows, as no season does.
     """
 
     start: int
@@ -92,7 +92,7 @@ def odd_stretch(features: Floats, residuals: Floats) -> Stretch | None:
         if 0 < edge < n
     ]
     noise = float(np.sqrt(squared_norms(rest[inside == 0]).mean()))
-    return Stretch(start, stop, gap, noise, bool(np.abs(steps).mean() > 1 / 2))
+    return Stretch(start, stop, gap, noise, bool(np.abs(steps).min() > 1 / 2))
 
 
 def _squared_gaps(left: Floats, right: Floats) -> Floats:
