@@ -52,7 +52,7 @@ def explain(
         windows, parts = chosen[rows], []
         for number, part in runs(batch.windows.segment[windows]):
             series, tuned = series_of(batch, curves, number), models.of_segment(batch, number)
-            for each in comparisons(batch, series, tuned, batch.windows.period[windows[part]], whole=True):
+            for each in comparisons(batch, series, tuned, batch.windows.period[windows[part]]):
                 own = windows[part][each.which]
                 parts.append(_break_down(batch, each, tested.windows.tolerance[own], tested.id[own]))
         return Breakdowns.join(parts) if parts else Breakdowns.none()

@@ -16,8 +16,9 @@ from flrcore.model.terms import TERMS, Regressors, Term
 
 FEWEST_CURVES = 2 * BLOCKS
 _MOST_FITS = 6
-# A stretch is left out if it exceeds the noise, and would move the level by this share of the noise.
-_HARMFUL_SHIFT = 0.2
+# A stretch is left out if it would move the level by this share of the noise. Real seasons have stretches of twice
+# the noise, so it must also exceed the noise, or else Y's whole spread, this many times.
+_HARMFUL_SHIFT, _TIMES_NOISE, _TIMES_SPREAD = 0.2, 3, 1.5
 _MOST_LEFT_OUT = 1 / 3
 # X is far outside the reference beyond this share of its range.
 _MARGIN = 0.05
@@ -216,7 +217,9 @@ def _episode(model: Model, features: Floats, y: Floats, lost: float) -> Episode 
     if found is None or found.size <= np.sqrt(ROUNDING) * model.spread:
         return None
     share = (found.stop - found.start) / len(y)
-    harmful = found.size > found.noise and share * found.size > _HARMFUL_SHIFT * found.noise
+    spread = np.sqrt(np.delete(y, slice(found.start, found.stop), axis=0).var(axis=0).sum())
+    large = found.size > min(_TIMES_NOISE * found.noise, _TIMES_SPREAD * spread)
+    harmful = large and share * found.size > _HARMFUL_SHIFT * found.noise
     # One that lasts to the end may be the new normal, which only the user can say.
     passing = found.sudden and found.stop < len(y) and share + lost <= _MOST_LEFT_OUT
     first, last = model.periods[[found.start, found.stop - 1]].tolist()

@@ -22,6 +22,7 @@ class Comparison:
     """Of the windows that were asked for."""
     fit: Fit
     series: Series
+    """The curves that the reference was fitted on, then those of the windows."""
     windows: Ints
     """(m, 2): each one's rows in `series`."""
     reference: Reference | None
@@ -47,29 +48,23 @@ class Comparison:
         return wild_counts(self.series.y - expected, self.windows)
 
 
-def comparisons(
-    batch: Batch, series: Series, tuned: Fit, ends: Ints, whole: bool = False
-) -> Iterator[Comparison]:
-    """For the windows that end at these periods, given the fit of the segment's tuning stretch.
-
-    With `whole`, a comparison's series holds the reference's curves too, as explanations need.
-    """
+def comparisons(batch: Batch, series: Series, tuned: Fit, ends: Ints) -> Iterator[Comparison]:
+    """For the windows that end at these periods, given the fit of the segment's tuning stretch."""
     monitor = batch.monitor
     if not (lag := monitor.reference.lag):
-        yield _comparison(batch, series, tuned, ends, slice(None), whole)
+        yield _comparison(batch, series, tuned, ends, slice(None))
         return
     for n, stop in enumerate(ends + 1 - lag):
         fit = fit_reference(
             monitor, series.between(stop - monitor.window, stop), monitor.window, tuned.components
         )
-        yield _comparison(batch, series, fit, ends, slice(n, n + 1), whole)
+        yield _comparison(batch, series, fit, ends, slice(n, n + 1))
 
 
-def _comparison(batch: Batch, series: Series, fit: Fit, ends: Ints, which: slice, whole: bool) -> Comparison:
+def _comparison(batch: Batch, series: Series, fit: Fit, ends: Ints, which: slice) -> Comparison:
     monitor, model, stops = batch.monitor, fit.model, ends[which] + 1
     frozen, straight, starts = monitor.reference.frozen, monitor.fitted_terms == (), stops - monitor.window
-    with_reference = model and not monitor.reference.known and (whole or straight)
-    fitted = np.searchsorted(series.periods, model.periods if model and with_reference else [])
+    fitted = np.searchsorted(series.periods, model.periods if model and not monitor.reference.known else [])
     series = series[np.r_[fitted, slice(*np.searchsorted(series.periods, [starts.min(), stops.max()]))]]
     reference: Reference | None = None
     if monitor.reference.known:
@@ -77,11 +72,9 @@ def _comparison(batch: Batch, series: Series, fit: Fit, ends: Ints, which: slice
     elif model and straight:
         reference = Fitted(np.tile([0, len(fitted)], (len(stops), 1)), frozen)
     elif model:
-        seen, influence = model.expect(series.drivers), None if frozen else model.influence
-        rows = (0, len(fitted)) if whole else None
-        reference = Modelled(
-            seen.features, model.coefficients, influence, None if frozen else seen.allowance, rows
-        )
+        seen = model.expect(series.drivers)
+        influence, allowance = (None, None) if frozen else (model.influence, seen.allowance)
+        reference = Modelled(seen.features, model.coefficients, influence, allowance, (0, len(fitted)))
     return Comparison(
         which, fit, series, series.rows(starts, stops), reference, gap_calendar(monitor, series)
     )

@@ -109,7 +109,7 @@ def test_one_busy_day_a_week_is_not_wild():
 
 
 @pytest.mark.parametrize(
-    ("first", "last", "size"), [(150, 210, 8), (150, 210, -2), (0, 29, 40), (300, 320, 5)]
+    ("first", "last", "size"), [(150, 210, 8), (150, 210, -4), (0, 29, 40), (300, 320, 5)]
 )
 def test_a_passing_incident_is_dated_and_left_out(first, last, size):
     drivers, hourly, noise = weather(6, 365)

@@ -4,8 +4,9 @@ import pandas as pd
 import pytest
 from support import CHANGE_DAY, Folder, assert_same_tables, day, pair, site
 
+from flrcore.curves.habits import Habits
 from flrwatch.pipeline import intake
-from flrwatch.tasks import estimate, smooth
+from flrwatch.tasks import estimate
 
 
 @pytest.fixture
@@ -25,18 +26,18 @@ def from_nothing(folder, as_of=None):
 def work(monkeypatch):
     """Counts the curves smoothed and the windows measured, while leaving both to happen."""
     done = {"curves": 0, "windows": 0}
-    fit, measure = smooth.GridSmoother.coordinates, estimate.measure
+    fill, measure = Habits.filled, estimate._measure
 
-    def counting_fit(self, values, penalties):
+    def counting_fill(self, values):
         done["curves"] += len(values)
-        return fit(self, values, penalties)
+        return fill(self, values)
 
-    def counting_measure(x, y, windows, *rest):
+    def counting_measure(batch, curves, models, windows, ids):
         done["windows"] += len(windows)
-        return measure(x, y, windows, *rest)
+        return measure(batch, curves, models, windows, ids)
 
-    monkeypatch.setattr(smooth.GridSmoother, "coordinates", counting_fit)
-    monkeypatch.setattr(estimate, "measure", counting_measure)
+    monkeypatch.setattr(Habits, "filled", counting_fill)
+    monkeypatch.setattr(estimate, "_measure", counting_measure)
     return done
 
 

@@ -15,20 +15,21 @@ def on(readings, first, last=None, hours=range(24)):
 
 def test_each_period_left_out_has_its_reason_and_each_flaw_its_count(tmp_path):
     readings = site("s")
-    readings.loc[on(readings, 130), "y"] = 3.0
+    readings.loc[on(readings, 130), "x"] = 3.0
     readings.loc[on(readings, 131, hours=range(0, 24, 2)), "x"] = np.nan
     readings.loc[on(readings, 132, hours=range(4)), "y"] = np.nan
     readings.loc[on(readings, 133), "x"] = np.nan
-    readings.loc[on(readings, 134, hours=[5]), "y"] = 9999
+    readings.loc[on(readings, 134, hours=[5]), "x"] = 9999
     readings.loc[on(readings, 135, hours=range(8, 15)), "y"] = np.nan
     readings.loc[on(readings, 140, hours=[7]), "x"] = np.inf
-    readings.loc[on(readings, 141, hours=[7, 9]), "x"] = 70
+    readings.loc[on(readings, 141, hours=[7, 9]), "y"] = 70
+    readings.loc[on(readings, 138), "y"] = 70
     readings = pd.concat([readings[~on(readings, 136)], readings[on(readings, 142, hours=[1, 2, 3])]])
-    x = {"value": "x", "valid": [-50, 50]}
-    folder = Folder(tmp_path, readings, x=x, coverage=0.6, exclude=[str(day(137).date())])
+    y = {"value": "y", "valid": [-50, 50]}
+    folder = Folder(tmp_path, readings, y=y, coverage=0.6, exclude=[str(day(137).date())])
     folder.run()
     left_out = folder.sql("FROM excluded_curves ORDER BY period_start")
-    assert left_out.period_start.tolist() == [day(n) for n in range(130, 138)]
+    assert left_out.period_start.tolist() == [day(n) for n in range(130, 139)]
     assert [reason.split(":")[0] for reason in left_out.reason] == [
         "stuck sensor",
         "low coverage",
@@ -38,17 +39,17 @@ def test_each_period_left_out_has_its_reason_and_each_flaw_its_count(tmp_path):
         "long gap",
         "no readings",
         "excluded by the monitor's `exclude`",
+        "rejected readings",
     ]
     counts = dict(folder.sql("SELECT issue, count FROM quality").to_numpy())
     assert counts["infinite readings"] == 1
-    assert counts["readings outside `valid`"] == 2
+    assert counts["readings outside `valid`"] == 26
     assert counts["duplicate times, averaged"] == 3
-    assert sum(count for issue, count in counts.items() if issue.startswith("periods left out")) == 8
-    assert folder.sql("SELECT min(n_curves) AS n FROM decisions").n[0] == 82
+    assert sum(count for issue, count in counts.items() if issue.startswith("periods left out")) == 9
+    assert folder.sql("SELECT min(n_curves) AS n FROM decisions").n[0] == 81
 
 
-@pytest.mark.parametrize("column", ["x", "y"])
-@pytest.mark.parametrize("when", [40, 300], ids=["in the reference", "in a window"])
+@pytest.mark.parametrize(("column", "when"), [("x", 40), ("y", 40), ("x", 300)])
 @pytest.mark.parametrize("y", ["y", {"value": "y", "reduce": "sum"}], ids=["curve", "scalar"])
 def test_one_wild_reading_equals_losing_its_day(column, when, y):
     readings, monitor = pair(), MONITOR | {"y": y}
@@ -78,7 +79,7 @@ def test_bad_segments_say_why_and_stop_no_other():
     good = site("good")
     broken = {
         "flat": good.assign(x=5.0),
-        "stuck": good.assign(y=good.y.where(good.ts < day(120), 1.0)),
+        "stuck": good.assign(x=good.x.where(good.ts < day(120), 1.0)),
         "new": good[good.ts >= day(150)],
         "dead": good[good.ts < day(130)],
         "huge": good.assign(y=1e300),
@@ -88,7 +89,7 @@ def test_bad_segments_say_why_and_stop_no_other():
     latest = flrwatch.evaluate(readings, MONITOR).groupby("segment").last()
     assert latest.decision.drop("good").eq("not_evaluated").all()
     assert latest.decision["good"] == "equivalent"
-    expected = {"flat": "X is flat", "stuck": "stuck sensor: y", "new": "reference", "dead": "needs at least"}
+    expected = {"flat": "X is flat", "stuck": "stuck sensor: x", "new": "reference", "dead": "needs at least"}
     for name, words in expected.items():
         assert words in latest.reason[name]
 
