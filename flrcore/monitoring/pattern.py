@@ -21,6 +21,7 @@ class Pattern:
 
     series: Series
     coefficients: Floats
+    uncertainty: Floats  # the coefficients' covariance, for innovations of variance 1
     weights: Floats
     size: float
 
@@ -45,17 +46,25 @@ class Pattern:
         # Calendar columns stand for one another, so they come together or not at all.
         days = first + series.scores.shape[1]
         kept[days:] = kept[days:].any()
-        columns = np.flatnonzero(kept)
-        coefficients = np.zeros((regressors.shape[1], residuals.shape[1]))
-        coefficients[columns] = np.linalg.lstsq(design[:, columns], innovations, rcond=1e-6)[0]
-        gaps = regressors @ coefficients / np.sqrt(m) if series.with_level else coefficients
-        return cls(series, coefficients, weights, float(np.linalg.norm(gaps)))
+        used = np.flatnonzero(kept)
+        fitting = np.zeros((regressors.shape[1], m))
+        fitting[used] = np.linalg.pinv(design[:, used], rcond=1e-6)
+        coefficients, uncertainty = fitting @ innovations, fitting @ fitting.T
+        metric = regressors.T @ regressors / m if series.with_level else np.eye(len(fitting))
+        square = (
+            np.vdot(coefficients, metric @ coefficients)
+            - np.vdot(uncertainty, metric) * noise.innovation.sum()
+        )
+        return cls(series, coefficients, uncertainty, weights, float(np.sqrt(max(square, 0))))
 
-    def gaps(self, start: int, stop: int) -> Floats:
-        return self.series.regressors[start:stop] @ self.coefficients
+    def spurious(self, start: int, stop: int) -> Floats:
+        """How much of each period's `full` is the fit's own error, which new periods will not show."""
+        regressors = self.series.regressors[start:stop]
+        leverages: Floats = np.vecdot(regressors @ self.uncertainty, regressors)
+        return leverages * float(self.series.noise.innovation @ self.weights)
 
     def trace(self, start: int, stop: int) -> "Trace":
-        gaps = self.gaps(start, stop)
+        gaps = self.series.regressors[start:stop] @ self.coefficients
         probes = gaps * self.weights
         return Trace(probes, np.vecdot(probes, self.series.residuals[start:stop]), np.vecdot(probes, gaps))
 

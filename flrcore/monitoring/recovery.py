@@ -19,11 +19,14 @@ _CALM = 1.0
 
 def find_recovery(series: Series, onset: int, opened: int, stop: int, cycle: int, risk: Risk) -> int | None:
     """The first row before `stop` that ends a calm stretch, or None."""
-    first = opened + cycle
+    first, strongest = opened + cycle, -1.0
     while first < stop:
         known = first - cycle + 1
         last = min(first + max(cycle, round((known - onset) * (_AGEING - 1))), stop)
-        pattern, ends = Pattern.fit(series, onset, known), np.arange(first, last)
+        ends, fitted = np.arange(first, last), Pattern.fit(series, onset, known)
+        # Once the fault is over, further periods only dilute its pattern.
+        if (strength := fitted.size**2 * (known - onset)) > strongest:
+            pattern, strongest = fitted, strength
         faded = _faded(pattern, onset, opened, ends, cycle, risk.alpha)
         for end, kind in np.argwhere(faded):
             if weigh(Spans(series, int(cycle * _CYCLES[kind]), int(ends[end])), _CALM)[0] <= _CALM:
@@ -53,13 +56,15 @@ def _faded(pattern: Pattern, onset: int, opened: int, ends: Ints, cycle: int, al
     own = (sums(trace.scaled[0] ** 2)[1] - share * seen) / (lengths - 1)
     variance *= np.maximum(ratio(own * full, plain), 1)
 
-    # An old fault has had more chances to look over by luck, so it needs more evidence.
-    needed = 2 * np.log((stops / cycle) ** 2 / alpha)
+    # An old fault has had more chances to look over by luck, so it needs more evidence. So does a single
+    # cycle, whose own noise is poorly known.
+    needed = 2 * np.log(np.maximum(starts / cycle, 1) ** 2 / alpha) * np.where(_CYCLES == 1, 2, 1)
     share = share.clip(0)
-    fallen = ratio(np.maximum(share_before - share, 0) ** 2, variance * (1 + ratio(full, full_before)))
-    inside = ratio(np.maximum(1 - share * pattern.size, 0) ** 2, variance * pattern.size**2)
+    real = (1 - ratio(sums(pattern.spurious(onset, ends[-1] + 1))[1], full)).clip(0)
+    fallen = ratio(np.maximum(share_before * real - share, 0) ** 2, variance * (1 + ratio(full, full_before)))
+    inside = ratio(np.maximum(real - share * pattern.size, 0) ** 2, variance * pattern.size**2)
     clear = (np.maximum(fallen, inside) > needed) | (pattern.size == 0)
     # Where X gives the fault no room to show, as in the other season, calm proves nothing.
     exposed = 4 * full * starts >= full_before * lengths
-    faded: Bools = (starts > opened - onset) & exposed & (share * pattern.size <= 1) & clear
+    faded: Bools = (starts > opened - onset) & exposed & (share * pattern.size <= real) & clear
     return faded

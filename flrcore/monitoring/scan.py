@@ -6,6 +6,7 @@ import numpy as np
 
 from flrcore.arrays import Floats, Ints
 from flrcore.errors import InputError
+from flrcore.monitoring.constants import CHANCES, SHORT
 from flrcore.monitoring.evidence import Evidence, evidence
 from flrcore.monitoring.guard import grown_noise
 from flrcore.monitoring.series import Series
@@ -30,12 +31,8 @@ class Risk:
             )
 
     def threshold(self, length: int) -> float:
-        """The log E at which a span of this length alarms. Each length gets the same share of alpha.
-
-        A span has about one fresh chance in each of its own lengths. No factor is added for the number of
-        lengths, since the bound on E is loose by about as much; the calibration measures what is left.
-        """
-        return float(np.log(max(self.horizon / length, 1) / self.alpha))
+        """The log E at which a span of this length alarms."""
+        return float(np.log(max(self.horizon / length, 1) * (CHANCES + SHORT / length) / self.alpha))
 
 
 def scan(series: Series, risk: Risk, first: int = 0) -> Ints:
