@@ -64,7 +64,7 @@ def courses(
             opened, start = int(periods[row]), int(since[row])
         else:
             return
-        start = min(find_onset(series, clean, start, row, row + 1).period, max(start, row - cycle))
+        start = min(find_onset(series, clean, start, row, row + 1).period, max(start, row - 2))
 
         # A window that a span's alarm overtook dilutes the fault, and may be too noisy to see it at all.
         back = windows.within if window is not None else windows.equivalent & (starts >= start)
@@ -75,7 +75,9 @@ def courses(
         resolved = int(windows.last[calm[0]]) if calm else None
         # What only a window can see, only a window can see go.
         if window is None or Pattern.fit(series, start, row + 1).size > 1:
-            sooner = find_recovery(series, start, row, len(series) if end is None else end + 1, cycle, risk)
+            sooner = find_recovery(
+                series, since, start, row, len(series) if end is None else end + 1, cycle, risk
+            )
             if sooner is not None:
                 end, resolved = sooner, int(periods[sooner])
 

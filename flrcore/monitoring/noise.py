@@ -1,6 +1,7 @@
 """The noise of a steady relation: its directions, their variances, and how long each persists."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -73,18 +74,18 @@ class Noise:
             max(float(np.median(steps(errors))), QUIETEST),
         )
 
-    @property
+    @cached_property
     def common_correlation(self) -> float:
         """The one coefficient that whitens all directions best."""
         return float(np.average(self.correlation, weights=self.variance))
 
-    @property
+    @cached_property
     def innovation(self) -> Floats:
         """The variances after `whitened`."""
         common = self.common_correlation
         return self.variance * (1 + common**2 - 2 * common * self.correlation) / (1 - common**2)
 
-    @property
+    @cached_property
     def of_step(self) -> Floats:
         """The variances of the difference between consecutive errors."""
         return 2 * self.variance * (1 - self.correlation)
@@ -103,7 +104,11 @@ class Noise:
 
     def of_level(self, periods: float) -> Floats:
         """The same with the error of the model's own level, which all periods share."""
-        return self.of_mean(periods) + (self.of_mean(self.fitted_on) if self.fitted_on < np.inf else 0)
+        return self.of_mean(periods) + self._of_model
+
+    @cached_property
+    def _of_model(self) -> Floats | float:
+        return self.of_mean(self.fitted_on) if self.fitted_on < np.inf else 0.0
 
 
 def steps(curves: Floats) -> Floats:

@@ -17,6 +17,8 @@ _GRADUAL_RISE, _GRADUAL_CHANCE = 14, 0.8
 # The likelihood is flattened by this factor because the pattern and the noise are only roughly known.
 _TEMPERATURE = 1.5
 _COVERAGE = 0.95
+# A pattern with slopes dates the fault only if it explains this many times as much as the level alone.
+_SLOPE_GAIN = 1.5
 # Before a fault the gap need not be 0: it is taken to be of about this many tolerances.
 _EARLIER_GAP = 0.5
 
@@ -34,7 +36,13 @@ class Onset:
 def find_onset(series: Series, floor: int, start: int, opened: int, stop: int) -> Onset:
     """Date a fault that shows in the rows `start:stop` and began between the rows `floor` and `opened`."""
     floor = max(floor, min(start, opened - LENGTHS[-1]))
-    chances = _chances(Pattern.fit(series, start, stop), floor, stop)[:, : opened + 1 - floor]
+    plain, chances = (
+        _chances(Pattern.fit(series, start, stop, plain), floor, stop)[:, : opened + 1 - floor]
+        for plain in (True, False)
+    )
+    # Beside an X that follows the seasons, a slope can mimic a step of level at almost any date.
+    if _SLOPE_GAIN * plain.max() >= chances.max() and series.with_level:
+        chances = plain
     chances = np.exp(chances - chances.max())
     chances /= chances.sum()
     levels = [0.5, (1 - _COVERAGE) / 2, (1 + _COVERAGE) / 2]

@@ -26,11 +26,12 @@ class Pattern:
     size: float
 
     @classmethod
-    def fit(cls, series: Series, start: int, stop: int) -> "Pattern":
-        """Regress these rows' residuals on the level and on each regressor that clearly matters."""
+    def fit(cls, series: Series, start: int, stop: int, plain: bool = False) -> "Pattern":
+        """Regress these rows' residuals on the level, and unless `plain` on each regressor that clearly matters."""
         series, m = series.levelled, stop - start
         noise, sizes, first = series.noise, series.sizes[start:stop], int(series.with_level)
-        weights = 1 / (noise.of_level(m) + noise.of_level(m).mean() / 4)
+        # However quiet a direction is, a gap within the tolerance may lie along it with no fault.
+        weights = 1 / (noise.of_level(m) + 1)
         residuals = series.residuals[start:stop]
         if m >= 3:
             residuals = residuals * capping(sizes, WILD * third_largest(sizes))[:, None]
@@ -42,7 +43,7 @@ class Pattern:
         basis = orthonormal((design[:, first:] / level[:, None])[None], level[None])[0][0, 1:]
         chance = noise.innovation * weights
         explained = ((basis @ innovations) ** 2 @ weights - chance.sum()) / np.sqrt(2 * chance @ chance)
-        kept = np.r_[np.ones(first, bool), explained > _CLEAR]
+        kept = np.r_[np.ones(first, bool), (explained > _CLEAR) & (not plain)]
         # Calendar columns stand for one another, so they come together or not at all.
         days = first + series.scores.shape[1]
         kept[days:] = kept[days:].any()

@@ -17,8 +17,10 @@ _AGEING = 1.5
 _CALM = 1.0
 
 
-def find_recovery(series: Series, onset: int, opened: int, stop: int, cycle: int, risk: Risk) -> int | None:
-    """The first row before `stop` that ends a calm stretch, or None."""
+def find_recovery(
+    series: Series, since: Ints, onset: int, opened: int, stop: int, cycle: int, risk: Risk
+) -> int | None:
+    """The first row before `stop` that ends a calm stretch, or None. `since` is as `scan` gives it."""
     first, strongest = opened + cycle, -1.0
     while first < stop:
         known = first - cycle + 1
@@ -28,9 +30,11 @@ def find_recovery(series: Series, onset: int, opened: int, stop: int, cycle: int
         if (strength := fitted.size**2 * (known - onset)) > strongest:
             pattern, strongest = fitted, strength
         faded = _faded(pattern, onset, opened, ends, cycle, risk.alpha)
-        for end, kind in np.argwhere(faded):
-            if weigh(Spans(series, int(cycle * _CYCLES[kind]), int(ends[end])), _CALM)[0] <= _CALM:
-                return int(ends[end])
+        for place, kind in np.argwhere(faded):
+            end, length = int(ends[place]), int(cycle * _CYCLES[kind])
+            alarmed = since[end - cycle + 1 : end + 1].max() > end - length
+            if not alarmed and weigh(Spans(series, length, end), _CALM)[0] <= _CALM:
+                return end
         first = last
     return None
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from flrcore.arrays import Floats, Ints
 from flrcore.model.samples import ratio, squared_norms
@@ -52,9 +51,9 @@ class Spans:
 
     def of(self, values: Floats) -> Floats:
         """(spans, length, ...): each span's rows, as a view."""
-        rows = values[self.first - self.length + 1 :]
+        rows = np.ascontiguousarray(values[self.first - self.length + 1 :], float)
         shape = (self.count, self.length, *rows.shape[1:])
-        return as_strided(rows, shape, (self.step * rows.strides[0], *rows.strides), writeable=False)
+        return np.ndarray(shape, float, rows, 0, (self.step * rows.strides[0], *rows.strides))
 
     @cached_property
     def _limits(self) -> Floats:
