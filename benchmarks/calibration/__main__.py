@@ -4,13 +4,14 @@ import argparse
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.calibration import dates, levels, looks, planning, power, safeguards
+from benchmarks.calibration import dates, delays, levels, looks, planning, power, safeguards
 from benchmarks.calibration.scenarios import HELD_OUT, TUNING
 
 STUDIES = {
     "levels": levels.report,
     "power": power.report,
     "looks": looks.report,
+    "delays": delays.report,
     "safeguards": safeguards.report,
     "dates": dates.report,
     "planning": planning.report,
