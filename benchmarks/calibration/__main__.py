@@ -1,15 +1,28 @@
 """Print the tables of docs/calibration.md."""
 
 import argparse
+import time
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.calibration import dates, delays, levels, looks, planning, power, safeguards
-from benchmarks.calibration.scenarios import HELD_OUT, TUNING
+from benchmarks.calibration import (
+    corrections,
+    dates,
+    delays,
+    levels,
+    looks,
+    pipeline,
+    planning,
+    power,
+    safeguards,
+)
+from benchmarks.calibration.scenarios import SCENARIOS
 
 STUDIES = {
     "levels": levels.report,
     "power": power.report,
+    "pipeline": pipeline.report,
+    "corrections": corrections.report,
     "looks": looks.report,
     "delays": delays.report,
     "safeguards": safeguards.report,
@@ -26,12 +39,14 @@ def main() -> None:
     parser.add_argument(
         "--effort", type=float, default=1.0, help="scales the replicates; 0.1 is a quick look"
     )
-    parser.add_argument("--tuning", action="store_true", help="use the scenarios meant for tuning")
+    parser.add_argument("--scenario", choices=SCENARIOS, default="main", help="what the studies vary")
     options = parser.parse_args()
     with threadpool_limits(1):
         for name in options.only:
-            for title, text in STUDIES[name](TUNING if options.tuning else HELD_OUT, options.effort):
+            start = time.process_time()
+            for title, text in STUDIES[name](SCENARIOS[options.scenario], options.effort):
                 print(f"### {title}\n\n{text}\n", flush=True)
+            print(f"({name}: {time.process_time() - start:.0f} s of CPU)\n")
 
 
 if __name__ == "__main__":

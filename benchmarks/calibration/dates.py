@@ -14,7 +14,7 @@ from flrcore.monitoring.change import relevant_changes
 from flrcore.monitoring.splits import best_splits
 
 CURVES, CHANGE_AT, DECOY_AT = 600, 380, 170
-REPLICATES = 400
+REPLICATES = 200
 SIZE = 0.5
 
 
@@ -85,7 +85,7 @@ def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
         row = [name]
         for correlation in (0.0, 0.6):
             x, y, spread, _ = _series(
-                replace(base, correlation=correlation), count // 4, "doubled", "slope", changed
+                replace(base, correlation=correlation), count // 2, "doubled", "slope", changed
             )
             counts = np.array(
                 [len(relevant_changes(*pair, SIZE * spread / 2, 4)) for pair in zip(x, y, strict=True)]

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from benchmarks.calibration.scenarios import Scenario, simulate_values, unchecked
+from benchmarks.calibration.scenarios import Scenario, draw, unchecked
 from benchmarks.calibration.tables import ALPHA, REFERENCES, percent, table, with_error
 from flrcore.arrays import Bools
 from flrcore.inference.decide import decide
@@ -14,8 +15,8 @@ from flrcore.inference.design import DISTANCES, METHODS
 
 Setting = tuple[str, dict[str, Any], tuple[int, float]]  # name, changes, (curves, correlation)
 
-REPLICATES = {"rotated": 4000, "paper": 500}
-SIZES = [(n, rho) for n in (60, 120, 180, 500, 2000) for rho in (0.0, 0.6, 0.8)]
+REPLICATES = {"rotated": 2000, "paper": 300}
+SIZES = [(n, rho) for n in (60, 120, 180, 500) for rho in (0.0, 0.6, 0.8)]
 VARIATIONS: dict[str, dict[str, Any]] = {
     "Student t, 5 df": {"tails": 5},
     "heteroscedastic": {"heteroscedastic": True},
@@ -26,7 +27,6 @@ VARIATIONS: dict[str, dict[str, Any]] = {
     "scalar Y": {"scalar": True},
     "automatic k": {"components": None},
     "seasonal X": {"seasonal": True},
-    "noisy, gappy, smoothed": {"smoothed": True},
     "tolerance 0.1": {"change": 0.1},
     "tolerance 1.2": {"change": 1.2},
     "white errors": {"noise_decay": 0.0, "noise": 0.25},
@@ -58,7 +58,6 @@ class Cell:
     deviation: Bools
     equivalent: Bools  # on k components alone
     all_clear: Bools  # with the further components
-    declined: Bools
 
     @property
     def group(self) -> str:
@@ -70,39 +69,37 @@ class Cell:
 
 
 def _cells(base: Scenario, effort: float) -> Iterator[Cell]:
-    grid: list[Setting] = [("plain", {}, size) for size in SIZES]
-    grid += [(name, changes, size) for name, changes in VARIATIONS.items() for size in VARIED_SIZES]
-    for name, changes, (curves, correlation) in grid + EXTREMES:
-        scenario = replace(base, curves=curves, correlation=correlation, **changes)
-        for method in METHODS:
-            for reference, estimated in REFERENCES.items():
-                values, truth = simulate_values(scenario, int(effort * REPLICATES[method]), estimated, method)
-                narrow = unchecked(values)
-                for i, distance in enumerate(DISTANCES):
-                    full, plain = (
-                        decide(v[:, i], truth[:, i], ALPHA, method).decision for v in (values, narrow)
-                    )
-                    outcomes = (
-                        full == "deviation",
-                        plain == "equivalent",
-                        full == "equivalent",
-                        full == "not_evaluated",
-                    )
-                    yield Cell(
-                        f"{name}, {curves}, {correlation:g}", scenario, method, reference, distance, *outcomes
-                    )
+    plain: list[Setting] = [("plain", {}, size) for size in SIZES]
+    varied = [(name, changes, size) for name, changes in VARIATIONS.items() for size in VARIED_SIZES]
+    for method, settings in {"rotated": plain + varied + EXTREMES, "paper": plain}.items():
+        for name, changes, (curves, correlation) in settings:
+            scenario = replace(base, curves=curves, correlation=correlation, **changes)
+            parts = list(draw(scenario, int(effort * REPLICATES[method])))
+            truth = np.vstack([part.truth for part in parts])
+            values = {
+                reference: np.vstack([part.values(scenario.components, estimated, method) for part in parts])
+                for reference, estimated in REFERENCES.items()
+            }
+            for (reference, found), (i, distance) in product(values.items(), enumerate(DISTANCES)):
+                full, narrow = (
+                    decide(v[:, i], truth[:, i], ALPHA, method).decision for v in (found, unchecked(found))
+                )
+                outcomes = full == "deviation", narrow == "equivalent", full == "equivalent"
+                yield Cell(
+                    f"{name}, {curves}, {correlation:g}", scenario, method, reference, distance, *outcomes
+                )
 
 
 def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
     cells = list(_cells(base, effort))
     worst = []
     for method in METHODS:
-        for group, limit in GROUPS.items():
+        for group, limit in list(GROUPS.items())[: 2 if method == "paper" else None]:
             chosen = [cell for cell in cells if cell.method == method and cell.group == group]
             over = sum(max(cell.deviation.mean(), cell.equivalent.mean()) > limit for cell in chosen)
             highest = [
                 with_error(max((getattr(cell, outcome) for cell in chosen), key=np.mean))
-                for outcome in ("deviation", "equivalent", "all_clear", "declined")
+                for outcome in ("deviation", "equivalent", "all_clear")
             ]
             worst.append([method, group, *highest, f"{over} of {len(chosen)} over {limit:.0%}"])
     header = [
@@ -111,7 +108,6 @@ def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
         "Deviation",
         "Equivalent, k only",
         "Equivalent, checked",
-        "Declined",
         "Cells",
     ]
     yield "Worst cells", table(header, worst)

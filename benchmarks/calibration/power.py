@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 from scipy.special import ndtri
+from scipy.stats import norm
 
 from benchmarks.calibration.scenarios import Scenario, simulate_values, unchecked
 from benchmarks.calibration.tables import ALPHA, REFERENCES, table
@@ -13,9 +14,9 @@ from flrcore.arrays import Floats
 from flrcore.inference.decide import decide
 from flrcore.inference.design import DISTANCES
 
-REPLICATES = {"prediction": 1500, "slope": 300}
-POWER = 0.8
-SIZES = np.round(45 * 1.5 ** np.arange(13)).astype(int)
+REPLICATES = {"prediction": 800, "slope": 200}
+POWER, SCOUTS = 0.8, 40
+SIZES = np.round(30 * 1.5 ** np.arange(14)).astype(int)
 # The true distance as a multiple of the tolerance, the decision sought, and whether further components count.
 TASKS = {
     "deviation at 1.5 times": (1.5, "deviation", False),
@@ -36,21 +37,25 @@ def _needed(
     """The curves needed, by probit interpolation in log size, and the relative standard error of that."""
     multiple, wanted, checked = TASKS[task]
     tolerance = float(np.linalg.norm(base.gap)) if distance == "slope" else base.change
-    probits = []
-    for curves in SIZES:
-        scenario = replace(base, curves=int(curves), change=multiple * base.change)
-        values = _values(scenario, replicates, estimated, method)[:, DISTANCES.index(distance)]
-        if not checked:
-            values = unchecked(values)
-        power = np.mean(decide(values, tolerance, ALPHA, method).decision == wanted)
-        probits.append(ndtri(np.clip(power, 0.005, 0.995)))
-        if power >= POWER:
-            break
-    if power < POWER or len(probits) == 1:
-        return np.nan, np.nan
-    rise = (probits[-1] - probits[-2]) / np.log(1.5)
-    probit_error = np.sqrt(POWER * (1 - POWER) / replicates) / 0.28  # the normal density at its 80% point
-    return curves * np.exp((ndtri(POWER) - probits[-1]) / rise), probit_error / rise
+
+    def power(size: int, count: int) -> float:
+        scenario = replace(base, curves=int(SIZES[size]), change=multiple * base.change)
+        values = _values(scenario, count, estimated, method)[:, DISTANCES.index(distance)]
+        decisions = decide(values if checked else unchecked(values), tolerance, ALPHA, method).decision
+        return float(np.clip(np.mean(decisions == wanted), 0.005, 0.995))
+
+    # A few replicates find the neighbourhood, and all of them the two sizes between which the power is reached.
+    size = next(size for size in range(1, len(SIZES)) if power(size, SCOUTS) >= POWER)
+    while power(size, replicates) < POWER:
+        size += 1
+    while size > 1 and power(size - 1, replicates) >= POWER:
+        size -= 1
+    powers = np.array([power(size - 1, replicates), power(size, replicates)])
+    probits = ndtri(powers)
+    rise = probits[1] - probits[0]
+    back = (probits[1] - ndtri(POWER)) / rise
+    errors = np.sqrt(powers * (1 - powers) / replicates) / norm.pdf(probits)
+    return SIZES[size] / 1.5**back, np.log(1.5) * np.hypot(*errors * [back, 1 - back]) / rise
 
 
 def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
@@ -71,7 +76,7 @@ def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
                     text = (
                         f"{theirs:.0f} / {ours:.0f} = {ratio:.2f} ± {ratio * np.hypot(error, own_error):.2f}"
                     )
-                    row.append(text.replace(" = nan ± nan", "").replace("nan", "off the grid"))
+                    row.append(text)
             rows.append(row)
         header = ["Decision sought", *(f"{kind}, AR {rho}" for kind in REFERENCES for rho in (0, 0.6))]
         yield f"Curves needed: {distance}", table(header, rows)

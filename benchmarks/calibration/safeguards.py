@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from benchmarks.calibration.scenarios import Scenario, draw, simulate_values, unchecked
-from benchmarks.calibration.tables import ALPHA, REFERENCES, percent, table
+from benchmarks.calibration.tables import ALPHA, REFERENCES, percent, table, with_error
 from flrcore.arrays import Floats
 from flrcore.inference.decide import decide
 from flrcore.inference.design import DISTANCES, METHODS
@@ -18,26 +18,29 @@ REPLICATES = 1000
 def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
     replicates = int(effort * REPLICATES)
     yield "A change outside the components", _hidden(base, replicates)
-    yield "A change in X alone", _turned(base, replicates)
+    yield "A change in X alone", _turned(base, replicates // 4)
 
 
 def _hidden(base: Scenario, replicates: int) -> str:
     rows = []
-    for curves, scores in ((90, base.scores), (180, base.scores), (1000, base.scores), (60, 30), (180, 96)):
-        for score in (8, scores):
-            row = [f"{curves}, {score} of {scores}"]
-            shape = (0.0,) * (score - 1) + (1.0,)
-            hidden = replace(base, curves=curves, scores=scores, correlation=0.3, shape=shape, level=0.0)
-            count = replicates * base.scores // scores
-            for multiple in (1, 2):
-                for estimated in REFERENCES.values():
-                    scenario = replace(hidden, change=multiple * base.change)
-                    values = simulate_values(scenario, count, estimated)[0][:, DISTANCES.index("prediction")]
-                    decisions = (decide(v, base.change, ALPHA).decision for v in (unchecked(values), values))
-                    row.append(" / ".join(percent(decision == "equivalent") for decision in decisions))
-            rows.append(row)
-    header = [f"{size} tolerance, {kind}" for size in ("At the", "Twice the") for kind in REFERENCES]
-    return table(["Curves, changed component", *header], rows)
+    sizes = [(90, base.scores), (180, base.scores), (500, base.scores), (60, 30), (180, 96), (90, 96)]
+    for (curves, scores), noise in product(sizes, (base.noise, base.noise / 3)):
+        shape = (0.0,) * (scores - 1) + (1.0,)
+        scenario = replace(
+            base, curves=curves, scores=scores, correlation=0.3, noise=noise, shape=shape, level=0.0
+        )
+        row = [f"{curves}, {scores}, {noise:.1f}"]
+        for estimated in REFERENCES.values():
+            count = replicates if scores < 50 else replicates // 4
+            values = simulate_values(scenario, count, estimated)[0][:, DISTANCES.index("prediction")]
+            narrow, full = (
+                decide(v, base.change, ALPHA).decision == "equivalent" for v in (unchecked(values), values)
+            )
+            row.append(f"{percent(narrow)} / {with_error(full)}")
+        rows.append(row)
+    return table(
+        ["Curves, directions of X, noise", *(f"{kind.capitalize()} reference" for kind in REFERENCES)], rows
+    )
 
 
 def _maps(scores: int, random: np.random.Generator) -> dict[str, Floats]:
@@ -59,7 +62,7 @@ def _turned(base: Scenario, replicates: int) -> str:
     maps = _maps(base.scores, base.random("turn"))
     for scalar, (name, mixing) in product((False, True), maps.items()):
         row = [f"{name}, scalar Y" if scalar else name]
-        for curves in (60, 180, 500, 1000, 3000):
+        for curves in (60, 180, 1000):
             scenario = replace(base, curves=curves, correlation=0.3, change=0.0, scalar=scalar)
             rates: dict[str, list[Floats]] = {method: [] for method in METHODS}
             for part in draw(scenario, replicates, name):
@@ -77,4 +80,4 @@ def _turned(base: Scenario, replicates: int) -> str:
                 " / ".join(f"{100 * np.vstack(found).mean(axis=0).max():.1f}" for found in rates.values())
             )
         rows.append(row)
-    return table(["X in the window is", "60 curves", "180", "500", "1,000", "3,000"], rows)
+    return table(["X in the window is", "60 curves", "180", "1,000"], rows)

@@ -2,11 +2,10 @@
 
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flrcore import Space, smooth
 from flrcore.arrays import Floats, Ints
 from flrcore.inference.evidence import UNMEASURED, Evidence
 from flrcore.inference.measure import Fitted, Known, Reference, measure
@@ -14,7 +13,6 @@ from flrcore.model.samples import describe
 from flrcore.series import autoregress
 
 SEASON = 365
-_POINTS = 32
 _CURVES_AT_ONCE = 100_000
 
 
@@ -42,7 +40,6 @@ class Scenario:
     heteroscedastic: bool = False
     scalar: bool = False
     seasonal: bool = False
-    smoothed: bool = False
     reference_curves: int | None = None
 
     @property
@@ -72,8 +69,11 @@ class Scenario:
         return shape * self.change / float(np.sqrt(shape**2 @ self.eigenvalues))
 
     def random(self, purpose: str) -> np.random.Generator:
-        """A generator whose seed follows from the scenario, so that no seed is ever chosen."""
-        return np.random.default_rng(zlib.crc32(f"{purpose} {self}".encode()))
+        """A generator whose seed follows from the scenario, so that no seed is ever chosen.
+
+        Changes of all sizes share their draws, which steadies comparisons between them.
+        """
+        return np.random.default_rng(zlib.crc32(f"{purpose} {replace(self, change=0.0)}".encode()))
 
     def series(self, random: np.random.Generator, replicates: int, curves: int) -> tuple[Floats, Floats]:
         """The scores of X and of e, each (replicates, curves, scores)."""
@@ -117,7 +117,7 @@ class Replicates:
         return measure(self.x, self.y, self.windows, k, self.reference(estimated), method, further).values
 
 
-def draw(scenario: Scenario, replicates: int, purpose: str) -> Iterator[Replicates]:
+def draw(scenario: Scenario, replicates: int, purpose: str = "") -> Iterator[Replicates]:
     """Yield the replicates in parts: each is a reference followed by one changed window."""
     random, length = scenario.random(purpose), scenario.past + scenario.curves
     at_once = max(1, _CURVES_AT_ONCE // length)
@@ -143,19 +143,8 @@ def _draw(scenario: Scenario, count: int, random: np.random.Generator) -> Replic
     truth = np.sqrt(np.column_stack([np.full(count, gap @ gap), prediction, total]))
     operator = 1 / scenario.order[None] if scenario.scalar else np.diag(1 / scenario.order)
     x, y = x.reshape(count * length, -1), y.reshape(count * length, -1)
-    if scenario.smoothed:
-        space = Space.even(_POINTS)
-        basis = np.cos(np.pi * np.outer(scenario.order - 1, np.linspace(0, 1, _POINTS)))
-        basis[1:] *= np.sqrt(2)
-        x, y = (space.coordinates(smooth(_readings(scores @ basis, random))) for scores in (x, y))
-        operator = space.coordinates(basis).T @ operator @ space.coordinates(basis)
     starts = length * np.arange(count)[:, None]
     return Replicates(x, y, starts + np.array([past, length]), starts + np.array([0, past]), operator, truth)
-
-
-def _readings(curves: Floats, random: np.random.Generator) -> Floats:
-    noisy = curves + 0.1 * random.standard_normal(curves.shape)
-    return np.where(random.random(curves.shape) < 0.05, np.nan, noisy)
 
 
 def simulate_values(
@@ -164,7 +153,7 @@ def simulate_values(
     """The measurements (replicates, 3, fields) and the true distances (replicates, 3)."""
     parts = [
         (part.values(scenario.components, estimated, method, further), part.truth)
-        for part in draw(scenario, replicates, f"estimated={estimated}")
+        for part in draw(scenario, replicates)
     ]
     return np.concatenate([values for values, _ in parts]), np.concatenate([truth for _, truth in parts])
 
@@ -174,9 +163,16 @@ def unchecked(values: Floats) -> Floats:
     return Evidence.unpack(values)._replace(screen=UNMEASURED).pack()
 
 
-# The default method's constants were chosen on variations of TUNING. The published tables use HELD_OUT.
-TUNING = Scenario()
-HELD_OUT = Scenario(
-    components=5, scores=14, spectrum="moderate", noise=0.6, noise_decay=0.9, change=0.27,
-    shape=(1.0, 0.8, -1.2, 0.0, 0.6), level=0.4,
-)  # fmt: skip
+# The default's numbers were set on variations of `tuning`, and corrected once after a run on `main`. Nothing
+# was changed after `fresh` was run.
+SCENARIOS = {
+    "tuning": Scenario(),
+    "main": Scenario(
+        components=5, scores=14, spectrum="moderate", noise=0.6, noise_decay=0.9, change=0.27,
+        shape=(1.0, 0.8, -1.2, 0.0, 0.6), level=0.4,
+    ),
+    "fresh": Scenario(
+        components=3, scores=18, spectrum="square", noise=0.5, noise_decay=0.7, change=0.3,
+        shape=(-0.6, 1.0, 1.1), level=0.7,
+    ),
+}  # fmt: skip

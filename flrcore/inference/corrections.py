@@ -33,10 +33,14 @@ class Moments:
 
     def lower(self, hidden: Floats, missed: Floats) -> Pivot:
         """Symmetric on the scale of the distance. Slow drift may add a `hidden` bias and a `missed` variance."""
-        return self._pivot(self.bias + hidden, self._net_variance + missed, 0.0, 0.5)
+        # The slope's error is led by its weakest component alone, and too skewed to be discounted.
+        variance = np.column_stack([self.variance[:, 0], self._net_variance[:, 1:]])
+        return self._pivot(self.bias + hidden, variance + missed, 0.0, 0.5)
 
-    def upper(self) -> Pivot:
-        return self._pivot(self.bias, self.variance, tuned.X_SHORTFALL, tuned.UPPER_POWER)
+    def upper(self, leaked: Floats) -> Pivot:
+        """`leaked` is what the error of the eigenvectors may have moved out of the components."""
+        pivot = self._pivot(self.bias, self.variance, tuned.X_SHORTFALL, tuned.UPPER_POWER)
+        return pivot._replace(whole=pivot.whole + leaked)
 
     def screen(self) -> Pivot:
         """An upper bound for a sum over many components, which is close to normal."""

@@ -83,7 +83,7 @@ def _expand(pairs: Pairs, further: bool) -> Evidence:
         np.sqrt(estimate),
         pairs.allowance,
         own.lower(hidden, np.outer(missed, _HOLDS_LEVEL)).above(floor),
-        own.upper().above(floor),
+        own.upper(np.outer(_leaked_slope(windows, gap[:, windows.known : leading]), [1, 0, 0])).above(floor),
         screen,
     )
 
@@ -124,6 +124,16 @@ def _through_x(windows: Samples, scores: Floats, gap: Floats) -> Floats:
     crossed = 2 * (z @ (slopes @ gap[:, :1].mT))[..., 0]
     shares = mean_influence(windows, np.stack([np.vecdot(z @ (slopes @ slopes.mT), z), crossed], axis=2))
     return np.stack([0 * shares[..., 0], shares[..., 0], shares.sum(axis=2)], axis=1)
+
+
+def _leaked_slope(windows: Samples, gap: Floats) -> Floats:
+    """The squared slope that estimated eigenvectors leave beyond the k rows of `gap`, by turning towards others."""
+    inside, outside = np.split(windows.eigenvalues, [gap.shape[1]], axis=1)
+    product = inside[..., None] * outside[:, None] / windows.curves[:, None, None]
+    # The first-order share for independent Gaussian curves, made to reach a half where two eigenvalues tie.
+    shares = ratio(product, (inside[..., None] - outside[:, None]) ** 2 + 2 * product).sum(axis=2)
+    leaked: Floats = np.vecdot(ratio(squared_norms(gap), inside), tuned.LEAK * shares)
+    return leaked
 
 
 def _plain_gap(windows: Samples) -> Floats:

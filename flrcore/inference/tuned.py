@@ -12,6 +12,8 @@ UPPER_POWER = 0.85
 # A mean of squares of X falls short in most samples, and then also looks too steady. `upper` adds this many
 # times its relative variance.
 X_SHORTFALL = 8.0
+# Dependent curves turn their eigenvectors further than independent ones. `upper` on a slope allows this factor.
+LEAK = 2.0
 
 # An autocorrelation this strong is dependence. Dividing by a weaker one would mistake noise for drift.
 CLEAR_CORRELATION = 0.3
@@ -36,5 +38,3 @@ SPARE_SHARE = 1 / 3
 CURVES_PER_FITTED = 6
 # Those past the last clear slope only add noise. A slope is clear if its square is this many times its variance.
 CLEAR_SIGNAL = 6.0
-# One that lives in a single block is fitted exactly there, so its error is unknown. It goes at this leverage.
-MOST_LEVERAGE = 0.7

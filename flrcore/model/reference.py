@@ -51,19 +51,13 @@ class Models:
 def fit_models(samples: Samples, components: int, frozen: bool) -> Models:
     """Fit each sample as a `Fitted` reference."""
     generous = np.maximum(components, samples.curves.astype(np.int64) // tuned.CURVES_PER_FITTED)
-    kept, known = samples.leading(components if frozen else generous), samples.known
+    kept = samples.leading(components if frozen else generous)
     scores = samples.scores(kept)
-    if frozen:
-        return Models(samples, samples.whitener(kept), samples.regress(scores, samples.y), None)
-    shared, minor = overlap(samples, scores), slice(known + components, None)
-    kept[:, components:] &= shared.sum(axis=2)[:, minor] < tuned.MOST_LEVERAGE
-    columns = np.pad(kept, ((0, 0), (known, 0)), constant_values=True).astype(float)
-    scores *= columns[:, None]
-    coefficients, leverage = samples.regress(scores, samples.y), np.vecdot(shared, columns[:, None])
-    influence, _ = coefficient_influence(
-        samples, scores, samples.y - scores @ coefficients, leverage, tuned.DEPENDENT_LEVERAGE
-    )
-    clear = squared_norms(coefficients) > tuned.CLEAR_SIGNAL * squared_norms(influence).sum(axis=1)
-    clear_or_before = np.logical_or.accumulate(clear[:, ::-1], axis=1)[:, ::-1]
-    kept[:, components:] &= clear_or_before[:, minor]
+    coefficients, influence = samples.regress(scores, samples.y), None
+    if not frozen:
+        errors, leverage = samples.y - scores @ coefficients, overlap(samples, scores).sum(axis=2)
+        influence, _ = coefficient_influence(samples, scores, errors, leverage, tuned.DEPENDENT_LEVERAGE)
+        clear = squared_norms(coefficients) > tuned.CLEAR_SIGNAL * squared_norms(influence).sum(axis=1)
+        clear_or_before = np.logical_or.accumulate(clear[:, ::-1], axis=1)[:, ::-1]
+        kept[:, components:] &= clear_or_before[:, samples.known + components :]
     return Models(samples, samples.whitener(kept), coefficients, influence)
