@@ -38,9 +38,9 @@ class LongRun:
     def most_hidden(self, curves: Floats, own: Floats) -> Floats:
         """A limit on `hidden_multiples` for windows whose blocks have these (m, blocks, q) shares in their mean."""
         seen, largest = (variance_of(shares.mT).sum(axis=1) for shares in (own, self.shares))
-        # The reference may hide some drift too, and one as short as the window as much.
-        its_own = _most_hidden(self.curves)
-        return np.maximum(ratio(largest * self.curves * (1 + its_own), seen * curves) - 1, its_own)
+        return np.maximum(
+            ratio(largest * self.curves * (1 + _most_hidden(self.curves)), seen * curves) - 1, 0
+        )
 
     def missed_variance(self, curves: Floats, own: Floats, mean_gap: Floats) -> Floats:
         """How much more the squared mean gap varies by the reference's account than by the window's."""

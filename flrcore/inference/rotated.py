@@ -65,9 +65,11 @@ def _expand(pairs: Pairs, further: bool) -> Evidence:
     influence, lag_one = moves(leading, tuned.DEPENDENT_LEVERAGE)
     score_sums = windows.by_block(scores[..., windows.known : leading]).sum(axis=2)
     multiples = hidden_multiples(windows.curves, score_sums, influence[:, :, 0], lag_one[:, 0])
-    missed = np.zeros_like(windows.curves)
+    multiples, missed = np.repeat(multiples[..., None], 3, axis=2), np.zeros_like(windows.curves)
     if pairs.error and (long_run := pairs.error.long_run):
-        multiples = np.minimum(multiples, long_run.most_hidden(windows.curves, influence[:, :, 0]))
+        # The reference's mean says too little about the weak components that lead the slope.
+        limit = long_run.most_hidden(windows.curves, influence[:, :, 0])
+        multiples[..., 1:] = np.minimum(multiples[..., 1:], limit[:, None])
         missed = long_run.missed_variance(windows.curves, influence[:, :, 0], windows.mean_y)
     own = moments(influence)
     # Over many components a bias that is a little too large would hide a change, so this one errs low.
@@ -75,9 +77,7 @@ def _expand(pairs: Pairs, further: bool) -> Evidence:
 
     # A contrast between days of the week does not drift.
     of_level = variance_by_column(influence[:, :, :1]) * _HOLDS_LEVEL
-    hidden = np.maximum(
-        multiples[0, :, None] * (own.noise[:, [0, 1, 1]] + of_level), multiples[1, :, None] * of_level
-    )
+    hidden = np.maximum(multiples[0] * (own.noise[:, [0, 1, 1]] + of_level), multiples[1] * of_level)
     estimate = np.maximum(own.estimate, np.outer(_plain_gap(windows), _HOLDS_LEVEL))
     return Evidence(
         np.sqrt(estimate),
