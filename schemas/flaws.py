@@ -11,6 +11,10 @@ REASONS = {
     Flaw.SPARSE: "low coverage: {name} has under {coverage:.0%} of its usual readings",
     Flaw.ABSENT: "missing: no readings of {name}",
     Flaw.REJECTED: "rejected readings: too much of {name} is infinite or outside `valid`",
+    Flaw.RESIZED: "unstated kind: {name} changes size with its interval; "
+    "give it `kind: amount` if it is a total per interval, or else `kind: mean`",
+    Flaw.RISING: "unstated kind: {name} only rises; "
+    "give it `kind: counter` if it is a running total, or else `kind: mean`",
     Flaw.UNTUNED: "no readings of {name} in the reference to set a grid by",
     Flaw.EXCLUDED: "excluded by the monitor's `exclude`",
     Flaw.EMPTY: "no readings{where}",

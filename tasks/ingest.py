@@ -17,6 +17,7 @@ from flrwatch.pipeline.survey import Survey
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.sources import Sources
+from flrwatch.sources.table import choices
 from flrwatch.store.history import Ledger
 
 NO_END = 2**38
@@ -48,6 +49,7 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> Intake:
     )
     merger = Merger.of(before, Ledger(found.names, found.cells[~future]))
     ledger, cells = merger.ledger, merger.ledger.cells
+    _check_segments(monitor, ledger, last)
     # 0 before the reference, 1 in use and 2 not yet over: a run then reads no file for the sake of a few cells.
     age = (cells.period >= first_needed(monitor)).astype(int) + (cells.period > last)
     if len(merger.changed):
@@ -80,3 +82,13 @@ def _check_span(monitor: Monitor, found: Ledger, before: Ledger) -> None:
         raise SourceError(
             f"the readings end at {monitor.name_period(last)}, before the reference starts; check `reference`"
         )
+
+
+def _check_segments(monitor: Monitor, ledger: Ledger, last: int) -> None:
+    """A segment whose own reference is still to come may not have begun yet."""
+    known = set(ledger.names)
+    for name, stretch in monitor.reference.segments.items():
+        if name not in known and monitor.calendar.between(stretch.first, stretch.last).stop <= last + 1:
+            raise SourceError(
+                f"`reference.segments` names `{name}`, which is no segment; {choices(name, ledger.names)}"
+            )

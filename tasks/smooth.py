@@ -75,6 +75,7 @@ def _curves(batch: Batch, sheet: Sheet, habits: list[Habits], tuning: Bools, rej
             else:
                 coordinates[n][good] = own.smoothed(values, width) if n < last else own.as_read(values)
     flaws[rejected & (flaws[:, last] != Flaw.NONE) & (flaws[:, last] != Flaw.UNTUNED), last] = Flaw.REJECTED
+    flaws = np.maximum(flaws, sheet.doubts)
     flaws[batch.excluded[sheet.rows]] = Flaw.EXCLUDED
     x, y = (np.where(np.abs(c) < SMALLEST, 0, c) for c in (np.hstack(coordinates[:last]), coordinates[last]))
     x_as_read = y[:, :0]

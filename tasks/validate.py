@@ -22,6 +22,9 @@ def validate(batch: Batch, before: Checked | None) -> Checked:
 
 def _check(batch: Batch, rows: Ints) -> Checked:
     readings = batch.readings(rows)
+    for variable, values in zip(batch.monitor.variables, readings.values, strict=True):
+        if variable.absent != "gap":
+            values[values == -np.inf] = np.nan  # These stand for bad cells, which the source has counted.
     frame = pd.DataFrame({f"v{n}": values for n, values in enumerate(readings.values)}, copy=False)
     counts, rejects = np.zeros((len(rows), len(REJECTED)), np.int64), [np.empty((0, 3))]
     try:

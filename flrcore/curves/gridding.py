@@ -1,128 +1,87 @@
-"""Readings to rows of evenly spaced slots.
+"""One segment's readings as rows of evenly spaced slots, one row for each period."""
 
-Each segment and variable has a profile, learnt on its tuning stretch and then kept: where its slots
-lie.
-"""
-
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from flrcore.arrays import Floats, Ints
+from flrcore.arrays import Ints
+from flrcore.curves.filling import Filling, Slotted
+from flrcore.curves.grids import Grid, learn_grid, shared
+from flrcore.curves.intervals import Meaning, Trace, pace_of
+from flrcore.curves.silences import OUTAGES, patience, rows_written
+from flrcore.curves.slots import rows_of
 
-MOST_POINTS_UNASKED = 1440
-CURVES_FOR_SPACING = 24
-
-PROFILE = np.dtype(
-    [
-        ("left", "f8"),  # where the first slot starts
-        ("step", "f8"),
-        ("points", "i8"),  # 0 if the tuning stretch has no readings
-        ("readings", "f8"),  # in a complete curve, before any were averaged into a slot
-    ]
-)
-Profiles = NDArray[Any]
+NEIGHBOURS = 4
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """One variable's curves that have the same number of slots, with NaN for gaps."""
+class Gridding:
+    """How a monitor's readings become curves. Sequences have each X, then Y, and periods are sorted."""
 
-    variable: int
-    cells: Ints
-    values: Floats
+    meanings: Sequence[Meaning]
+    length: int | None = None
+    """The seconds in a period; None for curves that are not periods of time."""
+    cap: int | None = None
+    """The most points in a curve."""
+    matched: bool = False
+    """Whether one X and Y are compared slot by slot, and so must be averaged over the same intervals."""
 
+    @property
+    def needs_neighbours(self) -> bool:
+        """Whether a period's curve depends on the readings of other periods."""
+        return any(meaning.spills(self.matched) for meaning in self.meanings)
 
-def quantile(values: NDArray[Any], share: float) -> float:
-    """One of the values; ten times quicker than numpy's on the small arrays here."""
-    return float(np.sort(values)[round(share * (len(values) - 1))])
+    def learn(self, traces: Sequence[Trace], tuning: Ints) -> list[Grid]:
+        """Each variable's grid, from its readings in the `tuning` periods."""
+        traces, grids = [_within(trace, tuning) for trace in traces], []
+        for n, (trace, meaning) in enumerate(zip(traces, self.meanings, strict=True)):
+            grid = learn_grid(trace, meaning, self.length, self.cap)
+            if self.length and meaning.kind == "counter":
+                grid = grid._replace(pace=pace_of(trace[np.isfinite(trace.value)], self.length))
+            if self.length and meaning.absent != "gap":
+                rows = rows_written(self._together(n, traces), self.length)
+                grid = grid._replace(
+                    patience=patience(trace.times(self.length), meaning.absent, self.length, 0),
+                    logger_patience=patience(rows, meaning.absent, self.length, OUTAGES),
+                )
+            grids.append(grid)
+        return shared(grids) if self.matched else grids
 
+    def slots(
+        self, traces: Sequence[Trace], grids: Sequence[Grid], periods: Ints, tuning: Ints
+    ) -> list[Slotted]:
+        """The curves of `periods`.
 
-def learn_grid(
-    cell: NDArray[Any], position: Floats, length: int | None, grid: int | None
-) -> tuple[float, float, int, float]:
-    """`left`, `step`, `points` and `readings`, from a few curves' readings, sorted by curve and position.
+        Their own readings are enough, but for two cases. Where the gridding `needs_neighbours`, give those of
+        as many periods on either side as hold NEIGHBOURS complete ones. Where a result is `slower`, give the
+        `tuning` periods too.
+        """
+        slotted = []
+        for n, (trace, meaning, grid) in enumerate(zip(traces, self.meanings, grids, strict=True)):
+            together = self._together(n, traces)
+            # Where an absent reading has a value, a bad one must stay, so as to make a gap.
+            unwanted = meaning.absent == "gap" or meaning.kind == "counter"
+            good = (
+                trace[np.isfinite(trace.value)] if unwanted and not np.isfinite(trace.value).all() else trace
+            )
+            is_response = n == len(traces) - 1
+            filling = Filling(
+                good, meaning, grid, self.length, periods, tuning, self.matched, is_response, together
+            )
+            slotted.append(filling.slots())
+        for one, other in zip(slotted, reversed(slotted), strict=True):
+            if self.matched and one.slower is not None:
+                one.slower.coarsen(other.values)
+        return slotted
 
-    `length` is that of a period, where curves are periods of time. `grid` caps the points.
-    """
-    starts = np.flatnonzero(np.diff(cell, prepend=-1))
-    gaps = np.diff(position)[np.diff(cell) == 0]
-    gaps = gaps[gaps > 0]
-    if len(gaps) < len(starts) / 2:
-        return -1e30, 2e30, 1, 1
-    first = quantile(position[starts], 0.15)
-    last = quantile(position[np.r_[starts[1:], len(cell)] - 1], 0.85)
-    # Bursts of readings have a tiny typical gap, which would leave nearly every slot empty.
-    step = max(_typical(gaps), (last - first) / (4 * (len(gaps) / len(starts) + 1)))
-    if length:
-        most = max(round(length / step), 1)
-        step = length / most
-        readings = min(round((last - first) / step) + 1, most)
-    else:
-        readings = round((last - first) / step) + 1
-        step = (last - first) / (readings - 1) if readings > 1 else step
-    points = min(readings, grid or MOST_POINTS_UNASKED)
-    return first - step / 2, step * readings / points, points, readings
-
-
-def _typical(gaps: Floats) -> float:
-    """The mean of the gaps near the median: jitter cancels in it, and skipped readings do not count."""
-    median = quantile(gaps, 0.5)
-    return float(gaps[np.abs(gaps - median) < median / 2].mean())
-
-
-class Slots:
-    """Where each reading goes, given each cell's grid."""
-
-    def __init__(self, grids: Profiles, cell: NDArray[Any], position: Floats) -> None:
-        self.points = np.ascontiguousarray(grids["points"])
-        self._order = np.argsort(self.points, kind="stable")
-        offsets = np.empty(len(grids), np.int64)
-        offsets[self._order] = np.cumsum(self.points[self._order]) - self.points[self._order]
-        self._cell, self._position = cell, position
-        slot = position - np.ascontiguousarray(grids["left"]).take(cell)
-        slot /= np.where(self.points > 0, grids["step"], 1).take(cell)
-        self._on_grid = (slot >= 0) & (slot < self.points.take(cell))
-        self._index = offsets.take(cell)
-        np.add(self._index, slot, out=self._index, where=self._on_grid, casting="unsafe")
-
-    def fill(self, variable: int, values: Floats) -> tuple[list[Sheet], Ints, Ints]:
-        """The sheets; the cell of each reading at a repeated time; and of each that lies off the grid."""
-        seen = ~np.isnan(values)
-        used = seen & self._on_grid
-        kept: Any = slice(None) if used.all() else used
-        index, values = self._index[kept], values[kept]
-        flat = np.full(self.points.sum(), np.nan)
-        flat[index] = values
-        repeated = self._cell[:0]
-        if len(flat) - np.count_nonzero(np.isnan(flat)) < len(index):
-            crowded = np.flatnonzero(np.bincount(index)[index] > 1)
-            again = _average(flat, index[crowded], self._position[kept][crowded], values[crowded])
-            repeated = self._cell[kept][crowded[again]]
-        off_grid = self._cell[seen & ~used]
-        return list(self._sheets(variable, flat)), repeated, off_grid[self.points[off_grid] > 0]
-
-    def _sheets(self, variable: int, flat: Floats) -> Iterator[Sheet]:
-        start = 0
-        for points in np.unique(self.points[self.points > 0]):
-            cells = np.flatnonzero(self.points == points)
-            yield Sheet(variable, cells, flat[start : start + points * len(cells)].reshape(-1, points))
-            start += points * len(cells)
+    def _together(self, n: int, traces: Sequence[Trace]) -> list[Trace]:
+        loggers = [meaning.logger for meaning in self.meanings]
+        return [trace for trace, logger in zip(traces, loggers, strict=True) if logger == loggers[n]]
 
 
-def _average(flat: Floats, index: Ints, position: Floats, values: Floats) -> Ints:
-    """Put the mean of each slot's distinct readings in `flat`. Returns the readings whose time repeats."""
-    order = np.lexsort((values, position, index))
-    index, position, values = index[order], position[order], values[order]
-    same_time = np.r_[False, (np.diff(index) == 0) & (np.diff(position) == 0)]
-    distinct = ~(same_time & np.r_[False, np.diff(values) == 0])
-    slots, starts, counts = np.unique(index[distinct], return_index=True, return_counts=True)
-    values = values[distinct]
-    # Averaging differences leaves a stuck sensor's value exactly as it was.
-    flat[slots] = (
-        values[starts] + np.add.reduceat(values - np.repeat(values[starts], counts), starts) / counts
-    )
-    return np.asarray(order[same_time])
+def _within(trace: Trace, periods: Ints) -> Trace:
+    if not len(periods):
+        return trace[:0]
+    trace = trace[slice(*np.searchsorted(trace.period, [periods[0], periods[-1] + 1]))]
+    return trace if periods[-1] - periods[0] < len(periods) else trace[rows_of(trace.period, periods) >= 0]

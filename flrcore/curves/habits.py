@@ -11,7 +11,7 @@ from typing import Literal, Self
 import numpy as np
 
 from flrcore.arrays import Floats, Ints
-from flrcore.curves.gridding import quantile
+from flrcore.curves.grids import quantile
 from flrcore.curves.screening import Norms, gap_flaws
 from flrcore.curves.splines import PENALTIES, GridSmoother, basis, midpoints
 from flrcore.model.samples import ROUNDING

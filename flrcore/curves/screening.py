@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
-from flrcore.curves.gridding import quantile
+from flrcore.curves.grids import quantile
 from flrcore.curves.smoothing import LONG_EDGE_GAP
 
 LONG_GAP = 1 / 4
@@ -33,9 +33,11 @@ class Flaw(IntEnum):
     SPARSE = 5
     ABSENT = 6
     REJECTED = 7
-    UNTUNED = 8
-    EXCLUDED = 9
-    EMPTY = 10
+    RESIZED = 8
+    RISING = 9
+    UNTUNED = 10
+    EXCLUDED = 11
+    EMPTY = 12
 
 
 def gap_flaws(values: Floats, usual: float, coverage: float) -> Ints:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
-from flrcore.curves.gridding import quantile
+from flrcore.curves.grids import quantile
 from flrcore.model.samples import ROUNDING, ratio, squared_norms
 
 # In upper quartiles of the residuals' sizes. Between the two, a residual is wild only beyond an empty gap,

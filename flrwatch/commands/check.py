@@ -16,6 +16,7 @@ from flrwatch.commands.text import MOST_ROWS, table
 from flrwatch.flows.monitor import dry_run
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.fitting import MEAN_SIZE, SPREAD, tolerances
+from flrwatch.pipeline.hints import find_hints
 from flrwatch.pipeline.intake import Intake
 from flrwatch.pipeline.references import lasting_change
 from flrwatch.pipeline.run import Run
@@ -46,8 +47,9 @@ def check(file: Path, monitors: list[str], notify: bool) -> int:
     if notify:
         send_tests(project, project.select(monitors))
     with dry_run(project, project.select(monitors), fit) as run:
+        advice = _hints(run)
         for intake in run.intakes:
-            print("\n".join(_describe(run, intake)))
+            print("\n".join(_describe(run, intake, advice[intake.monitor.name])))
     for name, why in run.failures.items():
         print(f"error: monitor `{name}` failed: {why}", file=sys.stderr)
     if not run.failures:
@@ -57,7 +59,16 @@ def check(file: Path, monitors: list[str], notify: bool) -> int:
     return 1 if run.failures else 0
 
 
-def _describe(run: Run, intake: Intake) -> Iterator[str]:
+def _hints(run: Run) -> dict[str, list[str]]:
+    """By monitor: what its readings seem to mean, where that is not what it says."""
+    with run.open_sources() as sources:
+        return {
+            intake.monitor.name: [hint.advice(intake.monitor) for hint in find_hints(sources, intake.monitor)]
+            for intake in run.intakes
+        }
+
+
+def _describe(run: Run, intake: Intake, hints: list[str]) -> Iterator[str]:
     monitor = intake.monitor
     if not intake.batches:
         yield f"{printable(monitor.name)}: no {monitor.unit} with readings is over yet"
@@ -83,6 +94,7 @@ def _describe(run: Run, intake: Intake) -> Iterator[str]:
     if len(rows) > MOST_ROWS:
         yield f"  ... and {len(rows) - MOST_ROWS:,} more, all fitting better"
     yield "  `error` is what the model misses by on periods that it was not fitted on.\n"
+    yield from (_bullet(printable(hint)) for hint in hints)
     for (name, sentences), *others in list(found.values())[:MOST_FINDINGS]:
         whose = f"{name}{f' and {len(others):,} more' * bool(others)}: " * monitor.segmented
         yield _bullet(printable(whose + sentences))

@@ -1,6 +1,5 @@
-"""`flrwatch init`: a monitor file that lacks only what the data cannot say."""
+"""`flrwatch init`: a monitor file that runs as it is, with its guesses marked."""
 
-import json
 import os
 import re
 import sys
@@ -9,56 +8,70 @@ import textwrap
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
-import yaml
-
-from flrwatch.schemas.errors import MonitorFileError
-from flrwatch.schemas.layout import Source
+from flrwatch.pipeline.hints import Hint, find_hints
+from flrwatch.schemas.errors import MonitorFileError, SourceError
+from flrwatch.schemas.layout import Layout, Source
+from flrwatch.schemas.project import parse
+from flrwatch.schemas.syntax import inline
 from flrwatch.schemas.wording import printable
 from flrwatch.sources import Sources
 from flrwatch.sources.files import DATABASES
 from flrwatch.sources.guessing import Guess, guess
+from flrwatch.sources.roles import roles
 from flrwatch.sources.table import choices
+
+NAMES_LISTED = 60
 
 
 def init(source: Path, table: str | None, output: Path | None) -> int:
     if output is not None and output.exists():
         raise MonitorFileError(f"{output} exists and was left as it is; name a new file")
     is_database = source.suffix.lower() in DATABASES
-    # A draft on the screen may be saved anywhere, so only a whole path is sure to hold.
-    path = os.path.relpath(source, output.parent) if output else str(source.absolute())
+    as_file = parse(Source, {"file": str(source), "sheet": table}, "SOURCE")
     with (
         tempfile.TemporaryDirectory(prefix="flrwatch-") as scratch,
         Sources(Path.cwd(), source if is_database else None, Path(scratch)) as sources,
+        sources.explained(),
     ):
         if is_database:
             table = table or _only_table(source, list(sources.database.tables()))
-            opened = sources.open(Source(table=table))
-        else:
-            opened = sources.open(Source(file=str(source), sheet=table))
-        with sources.explained():
-            found = guess(opened)
+        opened = Source(table=table) if is_database else as_file
+        found = guess(sources.open(opened))
+        variables = roles(found)
+        hints, problem = _try(sources, opened, found, variables)
+    # A draft on the screen may be saved anywhere, so only a whole path is sure to hold.
+    path = os.path.relpath(source, output.parent) if output else str(source.absolute())
     place = {"table": table} if is_database else {"file": path} | ({"sheet": table} if table else {})
     name = re.sub(r"\W+", "_", str(table if is_database else source.stem)).strip("_").lower() or "monitor"
-    head = [
-        "# Fill in x, y, reference and tolerance, then try it with `flrwatch check`.",
-        *([f"database: {_yaml(path)}"] if is_database else []),
+    settings = (
+        f"source: {inline(place)}",
+        *_layout(found),
+        *_variables(found, variables, hints),
+        *_question(found),
+    )
+    lines = [
+        "# Look over the lines marked `guess`, then try it with `flrwatch check`.",
+        *(_comment(f"It does not run yet: {problem}") if problem else []),
+        *([f"database: {inline(path)}"] if is_database else []),
         "monitors:",
-        f"  - name: {_yaml(name)}",
+        f"  - name: {inline(name)}",
+        *(f"    {line}" for line in settings),
     ]
-    draft = "\n".join([*head, *(f"    {line}" for line in (f"source: {_yaml(place)}", *_settings(found)))])
+    _deliver("\n".join(lines), output)
+    return 0
+
+
+def _deliver(draft: str, output: Path | None) -> None:
     if output is None:
         print(draft)
-        return 0
+        return
     try:
         output.write_text(draft + "\n", encoding="utf-8")
     except OSError as error:
         raise MonitorFileError(f"cannot write {output}: {error.strerror}") from None
-    print(
-        f"Wrote {output}. Fill in x, y, reference and tolerance, then: flrwatch check {output}",
-        file=sys.stderr,
-    )
-    return 0
+    print(f"Wrote {output}. Look over its guesses, then: flrwatch check {output}", file=sys.stderr)
 
 
 def _only_table(database: Path, names: list[str]) -> str:
@@ -67,48 +80,82 @@ def _only_table(database: Path, names: list[str]) -> str:
     return names[0]
 
 
-def _yaml(value: object) -> str:
-    """One line, however the value is spelt."""
-    text = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=10**9).strip()[1:-1]
-    return json.dumps(value) if "\n" in text else text
+def _try(sources: Sources, source: Source, found: Guess, variables: dict[str, Any]) -> tuple[list[Hint], str]:
+    """What the readings suggest, or why the draft cannot read them."""
+    if found.problem or not (found.time or found.along_rows):
+        return [], found.problem or "no time was found"
+    if not all(variables.values()):
+        return (
+            [],
+            "it takes two series of numbers, and X may lie in another file: {value: NAME, source: {file: PATH}}",
+        )
+    keys = {
+        "source": source,
+        "time": found.time,
+        "series": found.series,
+        "by": found.by,
+        "missing": found.sentinels,
+    }
+    try:
+        return find_hints(sources, parse(Layout, keys | variables, "the draft")), ""
+    except (SourceError, MonitorFileError) as error:
+        return [], str(error)
 
 
 def _comment(text: str) -> list[str]:
     return textwrap.wrap(printable(text), 106, initial_indent="# ", subsequent_indent="#   ")
 
 
-def _settings(found: Guess) -> Iterator[str]:
-    days = (found.span[1] - found.span[0]).days + 1 if found.span else 730
+def _layout(found: Guess) -> Iterator[str]:
     if found.time:
         span = "  # {:%Y-%m-%d} to {:%Y-%m-%d}".format(*found.span) if found.span else ""
-        yield f"time: {_yaml(list(found.time) if len(found.time) > 1 else found.time[0])}{span}"
-        yield from [*_comment(found.problem), "date_order:"] if found.problem else ()
-        yield "timezone: UTC  # where days begin; stamps with no offset are taken as they stand"
+        yield f"time: {inline(list(found.time) if len(found.time) > 1 else found.time[0])}{span}"
+        yield from ["date_order:"] if found.problem else ()
+        yield "timezone: UTC  # guess: where days begin; stamps with no offset are taken as they stand"
     elif not found.along_rows:
-        yield "time:  # no time was found: name its column, or give `curve` and `position` in its place"
+        yield "time:  # name its column, or give `curve` and `position` in its place"
     if found.series:
-        yield f"series: {_yaml(found.series.model_dump())}"
+        yield f"series: {inline(found.series.model_dump())}"
     if found.by:
-        yield f"by: {_yaml(found.by)}  # one segment per value"
+        yield f"by: {inline(found.by)}  # guess: one segment per value"
     if found.sentinels:
-        yield f"missing: {_yaml(found.sentinels)}  # these look like codes for a missing reading"
+        yield f"missing: {inline(found.sentinels)}  # guess: these look like codes for a missing reading"
     else:
         yield "# missing: [-999]  # codes for a missing reading"
-    yield from _comment(f"To choose from: {', '.join(found.series_names or found.numbers)}")
-    if found.along_rows:
-        yield f"x: {_yaml({'columns': list(found.along_rows)})}  # one curve along each row"
-    else:
-        yield "x:  # what drives: a name from above, a SQL expression, or a list of them"
-    yield "y:  # what responds"
-    example = "{from: 1, to: 100}" if not found.time else "{from: 2024-01-01, to: 2024-12-31}"
+
+
+def _variables(found: Guess, variables: dict[str, Any], hints: list[Hint]) -> Iterator[str]:
+    names = found.series_names or found.numbers
+    yield from _comment(
+        f"To choose from: {', '.join(names[:NAMES_LISTED])}{', ...' * (len(names) > NAMES_LISTED)}"
+    )
+    meanings = {
+        "x": "what drives: a name from above, a SQL expression, or a list of them",
+        "y": "what responds",
+    }
+    for n, (key, keys) in enumerate(variables.items()):
+        for hint in (hint for hint in hints if hint.variable == n):
+            yield from _comment(f"`{key}` {hint.sign}.")
+            keys = keys | ({hint.key: hint.value} if hint.value else {})
+        short = keys["value"] if list(keys) == ["value"] else keys
+        yield f"{key}: {inline(short)}  # guess: {meanings[key]}" if keys else f"{key}:  # {meanings[key]}"
+
+
+def _question(found: Guess) -> Iterator[str]:
+    noun, periods = "curves", found.rows
     if found.span:
-        first = found.span[0].date()
-        example = f"{{from: {first}, to: {first + timedelta(min(365, days // 2 + 1) - 1)}}}"
-    yield f"reference:  # when the relation was as it should be, such as {example}"
-    yield "tolerance:  # the largest change that does not matter, such as 25%; `flrwatch plan` helps"
-    if found.time:
-        yield f"window: {min(180, max(30, days // 120 * 30))}  # days that are judged together"
-        yield "every: 7  # days between two decisions"
+        noun, periods = "days", (found.span[1].date() - found.span[0].date()).days + 1
+    length = max(min(365, periods // 2), 1)
+    first, last = (
+        (found.span[0].date(), found.span[0].date() + timedelta(length - 1)) if found.span else (1, length)
+    )
+    if found.span or found.along_rows:
+        yield f"reference: {{from: {first}, to: {last}}}  # guess: when the relation was as it should be"
     else:
-        yield "window: 60  # curves that are judged together"
-        yield "every: 10  # curves between two decisions"
+        yield "reference:  # when the relation was as it should be, such as {from: 2024-01-01, to: 2024-12-31}"
+    if found.time:
+        yield "terms: auto  # weekdays, a bending response, seasons and memory, where the reference shows them"
+        yield "# holidays: US-CA  # a country, with its subdivision if need be"
+    yield "tolerance: 25% of spread  # guess: the largest change that does not matter; `flrwatch plan` helps"
+    yield f"window: {max(2, min(90, periods - length))}  # guess: {noun} that are judged together"
+    yield f"every: 7  # {noun} between two decisions"

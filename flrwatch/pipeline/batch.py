@@ -8,8 +8,10 @@ import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves import splines
+from flrcore.curves.gridding import NEIGHBOURS
 from flrcore.curves.screening import WILD_RUN
 from flrwatch.pipeline.identity import hashed, mix, range_sums
+from flrwatch.pipeline.meaning import gridding_of
 from flrwatch.pipeline.timeline import Bases, Cells, earliest_windows, first_complete, overlong, window_ends
 from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.monitor import Monitor
@@ -85,15 +87,37 @@ class Batch:
         self.excluded = overlong(segments.first, segments.last)[held.segment] | self.left_out(held.period)
         names = hashed(segments.names)
         self.reading_ids = mix(held.content, held.period, self.excluded, names[held.segment])
-        tuned_on = range_sums(self.reading_ids, self.cells.ranges(everyone, *self.tuning.T))
+        self._neighbours = self._neighbourhoods() if gridding_of(monitor).needs_neighbours else None
+        self._curve_ids = self.reading_ids
+        if self._neighbours is not None:
+            self._curve_ids = mix(self.reading_ids, range_sums(self.reading_ids, self._neighbours))
+        tuned_on = range_sums(self._curve_ids, self.cells.ranges(everyone, *self.tuning.T))
         self.segment_ids = mix(names, tuned_on, *self.tuning.T)
         self.windows = window_ends(monitor, self.tuning, origin, segments.last)
         self.fleet_sizes = np.searchsorted(fleet, self.windows.period, side="right")
 
     @cached_property
     def cell_ids(self) -> Ids:
-        """Names that change with a cell's readings, and with those that its segment is tuned on."""
-        return mix(self.reading_ids, self.segment_ids[self.cells.segment])
+        """Names that change with the readings that make a cell's curve, and with those that its segment is tuned on."""
+        return mix(self._curve_ids, self.segment_ids[self.cells.segment])
+
+    def _neighbourhoods(self) -> Ints:
+        """For each cell, the range of rows that reaches NEIGHBOURS complete cells on either side."""
+        complete, rows = np.flatnonzero(self.held.complete & ~self.excluded), np.arange(len(self.cells))
+        padded = np.pad(complete, NEIGHBOURS, constant_values=(0, len(rows)))
+        start = padded[np.searchsorted(complete, rows)]
+        stop = padded[np.searchsorted(complete, rows, "right") + 2 * NEIGHBOURS - 1] + 1
+        segment = self.cells.segment[:, None]
+        return np.column_stack([start, stop]).clip(self.edges[segment], self.edges[segment + 1])
+
+    def with_neighbours(self, rows: Ints) -> Ints:
+        """These cells, and those whose readings their curves depend on."""
+        if self._neighbours is None:
+            return rows
+        starts, stops = (
+            np.bincount(ends, minlength=len(self.cells) + 1) for ends in self._neighbours[rows].T
+        )
+        return np.flatnonzero(np.cumsum(starts - stops))
 
     @cached_property
     def edges(self) -> Ints:

@@ -24,18 +24,19 @@ class Checked(Rows, Value):
     """Pairs of a variable's number and a value of it that was rejected."""
 
     def readings(self, batch: Batch, rows: Ints) -> Readings:
-        """The readings of these cells, with NaN for those that were rejected."""
+        """The readings of these cells, with NaN for those that were rejected, or infinity if NaN means something."""
         readings = batch.readings(rows)
         variable, rejected = self.rejects[rows].values.reshape(-1, 2).T
         for n in np.unique(variable).astype(int):
-            readings.values[n][np.isin(readings.values[n], rejected[variable == n])] = np.nan
+            bad = np.nan if batch.monitor.variables[n].absent == "gap" else np.inf
+            readings.values[n][np.isin(readings.values[n], rejected[variable == n])] = bad
         return readings
 
     def rejected(self, variable: int) -> Bools:
-        """Which cells had a number rejected in this variable. Minus infinity stands for a cell that held none."""
-        whose, value = self.rejects.values.reshape(-1, 2).T
+        """Which cells had a number rejected in this variable."""
+        whose = self.rejects.values[::2]
         cell = np.repeat(np.arange(len(self.id)), self.rejects.lengths // 2)
-        return np.bincount(cell[(whose == variable) & (value > -np.inf)], minlength=len(self.id)) > 0
+        return np.bincount(cell[whose == variable], minlength=len(self.id)) > 0
 
     def quality(self, batch: Batch) -> Counter[str]:
         return Counter(dict(zip(REJECTED, self.counts.sum(axis=0).tolist(), strict=True)))

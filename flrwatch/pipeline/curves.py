@@ -2,12 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from flrcore.arrays import Bools, Floats, Ints
-from flrcore.curves.gridding import Profiles
+from flrcore.curves.grids import Grid
 from flrcore.curves.habits import Habits
 from flrcore.curves.screening import WILD_RUN, Flaw
 from flrwatch.pipeline.batch import Batch
@@ -19,6 +20,9 @@ from flrwatch.store.arrays import Ids, Ragged, Words
 from flrwatch.store.tables import Columns
 
 COUNTED = ("duplicate times, averaged", "readings outside the curve's usual span")
+PROFILE = np.dtype([*Grid.__annotations__.items(), ("doubt", int)])
+"""A grid, and the flaw of a variable whose readings seem to be of a kind that is not stated."""
+Profiles = NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)

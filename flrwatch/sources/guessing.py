@@ -12,11 +12,16 @@ from flrwatch.sources.dates import DateOrderError
 from flrwatch.sources.dialect import FEWEST_ALONG_A_ROW, TIME_NAMES
 from flrwatch.sources.numbers import number_in
 from flrwatch.sources.table import Table, folded
-from flrwatch.sources.timing import Clock
+from flrwatch.sources.timing import PART_NAMES, Clock
 
 PARTS = ("year|yr|yyyy", "month|mnth|mon|mo|mm", "day|dy|dd", r"hour|hr|hh|he|hour ending", "minute|min")
-SERIES_NAMES = "series|variable|metric|measure|param|quantity|signal|channel|field|tag"
+SERIES_NAMES = (
+    "series|variable|metric|measure|param|quantity|signal|channel|field|tag|entity|sensor|point|topic"
+)
+SEGMENT_NAMES = "filename|folder|(site|meter|device|building|station|store)( id| name)?"
 SENTINELS = (-200, -99, -99.9, -999, -999.9, -9999, -9999.9, -99999, 999.9, 9999, 99999, -32768, 32767, 65535)
+ALONG_A_ROW = r"\D{0,3}\d+([.,:]\d+)?"
+ROW_NUMBERS = r"id|no|n|index|instant|row|record|unnamed: 0"
 MOST_SERIES = 50
 ROWS_SAMPLED = 500_000
 
@@ -27,6 +32,7 @@ class Guess:
 
     numbers: list[str]
     """The columns that hold numbers, in order, apart from those with another role."""
+    rows: int = 0
     time: tuple[str, ...] = ()
     span: tuple[datetime, datetime] | None = None
     by: list[str] = field(default_factory=list)
@@ -41,7 +47,8 @@ class Guess:
 def guess(table: Table) -> Guess:
     numeric = {name: sql for name in table.types if (sql := number_in(table, name))}
     found = Guess([name for name, sql in numeric.items() if table.has(f"{sql} IS NOT NULL")])
-    figures = [name for name in found.numbers if re.fullmatch(r"\D{0,3}\d+([.,:]\d+)?", name)]
+    ((found.rows,),) = table.rows(f"SELECT count(*) FROM {table.sql}")
+    figures = [name for name in found.numbers if re.fullmatch(ALONG_A_ROW, name)]
     if len(figures) >= FEWEST_ALONG_A_ROW:
         found.along_rows = figures[0], figures[-1]
         found.numbers = [name for name in found.numbers if name not in figures]
@@ -55,9 +62,18 @@ def guess(table: Table) -> Guess:
             continue
         if stamps > best:
             best, found.time, found.span, found.problem = stamps, parts, span, ""
+    if found.along_rows and found.span and best > 2 * ((found.span[1] - found.span[0]).days + 1):
+        # With several rows a day, the columns are meters and not hours.
+        found.along_rows, found.numbers = (
+            None,
+            [name for name in numeric if name in (*found.numbers, *figures)],
+        )
     found.numbers = [name for name in found.numbers if name not in found.time]
     if found.span:
         _find_segments(table, found, best)
+    # pandas writes its index as a first column with no name.
+    counting = f"{ROW_NUMBERS}|column1" if "column2" not in table.types else ROW_NUMBERS
+    found.numbers = [name for name in found.numbers if not re.fullmatch(counting, folded(name))]
     found.sentinels = _sentinels(table, found.numbers[:100])
     return found
 
@@ -67,7 +83,8 @@ def _candidates(table: Table, numbers: list[str]) -> list[tuple[str, ...]]:
     year, month, day, hour, minute = (
         [name for name in numbers if re.fullmatch(pattern, folded(name))][:1] for pattern in PARTS
     )
-    stamps = [name for name in table.types if name not in numbers or re.fullmatch(TIME_NAMES, folded(name))]
+    timely = f"{TIME_NAMES}|{PART_NAMES}|column1"
+    stamps = [name for name in table.types if name not in numbers or re.fullmatch(timely, folded(name))]
     stamps = [name for name in stamps if name in numbers or _has_figures(table, name)][:6]
     dates = [(name,) for name in stamps] + ([(*year, *month, *day)] if year and month and day else [])
     clocks = [(name,) for name in stamps] + ([tuple(hour), (*hour, *minute)] if hour else [])
@@ -116,8 +133,15 @@ def _find_segments(table: Table, found: Guess, stamps: int) -> None:
         keys.append(max(fitting, key=lambda name: (name not in found.numbers, split[name])))
         stamps = split[keys[-1]]
     found.numbers = [name for name in found.numbers if name not in keys]
-    if keys and len(found.numbers) == 1 and not found.along_rows:
-        name = min(keys, key=lambda key: (not re.search(SERIES_NAMES, folded(key)), distinct(labels[key])))
+    if not keys and len(found.numbers) == 1:
+        # Series that are written only when they change seldom share a time.
+        named = (
+            name for name in names if re.search(SERIES_NAMES, folded(name)) and name not in found.numbers
+        )
+        keys = [name for name in named if 1 < distinct(labels[name]) < total / 10][:1]
+    kinds = [key for key in keys if not re.fullmatch(SEGMENT_NAMES, folded(key))]
+    if kinds and len(found.numbers) == 1 and not found.along_rows:
+        name = min(kinds, key=lambda key: (not re.search(SERIES_NAMES, folded(key)), distinct(labels[key])))
         keys.remove(name)
         found.series = Series(name=name, value=found.numbers[0])
         listed = table.rows(f"SELECT DISTINCT {labels[name]} FROM {rows} ORDER BY 1 LIMIT {MOST_SERIES}")

@@ -13,7 +13,7 @@ from flrwatch.sources.table import Table, folded
 HOUR, MINUTE, SECOND = 3_600_000_000, 60_000_000, 1_000_000
 PARTS_OF_A_DAY = (48, 96, 144, 288)
 _HOUR_ENDING = r"he|.*\bending\b.*|hourending"
-_PART_NAMES = r"sp|.*(period|settlement|interval|half|quarter).*"
+PART_NAMES = r"sp|.*(period|settlement|interval|half|quarter).*"
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ def _on_the_day(table: Table, date: Timing, names: list[str], clock: Clock) -> T
         return Timing(None, f"({midnight} + ({since})::BIGINT)", date.joins, "start")
     if alone and 100 <= high <= 2400 and packed > 0.99:
         sql, high = f"floor({hour} / 100) * {HOUR} + {hour} % 100 * {MINUTE}e0", high / 100
-    elif high > 25 or (alone and whole and high < 23 and re.fullmatch(_PART_NAMES, folded(names[0]))):
+    elif high > 25 or (alone and whole and high < 23 and re.fullmatch(PART_NAMES, folded(names[0]))):
         raise SourceError(
             f"`time`: `{names[0]}` runs up to {high:g}, which does not show how many make a day; "
             f"for half-hours from 1, write `({names[0]} - 1) / 2` in its place"

@@ -52,7 +52,8 @@ def test_distances_are_root_mean_squares_in_the_unit_of_y(tmp_path):
 def test_a_noisier_slower_copy_of_a_sensor_is_equivalent_to_it():
     fine = site("s", points=96)
     copy = (fine.x + np.random.default_rng(0).normal(0, 0.1, len(fine))).where(fine.ts.dt.minute == 0)
-    found = flrwatch.evaluate(fine.assign(y=copy), MONITOR | {"reference": "identity", "tolerance": 0.1})
+    monitor = MONITOR | {"reference": "identity", "tolerance": 0.1, "stamps": "instant"}
+    found = flrwatch.evaluate(fine.assign(y=copy), monitor)
     assert set(found.decision) == {"equivalent"}
 
 

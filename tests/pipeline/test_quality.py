@@ -16,7 +16,7 @@ def on(readings, first, last=None, hours=range(24)):
 def test_each_period_left_out_has_its_reason_and_each_flaw_its_count(tmp_path):
     readings = site("s")
     readings.loc[on(readings, 130), "x"] = 3.0
-    readings.loc[on(readings, 131, hours=range(0, 24, 2)), "x"] = np.nan
+    readings.loc[on(readings, 131, hours=[h for h in range(24) if h % 4 in (1, 2)]), "x"] = np.nan
     readings.loc[on(readings, 132, hours=range(4)), "y"] = np.nan
     readings.loc[on(readings, 133), "x"] = np.nan
     readings.loc[on(readings, 134, hours=[5]), "x"] = 9999

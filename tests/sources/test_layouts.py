@@ -105,7 +105,7 @@ def test_one_slower_weather_station_serves_every_site(tmp_path):
     assert latest.to_numpy().tolist() == [["moved", 90, "deviation"], ["steady", 90, "equivalent"]]
 
 
-def test_numbered_curves_in_rows_or_columns_agree(expected):
+def test_numbered_curves_in_rows_or_columns_agree():
     rows = READINGS.assign(batch="b" + TS.dt.day_of_year.astype(str), nm=400 + 5 * TS.dt.hour).sample(
         frac=1, random_state=0
     )
@@ -113,7 +113,11 @@ def test_numbered_curves_in_rows_or_columns_agree(expected):
     long = flrwatch.evaluate(rows, monitor | {"curve": "batch", "position": "nm"})
     table, columns = wide()
     assert_same(flrwatch.evaluate(table, monitor | {"x": columns["x"], "y": columns["y"]}), long)
-    np.testing.assert_allclose(long.estimate, expected.estimate, atol=0.03)
+    straight = {"terms": "none"}  # Numbered curves have no calendar to choose terms from.
+    long = flrwatch.evaluate(rows, monitor | {"curve": "batch", "position": "nm"} | straight)
+    np.testing.assert_allclose(
+        long.estimate, flrwatch.evaluate(READINGS, MONITOR | straight).estimate, atol=0.03
+    )
 
 
 @needs_shared

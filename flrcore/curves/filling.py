@@ -1,0 +1,167 @@
+"""One variable's readings, put in the slots of its grid."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from flrcore.arrays import Floats, Ints
+from flrcore.curves import intervals
+from flrcore.curves.grids import Grid
+from flrcore.curves.intervals import BEFORE, SKIPPED, STEADY_GAPS, Intervals, Meaning, Trace, alike
+from flrcore.curves.silences import Logger, rows_written
+from flrcore.curves.slots import WIDE, Pieces, rows_of
+
+# Where a part of a slot would misstate it, readings must cover this share of what they usually do.
+LEAST_COVER = 0.7
+# The jitter that is forgiven, as a share of the interval, where slots must mean exact times.
+JITTER = 0.1
+
+
+@dataclass(frozen=True)
+class Slotted:
+    """One variable's curves. Each array has a row for each period."""
+
+    values: Floats
+    """NaN for a gap."""
+    repeated: Ints
+    """The readings that have the time of another."""
+    off_grid: Ints
+    intervals: Floats | None = None
+    """The time between readings as they were due; None if it was the usual one throughout."""
+    slower: Pieces | None = None
+    """What the curves were made of, if some readings span several slots."""
+
+
+@dataclass(frozen=True)
+class Filling:
+    """The work on one variable of one segment."""
+
+    trace: Trace
+    meaning: Meaning
+    grid: Grid
+    length: int | None
+    periods: Ints
+    tuning: Ints
+    matched: bool
+    is_response: bool
+    together: list[Trace]
+    """The variables that its logger writes, itself included."""
+
+    def slots(self) -> Slotted:
+        grid, periods = self.grid, self.periods
+        none = np.zeros(len(periods), np.int64)
+        if not (grid.points and len(self.trace) and len(periods)):
+            return Slotted(np.full((len(periods), grid.points), np.nan), none, none)
+        if (values := self._already_on_grid()) is not None:
+            return Slotted(values, none, none)
+        spans = self._intervals()
+        slack = 1e-6 if self._holds else JITTER if self.matched or self.meaning.kind == "counter" else 0.5
+        pieces = Pieces.of(
+            spans, grid, periods, self.length if self.meaning.spills(self.matched) else None, slack
+        )
+        values = self._values(pieces, pieces.level)
+        if grid.spot and self.length and self.meaning.kind in (None, "mean") and self.meaning.absent == "gap":
+            values = self._at_middles(spans, self.length)
+        slower = not self._holds and bool(np.any(pieces.width > WIDE))
+        if slower and not self.matched:
+            values = self._values(pieces, pieces.detailed(self._usual_curve(pieces, values)))
+        lost = np.bincount(pieces.whose, minlength=len(spans.start)) == 0
+        due = None
+        if not self._holds and (slower or not alike(spans.width, grid.interval).all()):
+            cover, widths = (
+                pieces.total(pieces.share * w).sum(axis=1) for w in (1, pieces.width * grid.step)
+            )
+            due = widths / np.where(cover > 0, cover, np.nan)
+        repeated, off_grid = self.trace.period[self.trace.repeats()], spans.period[lost]
+        return Slotted(values, self._count(repeated), self._count(off_grid), due, pieces if slower else None)
+
+    @property
+    def _holds(self) -> bool:
+        return self.meaning.absent == "previous" and self.meaning.kind != "counter"
+
+    def _count(self, period: Ints) -> Ints:
+        return np.bincount(rows_of(period, self.periods) + 1, minlength=len(self.periods) + 1)[1:]
+
+    def _already_on_grid(self) -> Floats | None:
+        """The curves, if each reading has a slot to itself and few are skipped. Most data takes this quick way."""
+        trace, grid = self.trace, self.grid
+        if not self.length or self.meaning.spills(self.matched) or grid.step != grid.interval:
+            return None
+        place = (trace.position - grid.left) / grid.step - BEFORE[intervals.stamps_of(trace, self.meaning)]
+        slot, row = np.rint(place).astype(np.int64), rows_of(trace.period, self.periods)
+        if np.abs(place - slot).max() > 1e-6 or min(slot.min(), row.min()) < 0 or slot.max() >= grid.points:
+            return None
+        slot += row * grid.points
+        steps = np.diff(slot)
+        skips, run = np.flatnonzero(steps != 1), 1 if self.meaning.kind == "amount" else STEADY_GAPS - 1
+        if np.any(steps[skips] == 0) or np.any(skips[run:] - skips[:-run] == run):
+            return None
+        values = np.full(len(self.periods) * grid.points, np.nan)
+        values[slot] = trace.value
+        return values.reshape(-1, grid.points)
+
+    def _intervals(self) -> Intervals:
+        meaning, length, usual = self.meaning, self.length, self.grid.interval
+        if length and meaning.kind == "counter":
+            rest = None if meaning.absent == "gap" else self.grid.logger_patience
+            return intervals.of_counter(self.trace, usual, length, self.grid.pace, rest)
+        trace = intervals.averaged(self.trace)
+        if length and self._holds:
+            until = self._logger.left_to_run(trace.times(length)) + usual
+            # Once Y has spoken again, its silence is evidence. A long one of X, or a last one, may be a dead sensor.
+            doubted = slice(-1 if self.is_response else None, None)
+            until[doubted] = np.minimum(until[doubted], self.grid.patience)
+            return intervals.held(trace, length, until)
+        if not (length and self.grid.cover):
+            return Intervals(
+                trace.period, trace.position - usual / 2, np.full(len(trace), usual), trace.value
+            )
+        spans = intervals.of_readings(trace, meaning, usual)
+        # A period's one reading stands for that period, whatever its time.
+        spans.start[spans.width >= length] = self.grid.left
+        return spans
+
+    def _values(self, pieces: Pieces, level: Floats) -> Floats:
+        grid, summed = self.grid, self.meaning.kind in ("amount", "counter")
+        values, cover = pieces.means(level)
+        if summed:
+            # Matched variables are both taken per interval of the slower one.
+            values *= grid.step * grid.points / grid.readings / grid.interval
+        if not self.length:
+            return values
+        if self.meaning.absent == "gap" or self._holds:
+            if summed or self.matched or grid.points == 1:
+                values[cover < LEAST_COVER * grid.cover] = np.nan
+            return values
+        values *= cover if summed else np.where(cover > 1 - JITTER, 1, cover)
+        values[self._logger.vouches_for(cover == 0, self.periods, grid, self.length)] = 0
+        values.flat[pieces.slot[~np.isfinite(level)]] = np.nan
+        return values
+
+    def _at_middles(self, spans: Intervals, length: int) -> Floats:
+        times, middles = (
+            spans.period * length + spans.start + spans.width / 2,
+            self.grid.middles(self.periods, length),
+        )
+        after = np.searchsorted(times, middles).clip(max=len(times) - 1)
+        before = np.searchsorted(times, middles, "right").clip(min=1) - 1
+        between = (times[before] <= middles) & (times[after] >= middles)
+        close = times[after] - times[before] < SKIPPED * spans.width[after]
+        return np.where(between & close, np.interp(middles, times, spans.level), np.nan)
+
+    @cached_property
+    def _logger(self) -> Logger:
+        assert self.length
+        return Logger.of(rows_written(self.together, self.length), self.grid.logger_patience)
+
+    def _usual_curve(self, pieces: Pieces, values: Floats) -> Floats:
+        """The mean of the tuning curves that were read at the grid's rate, with wild readings pulled in."""
+        quick = pieces.total((pieces.width > WIDE).astype(float)).sum(axis=1) == 0
+        rows = values[np.isin(self.periods, self.tuning) & quick]
+        seen = ~np.isnan(rows)
+        if not seen.any():
+            return np.zeros(self.grid.points)
+        rows = rows.clip(*np.quantile(rows[seen], [0.01, 0.99]))
+        counts = np.where(seen.any(axis=0), seen.sum(axis=0), np.nan)
+        return np.asarray(np.sum(rows, axis=0, where=seen) / counts)

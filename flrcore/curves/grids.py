@@ -1,0 +1,146 @@
+"""Where a variable's slots lie in a period. That is learnt on the tuning stretch, and then kept."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flrcore.arrays import Floats, Ints
+from flrcore.curves.intervals import BEFORE, Meaning, Trace, alike, stamps_of
+
+MOST_POINTS_UNASKED = 1440
+CURVES_FOR_SPACING = 24
+HOUR = 3600
+
+
+class Grid(NamedTuple):
+    left: float = 0
+    """Where the first slot starts."""
+    step: float = 0
+    points: int = 0
+    """0 if the tuning stretch has no readings."""
+    readings: float = 0
+    """The usual intervals in a complete curve, before any are averaged into a slot."""
+    interval: float = 0
+    """The usual time between this variable's own readings."""
+    cover: float = 0
+    """The share of the slots that these usually cover; 0 if they come at no rate, as events do."""
+    lead: float = 0
+    """The share of its interval that lies before a stamp."""
+    spot: bool = False
+    """Whether a slot stands for the instant at its middle, as it does beside a slower variable's samples."""
+    pace: float = 0
+    """How fast a counter rises at its fastest, per second."""
+    patience: float = 0
+    """With `absent`: a longer silence of the variable may be a dead sensor."""
+    logger_patience: float = 0
+    """A longer silence of all that its logger writes is a stop."""
+
+    def middles(self, periods: Ints, length: int) -> Floats:
+        """(periods, points): the time at the middle of each slot."""
+        return np.asarray(periods[:, None] * length + self.left + self.step * (np.arange(self.points) + 0.5))
+
+
+def quantile(values: NDArray[Any], share: float) -> float:
+    """One of the values; ten times quicker than numpy's on the small arrays here."""
+    return float(np.sort(values)[round(share * (len(values) - 1))])
+
+
+def learn_grid(trace: Trace, meaning: Meaning, length: int | None, cap: int | None) -> Grid:
+    """`length` is that of a period, where curves are periods of time. `cap` is the most points."""
+    if not len(trace):
+        return Grid()
+    lead = 0.5 if not length else 0 if meaning.kind == "counter" else BEFORE[stamps_of(trace, meaning)]
+    if length and meaning.absent != "gap":
+        grid = _whole_period(trace, meaning, length, lead)
+    else:
+        grid = _usual_span(trace, meaning, length, lead)
+    points = min(grid.points, cap or MOST_POINTS_UNASKED)
+    return grid._replace(step=grid.step * grid.points / points, points=points, lead=lead)
+
+
+def _usual_span(trace: Trace, meaning: Meaning, length: int | None, lead: float) -> Grid:
+    curves = _typical_curves(trace)
+    if not curves:
+        return Grid(0, length, 1, 1, length, 1) if length else Grid(-1e30, 2e30, 1, 1, 1, 1)
+    gaps, count = np.concatenate([np.diff(curve) for curve in curves]), np.mean([len(c) for c in curves])
+    first, last = (quantile(np.array([c[end] for c in curves]), q) for end, q in ((0, 0.15), (-1, 0.85)))
+    # Bursts of readings have a tiny typical gap, which would leave nearly every slot empty.
+    step = max(_typical(gaps, 0.5), (last - first) / (4 * count))
+    if length:
+        most = max(round(length / step), 1)
+        step = length / most
+        readings = min(round((last - first) / step) + 1, most)
+        left = _on_the_clock(first - lead * step, step)
+        if meaning.kind == "counter":
+            whole = readings == most
+            left, readings = (
+                (left - step * round(left / step), most) if whole else (left, max(readings - 1, 1))
+            )
+    else:
+        readings = round((last - first) / step) + 1
+        step = (last - first) / (readings - 1) if readings > 1 else step
+        left = first - step / 2
+    return Grid(left, step, readings, readings, step, min(count / readings, 1))
+
+
+def _typical_curves(trace: Trace) -> list[Floats]:
+    """The positions in a few curves that have the usual rate; none if curves usually have one reading."""
+    edges = np.r_[0, np.flatnonzero(trace.period[1:] != trace.period[:-1]) + 1, len(trace)]
+    chosen = np.unique(np.arange(CURVES_FOR_SPACING) * (len(edges) - 1) // CURVES_FOR_SPACING)
+    curves = [np.unique(trace.position[edges[n] : edges[n + 1]]) for n in chosen]
+    if 2 * sum(len(curve) > 1 for curve in curves) < len(curves):
+        return []
+    curves = [curve for curve in curves if len(curve) > 1]
+    rates = np.array([quantile(curve[1:] - curve[:-1], 0.5) for curve in curves])
+    return [curve for curve, usual in zip(curves, alike(rates, quantile(rates, 0.5)), strict=True) if usual]
+
+
+def _whole_period(trace: Trace, meaning: Meaning, length: int, lead: float) -> Grid:
+    """Where rows are left out on purpose, the rate is the shortest usual gap, if others are multiples of it."""
+    gaps = trace.gaps(length)
+    gaps, coarse = gaps[gaps > 0], min(length / 24, HOUR)
+    step = _typical(gaps, 0.02) if len(gaps) else length
+    multiples = gaps[gaps < 10 * step] / step
+    events = len(gaps) > 0 and np.mean(np.abs(multiples - np.rint(multiples)) < 0.1) < 0.6
+    if events:
+        step = coarse / 4 if np.median(gaps) < coarse / 4 else coarse
+    if meaning.absent == "previous":
+        step = min(step, coarse)
+    points = max(round(length / step), 1)
+    step, left = length / points, 0.0
+    if points > 1 and meaning.absent == "zero":
+        turn = np.exp(2j * np.pi * (trace.position / step - lead)).mean()
+        left = _on_the_clock(np.angle(turn) / (2 * np.pi) * step, step) if abs(turn) > 0.9 else 0
+    return Grid(left, step, points, points, step, float(not events))
+
+
+def _typical(gaps: Floats, share: float) -> float:
+    """The mean of the gaps near a quantile: jitter cancels in it, and skipped readings do not count."""
+    near = quantile(gaps, share)
+    return float(gaps[np.abs(gaps - near) < near / 2].mean())
+
+
+def _on_the_clock(left: float, step: float) -> float:
+    nearest = round(left / step) * step
+    return nearest if abs(left - nearest) < step / 20 else left
+
+
+def shared(grids: list[Grid]) -> list[Grid]:
+    """The slots of the slowest variable, or of the last among equals, as far as all variables reach."""
+    if not all(grid.points for grid in grids):
+        return grids
+    slowest = max(reversed(grids), key=lambda grid: grid.step)
+    starts = slowest.left + slowest.step * np.arange(slowest.points)
+    for grid in grids:
+        middles = starts + slowest.step / 2
+        reach = grid.step / 2 + slowest.step / 4
+        starts = starts[
+            (middles > grid.left - reach) & (middles < grid.left + grid.step * grid.points + reach)
+        ]
+    if not len(starts):
+        return [Grid()] * len(grids)
+    readings = len(starts) * slowest.step / max(grid.interval for grid in grids)
+    slots = {"left": starts[0], "step": slowest.step, "points": len(starts), "readings": readings}
+    sampled = slowest.lead == BEFORE["instant"] and slowest.step == slowest.interval
+    return [grid._replace(**slots, spot=sampled and grid is not slowest) for grid in grids]

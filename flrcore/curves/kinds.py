@@ -1,0 +1,81 @@
+"""Signs that readings do not mean what they are taken to mean."""
+
+import numpy as np
+
+from flrcore.arrays import Floats, Ints
+from flrcore.curves.intervals import SKIPPED, Absent, Trace, alike
+
+FEWEST_MOVES = 30
+PERIODS_COMPARED = 14
+FEWEST_PERIODS = 5
+# Rows are left out on purpose if they leave this share of the time uncovered.
+UNCOVERED = 0.1
+PERIODS_PER_STRETCH = 30
+
+
+def only_rises(values: Floats) -> bool:
+    """Whether readings in the order of time are a running total: hardly any fall, but for resets."""
+    values = values[np.isfinite(values)]
+    steps = np.diff(values)
+    moves, falls = np.count_nonzero(steps), steps < 0
+    others = np.count_nonzero(falls & (np.abs(values[1:]) >= values[:-1] / 2))
+    return bool(moves >= FEWEST_MOVES and falls.sum() < moves / 6 and others <= moves / 100)
+
+
+def follows_its_interval(intervals: Floats, curves: Floats) -> bool:
+    """Whether the level of the curves jumps in step with the interval of their readings, as that of amounts does."""
+    filled = np.count_nonzero(~np.isnan(curves), axis=1)
+    levels = np.nansum(curves, axis=1) / np.where(filled > 0, filled, np.nan)
+    seen = ~np.isnan(intervals + levels)
+    intervals, levels = intervals[seen], levels[seen]
+    for change in np.flatnonzero(~alike(intervals[1:], intervals[:-1]))[:PERIODS_COMPARED] + 1:
+        near = slice(max(change - PERIODS_COMPARED, 0), change + PERIODS_COMPARED)
+        old, new = (levels[near][alike(intervals[near], intervals[n])] for n in (change - 1, change))
+        both = np.r_[old, new]
+        if len(both) < FEWEST_PERIODS or not ((both > 0).all() or (both < 0).all()):
+            continue
+        old, new = np.log(np.abs(old)), np.log(np.abs(new))
+        jump, due = new.mean() - old.mean(), np.log(intervals[change] / intervals[change - 1])
+        spread = np.sqrt((len(old) * old.var() + len(new) * new.var()) / (len(both) - 2))
+        if abs(jump - due) < abs(due) / 2 and abs(jump) > 4 * spread * np.sqrt(1 / len(old) + 1 / len(new)):
+            return True
+    return False
+
+
+def likely_absent(trace: Trace, length: int) -> Absent:
+    """What the missing rows seem to mean: no value ever repeats, or the readings fade out and are never 0."""
+    trace = trace[np.isfinite(trace.value) & ~trace.repeats()]
+    gaps, steps, sizes = trace.gaps(length), np.abs(np.diff(trace.value)), np.abs(trace.value)
+    if len(gaps) < FEWEST_MOVES:
+        return "gap"
+    long = gaps > SKIPPED * np.quantile(gaps, 0.1)
+    if long.sum() < FEWEST_MOVES / 3 or gaps[long].sum() < UNCOVERED * gaps.sum():
+        return "gap"
+    # In steps as coarse as these, a value that was read again would often be the same.
+    if np.mean(steps == 0) < 0.01 and np.mean(steps < 2.5 * steps[steps > 0].min()) > 0.25:
+        return "previous"
+    edges = np.r_[sizes[:-1][long], sizes[1:][long]]
+    fades = (
+        np.quantile(edges, 0.75) < 0.4 * np.quantile(sizes, 0.9) and np.median(edges) < np.median(sizes) / 2
+    )
+    return "zero" if fades and np.mean(sizes == 0) < 0.01 else "gap"
+
+
+def slots_apart(x: Floats, y: Floats, most: int) -> Ints:
+    """For each stretch of curves, by how many slots Y's surprises clearly follow those of X; 0 if by none.
+
+    Each has the mean curve taken out and is differenced, so that daily rhythms and slow swings play no part.
+    """
+    found = []
+    for start in range(0, len(x) - PERIODS_PER_STRETCH + 1, PERIODS_PER_STRETCH):
+        dx, dy = (_surprises(curves[start : start + PERIODS_PER_STRETCH]) for curves in (x, y))
+        lags = np.arange(-most, most + 1)
+        fits = np.abs([dx @ np.roll(dy, -lag) for lag in lags]) / max(np.sqrt((dx @ dx) * (dy @ dy)), 1e-300)
+        clear = fits.max() > max(0.3, fits[most] + 0.15)
+        found.append(lags[fits.argmax()] if clear else 0)
+    return np.array(found, np.int64)
+
+
+def _surprises(curves: Floats) -> Floats:
+    usual = np.nansum(curves, axis=0) / np.count_nonzero(~np.isnan(curves), axis=0).clip(1)
+    return np.asarray(np.nan_to_num(np.diff((curves - usual).ravel())))

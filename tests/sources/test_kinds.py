@@ -1,0 +1,157 @@
+"""Counters, amounts and missing rows through the whole pipeline, however the readings arrive."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from support import MONITOR, Folder, assert_same_tables, day, site
+
+import flrwatch
+from flrwatch.cli import main
+from flrwatch.schemas.errors import SourceError
+
+DAYS = 240
+QUESTION = {"every": 30, "terms": "none"}
+PLAIN = site("s", 2.0, days=DAYS, points=48).assign(y=lambda d: (d.y + 20).round(3))
+HALVES = PLAIN.ts.dt.minute == 30
+LATE = PLAIN.ts >= day(150)
+HOURLY = PLAIN[~HALVES].assign(**{name: PLAIN[name].to_numpy().reshape(-1, 2).mean(axis=1) for name in "xy"})
+DARK = PLAIN.assign(y=(PLAIN.y * np.sin((PLAIN.ts.dt.hour - 6) * np.pi / 12).clip(0)).round(3))
+STEPPED = PLAIN.assign(y=(4 * PLAIN.y).round() / 4)
+
+# The export, the keys of its Y, and the plain readings that it stands for.
+CASES = {
+    "counter": (PLAIN.assign(y=(PLAIN.y.cumsum() - PLAIN.y) % 1e5), {"kind": "counter"}, PLAIN),
+    "amount": (
+        pd.concat([HOURLY[HOURLY.ts < day(150)], PLAIN[LATE].assign(y=PLAIN.y / 2)]),
+        {"kind": "amount"},
+        HOURLY,
+    ),
+    "slower": (pd.concat([PLAIN[~LATE], HOURLY[HOURLY.ts >= day(150)]]), {}, PLAIN),
+    "zero": (DARK.assign(y=DARK.y.where(DARK.y > 0)), {"absent": "zero"}, DARK),
+    "previous": (STEPPED.assign(y=STEPPED.y.where(STEPPED.y.diff() != 0)), {"absent": "previous"}, STEPPED),
+}
+
+
+def keys(case):
+    return QUESTION | {"y": {"value": "y", **CASES[case][1]}}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_an_export_is_read_as_the_plain_readings(case):
+    export, _, plain = CASES[case]
+    found = flrwatch.predict(export, MONITOR | keys(case)).set_index("time").observed
+    expected = plain.set_index("ts").y[found.index[0] :]
+    if case == "slower":
+        found, expected = (series.resample("1h").mean() for series in (found, expected))
+    assert found.index.equals(expected.index.as_unit(found.index.unit))
+    assert found.isna().sum() == (case == "counter")
+    np.testing.assert_allclose(found.dropna(), expected[found.notna()], atol=1e-6)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_file_at_a_time_gives_the_results_of_the_whole(tmp_path, case):
+    export = CASES[case][0]
+    whole, pieces = (Folder(tmp_path / name, export, **keys(case)) for name in ("whole", "pieces"))
+    whole.run()
+    cuts = [0, 120, 150.5, 209.5, 210, DAYS]
+    for start, stop in pairwise(cuts):
+        pieces.store(export[export.ts.between(day(start), day(stop), inclusive="left")])
+        pieces.run()
+    assert_same_tables(whole.tables(), pieces.tables())
+    observed = [
+        folder.sql("SELECT observed, expected FROM periods ORDER BY period_start")
+        for folder in (whole, pieces)
+    ]
+    pd.testing.assert_frame_equal(*observed, rtol=1e-9)
+
+
+@pytest.mark.parametrize(("case", "words"), [("counter", "only rises"), ("amount", "changes size")])
+def test_a_kind_that_is_not_stated_stops_the_monitor_or_its_one_segment(tmp_path, case, words):
+    export = CASES[case][0]
+    with pytest.raises(SourceError, match=f"y {words}.*`kind: {case}`"):
+        flrwatch.evaluate(export, MONITOR | QUESTION)
+    assert len(flrwatch.evaluate(export, MONITOR | QUESTION | {"y": {"value": "y", "kind": "mean"}}))
+    fleet = pd.concat([export, PLAIN.assign(site="a"), PLAIN.assign(site="b")])
+    folder = Folder(tmp_path, fleet, **QUESTION)
+    for as_of in (140, 160, DAYS):
+        folder.run(day(as_of))
+    left_out = folder.sql("FROM excluded_curves WHERE period_start >= '2023-05-31'")
+    assert (set(left_out.segment), len(left_out)) == ({"s"}, DAYS - 150)
+    assert left_out.reason.str.contains(words).all()
+
+
+def test_rows_that_a_fault_removes_are_evidence_and_a_stopped_logger_is_blind(tmp_path):
+    steady = site("s", days=DAYS)
+    hour, late = steady.ts.dt.hour, steady.ts >= day(125)
+    power = steady.assign(y=steady.y + 20)[hour.between(7, 17)]
+    sites = {
+        "sound": power,
+        "trips": power[~(late & (hour > 12))[power.index]],
+        "stops": power[power.ts < day(200)],
+    }
+    x = {"value": "x", "source": {"table": "weather"}}
+    readings = pd.concat(rows.assign(site=name) for name, rows in sites.items())
+    folder = Folder(tmp_path, readings, x=x, y={"value": "y", "absent": "zero"}, **QUESTION)
+    folder.store(steady[["ts", "x"]], "weather")
+    folder.run(day(DAYS))
+    assert dict(folder.sql("SELECT segment, state FROM health").to_numpy()) == {
+        "sound": "ok",
+        "stops": "blind",
+        "trips": "incident",
+    }
+
+
+def test_a_code_for_a_missing_reading_is_no_zero():
+    export = CASES["zero"][0].copy()
+    export.loc[export.ts == day(200.5), "y"] = -999
+    export.loc[export.ts == day(201.5), "y"] = 500
+    monitor = MONITOR | {"missing": -999, "y": {"value": "y", "absent": "zero", "valid": [0, 100]}}
+    found = flrwatch.predict(export, monitor)
+    assert found.time[found.observed.isna()].tolist() == [day(200.5), day(201.5)]
+
+
+def test_a_sensor_is_equivalent_to_its_own_hourly_means():
+    both = PLAIN.assign(x=HOURLY.y)
+    found = flrwatch.evaluate(both, MONITOR | {"reference": "identity", "tolerance": 0.01, "every": 60})
+    assert set(found.decision) == {"equivalent"}
+    assert found.upper.max() < 1e-6
+
+
+def test_an_unknown_name_among_the_references_segments():
+    own = {"from": "2023-01-01", "to": "2023-03-31"}
+    with pytest.raises(SourceError, match="names `ss`, which is no segment; the nearest is `s`"):
+        flrwatch.evaluate(HOURLY, MONITOR | {"reference": own | {"segments": {"ss": own}}})
+
+
+def said(capsys, *arguments):
+    assert main(list(map(str, arguments))) == 0
+    return " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_draft_runs_as_it_is_with_the_keys_that_the_readings_suggest(tmp_path, capsys, case):
+    export, expected, _ = CASES[case]
+    export.rename(columns={"x": "Outdoor temp", "y": "Load (kW)"}).to_csv(tmp_path / "log.csv")
+    said(capsys, "init", tmp_path / "log.csv", "-o", tmp_path / "m.yaml")
+    (draft,) = yaml.safe_load((tmp_path / "m.yaml").read_text())["monitors"]
+    assert draft["x"] == "Outdoor temp"
+    assert draft["y"] == ({"value": "Load (kW)", **expected} if expected else "Load (kW)")
+    assert (draft["terms"], draft["tolerance"]) == ("auto", "25% of spread")
+    assert "Computed 5 windows" in said(capsys, "run", tmp_path / "m.yaml", "--direct")
+
+
+@pytest.mark.parametrize(
+    ("readings", "advice"),
+    [
+        (CASES["zero"][0], "give it `absent: zero`"),
+        (CASES["previous"][0], "give it `absent: previous`"),
+        (PLAIN.assign(y=(PLAIN.x + PLAIN.y / 10).shift(2)), "`y` seems to be 1 hour behind `x`."),
+        (PLAIN, None),
+    ],
+)
+def test_check_proposes_what_the_monitor_lacks(tmp_path, capsys, readings, advice):
+    text = said(capsys, "check", Folder(tmp_path, readings, **QUESTION).file)
+    assert advice in text if advice else "absent" not in text and "seems to be" not in text
