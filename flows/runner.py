@@ -9,6 +9,8 @@ from typing import Any, ParamSpec, TypeVar
 from prefect import Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
+from prefect.runtime import flow_run
+from prefect.settings import get_current_settings
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from flrwatch.delivery.messages import Alert
@@ -91,6 +93,10 @@ class PrefectRunner(Runner):
 
     def announce(self, alerts: Sequence[Alert]) -> None:
         emit_events(alerts)
+
+    def link(self) -> str | None:
+        # A temporary server is gone by the time that anyone follows a link.
+        return flow_run.ui_url if get_current_settings().api.url else None
 
     def call(self, step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         try:

@@ -8,7 +8,7 @@ from flrwatch.schemas.errors import FlrwatchError
 from flrwatch.schemas.project import load
 from flrwatch.schemas.wording import count
 from flrwatch.store.database import transaction
-from flrwatch.store.overview import segment_states
+from flrwatch.store.incidents import incidents_of
 from flrwatch.store.tables import insert
 
 
@@ -18,19 +18,20 @@ def acknowledge(file: Path, results: Path | None, monitors: list[str], segments:
     if not workspace.results.exists():
         raise FlrwatchError(f"there are no results at {workspace.results} yet; `flrwatch run` makes them")
     with workspace.locked(), transaction(workspace) as con:
-        states = segment_states(con)
+        incidents, names = incidents_of(con), {monitor.name for monitor in chosen}
         rows = [
             {
-                "monitor": state.monitor,
-                "segment": state.segment,
-                "opened": state.incident_opened,
-                "window_end": state.window_end,
+                "monitor": latest.monitor,
+                "segment": latest.segment,
+                "opened": latest.opened,
+                "window_end": max(latest.opened, latest.last_curve or latest.opened),
                 "acknowledged_at": utc_now(),
                 "note": note,
             }
-            for monitor in chosen
-            for state in states.get(monitor.name, [])
-            if state.incident_opened is not None and (not segments or state.segment in segments)
+            for *_, latest in incidents.values()
+            if latest.resolved is None
+            and latest.monitor in names
+            and (not segments or latest.segment in segments)
         ]
         calm = [f" in `{name}`" for name in segments if name not in {row["segment"] for row in rows}]
         if calm or not rows:

@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 import duckdb
 
-from flrwatch.delivery.messages import KINDS, Alert
+from flrwatch.delivery.messages import Alert
 from flrwatch.pipeline.endings import Endings, Place, Turn
 from flrwatch.pipeline.run import Run, utc_now
-from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.wording import count, moment, printable
-from flrwatch.store.overview import segment_states
-from flrwatch.store.sentences import about_decision, about_incident
+from flrwatch.schemas.wording import count, printable, spelt
+from flrwatch.store.account import ENDINGS, about_incident, what_to_do
+from flrwatch.store.incidents import incidents_of
 from flrwatch.store.tables import insert
 
 STATES = ("failed", "incident", "blind", "ok")
@@ -34,12 +33,6 @@ FROM (
 """
 GONE = "SELECT DISTINCT monitor FROM private.announced ANTI JOIN health USING (monitor)"
 LAST_ID = "SELECT greatest(0, (SELECT max(alert_id) FROM alerts), (SELECT max(heard) FROM private.listeners))"
-ENDINGS = {
-    "adopt": "a new reference was adopted",
-    "edit": "the monitor's settings were changed",
-    "correction": "the readings behind it were corrected or forgotten",
-    "removal": "its monitor or its readings were removed",
-}
 
 
 class Condition(NamedTuple):
@@ -70,7 +63,7 @@ def raise_alerts(con: duckdb.DuckDBPyConnection, run: Run, endings: Endings) -> 
     conditions = {(row[0], row[1]): Condition(*row[2:]) for row in con.execute(HEALTH, [names]).fetchall()}
     alerts = [
         *_recoveries([name for name, _, topic in sorted(told - wrong) if topic == "failed"], conditions),
-        *_of_incidents(con, monitors, turns, conditions),
+        *_of_incidents(con, run, turns, conditions),
         *(_of_sight(name, segment, conditions) for name, segment, t in sorted(told ^ wrong) if t == "blind"),
         *(failure(name, run.failures[name]) for name, _, t in sorted(wrong - told) if t == "failed"),
     ]
@@ -120,24 +113,29 @@ def _of_sight(name: str, segment: str, conditions: Mapping[Place, Condition]) ->
 
 def _of_incidents(
     con: duckdb.DuckDBPyConnection,
-    monitors: Mapping[str, Monitor],
+    run: Run,
     turns: Mapping[Place, list[Turn]],
     conditions: Mapping[Place, Condition],
 ) -> list[Alert]:
-    every = (state for states in segment_states(con).values() for state in states)
-    states = {(state.monitor, state.segment): (rank, state) for rank, state in enumerate(every)}
+    """Each segment's last turn comes in the last round, and within a round the largest change comes first."""
+    incidents, monitors, link = incidents_of(con), {m.name: m for m in run.monitors}, run.runner.link()
     ranked = []
     for place, news in turns.items():
-        (rank, state), monitor = states.get(place, (len(states), None)), monitors.get(place[0])
-        for order, turn in enumerate(news):
+        monitor, rows = monitors.get(place[0]), {row.opened: row for row in incidents.get(place, ())}
+        for order, turn in enumerate(news, 1 - len(news)):
             kind = {"opened": "opened", "recovery": "resolved"}.get(turn.what, "ended")
-            if kind == "ended" or monitor is None or state is None:
-                which = f" that opened on {moment(monitor, turn.opened)}" if monitor and turn.opened else ""
-                message = f"The incident{which} has ended because {ENDINGS[turn.what]}. No recovery was seen."
+            row = rows.get(turn.opened) if turn.opened else None
+            if monitor is None or row is None or (kind == "ended" and row.ended_by != turn.what):
+                which = f" that opened on {spelt(monitor, turn.opened)}" if monitor and turn.opened else ""
+                lines = [
+                    f"The incident{which} was closed because {ENDINGS[turn.what]}, not because it recovered."
+                ]
             else:
-                message = f"{about_decision(monitor, state)} {about_incident(monitor, state)}".strip()
-            is_last = turn is news[-1]
-            after = "incident" if KINDS[kind].begins else "ok"
+                lines = [about_incident(monitor, row)]
+                if row.resolved is None:
+                    lines += [what_to_do(monitor, row, run.journal.file), *([link] if link else [])]
             now = conditions[place].state if place in conditions else None
-            ranked.append((order - len(news), rank, Alert(*place, kind, message, now if is_last else after)))
-    return [alert for *_, alert in sorted(ranked)]
+            state = now if order == 0 else "incident" if kind == "opened" else "ok"
+            size = (row.estimate or 0) / row.tolerance if row else 0
+            ranked.append((order, -size, Alert(*place, kind, "\n".join(lines), state)))
+    return [alert for *_, alert in sorted(ranked, key=lambda entry: (*entry[:2], entry[2][:2]))]

@@ -34,6 +34,10 @@ class Runner:
     def announce(self, alerts: Sequence[Alert]) -> None:
         """Without Prefect there is nowhere to send events."""
 
+    def link(self) -> str | None:
+        """Where someone who gets an alert can see this run."""
+        return None
+
     def call(self, step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return step(*args, **kwargs)
 

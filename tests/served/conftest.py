@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import httpx
 import pytest
@@ -54,30 +55,44 @@ class Served:
         return flrwatch(*arguments, env=self.environment, **options)
 
 
-@pytest.fixture(scope="session")
-def served(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("served")
-    file = write_demo(folder)
-    file.write_text(file.read_text().replace("0 6 * * *", "'* * * * *'"))
+@contextmanager
+def serving(file, *options):
+    """`flrwatch serve` with a server of its own, in a process group of its own."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     environment |= {
-        "PREFECT_HOME": str(folder / "prefect"),
+        "PREFECT_HOME": str(file.parent / "prefect"),
         "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "10",
         "DO_NOT_TRACK": "1",
         "NO_PROXY": "127.0.0.1",
     }
-    log = folder / "serve.log"
+    log = file.parent / "serve.log"
     with log.open("w") as output:
-        command = [sys.executable, "-m", "flrwatch", "serve", file]
-        process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
+        command = [sys.executable, "-m", "flrwatch", "serve", file, *map(str, options)]
+        process = subprocess.Popen(command, env=environment, stdout=output, stderr=output, process_group=0)
     try:
         wait_for(lambda: "The Prefect UI is at" in log.read_text() or process.poll() is not None)
         found = re.search(r"The Prefect UI is at (http://127\.0\.0\.1:(\d+))", log.read_text())
         assert found, log.read_text()
-        yield Served(folder, found[1], environment)
+        served = Served(file.parent, found[1], environment)
+        served.process, served.port, served.log = process, int(found[2]), log
+        yield served
     finally:
         process.send_signal(signal.SIGINT)
         status = process.wait(90)
-    assert status == 0, log.read_text()
-    with pytest.raises(ConnectionRefusedError):
-        socket.create_connection(("127.0.0.1", int(found[2])))
+    if status != -signal.SIGKILL:
+        assert status == 0, log.read_text()
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection(("127.0.0.1", served.port))
+
+
+@pytest.fixture
+def serve():
+    return serving
+
+
+@pytest.fixture(scope="session")
+def served(tmp_path_factory):
+    file = write_demo(tmp_path_factory.mktemp("served"))
+    file.write_text(file.read_text().replace("0 6 * * *", "'* * * * *'"))
+    with serving(file) as served:
+        yield served

@@ -1,6 +1,7 @@
 """The flows against a real server: schedules, triggers, the cache, events and the UI."""
 
 import json
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -55,13 +56,14 @@ def test_a_failed_monitor_fails_the_run_once_and_an_incident_is_an_event(served,
     state = served.finished(run)
     assert state["type"] == "FAILED"
     assert "has no column `nothing`" in state["message"]
+    assert "1 incident opened in watched: moved." in state["message"]
     failed = {"state": {"type": {"any_": ["FAILED"]}}}
     (task,) = wait_for(
         lambda: served.post("/task_runs/filter", flow_runs={"id": {"any_": [run]}}, task_runs=failed)
     )
     assert task["run_count"] == 1
     wanted = {
-        "event": {"prefix": ["flrwatch."]},
+        "event": {"prefix": ["flrwatch.incident."]},
         "resource": {"labels": {"prefect.resource.name": "watched"}},
     }
     (event,) = wait_for(lambda: served.post("/events/filter", filter=wanted)["events"])
@@ -73,13 +75,14 @@ def test_a_locked_source_is_retried(served, tmp_path):
     hold = "import duckdb, sys; con = duckdb.connect(sys.argv[1]); print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", hold, folder.database], stdin=-1, stdout=-1) as writer:
         writer.stdout.readline()
-        run = served.trigger(served.deployment("monitor"), file=str(folder.file))
-        logs = {"flow_run_id": {"any_": [run]}}
-        wait_for(
-            lambda: any("Retry 1/2" in line["message"] for line in served.post("/logs/filter", logs=logs))
-        )
-        writer.communicate(b"\n")
-    assert served.finished(run)["type"] == "COMPLETED"
+        command = [sys.executable, "-m", "flrwatch", "run", folder.file]
+        with subprocess.Popen(command, env=served.environment) as run:
+            recent = {"sort": "TIMESTAMP_DESC"}
+            wait_for(
+                lambda: any("Retry 1/2" in line["message"] for line in served.post("/logs/filter", **recent))
+            )
+            writer.communicate(b"\n")
+    assert run.returncode == 0
 
 
 def test_a_secret_block_gives_the_destination(served, tmp_path, hook):
@@ -90,6 +93,7 @@ def test_a_secret_block_gives_the_destination(served, tmp_path, hook):
     folder = Folder(tmp_path, pair(), notify="${block:hook}")
     served.flrwatch("run", folder.file, "--as-of", day(360).date())
     assert [message["title"] for message in hook.messages] == ["flrwatch: 1 incident opened in m"]
+    assert f"{served.address}/" in hook.messages[0]["message"]
     assert str(hook.server_port) + "/hook" not in json.dumps(
         served.post("/logs/filter", sort="TIMESTAMP_DESC")
     )
@@ -97,9 +101,9 @@ def test_a_secret_block_gives_the_destination(served, tmp_path, hook):
 
 def test_a_replay_leaves_the_official_results_alone(served):
     until = date.today() - timedelta(200)
-    assert (
-        served.finished(served.trigger(served.deployment("replay"), until=str(until)))["type"] == "COMPLETED"
-    )
+    state = served.finished(served.trigger(served.deployment("replay"), until=str(until)))
+    assert state["type"] == "COMPLETED"
+    assert state["message"].startswith(f"A replay with the readings until {until}. It raises no alert")
     latest = "SELECT max(window_end)::DATE AS day, (SELECT count(*) FROM alerts) AS alerts FROM decisions"
     (replayed,), (official,) = (
         query(served.folder / name, latest).itertuples()
@@ -115,7 +119,11 @@ def test_a_trial_from_the_form_leaves_its_artifacts(served, page):
     with page.expect_response("**/create_flow_run") as created:
         page.get_by_role("button", name="Submit").click()
     run = created.value.json()
-    assert served.finished(run["id"])["type"] == "COMPLETED"
+    state = served.finished(run["id"])
+    assert state["type"] == "COMPLETED"
+    assert re.match(
+        r"A trial of \w+ with tolerance 500% \(in place of .+\) and window \d+\. It", state["message"]
+    )
     artifacts = served.post("/artifacts/filter", artifacts={"flow_run_id": {"any_": [run["id"]]}})
     shown = {
         artifact["type"]: f"{served.address}/v2/artifacts/artifact/{artifact['id']}" for artifact in artifacts

@@ -1,0 +1,135 @@
+"""`flrwatch serve` against a real server: its forms, its schedules, and being killed."""
+
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from filelock import FileLock
+from support import Folder, day, flrwatch, pair, query, site, wait_for
+
+pytestmark = pytest.mark.xdist_group("served")
+
+
+def test_each_deployment_has_its_own_name_and_runs_only_its_own_file(served, tmp_path):
+    deployments = [served.deployment(name) for name in ("monitor", "replay", "trial", "find_changes")]
+    assert len({deployment["name"] for deployment in deployments}) == 4
+    assert not any("file" in d["parameter_openapi_schema"]["properties"] for d in deployments)
+    other = Folder(tmp_path, site("s", days=30))
+    state = served.finished(served.trigger(deployments[0], file=str(other.file)))
+    assert (state["type"], other.results.exists()) == ("FAILED", False)
+    assert "only its own monitor file" in state["message"]
+
+
+def test_a_typo_in_a_form_fails_in_a_line(served):
+    run = served.trigger(served.deployment("monitor"), monitors=["typo"])
+    assert "no monitor is named `typo`" in served.finished(run)["message"]
+
+    def logged():
+        lines = [
+            line["message"] for line in served.post("/logs/filter", logs={"flow_run_id": {"any_": [run]}})
+        ]
+        return any(line.startswith("Process for flow run") for line in lines) and "\n".join(lines)
+
+    assert "Traceback" not in wait_for(logged) + served.log.read_text()
+
+
+def test_find_changes_shows_what_it_found_under_keys_of_its_own_file(served, tmp_path):
+    keys = []
+    for name in ("one", "two"):
+        folder = Folder(tmp_path / name, pair())
+        assert served.flrwatch("changes", folder.file, "--as-of", day(360).date()).returncode == 0
+        (run,) = query(folder.results, "FROM runs").run_id
+        message = served.finished(run)["message"]
+        assert ("Found 1 change above" in message, "Computed" in message) == (True, False)
+        artifacts = served.post("/artifacts/filter", artifacts={"flow_run_id": {"any_": [run]}})
+        assert ["moved" in a["data"] for a in artifacts if a["key"].endswith("-found")] == [True]
+        keys += [artifact["key"] for artifact in artifacts]
+    assert len(set(keys)) == len(keys)
+
+
+def test_an_undelivered_alert_fails_the_flow(served, tmp_path, hook):
+    folder = Folder(tmp_path, pair(), notify=f"{hook.address}/mistyped")
+    assert served.flrwatch("run", folder.file, "--as-of", day(360).date()).returncode == 1
+    state = served.finished(query(folder.results, "FROM runs").run_id[0])
+    assert (state["type"], "could not be delivered" in state["message"]) == ("FAILED", True)
+
+
+def test_a_form_gets_no_503_while_the_database_is_busy(served):
+    later = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2099-01-01T00:00:00Z"}}
+    path = f"/deployments/{served.deployment('find_changes')['id']}/create_flow_run"
+    with (
+        ThreadPoolExecutor(4) as pool,
+        closing(sqlite3.connect(served.folder / "prefect/prefect.db", 60)) as con,
+    ):
+        con.execute("BEGIN IMMEDIATE")
+        answers = [pool.submit(served.client.post, path, json={"state": later}) for _ in range(4)]
+        time.sleep(1)
+        con.commit()
+    assert [answer.result().status_code for answer in answers] == [201] * 4
+
+
+def test_serve_follows_its_file_and_starts_again_after_sigkill(serve, tmp_path):
+    def schedules():
+        return [(s["schedule"]["cron"], s["active"]) for s in served.deployment("monitor")["schedules"]]
+
+    def runs(*types):
+        return served.post("/flow_runs/filter", flow_runs={"state": {"type": {"any_": types}}})
+
+    folder = Folder(
+        tmp_path, site("s", days=230), schedule="0 6 1 1 *", others=[{"name": "n", "schedule": "@yearly"}]
+    )
+    with serve(folder.file) as served:
+        assert sorted(schedules()) == [("0 6 1 1 *", True), ("@yearly", True)]
+        wait_for(lambda: runs("COMPLETED"))
+        assert "being served already" in flrwatch("serve", folder.file, env=served.environment).stderr
+
+        folder.define(schedule="0 7 1 1 *", others=[{"name": "n", "schedule": "0 7 1 1 *", "window": 80}])
+        wait_for(lambda: schedules() == [("0 7 1 1 *", True)])
+        (schedule,) = (deployment := served.deployment("monitor"))["schedules"]
+        folder.define(
+            schedule="0 7 1 1 *", others=[{"name": "renamed", "schedule": "0 7 1 1 *", "window": 80}]
+        )
+        assert served.finished(served.trigger(deployment, **schedule["parameters"]))["type"] == "COMPLETED"
+        assert set(folder.sql("FROM health").monitor) == {"m", "renamed"}
+
+        with FileLock(tmp_path / "results.duckdb.flrwatch/lock"):
+            killed = served.trigger(deployment)
+            wait_for(lambda: runs("RUNNING"))
+            wait_for(lambda: sum(run["auto_scheduled"] for run in runs("SCHEDULED")) >= 3)
+            os.killpg(served.process.pid, signal.SIGKILL)
+            served.process.wait()
+
+    # As if it had been down for years: every run that was scheduled is now overdue.
+    with closing(sqlite3.connect(tmp_path / "prefect/prefect.db", 60)) as con, con:
+        missed = con.execute(
+            "UPDATE flow_run SET expected_start_time = ?1, next_scheduled_start_time = ?1 WHERE auto_scheduled",
+            ["2020-01-01 00:00:00.000000"],
+        )
+        assert missed.rowcount >= 3
+    folder.define(schedule="0 8 1 1 *", others=[{"name": "renamed", "window": 80}])
+    with serve(folder.file, "--port", served.port) as served:
+        assert schedules() == [("0 8 1 1 *", True)]
+        wait_for(lambda: len(runs("COMPLETED")) == 3)
+        time.sleep(5)
+        assert [run["id"] for run in runs("CRASHED", "RUNNING", "PENDING", "FAILED")] == [killed]
+        assert served.finished(killed)["type"] == "CRASHED"
+        assert [run["name"] for run in runs("COMPLETED")].count("catch-up") == 2
+    assert len(folder.sql("FROM runs")) == 3
+
+
+def test_check_and_run_find_the_same_secret_block(tmp_path, hook):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+    environment |= {"HOME": str(tmp_path), "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "true"}
+    save = "import flrwatch.flows; from prefect.blocks.system import Secret; Secret(value='12e3').save('key')"
+    subprocess.run([sys.executable, "-c", save], env=environment, check=True)
+    folder = Folder(tmp_path / "site", pair(), notify=hook.address + "/hook?key=${block:key}")
+    for command in (["check", "--notify"], ["run", "--as-of", day(360).date()]):
+        done = flrwatch(*command, folder.file, env=environment)
+        assert done.returncode == 0, done.stderr
+    assert [message["path"] for message in hook.messages] == ["/hook?key=12e3"] * 2
