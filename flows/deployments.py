@@ -13,12 +13,13 @@ from uuid import UUID
 import httpx
 from prefect import Flow
 from prefect.client.orchestration import SyncPrefectClient, get_client
-from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.actions import DeploymentScheduleCreate, DeploymentUpdate
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import TerminationSignal
 from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
+from prefect.utilities.callables import ParameterSchema
 
 from flrwatch.flows.forms import ANY_SCHEDULE, BOUND_FILE, find_changes, monitor, replay, trial
 from flrwatch.flows.leftovers import CATCH_UP, clear_leftovers
@@ -42,13 +43,16 @@ def serve_project(file: Path, project: Project, address: str) -> None:
     """Offer the flows until a signal stops it, which pauses the schedules."""
     os.environ[BOUND_FILE] = str(file)
     name, runner = deployment_name(file), Runner(limit=RUNS_AT_ONCE, query_seconds=SECONDS_BETWEEN_POLLS)
-
-    def offer(flow: Flow[..., Any], **parameters: str) -> UUID:
-        return cast(UUID, runner.add_deployment(_deployment(flow, name, parameters)))
-
-    official = offer(monitor)
-    others = [offer(replay), offer(trial, monitor=project.monitors[0].name), offer(find_changes)]
     with get_client(sync_client=True) as client:
+        official = _offer(client, runner, monitor, name)
+        others = [
+            _offer(client, runner, other, f"{other.name}-{name}", **parameters)
+            for other, parameters in (
+                (replay, {}),
+                (find_changes, {}),
+                (trial, {"monitor": project.monitors[0].name}),
+            )
+        ]
         _set_schedules(client, official, project)
         clear_leftovers(client, [official, *others])
         if project.schedules():
@@ -69,17 +73,17 @@ def serve_project(file: Path, project: Project, address: str) -> None:
         follower.join()
 
 
-def _deployment(flow: Flow[..., Any], name: str, parameters: dict[str, str]) -> RunnerDeployment:
-    form = flow.with_options()
-    for hidden in NOT_IN_FORMS:
-        form.parameters.properties.pop(hidden, None)
-    made = form.to_deployment(
-        name if flow is monitor else f"{flow.name}-{name}",
-        parameters=parameters,
-        tags=["flrwatch"],
-        entrypoint_type=EntrypointType.MODULE_PATH,
+def _offer(
+    client: SyncPrefectClient, runner: Runner, flow: Flow[..., Any], name: str, **parameters: str
+) -> UUID:
+    made = flow.to_deployment(
+        name, parameters=parameters, tags=["flrwatch"], entrypoint_type=EntrypointType.MODULE_PATH
     )
-    return cast(RunnerDeployment, made)
+    deployment = cast(UUID, runner.add_deployment(cast(RunnerDeployment, made)))
+    form = flow.parameters.model_dump_for_openapi()
+    form["properties"] = {key: field for key, field in form["properties"].items() if key not in NOT_IN_FORMS}
+    client.update_deployment(deployment, DeploymentUpdate(parameter_openapi_schema=ParameterSchema(**form)))
+    return deployment
 
 
 def _set_schedules(client: SyncPrefectClient, deployment: UUID, project: Project) -> None:

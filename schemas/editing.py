@@ -67,7 +67,7 @@ def _update(text: str, mapping: _Node, values: Mapping[str, Any]) -> Iterator[Ed
         node, value = old[key], values[key]
         if isinstance(value, Mapping) and node.pairs and node.pairs.keys() <= value.keys():
             yield from _update(text, node, value)
-        else:
+        elif getattr(node.event, "value", None) != str(value):
             yield _replacement(text, node, value, column)
     added = [inline({key: value})[1:-1] for key, value in values.items() if key not in old]
     end = mapping.children[-1].end

@@ -1,18 +1,25 @@
 """`flrwatch adopt`: take a new period as the reference, by rewriting that one setting of the monitor file."""
 
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Any
 
+from flrwatch.flows.monitor import dry_run
+from flrwatch.pipeline.fitting import NO_CURVES
+from flrwatch.pipeline.run import Run
 from flrwatch.schemas.editing import with_settings
 from flrwatch.schemas.errors import MonitorFileError, StoreError
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project, load, load_text, parse
 from flrwatch.schemas.syntax import inline
-from flrwatch.store.overview import segment_states
+from flrwatch.schemas.wording import count, printable
 from flrwatch.store.reading import reading
+from flrwatch.tasks.fit import fit
+
+BLINDNESS = "SELECT segment, blindness FROM private.sight WHERE monitor = ?"
 
 
 def adopt(file: Path, monitors: list[str], segments: list[str], first: date | int, last: date | int) -> int:
@@ -20,24 +27,65 @@ def adopt(file: Path, monitors: list[str], segments: list[str], first: date | in
     chosen = project.select(monitors)
     if len(chosen) > 1 and not monitors:
         raise MonitorFileError("the file has several monitors; say which with --monitor")
-    _check_segments(project, chosen, segments)
+    if segments and not all(monitor.reference.is_period for monitor in chosen):
+        raise MonitorFileError("--segment needs a monitor whose reference is a period")
     period = {"from": first, "to": last}
-    _replace(file, _rewritten(project, file, {m.name: _adopted(m, segments, period) for m in chosen}).text)
-    print(
-        f"{file} now has that reference. The next run makes a new version of the monitor, and keeps the old "
-        "one's results in the superseded_ tables."
-    )
+    draft = _rewritten(project, file, {m.name: _adopted(m, segments, period) for m in chosen})
+    adopted = draft.select([monitor.name for monitor in chosen])
+    with dry_run(draft, adopted, fit) as run:
+        lines = [line for monitor in adopted for line in _try(run, monitor, segments, first, last)]
+    _replace(file, draft.text)
+    print(f"{file} now has that reference. The next run closes the incidents before its end, and keeps them.")
+    print("\n".join(lines))
     return 0
 
 
-def _check_segments(project: Project, monitors: tuple[Monitor, ...], segments: list[str]) -> None:
-    if segments and not all(monitor.reference.is_period for monitor in monitors):
-        raise MonitorFileError("--segment needs a monitor whose reference is a period")
+def _try(
+    run: Run, monitor: Monitor, segments: list[str], first: date | int, last: date | int
+) -> Iterator[str]:
+    """Refuse a reference that would switch a segment off. Else say when watching resumes."""
+    end, name = monitor.calendar.between(first, last).stop, printable(monitor.name)
+    if monitor.timed and end > monitor.calendar.holding(run.clock(monitor)):
+        raise MonitorFileError(f"a reference to {last} is not over yet; adopt it then, or end it earlier")
+    if why := run.failures.get(monitor.name):
+        if run.project.results_path.exists():
+            raise MonitorFileError(f"monitor `{name}` would fail with that reference: {why}")
+        yield f"{name} has never run, and the reference could not be tried: {why}"
+        return
+    problems = {
+        segment: problem
+        for batch in run.batches
+        if batch.monitor is monitor
+        for segment, problem in zip(
+            batch.segments.names, run.value(fit).of(batch).problems(batch), strict=True
+        )
+    }
+    known = _blindness(run.project, monitor)
+    if unknown := [segment for segment in segments if segment not in problems and segment not in known]:
+        raise MonitorFileError(
+            f"there is no segment `{printable(unknown[0])}`; `flrwatch status --all` lists them"
+        )
+    off = {s: why for s in segments or (known | problems) if (why := problems.get(s, NO_CURVES))}
+    # One dead site must not keep the rest of a fleet from a new reference.
+    refused = [s for s in off if segments or len(off) == len(known | problems) or not known.get(s)]
+    if refused or not problems:
+        segment = printable(f"{monitor.name} {refused[0] if refused else ''}".strip())
+        raise MonitorFileError(
+            f"{segment} could not be watched with that reference, so the file stays as it is: "
+            f"{off[refused[0]] if refused else NO_CURVES}"
+        )
+    yield (
+        f"{name}: watching resumes with {monitor.name_period(end)}, and the first window ends with "
+        f"{monitor.name_period(end + monitor.window - 1)}."
+    )
+    if off:
+        yield f"{name}: {count(len(off), 'segment')} that had no usable readings in it will stay blind."
+
+
+def _blindness(project: Project, monitor: Monitor) -> dict[str, str | None]:
     with suppress(StoreError), reading(project.results_path) as con:
-        states = segment_states(con)
-        known = {state.segment for monitor in monitors for state in states.get(monitor.name, [])}
-        if unknown := sorted(set(segments) - known):
-            raise MonitorFileError(f"there is no segment `{unknown[0]}`; `flrwatch status --all` lists them")
+        return dict(con.execute(BLINDNESS, [monitor.name]).fetchall())
+    return {}
 
 
 def _adopted(monitor: Monitor, segments: list[str], period: dict[str, Any]) -> dict[str, Any]:

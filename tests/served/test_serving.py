@@ -8,6 +8,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 from filelock import FileLock
@@ -34,7 +35,7 @@ def test_a_typo_in_a_form_fails_in_a_line(served):
         lines = [
             line["message"] for line in served.post("/logs/filter", logs={"flow_run_id": {"any_": [run]}})
         ]
-        return any(line.startswith("Process for flow run") for line in lines) and "\n".join(lines)
+        return any(line.startswith("no monitor") for line in lines) and "\n".join(lines)
 
     assert "Traceback" not in wait_for(logged) + served.log.read_text()
 
@@ -75,6 +76,8 @@ def test_a_form_gets_no_503_while_the_database_is_busy(served):
 
 
 def test_serve_follows_its_file_and_starts_again_after_sigkill(serve, tmp_path):
+    daily = [f"{minute} {(datetime.now(UTC).hour + 12) % 24} * * *" for minute in range(3)]
+
     def schedules():
         return [(s["schedule"]["cron"], s["active"]) for s in served.deployment("monitor")["schedules"]]
 
@@ -82,19 +85,17 @@ def test_serve_follows_its_file_and_starts_again_after_sigkill(serve, tmp_path):
         return served.post("/flow_runs/filter", flow_runs={"state": {"type": {"any_": types}}})
 
     folder = Folder(
-        tmp_path, site("s", days=230), schedule="0 6 1 1 *", others=[{"name": "n", "schedule": "@yearly"}]
+        tmp_path, site("s", days=230), schedule=daily[0], others=[{"name": "n", "schedule": "@yearly"}]
     )
     with serve(folder.file) as served:
-        assert sorted(schedules()) == [("0 6 1 1 *", True), ("@yearly", True)]
+        assert sorted(schedules()) == [(daily[0], True), ("@yearly", True)]
         wait_for(lambda: runs("COMPLETED"))
         assert "being served already" in flrwatch("serve", folder.file, env=served.environment).stderr
 
-        folder.define(schedule="0 7 1 1 *", others=[{"name": "n", "schedule": "0 7 1 1 *", "window": 80}])
-        wait_for(lambda: schedules() == [("0 7 1 1 *", True)])
+        folder.define(schedule=daily[1], others=[{"name": "n", "schedule": daily[1], "window": 80}])
+        wait_for(lambda: schedules() == [(daily[1], True)])
         (schedule,) = (deployment := served.deployment("monitor"))["schedules"]
-        folder.define(
-            schedule="0 7 1 1 *", others=[{"name": "renamed", "schedule": "0 7 1 1 *", "window": 80}]
-        )
+        folder.define(schedule=daily[1], others=[{"name": "renamed", "schedule": daily[1], "window": 80}])
         assert served.finished(served.trigger(deployment, **schedule["parameters"]))["type"] == "COMPLETED"
         assert set(folder.sql("FROM health").monitor) == {"m", "renamed"}
 
@@ -105,16 +106,16 @@ def test_serve_follows_its_file_and_starts_again_after_sigkill(serve, tmp_path):
             os.killpg(served.process.pid, signal.SIGKILL)
             served.process.wait()
 
-    # As if it had been down for years: every run that was scheduled is now overdue.
+    # As if it had been down for days: every run that was scheduled is now overdue.
     with closing(sqlite3.connect(tmp_path / "prefect/prefect.db", 60)) as con, con:
         missed = con.execute(
             "UPDATE flow_run SET expected_start_time = ?1, next_scheduled_start_time = ?1 WHERE auto_scheduled",
             ["2020-01-01 00:00:00.000000"],
         )
         assert missed.rowcount >= 3
-    folder.define(schedule="0 8 1 1 *", others=[{"name": "renamed", "window": 80}])
+    folder.define(schedule=daily[2], others=[{"name": "renamed", "window": 80}])
     with serve(folder.file, "--port", served.port) as served:
-        assert schedules() == [("0 8 1 1 *", True)]
+        assert schedules() == [(daily[2], True)]
         wait_for(lambda: len(runs("COMPLETED")) == 3)
         time.sleep(5)
         assert [run["id"] for run in runs("CRASHED", "RUNNING", "PENDING", "FAILED")] == [killed]
