@@ -65,7 +65,7 @@ def test_a_broken_file_is_announced_to_its_last_good_destinations(fleet, capsys)
 def test_a_failing_monitor_stays_failed_while_another_runs_and_ends_when_removed(fleet, capsys):
     fleet.define(others=[{"name": "broken", "y": "nothing"}])
     assert [fleet.go(), fleet.go("--monitor", "m")] == [1, 0]
-    assert "no column `nothing`" in status(fleet, capsys)
+    assert "no column `nothing`" in fleet.sql("FROM health WHERE monitor = 'broken'").reason[0]
     fleet.define()
     assert fleet.go() == 0
     assert (fleet.heard(), set(fleet.health().values())) == ([FAILED, ("", "retired", "info")], {"ok"})
