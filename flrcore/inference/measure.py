@@ -41,7 +41,8 @@ def measure(
     if further or not design.refit:
         evidence = rotated.evidence(x, y, windows, components, reference, reasons, further, calendar)
     if design.refit:
-        refitted = sequential.evidence(x, y, windows, components, reference, reasons, design)
+        squared, floor = sequential.refitted_distances(x, y, windows, components, reference, design, reasons)
+        refitted = sequential.self_normalise(squared, floor, design)
         evidence = refitted._replace(screen=evidence.screen) if further else refitted
     values = evidence.pack()
     values[reasons != ""] = np.nan

@@ -82,17 +82,8 @@ def refitted_distances(
     return squared, floor
 
 
-def evidence(
-    x: Floats,
-    y: Floats,
-    windows: Ints,
-    components: Ints,
-    reference: Reference,
-    reasons: Reasons,
-    design: Design,
-) -> Evidence:
-    """Normalise each window's distance by its subsets'. The arguments are those of `measure`."""
-    squared, floor = refitted_distances(x, y, windows, components, reference, design, reasons)
+def self_normalise(squared: Floats, floor: Floats, design: Design) -> Evidence:
+    """Normalise each window's distance by its subsets', given what `refitted_distances` returns."""
     scaled = squared**design.power
     whole, departures = scaled[..., 0], scaled[..., 1:] - scaled[..., :1]
     bias = np.zeros_like(whole)

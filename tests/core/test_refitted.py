@@ -6,6 +6,8 @@ from core import literal
 
 import flrcore
 from flrcore.inference.design import DISTANCES
+from flrcore.inference.measure import Fitted
+from flrcore.inference.paths import sequential_paths
 
 METHODS = {"paper": "paper", "refitted": literal.REFITTED}
 pytestmark = pytest.mark.parametrize("seed", range(4))
@@ -50,3 +52,21 @@ def test_fits_on_the_sample_and_its_prefixes(seed):
         assert fit.eigenvalues == pytest.approx(literal.components(x, case.wx)[0][: case.k])
         assert fit.squared_norm == pytest.approx(case.wy @ kernel**2 @ case.wx)
         assert fit.predict(case.past_x) == pytest.approx(intercept + (case.past_x * case.wx) @ kernel.T)
+
+
+@pytest.mark.parametrize("distance", DISTANCES)
+def test_the_path_is_the_distance_between_the_fits_on_each_prefix(seed, distance):
+    case = literal.problem(seed)
+    x, y = np.r_[case.past_x, case.x] * np.sqrt(case.wx), np.r_[case.past_y, case.y] * np.sqrt(case.wy)
+    past, curves = len(case.past_x), len(case.x)
+    reference, window = Fitted(np.array([[0, past]])), np.array([[past, len(x)]])
+    found = sequential_paths(x, y, window, np.array([case.k]), reference, np.ones(1), distance)
+    prefixes = [(slice(curves * fifths // 5), slice(past * fifths // 5)) for fifths in range(1, 6)]
+    squared = [
+        literal.between_fits(distance, case.x[a], case.y[a], case.past_x[b], case.past_y[b], case)
+        for a, b in prefixes
+    ]
+    assert found.curves[0].tolist() == [rows.stop for rows, _ in prefixes]
+    assert found.distances[0] ** 2 == pytest.approx(squared)
+    expected = literal.self_normalised("paper", squared[-1], squared[:-1], 1)
+    assert np.ravel(literal.figures(found.verdicts)) == pytest.approx(expected, rel=1e-6)
