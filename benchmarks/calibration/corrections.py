@@ -52,13 +52,6 @@ TRIALS = {
     "ERROR_DRIFT": Trial(np.inf, "60 curves, errors AR 0.97", PERSISTENT | {"independent": "X"}, "deviation"),
     "DRIFT_CURVES": Trial(0, "60 curves, AR 0.97", PERSISTENT, "deviation"),
     "DRIFT_POWER": Trial(1, "60 curves, AR 0.97", PERSISTENT, "deviation"),
-    "MOST_HIDDEN": Trial(
-        np.inf,
-        "30 curves, X AR 0.9",
-        {"curves": 30, "correlation": 0.9, "independent": "errors"},
-        "deviation",
-        8,
-    ),
     "SPARE_SHARE": Trial(
         0, "60 curves, 56 directions", {"curves": 60, "scores": 56, "noise": 0.3}, "equivalent", 0
     ),
@@ -66,6 +59,9 @@ TRIALS = {
         10**9, "little noise", {"noise": 0.05, "change": 0.03}, "equivalent", 0, estimated=True
     ),
     "CLEAR_SIGNAL": Trial(0, "180 curves", {}, "equivalent", 0, "prediction", True),
+    "SURE_MULTIPLE": Trial(
+        1, "tied eigenvalues, AR 0.6", {"spectrum": "tied", "correlation": 0.6}, "deviation", 1, "slope", True
+    ),
 }
 
 

@@ -163,16 +163,20 @@ def unchecked(values: Floats) -> Floats:
     return Evidence.unpack(values)._replace(screen=UNMEASURED).pack()
 
 
-# The default's numbers were set on variations of `tuning`, and corrected once after a run on `main`. Nothing
-# was changed after `fresh` was run.
+# The default's numbers were set on variations of `tuning`, and its corrections revised after runs on `main` and
+# `second`. Nothing was changed after `fresh` was run.
 SCENARIOS = {
     "tuning": Scenario(),
     "main": Scenario(
         components=5, scores=14, spectrum="moderate", noise=0.6, noise_decay=0.9, change=0.27,
         shape=(1.0, 0.8, -1.2, 0.0, 0.6), level=0.4,
     ),
-    "fresh": Scenario(
+    "second": Scenario(
         components=3, scores=18, spectrum="square", noise=0.5, noise_decay=0.7, change=0.3,
         shape=(-0.6, 1.0, 1.1), level=0.7,
+    ),
+    "fresh": Scenario(
+        components=4, scores=16, spectrum="moderate", noise=0.8, noise_decay=1.2, change=0.35,
+        shape=(0.7, -1.0, 0.5, 0.9), level=0.5,
     ),
 }  # fmt: skip

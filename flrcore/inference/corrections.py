@@ -39,7 +39,8 @@ class Moments:
 
     def upper(self, leaked: Floats) -> Pivot:
         """`leaked` is what the error of the eigenvectors may have moved out of the components."""
-        pivot = self._pivot(self.bias, self.variance, tuned.X_SHORTFALL, tuned.UPPER_POWER)
+        powers = np.array([0.5, tuned.UPPER_POWER, tuned.UPPER_POWER])
+        pivot = self._pivot(self.bias, self.variance, tuned.X_SHORTFALL, powers)
         return pivot._replace(whole=pivot.whole + leaked)
 
     def screen(self) -> Pivot:
@@ -54,7 +55,7 @@ class Moments:
     def _net_variance(self) -> Floats:
         return self.variance * (self._signal_share + tuned.NOISE_VARIANCE * (1 - self._signal_share))
 
-    def _pivot(self, bias: Floats, variance: Floats, shortfall: float, power: float) -> Pivot:
+    def _pivot(self, bias: Floats, variance: Floats, shortfall: float, power: Floats | float) -> Pivot:
         # A true squared distance is never negative, so a value short of its bias counts as equal to it.
         whole = np.maximum(self.whole, bias)
         relative_error = ratio(np.sqrt(variance * ratio(whole, self.whole)), whole)

@@ -35,12 +35,13 @@ class LongRun:
     curves: Floats  # (m,), or (1,) for all windows
     shares: Floats  # (m, blocks, q): each block's in the error of the reference's mean
 
-    def most_hidden(self, curves: Floats, own: Floats) -> Floats:
-        """A limit on `hidden_multiples` for windows whose blocks have these (m, blocks, q) shares in their mean."""
-        seen, largest = (variance_of(shares.mT).sum(axis=1) for shares in (own, self.shares))
-        return np.maximum(
-            ratio(largest * self.curves * (1 + _most_hidden(self.curves)), seen * curves) - 1, 0
-        )
+    def limited(self, multiples: Floats, curves: Floats, own: Floats) -> Floats:
+        """Temper `hidden_multiples` for windows whose blocks have these (m, blocks, q) shares in their mean."""
+        seen, shown = (variance_of(shares.mT).sum(axis=1) for shares in (own, self.shares))
+        most = ratio(shown * self.curves * (1 + _most_hidden(self.curves)), seen * curves) - 1
+        # The reference's account and the window's count in proportion to their lengths.
+        pooled: Floats = (self.curves * most.clip(0) + curves * multiples) / (self.curves + curves)
+        return np.minimum(multiples, pooled)
 
     def missed_variance(self, curves: Floats, own: Floats, mean_gap: Floats) -> Floats:
         """How much more the squared mean gap varies by the reference's account than by the window's."""
@@ -51,7 +52,7 @@ class LongRun:
 
 
 def _most_hidden(curves: Floats) -> Floats:
-    return np.minimum((tuned.DRIFT_CURVES / curves) ** tuned.DRIFT_POWER, tuned.MOST_HIDDEN)
+    return (tuned.DRIFT_CURVES / curves) ** tuned.DRIFT_POWER
 
 
 def _neighbour_correlation(sums: Floats) -> Floats:

@@ -65,11 +65,9 @@ def _expand(pairs: Pairs, further: bool) -> Evidence:
     influence, lag_one = moves(leading, tuned.DEPENDENT_LEVERAGE)
     score_sums = windows.by_block(scores[..., windows.known : leading]).sum(axis=2)
     multiples = hidden_multiples(windows.curves, score_sums, influence[:, :, 0], lag_one[:, 0])
-    multiples, missed = np.repeat(multiples[..., None], 3, axis=2), np.zeros_like(windows.curves)
+    missed = np.zeros_like(windows.curves)
     if pairs.error and (long_run := pairs.error.long_run):
-        # The reference's mean says too little about the weak components that lead the slope.
-        limit = long_run.most_hidden(windows.curves, influence[:, :, 0])
-        multiples[..., 1:] = np.minimum(multiples[..., 1:], limit[:, None])
+        multiples = long_run.limited(multiples, windows.curves, influence[:, :, 0])
         missed = long_run.missed_variance(windows.curves, influence[:, :, 0], windows.mean_y)
     own = moments(influence)
     # Over many components a bias that is a little too large would hide a change, so this one errs low.
@@ -77,13 +75,15 @@ def _expand(pairs: Pairs, further: bool) -> Evidence:
 
     # A contrast between days of the week does not drift.
     of_level = variance_by_column(influence[:, :, :1]) * _HOLDS_LEVEL
-    hidden = np.maximum(multiples[0] * (own.noise[:, [0, 1, 1]] + of_level), multiples[1] * of_level)
+    hidden = np.maximum(
+        multiples[0, :, None] * (own.noise[:, [0, 1, 1]] + of_level), multiples[1, :, None] * of_level
+    )
     estimate = np.maximum(own.estimate, np.outer(_plain_gap(windows), _HOLDS_LEVEL))
     return Evidence(
         np.sqrt(estimate),
         pairs.allowance,
         own.lower(hidden, np.outer(missed, _HOLDS_LEVEL)).above(floor),
-        own.upper(np.outer(_leaked_slope(windows, gap[:, windows.known : leading]), [1, 0, 0])).above(floor),
+        own.upper(_leaked(pairs, gap[:, windows.known : leading])).above(floor),
         screen,
     )
 
@@ -126,13 +126,15 @@ def _through_x(windows: Samples, scores: Floats, gap: Floats) -> Floats:
     return np.stack([0 * shares[..., 0], shares[..., 0], shares.sum(axis=2)], axis=1)
 
 
-def _leaked_slope(windows: Samples, gap: Floats) -> Floats:
-    """The squared slope that estimated eigenvectors leave beyond the k rows of `gap`, by turning towards others."""
-    inside, outside = np.split(windows.eigenvalues, [gap.shape[1]], axis=1)
+def _leaked(pairs: Pairs, gap: Floats) -> Floats:
+    """(m, 3): what estimated eigenvectors leave beyond the k rows of `gap`, by turning towards others."""
+    windows, k = pairs.windows, pairs.components
+    inside, outside = np.split(windows.eigenvalues, [k], axis=1)
     product = inside[..., None] * outside[:, None] / windows.curves[:, None, None]
     # The first-order share for independent Gaussian curves, made to reach a half where two eigenvalues tie.
     shares = ratio(product, (inside[..., None] - outside[:, None]) ** 2 + 2 * product).sum(axis=2)
-    leaked: Floats = np.vecdot(ratio(squared_norms(gap), inside), tuned.LEAK * shares)
+    weights = _weights(pairs, windows.known + k)[..., windows.known :]
+    leaked: Floats = np.vecdot(weights, (tuned.LEAK * shares * squared_norms(gap))[:, None])
     return leaked
 
 

@@ -7,12 +7,13 @@ docs/calibration.md gives the measured effect of doing without each, from
 # A variance that is taken at the measured gap counts the gap's own noise twice or more. `lower` and the screen
 # count this share of it where the gap is all noise.
 NOISE_VARIANCE = 1 / 3
-# The error of a squared length grows with it, so `upper` is symmetric on this power of it.
+# The error of a squared length grows with it, so `upper` is symmetric on this power of it. The slope's, and
+# every `lower`, are symmetric on the distance itself.
 UPPER_POWER = 0.85
 # A mean of squares of X falls short in most samples, and then also looks too steady. `upper` adds this many
 # times its relative variance.
 X_SHORTFALL = 8.0
-# Dependent curves turn their eigenvectors further than independent ones. `upper` on a slope allows this factor.
+# Dependent curves turn their eigenvectors further than independent ones. `upper` allows this factor.
 LEAK = 2.0
 
 # An autocorrelation this strong is dependence. Dividing by a weaker one would mistake noise for drift.
@@ -28,8 +29,6 @@ ERROR_DRIFT = 0.2
 # Drift hides (DRIFT_CURVES / curves) ** DRIFT_POWER times the bias, since a longer window shows more of it.
 DRIFT_CURVES = 360.0
 DRIFT_POWER = 1.5
-# Without a limit, a short window of a seasonal X could never show a change.
-MOST_HIDDEN = 15.0
 
 # `upper` covers every direction of X if that leaves this share of the curves to judge the noise by. Otherwise
 # it covers as many directions as that share.
@@ -38,3 +37,5 @@ SPARE_SHARE = 1 / 3
 CURVES_PER_FITTED = 6
 # Those past the last clear slope only add noise. A slope is clear if its square is this many times its variance.
 CLEAR_SIGNAL = 6.0
+# But a window's components mix with the next few, so this many times k stay in any case.
+SURE_MULTIPLE = 2

@@ -50,7 +50,8 @@ class Models:
 
 def fit_models(samples: Samples, components: int, frozen: bool) -> Models:
     """Fit each sample as a `Fitted` reference."""
-    generous = np.maximum(components, samples.curves.astype(np.int64) // tuned.CURVES_PER_FITTED)
+    sure = tuned.SURE_MULTIPLE * components
+    generous = np.maximum(sure, samples.curves.astype(np.int64) // tuned.CURVES_PER_FITTED)
     kept = samples.leading(components if frozen else generous)
     scores = samples.scores(kept)
     coefficients, influence = samples.regress(scores, samples.y), None
@@ -59,5 +60,5 @@ def fit_models(samples: Samples, components: int, frozen: bool) -> Models:
         influence, _ = coefficient_influence(samples, scores, errors, leverage, tuned.DEPENDENT_LEVERAGE)
         clear = squared_norms(coefficients) > tuned.CLEAR_SIGNAL * squared_norms(influence).sum(axis=1)
         clear_or_before = np.logical_or.accumulate(clear[:, ::-1], axis=1)[:, ::-1]
-        kept[:, components:] &= clear_or_before[:, samples.known + components :]
+        kept[:, sure:] &= clear_or_before[:, samples.known + sure :]
     return Models(samples, samples.whitener(kept), coefficients, influence)
