@@ -19,7 +19,6 @@ from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import TerminationSignal
 from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
-from prefect.utilities.callables import ParameterSchema
 
 from flrwatch.flows.forms import ANY_SCHEDULE, BOUND_FILE, find_changes, monitor, replay, trial
 from flrwatch.flows.leftovers import CATCH_UP, clear_leftovers
@@ -82,7 +81,7 @@ def _offer(
     deployment = cast(UUID, runner.add_deployment(cast(RunnerDeployment, made)))
     form = flow.parameters.model_dump_for_openapi()
     form["properties"] = {key: field for key, field in form["properties"].items() if key not in NOT_IN_FORMS}
-    client.update_deployment(deployment, DeploymentUpdate(parameter_openapi_schema=ParameterSchema(**form)))
+    client.update_deployment(deployment, DeploymentUpdate(parameter_openapi_schema=form))
     return deployment
 
 

@@ -48,7 +48,7 @@ def _try(
     if monitor.timed and end > monitor.calendar.holding(run.clock(monitor)):
         raise MonitorFileError(f"a reference to {last} is not over yet; adopt it then, or end it earlier")
     if why := run.failures.get(monitor.name):
-        if run.project.results_path.exists():
+        if not _is_unready(load(run.journal.file), monitor.name):
             raise MonitorFileError(f"monitor `{name}` would fail with that reference: {why}")
         yield f"{name} has never run, and the reference could not be tried: {why}"
         return
@@ -61,10 +61,6 @@ def _try(
         )
     }
     known = _blindness(run.project, monitor)
-    if unknown := [segment for segment in segments if segment not in problems and segment not in known]:
-        raise MonitorFileError(
-            f"there is no segment `{printable(unknown[0])}`; `flrwatch status --all` lists them"
-        )
     off = {s: why for s in segments or (known | problems) if (why := problems.get(s, NO_CURVES))}
     # One dead site must not keep the rest of a fleet from a new reference.
     refused = [s for s in off if segments or len(off) == len(known | problems) or not known.get(s)]
@@ -80,6 +76,14 @@ def _try(
     )
     if off:
         yield f"{name}: {count(len(off), 'segment')} that had no usable readings in it will stay blind."
+
+
+def _is_unready(project: Project, name: str) -> bool:
+    """Whether a monitor has never run and cannot yet, so that there is nothing to switch off."""
+    if project.results_path.exists():
+        return False
+    with dry_run(project, project.select([name]), fit) as run:
+        return bool(run.failures)
 
 
 def _blindness(project: Project, monitor: Monitor) -> dict[str, str | None]:

@@ -19,7 +19,7 @@ def test_a_replay_with_reruns_and_failed_deliveries_sends_one_opened_and_one_res
             warnings += folder.run(day(today)).undelivered
     assert titles(hook) == ["1 incident opened in m", "1 incident resolved in m"]
     assert (len(warnings), hook.failures, hook.paths) == (1, 0, {f"/hook?key={TOKEN}"})
-    for words in ("m north", "relation of y to x has moved", "is about", "change began about 2023-07"):
+    for words in ("m north: y has", "July 2023", "our tolerance is", "flrwatch acknowledge"):
         assert words in hook.messages[0]["message"]
     assert folder.sql("SELECT kind FROM alerts ORDER BY alert_id").kind.tolist() == ["opened", "resolved"]
     stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())

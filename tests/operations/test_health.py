@@ -186,7 +186,7 @@ def test_adopt_refuses_a_reference_that_would_switch_a_site_off(fleet, capsys):
         (125, 165, ["--segment", "north"], "no usable curve"),
         (110, 116, ["--segment", "south"], "the reference has 7"),
         (110, 116, [], "could not be watched"),
-        (0, 100, ["--segment", "west"], "no segment `west`"),
+        (0, 100, ["--segment", "west"], "`west`, which is no segment"),
     ]:
         assert fleet.adopt(first, last, *options) == 2
         assert words in capsys.readouterr().err
