@@ -8,14 +8,12 @@ import numpy as np
 from flrcore.arrays import Floats, Ints
 from flrcore.curves import intervals
 from flrcore.curves.grids import Grid
-from flrcore.curves.intervals import BEFORE, SKIPPED, STEADY_GAPS, Intervals, Meaning, Trace, alike
+from flrcore.curves.intervals import BEFORE, JITTER, SKIPPED, STEADY_GAPS, Intervals, Meaning, Trace, alike
 from flrcore.curves.silences import Logger, rows_written
 from flrcore.curves.slots import WIDE, Pieces, rows_of
 
 # Where a part of a slot would misstate it, readings must cover this share of what they usually do.
 LEAST_COVER = 0.7
-# The jitter that is forgiven, as a share of the interval, where slots must mean exact times.
-JITTER = 0.1
 
 
 @dataclass(frozen=True)
@@ -56,10 +54,12 @@ class Filling:
         if (values := self._already_on_grid()) is not None:
             return Slotted(values, none, none)
         spans = self._intervals()
-        slack = 1e-6 if self._holds else JITTER if self.matched or self.meaning.kind == "counter" else 0.5
-        pieces = Pieces.of(
-            spans, grid, periods, self.length if self.meaning.spills(self.matched) else None, slack
-        )
+        spills = self.matched or self.meaning.spills
+        # A reading that is about as wide as a slot goes whole to the nearest, unless its exact time matters.
+        exact = self.matched or self.meaning.kind == "counter" or self._holds
+        nearest = (np.abs(spans.width / grid.step - 1) < JITTER) & (not exact)
+        slack = np.where(nearest, 0.5, 1e-6 if self._holds else JITTER)
+        pieces = Pieces.of(spans, grid, periods, self.length if spills else None, slack)
         values = self._values(pieces, pieces.level)
         if grid.spot and self.length and self.meaning.kind in (None, "mean") and self.meaning.absent == "gap":
             values = self._at_middles(spans, self.length)
@@ -86,7 +86,7 @@ class Filling:
     def _already_on_grid(self) -> Floats | None:
         """The curves, if each reading has a slot to itself and few are skipped. Most data takes this quick way."""
         trace, grid = self.trace, self.grid
-        if not self.length or self.meaning.spills(self.matched) or grid.step != grid.interval:
+        if not self.length or self.meaning.spills or grid.spot or grid.step != grid.interval:
             return None
         place = (trace.position - grid.left) / grid.step - BEFORE[intervals.stamps_of(trace, self.meaning)]
         slot, row = np.rint(place).astype(np.int64), rows_of(trace.period, self.periods)

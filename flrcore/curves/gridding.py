@@ -30,7 +30,7 @@ class Gridding:
     @property
     def needs_neighbours(self) -> bool:
         """Whether a period's curve depends on the readings of other periods."""
-        return any(meaning.spills(self.matched) for meaning in self.meanings)
+        return bool(self.length) and (self.matched or any(meaning.spills for meaning in self.meanings))
 
     def learn(self, traces: Sequence[Trace], tuning: Ints) -> list[Grid]:
         """Each variable's grid, from its readings in the `tuning` periods."""

@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flrcore.arrays import Floats, Ints
-from flrcore.curves.intervals import BEFORE, Meaning, Trace, alike, stamps_of
+from flrcore.curves.intervals import BEFORE, HOUR, Meaning, Trace, alike, stamps_of
 
 MOST_POINTS_UNASKED = 1440
 CURVES_FOR_SPACING = 24
-HOUR = 3600
 
 
 class Grid(NamedTuple):

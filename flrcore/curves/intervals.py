@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
+from flrcore.curves.smoothing import LONG_EDGE_GAP
 
 Kind = Literal["mean", "amount", "counter"]
 Absent = Literal["gap", "zero", "previous"]
@@ -18,10 +19,13 @@ BEFORE: dict[Stamps, float] = {"start": 0, "instant": 0.5, "end": 1}
 """The share of its interval that lies before a stamp."""
 # Two gaps this close in ratio are the same interval, with jitter.
 ALIKE = 1.25
+# The jitter that is forgiven in an exact time, or in the mean of several gaps, as a share of the interval.
+JITTER = 0.1
+HOUR = 3600
 # So many like gaps in a row are a rate. Fewer may be skipped readings.
 STEADY_GAPS = 5
-# A gap of this many intervals has skipped a reading.
-SKIPPED = 1.5
+# A gap of this many intervals has skipped a reading, or several.
+SKIPPED, LONG_GAP = 1.5, 4
 # A counter's step is a jump at this many times its usual fastest, or at the root of that next to a fall.
 JUMP = 100
 
@@ -36,9 +40,10 @@ class Meaning:
     logger: int = 0
     """The same for variables that are written together, so that a row of one shows that the other is alive."""
 
-    def spills(self, matched: bool) -> bool:
+    @property
+    def spills(self) -> bool:
         """Whether a reading says something of other periods than its own."""
-        return self.kind == "counter" or self.absent != "gap" or (matched and self.stamps == "instant")
+        return self.kind == "counter" or self.absent != "gap"
 
 
 @dataclass(frozen=True)
@@ -132,7 +137,7 @@ def spacing(gaps: Floats, usual: float) -> Floats:
     starts = np.flatnonzero(np.r_[True, ~alike(gaps[1:], gaps[:-1])][: len(gaps)])
     sizes = np.diff(starts, append=len(gaps))
     means = np.add.reduceat(gaps, starts) / sizes
-    known = np.where(sizes >= STEADY_GAPS, np.where(alike(means, usual), usual, means), np.nan)
+    known = np.where(sizes >= STEADY_GAPS, np.where(np.abs(means / usual - 1) < JITTER, usual, means), np.nan)
     stretch, runs = np.cumsum(np.isnan(means)) - np.isnan(means), np.arange(len(starts))
     before = np.maximum.accumulate(np.where(np.isnan(known), 0, runs))
     after = np.minimum.accumulate(np.where(np.isnan(known), len(runs) - 1, runs)[::-1])[::-1]
@@ -183,12 +188,13 @@ def of_counter(trace: Trace, usual: float, length: int, pace: float, longest_res
     gaps = trace.gaps(length)
     due = spacing(trace.gaps(None), usual)
     rates = _mended(steps, high[:-1], low[1:], gaps, pace, length) * (usual / gaps)
-    width, multiple = gaps, gaps / due
+    width = gaps
     if longest_rest is None:
-        # Over skipped readings the total is known, but not when it was used.
-        rates[(multiple > 4) | ((multiple > SKIPPED) & (np.abs(multiple - np.rint(multiple)) < 0.1))] = np.nan
+        # After a long gap it is not known when the total was used. An hour too many may be the clocks going forward.
+        long = gaps > np.maximum(LONG_GAP * np.maximum(due, usual), LONG_EDGE_GAP * length)
+        rates[long | (np.abs(gaps - due - HOUR) < JITTER * np.minimum(due, HOUR))] = np.nan
     else:
-        width = np.where(multiple > SKIPPED, due, gaps)
+        width = np.where(gaps > SKIPPED * due, due, gaps)
         rates *= np.where(gaps > longest_rest, np.nan, gaps / width)
     return Intervals(trace.period[1:], trace.position[1:] - width, width, rates)
 

@@ -8,6 +8,8 @@ from flrcore.curves.intervals import SKIPPED, Absent, Trace, alike
 FEWEST_MOVES = 30
 PERIODS_COMPARED = 14
 FEWEST_PERIODS = 5
+# In standard errors. It is low because asking for the kind costs one line, and missing it gives a false incident.
+CLEAR = 3
 # Rows are left out on purpose if they leave this share of the time uncovered.
 UNCOVERED = 0.1
 PERIODS_PER_STRETCH = 30
@@ -26,18 +28,22 @@ def follows_its_interval(intervals: Floats, curves: Floats) -> bool:
     """Whether the level of the curves jumps in step with the interval of their readings, as that of amounts does."""
     filled = np.count_nonzero(~np.isnan(curves), axis=1)
     levels = np.nansum(curves, axis=1) / np.where(filled > 0, filled, np.nan)
-    seen = ~np.isnan(intervals + levels)
-    intervals, levels = intervals[seen], levels[seen]
+    seen = ~np.isnan(intervals + levels) & (levels != 0)
+    intervals, levels, curves = intervals[seen], levels[seen], curves[seen]
     for change in np.flatnonzero(~alike(intervals[1:], intervals[:-1]))[:PERIODS_COMPARED] + 1:
         near = slice(max(change - PERIODS_COMPARED, 0), change + PERIODS_COMPARED)
         old, new = (levels[near][alike(intervals[near], intervals[n])] for n in (change - 1, change))
         both = np.r_[old, new]
-        if len(both) < FEWEST_PERIODS or not ((both > 0).all() or (both < 0).all()):
+        # Ratios say nothing of a variable that crosses zero, as a temperature may.
+        smaller, larger = sorted((np.nanmax(curves[near]), -np.nanmin(curves[near])))
+        if len(both) < FEWEST_PERIODS or smaller > larger / 20:
             continue
         old, new = np.log(np.abs(old)), np.log(np.abs(new))
         jump, due = new.mean() - old.mean(), np.log(intervals[change] / intervals[change - 1])
         spread = np.sqrt((len(old) * old.var() + len(new) * new.var()) / (len(both) - 2))
-        if abs(jump - due) < abs(due) / 2 and abs(jump) > 4 * spread * np.sqrt(1 / len(old) + 1 / len(new)):
+        if abs(jump - due) < abs(due) / 2 and abs(jump) > CLEAR * spread * np.sqrt(
+            1 / len(old) + 1 / len(new)
+        ):
             return True
     return False
 

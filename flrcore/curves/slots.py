@@ -6,10 +6,10 @@ import numpy as np
 
 from flrcore.arrays import Floats, Ints
 from flrcore.curves.grids import Grid
-from flrcore.curves.intervals import Intervals
+from flrcore.curves.intervals import ALIKE, SKIPPED, Intervals
 
 # Readings that are this many slots wide are slower than the grid.
-WIDE = 1.5
+WIDE = ALIKE
 
 
 def _cut(start: Floats, width: Floats, slack: Floats | float) -> tuple[Ints, Ints, Floats]:
@@ -42,7 +42,7 @@ class Pieces:
 
     @classmethod
     def of(
-        cls, intervals: Intervals, grid: Grid, periods: Ints, length: int | None, slack: float
+        cls, intervals: Intervals, grid: Grid, periods: Ints, length: int | None, slack: Floats
     ) -> "Pieces":
         """With a `length`, intervals reach into other periods. Ends within `slack` of an edge are moved to it."""
         whose, period, start = np.arange(len(intervals.start)), intervals.period, intervals.start - grid.left
@@ -106,7 +106,7 @@ class Pieces:
         )
         first = np.flatnonzero(np.diff(block, prepend=-1))
         beyond, own = (self.level[wide] - expected)[first], np.arange(len(first))
-        joined = (np.diff(row[first]) == 0) & (np.diff(middle[first]) < WIDE * self.width[wide][first][1:])
+        joined = (np.diff(row[first]) == 0) & (np.diff(middle[first]) < SKIPPED * self.width[wide][first][1:])
         before, after = own - np.r_[False, joined], own + np.r_[joined, False]
         run = middle[first][after] - middle[first][before]
         trend = np.divide(beyond[after] - beyond[before], run, out=np.zeros(len(first)), where=run > 0)

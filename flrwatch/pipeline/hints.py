@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from flrcore.curves.gridding import Gridding
-from flrcore.curves.grids import HOUR
-from flrcore.curves.intervals import Meaning, Trace
+from flrcore.curves.intervals import HOUR, Meaning, Trace
 from flrcore.curves.kinds import follows_its_interval, likely_absent, only_rises, slots_apart
 from flrwatch.pipeline.meaning import meaning_of
 from flrwatch.schemas.layout import Layout
@@ -79,13 +78,15 @@ def _of_segment(layout: Layout, traces: list[Trace]) -> Iterator[Hint]:
         if all(map(len, pair)) and not (x.lag or layout.y.lag):
             gridding = Gridding([meanings[n], meanings[-1]], length, cap=2 * length // HOUR, matched=True)
             if sign := _apart(gridding, pair, x.label):
-                yield Hint(len(layout.x), f"timezone {n}", None, sign)
+                yield Hint(len(layout.x), "timezone", None, sign)
 
 
 def _likely(trace: Trace, stated: Meaning, length: int) -> Meaning:
     meaning = replace(stated, kind="counter") if stated.kind is None and only_rises(trace.value) else stated
     if meaning.kind == "counter":
-        return meaning
+        steps = replace(trace[1:], value=np.diff(np.where(np.isinf(trace.value), np.nan, trace.value)))
+        rests = meaning.absent == "gap" and likely_absent(steps, length) != "gap"
+        return replace(meaning, absent="previous") if rests else meaning
     absent = likely_absent(trace, length) if meaning.absent == "gap" else meaning.absent
     meaning = meaning if (meaning.kind, absent) == ("amount", "previous") else replace(meaning, absent=absent)
     gridding, periods = Gridding([meaning], length), np.unique(trace.period)

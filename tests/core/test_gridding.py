@@ -87,6 +87,13 @@ def test_a_rate_that_falls_keeps_its_means_and_gets_the_usual_detail(kind):
     assert np.abs(found - truth(15)).max() < 1.5
 
 
+@pytest.mark.parametrize(("before", "after"), [(10, 15), (15, 10), (10, 12), (20, 30), (6, 5)])
+def test_rates_that_are_no_multiples_of_each_other(before, after):
+    steady = np.full(len(SIGNAL), 2.0)
+    readings = joined(means(before, steady * before), means(after, steady * after), 30 * DAY)
+    assert_allclose(curves(*readings, kind="amount"), truth(before, steady * before))
+
+
 def test_daily_amounts_that_become_hourly_are_summed_unless_half_the_day_is_missing():
     (days, daily), (hours, hourly) = means(1440), means(60)
     seconds, values = joined((days + DAY / 2, daily * 24), (hours, hourly), 30 * DAY)
@@ -134,6 +141,12 @@ def test_matched_variables_still_agree_when_one_slows_down():
     x, y = slotted([joined(means(5), means(60), 30 * DAY), means(5)], [Meaning()] * 2, matched=True)
     assert_allclose(x.values, y.values)
     assert_allclose(y.values[30:, ::12], truth(60)[30:])
+
+
+def test_matched_intervals_may_straddle_midnight():
+    seconds, hourly = means(60, np.roll(SIGNAL, -30))
+    x, y = slotted([(seconds + 1800, hourly), means(5)], [Meaning()] * 2, matched=True)
+    assert_allclose(y.values.ravel()[:-1], x.values.ravel()[:-1])
 
 
 def test_instants_are_centred_on_their_stamps():
@@ -194,6 +207,13 @@ def test_a_counter_through_a_doubled_hour_and_a_change_of_rate():
     clock = np.where(seconds >= 10 * DAY + 3 * HOUR, seconds - HOUR, seconds)
     found = curves(clock, seconds / 900, kind="counter")
     assert_allclose(found[:-1], 1)
+
+
+def test_a_counter_that_is_read_at_any_time():
+    seconds = np.sort(np.random.default_rng(6).uniform(0, DAYS * DAY, DAYS * 200))
+    found = curves(seconds, seconds, kind="counter")
+    assert np.isnan(found).mean() < 0.2
+    assert_allclose(found[~np.isnan(found)], DAY / found.shape[1])
 
 
 def test_a_counter_that_writes_only_when_it_moves():
