@@ -199,6 +199,8 @@ class Monitor(Operations, Layout):
             raise ValueError(f"`lag` must be at least `window` ({self.window}), or the two would overlap")
         if reference.operator == "identity" and (len(self.x) > 1 or self.x[0].reduce != self.y.reduce):
             raise ValueError("`reference: identity` needs one X of the same kind as Y")
+        if any(x.peers and x.lag for x in self.x):
+            raise ValueError("`peers` are compared at the same time, so they take no `lag`")
         if reference.table is not None and len(self.x) > 1:
             raise ValueError("a kernel `table` needs a single X")
         stretches = (*self.exclude, *reference.segments.values(), *self.holidays)

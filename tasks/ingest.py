@@ -19,6 +19,7 @@ from flrwatch.schemas.monitor import Monitor
 from flrwatch.sources import Sources
 from flrwatch.sources.table import choices
 from flrwatch.store.history import Ledger
+from flrwatch.tasks.peers import pool_peers
 
 NO_END = 2**38
 
@@ -69,6 +70,8 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> Intake:
     batches = split(
         monitor, ledger, used, last, anchors, history, run.workspace.cache, known_operator(sources, monitor)
     )
+    if batches and any(x.peers for x in monitor.x):
+        pool_peers(batches)
     reached = calendar.starts([last + 1]).tolist()[0] if monitor.timed else None
     return Intake(
         monitor, max(clock, reached or clock), reached, batches, problems, +counts, list(readings.notes)

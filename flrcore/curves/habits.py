@@ -4,15 +4,16 @@ Coordinates have the root mean square as their norm. Those of X are a smooth spl
 as they were read, because a smoother tuned on the reference would wipe out any later change that is sharp.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, Self
 
 import numpy as np
 
-from flrcore.arrays import Floats, Ints
+from flrcore.arrays import Floats
 from flrcore.curves.grids import quantile
-from flrcore.curves.screening import Norms, gap_flaws
+from flrcore.curves.screening import Norms
+from flrcore.curves.spikes import NO_LIMITS, blanked, spike_limits
 from flrcore.curves.splines import PENALTIES, GridSmoother, basis, midpoints
 from flrcore.model.samples import ROUNDING
 
@@ -26,12 +27,14 @@ class Habits:
     Attributes:
         usual: The readings in a good curve.
         curve: The median of each slot.
+        limits: The range outside which a reading is one of many scattered spikes.
     """
 
     usual: float
     penalty: float
     norms: Norms
     curve: Floats
+    limits: tuple[float, float] = NO_LIMITS
 
     @classmethod
     def learn(cls, values: Floats, is_x: bool, splines: int | None) -> Self:
@@ -40,7 +43,10 @@ class Habits:
         filled, counts = seen.sum(axis=1), seen.sum(axis=0)
         if not filled.any():
             return cls(points, PENALTIES[0], Norms(), np.zeros(points))
-        medians = np.sort(values, axis=0)[(counts - 1) // 2, np.arange(points)]
+        ordered = np.sort(values, axis=0)
+        medians, limits = ordered[(counts - 1) // 2, np.arange(points)], spike_limits(ordered, counts)
+        if limits != NO_LIMITS:
+            return replace(cls.learn(blanked(values, limits), is_x, splines), limits=limits)
         known = np.flatnonzero(counts > counts.max() / 10)
         curve = np.interp(np.arange(points), known, medians[known])
         norms = Norms.learn(values[filled > 0]) if is_x else Norms()
@@ -52,16 +58,13 @@ class Habits:
         return cls(usual, penalty, norms, curve)
 
     def pack(self) -> Floats:
-        return np.concatenate([(self.usual, self.penalty, *self.norms), self.curve])
+        return np.concatenate([(self.usual, self.penalty, *self.limits, *self.norms), self.curve])
 
     @classmethod
     def unpack(cls, numbers: Floats) -> Self:
-        count = 2 + len(Norms._fields)
-        usual, penalty, *norms = numbers[:count].tolist()
-        return cls(usual, penalty, Norms(*norms), numbers[count:])
-
-    def gap_flaws(self, values: Floats, coverage: float) -> Ints:
-        return gap_flaws(values, self.usual, coverage)
+        count = 4 + len(Norms._fields)
+        usual, penalty, low, high, *norms = numbers[:count].tolist()
+        return cls(usual, penalty, Norms(*norms), numbers[count:], (low, high))
 
     def filled(self, values: Floats) -> Floats:
         """Each gap follows the usual curve, at a distance that is interpolated from the readings beside it.
@@ -102,14 +105,23 @@ def _smoother(points: int, splines: int) -> GridSmoother:
     return GridSmoother(midpoints(points), splines)
 
 
-def resampled(values: Floats, slots: int) -> Floats:
-    """The means over so many equal slots of curves that are constant within each of their own."""
+def resampled(values: Floats, slots: int | Floats) -> Floats:
+    """The means over other slots of curves that are constant within each of their own.
+
+    `slots` is a number of equal ones, or their edges on [0, 1].
+    """
     own = values.shape[-1]
-    if own == slots:
+    if isinstance(slots, np.ndarray):
+        edges = slots * own
+    elif own == slots:
         return values
-    edges, sums = np.linspace(0, own, slots + 1), np.cumulative_sum(values, axis=-1, include_initial=True)
-    whole = np.minimum(edges.astype(np.int64), own - 1)
-    return np.asarray(np.diff(sums[..., whole] + (edges - whole) * values[..., whole]) * slots / own)
+    else:
+        edges = np.linspace(0, own, slots + 1)
+    sums, whole = (
+        np.cumulative_sum(values, axis=-1, include_initial=True),
+        edges.astype(np.int64).clip(max=own - 1),
+    )
+    return np.asarray(np.diff(sums[..., whole] + (edges - whole) * values[..., whole]) / np.diff(edges))
 
 
 def balanced(x: Floats, widths: tuple[int, ...], reference: slice) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ from flrcore.model.drivers import Drivers
 from flrcore.model.faults import odd_stretch, wild_periods
 from flrcore.model.folds import BLOCKS, Blocks
 from flrcore.model.samples import ROUNDING, leading_eigenpairs, ratio, squared_norms
-from flrcore.model.selection import select
+from flrcore.model.selection import DAYS_FOR_A_SEASON, select
 from flrcore.model.terms import TERMS, Regressors, Term
 
 FEWEST_CURVES = 2 * BLOCKS
@@ -20,8 +20,10 @@ _MOST_FITS = 6
 # the noise, so it must also exceed the noise, or else Y's whole spread, this many times.
 _HARMFUL_SHIFT, _TIMES_NOISE, _TIMES_SPREAD = 0.2, 3, 1.5
 _MOST_LEFT_OUT = 1 / 3
-# X is far outside the reference beyond this share of its range.
-_MARGIN = 0.05
+# X is far outside the reference beyond this share of its range. Beyond the second, X itself must be at fault.
+_MARGIN, _NO_WEATHER = 0.05, 1.25
+# Cooling is often twice as steep as heating.
+_TURN = 2
 
 
 @dataclass(frozen=True)
@@ -115,17 +117,32 @@ class Model:
         """The expected Y, with all that a test of it needs."""
         features, n = self.features(drivers), len(self.periods)
         leverage = (n + squared_norms(features)) / (n + features.shape[1])
-        unseen = np.sqrt(squared_norms((drivers.x - self.regressors.centre) @ self.unfitted))
-        allowance = self.gain * np.maximum(unseen - self.reach, 0)
-        # Beyond the range that the reference saw, the response may go on as fitted or stop altogether.
-        beyond = self.regressors.beyond(drivers, _MARGIN)
-        if len(far := np.flatnonzero(beyond.any(axis=1))):
-            within = self.features(replace(drivers[far], x=drivers.x[far] - beyond[far]))
-            allowance[far] += np.sqrt(squared_norms((features[far] - within) @ self.coefficients))
         scores = features[:, 1 : 1 + self.components]
         return Expectation(
-            features, features @ self.coefficients, scores, np.sqrt(leverage.clip(1)), allowance
+            features,
+            features @ self.coefficients,
+            scores,
+            np.sqrt(leverage.clip(1)),
+            self._allowance(drivers, features),
         )
+
+    def _allowance(self, drivers: Drivers, features: Floats) -> Floats:
+        regressors = self.regressors
+        unseen = np.sqrt(squared_norms((drivers.x - regressors.centre) @ self.unfitted))
+        allowance: Floats = self.gain * np.maximum(unseen - self.reach, 0)
+        beyond = regressors.beyond(drivers, _MARGIN)
+        if not len(far := np.flatnonzero(beyond.any(axis=1))):
+            return allowance
+        # A sensor that reads ten times too high has no excuse.
+        absurd = regressors.beyond(drivers[far], _NO_WEATHER).any(axis=1)
+        allowance[far[absurd]], far = 0, far[~absurd]
+        # Beyond the range that the reference saw, the response may go on as fitted or stop altogether.
+        within = self.features(replace(drivers[far], x=drivers.x[far] - beyond[far]))
+        allowance[far] += np.sqrt(squared_norms((features[far] - within) @ self.coefficients))
+        if drivers.days is not None and np.ptp(self.periods) * drivers.length < DAYS_FOR_A_SEASON:
+            # In a season that it never saw, the response may even turn round, as from heating to cooling.
+            allowance[far] += _TURN * self.gain * np.sqrt(squared_norms(beyond[far]))
+        return allowance
 
 
 def fit_model(

@@ -37,6 +37,10 @@ def _averages(widths: tuple[int, ...], parts: int) -> Floats:
     return np.asarray(block_diag(*(member / member.sum(axis=0) for member in members)))
 
 
+def _side_by_side(hinges: Floats, widths: tuple[int, ...], parts: int) -> Floats:
+    return np.hstack(list(hinges @ _averages(widths, parts)))
+
+
 @dataclass(frozen=True)
 class Regressors:
     """What the regressors take from the reference.
@@ -66,7 +70,7 @@ class Regressors:
         """The columns of each of the GROUPS."""
         n, widths, calendar, weekday = len(drivers), drivers.widths, drivers.calendar, drivers.weekday
         hinges = self._hinges(drivers.x, widths)
-        coarse = (hinges @ _averages(widths, _COARSE_PARTS)).reshape(n, -1)
+        coarse = _side_by_side(hinges, widths, _COARSE_PARTS)
         years = np.zeros((n, 0)) if drivers.days is None else drivers.days[:, None] / DAYS_A_YEAR * _HARMONICS
         on_a_working_day = drivers.holiday * (1 if weekday is None else weekday < _SATURDAY)
         return {
@@ -75,16 +79,16 @@ class Regressors:
             "weekday": calendar,
             "holidays": on_a_working_day[:, None],
             "x again": drivers.x - self.centre,
-            "bend": (hinges[:, 1:] @ _averages(widths, _PARTS)).reshape(n, -1),
+            "bend": _side_by_side(hinges[1:], widths, _PARTS),
             "weekday response": (calendar @ self.activity)[:, None] * coarse,
-            "memory": (self._hinges(drivers.before, widths) @ _averages(widths, 1)).reshape(n, -1),
+            "memory": _side_by_side(self._hinges(drivers.before, widths), widths, 1),
             "season": np.hstack([np.cos(2 * np.pi * years), np.sin(2 * np.pi * years)]),
         }
 
     def _hinges(self, x: Floats, widths: tuple[int, ...]) -> Floats:
-        """(n, 4, p): X's values from its lowest, then how far they exceed each quartile."""
-        hinges = (x @ to_values(widths))[:, None] - self.quartiles[:4]
-        np.maximum(hinges[:, 1:], 0, out=hinges[:, 1:])
+        """(4, n, p): X's values from its lowest, then how far they exceed each quartile."""
+        hinges = x @ to_values(widths) - self.quartiles[:4, None]
+        np.maximum(hinges[1:], 0, out=hinges[1:])
         return hinges
 
     def beyond(self, drivers: Drivers, margin: float) -> Floats:

@@ -32,6 +32,8 @@ class Facts:
     tolerance: float
     change: int
     windows: int
+    spikes: int
+    """The wild readings that were taken for gaps."""
 
 
 def findings(monitor: Monitor, facts: Facts) -> Iterator[tuple[str, str]]:
@@ -79,16 +81,20 @@ def _of_reference(monitor: Monitor, facts: Facts, model: Model) -> Iterator[tupl
             episode.size > facts.tolerance and monitor.distance == "total" and not at_an_edge
         ):
             yield f"incident {episode.first}", _incident(monitor, episode)
+    remedy = "Later ones of Y count as observed; if they are false, set `missing` or `valid`."
     if len(model.wild):
         named = ", ".join(map(monitor.name_period, model.wild[:PERIODS_NAMED]))
         yield (
             "wild",
             (
                 f"Wild readings of {y} in {count(len(model.wild), monitor.unit)} of the reference "
-                f"({named}{', ...' * (len(model.wild) > PERIODS_NAMED)}), so the model was fitted without them. Later "
-                "ones count as observed; if they are false, list their code under `missing`, or give `y` a "
-                "`valid` range."
+                f"({named}{', ...' * (len(model.wild) > PERIODS_NAMED)}), which the model leaves out. {remedy}"
             ),
+        )
+    if facts.spikes:
+        yield (
+            "spikes",
+            f"{count(facts.spikes, 'wild reading')} are scattered widely, and were taken for gaps. {remedy}",
         )
     if facts.change != NO_PERIOD:
         yield (

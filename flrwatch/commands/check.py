@@ -15,6 +15,7 @@ from flrwatch.commands.testing import send_tests
 from flrwatch.commands.text import MOST_ROWS, table
 from flrwatch.flows.monitor import dry_run
 from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.curves import COUNTED, SPIKES
 from flrwatch.pipeline.fitting import MEAN_SIZE, SPREAD, tolerances
 from flrwatch.pipeline.hints import find_hints
 from flrwatch.pipeline.intake import Intake
@@ -132,13 +133,14 @@ def _segments(run: Run, batch: Batch) -> Iterator[tuple[str, int, tuple[str, ...
             tolerance=float(tolerances(monitor, tuned.sizes)),
             change=lasting_change(batch, series, tuned),
             windows=windows[n],
+            spikes=int(curves.cells.counts[slice(*batch.edges[n : n + 2]), COUNTED.index(SPIKES)].sum()),
         )
         model = None if monitor.reference.known else tuned.model
         row = (
             name,
             f"{len(series):,}",
             f"{facts.curves:,}",
-            " / ".join(map(str, curves.grids["points"][n])),
+            " / ".join(str(len(habits.curve)) for habits in curves.habits_of(n)),
             (", ".join(model.terms) or "none") if model else "",
             f"{number(model.error)} ({model.error / tuned.sizes[MEAN_SIZE]:.1%} of mean)" if model else "",
             f"{facts.r_squared:.2f}" if tuned.model else "",

@@ -1,6 +1,6 @@
 """The unit of work: some segments of one monitor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from flrcore.curves.gridding import NEIGHBOURS
 from flrcore.curves.screening import WILD_RUN
 from flrwatch.pipeline.identity import hashed, mix, range_sums
 from flrwatch.pipeline.meaning import gridding_of
+from flrwatch.pipeline.peers import Peers
 from flrwatch.pipeline.timeline import Bases, Cells, earliest_windows, first_complete, overlong, window_ends
 from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.monitor import Monitor
@@ -68,6 +69,9 @@ class Batch:
         fleet: Ints,
     ) -> None:
         """`operator` is that of a kernel `table`. `fleet` is the sorted first period of all segments."""
+        if any(x.peers for x in monitor.x):
+            held = replace(held, complete=held.readings > 0)  # That X has no readings of its own.
+        self.peers: Peers | None = None
         self.monitor, self.segments, self.held, self.operator = monitor, segments, held, operator
         self.history, self.place, self.cache = history, place, cache
         self.entries: dict[str, Entry] = {}
@@ -139,6 +143,15 @@ class Batch:
         return np.array(
             self.monitor.holidays_in((np.unique(starts.astype("M8[Y]")).astype(int) + 1970).tolist()), int
         )
+
+    def join(self, peers: Peers) -> None:
+        """From now on a cell's curves, and so its name, depend on the rest of the fleet in its period."""
+        bits, span = np.hstack(list(peers.middles)).view(np.uint64), np.array(peers.span).view(np.uint64)
+        of_period = mix(mix(bits, np.arange(bits.shape[1])).sum(axis=1), peers.periods, *span)
+        own = mix(self.cell_ids, of_period[np.searchsorted(peers.periods, self.cells.period)])
+        tuned_on = range_sums(own, self.cells.ranges(np.arange(len(self.tuning)), *self.tuning.T))
+        self.peers, self.segment_ids = peers, mix(self.segment_ids, tuned_on)
+        self.cell_ids = mix(own, self.segment_ids[self.cells.segment])
 
     def readings(self, rows: Ints) -> Readings:
         """The readings of these cells, numbered in this order. A cell that is excluded has none."""

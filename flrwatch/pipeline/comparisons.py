@@ -9,7 +9,7 @@ from flrcore.arrays import Floats, Ints
 from flrcore.inference.measure import Fitted, Measurements, Modelled, Reference, measure
 from flrcore.model.faults import wild_counts
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.fitting import Fit, fit_reference, known_slope
+from flrwatch.pipeline.fitting import Fit, despiked, fit_reference, known_slope
 from flrwatch.pipeline.series import Series, gap_calendar
 from flrwatch.schemas.monitor import Monitor
 
@@ -66,6 +66,8 @@ def _comparison(batch: Batch, series: Series, fit: Fit, ends: Ints, which: slice
     frozen, straight, starts = monitor.reference.frozen, monitor.fitted_terms == (), stops - monitor.window
     fitted = np.searchsorted(series.periods, model.periods if model and not monitor.reference.known else [])
     series = series[np.r_[fitted, slice(*np.searchsorted(series.periods, [starts.min(), stops.max()]))]]
+    if len(fitted):
+        series.y[: len(fitted)] = despiked(monitor, series[: len(fitted)]).y
     reference: Reference | None = None
     if monitor.reference.known:
         reference = Modelled(*known_slope(batch, series)) if len(series) else None

@@ -19,7 +19,8 @@ from flrwatch.schemas.flaws import describe_flaw
 from flrwatch.store.arrays import Ids, Ragged, Words
 from flrwatch.store.tables import Columns
 
-COUNTED = ("duplicate times, averaged", "readings outside the curve's usual span")
+SPIKES = "wild readings scattered through the reference, taken for gaps"
+COUNTED = ("duplicate times, averaged", "readings outside the curve's usual span", SPIKES)
 PROFILE = np.dtype([*Grid.__annotations__.items(), ("doubt", int)])
 """A grid, and the flaw of a variable whose readings seem to be of a kind that is not stated."""
 Profiles = NDArray[Any]
@@ -38,8 +39,21 @@ class Smoothed(Rows):
     culprit: Ints
     """The variable that has the flaw."""
     x_flaw: Ints
+    y_flaw: Ints
     counts: Ints
     """(cells, COUNTED)."""
+
+    def y_of(self, start: int, stop: int) -> Floats:
+        """For a range of one segment's rows."""
+        return _matrix(self.y, start, stop)
+
+    def x_as_read_of(self, start: int, stop: int) -> Floats:
+        return _matrix(self.x_as_read, start, stop)
+
+
+def _matrix(rows: Ragged, start: int, stop: int) -> Floats:
+    width = rows.lengths[start] if start < stop else 0
+    return rows.values[rows.edges[start] : rows.edges[stop]].reshape(stop - start, width)
 
 
 @dataclass(frozen=True, eq=False)

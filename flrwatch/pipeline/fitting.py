@@ -1,10 +1,11 @@
 """A reference's curves as a fit, and what that fit expects of other curves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from flrcore.arrays import Floats
+from flrcore.curves.spikes import without_spikes
 from flrcore.inference.design import design_of
 from flrcore.model.fit import FEWEST_CURVES, Expectation, Model, fit_model
 from flrcore.model.known import kernel_coefficients
@@ -40,6 +41,7 @@ def fit_reference(monitor: Monitor, reference: Series, periods: int, components:
 
     if not len(reference):
         return Fit(None, NO_CURVES, components or monitor.components or 1, np.nan, np.full(3, np.nan))
+    reference = despiked(monitor, reference)
     found, model = described(reference, components or monitor.components), None
     needed = np.maximum(design_of(monitor.method).curves_needed(found.components), FEWEST_CURVES)
     problem = too_short(np.array([[0, len(reference)]]), needed, "reference")[0] or found.reason[0]
@@ -56,6 +58,11 @@ def fit_reference(monitor: Monitor, reference: Series, periods: int, components:
             )
     sizes = np.array([found.spread[0], model.mean_size if model else np.nan, found.slope_norm[0]])
     return Fit(None if problem else model, str(problem), k, float(found.share[0]), sizes)
+
+
+def despiked(monitor: Monitor, reference: Series) -> Series:
+    """Under a lag each period is an observation before it is a reference, so its spikes were left in."""
+    return replace(reference, y=without_spikes(reference.y)) if monitor.reference.lag else reference
 
 
 def fitted_on(series: Series, model: Model) -> Series:

@@ -64,10 +64,7 @@ def series_of(batch: Batch, curves: Curves, segment: int, without_y: bool = Fals
         seconds / SECONDS["day"] for seconds in (monitor.calendar.offset, monitor.calendar.length)
     )
     drivers = Drivers.of(x, periods[has_x], widths, origin if monitor.timed else None, length, batch.holidays)
-    y, x_as_read = (
-        part.values[part.edges[start] : part.edges[stop]].reshape(stop - start, part.lengths[start])
-        for part in (cells.y, cells.x_as_read)
-    )
+    y, x_as_read = cells.y_of(start, stop), cells.x_as_read_of(start, stop)
     if usable.all():
         return Series(drivers, y, x_as_read, scales)
     kept = has_x if without_y else usable

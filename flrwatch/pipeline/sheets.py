@@ -36,7 +36,7 @@ class Sheet:
     stamps: Floats
     """The position that a reading of Y in each of its slots would have."""
     counts: Ints
-    """(rows, COUNTED)."""
+    """(rows, 2): the first two of COUNTED."""
     doubts: Ints
     """(rows, variables): the flaw of readings that cannot be used until their kind is stated."""
 

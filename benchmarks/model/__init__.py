@@ -1,0 +1,1 @@
+"""Measurements of the model of a reference: on ordinary faults, and beside OpenDSM."""

@@ -1,0 +1,39 @@
+"""Wild readings that are scattered over so many curves that leaving those curves out would leave too few."""
+
+import numpy as np
+
+from flrcore.arrays import Floats, Ints
+
+# In widths of the usual range beyond it. Between the two there must be next to nothing, unlike in a heavy tail.
+_ORDINARY, _WILD = 1.5, 4
+# For each curve. Fewer are left out with their curves, by the fit or by the screening of X.
+_MANY = 0.1
+NO_LIMITS = (-np.inf, np.inf)
+
+
+def spike_limits(ordered: Floats, counts: Ints) -> tuple[float, float]:
+    """The range outside which readings are such spikes, or NO_LIMITS if there are none.
+
+    `ordered` holds each slot's `counts` readings in order. What one slot shows in a tenth of the curves is usual.
+    """
+    slots = np.flatnonzero(counts > counts.max() / 2)
+    last, tenth = counts[slots] - 1, counts[slots] // 10
+    low, high = ordered[tenth, slots].min(), ordered[last - tenth, slots].max()
+    limits = low - _WILD * (high - low), high + _WILD * (high - low)
+    if low == high or (limits[0] <= ordered[0, slots].min() and ordered[last, slots].max() <= limits[1]):
+        return NO_LIMITS
+    beyond = np.maximum(ordered - high, low - ordered) / (high - low)
+    wild = np.count_nonzero(beyond > _WILD)
+    apart = np.count_nonzero(beyond > _ORDINARY) < 1.1 * wild
+    return limits if apart and wild > _MANY * counts.max() else NO_LIMITS
+
+
+def blanked(values: Floats, limits: tuple[float, float]) -> Floats:
+    return np.where((values < limits[0]) | (values > limits[1]), np.nan, values)
+
+
+def without_spikes(values: Floats) -> Floats:
+    """Complete curves, with each such spike replaced by its slot's median."""
+    ordered = np.sort(values, axis=0)
+    limits = spike_limits(ordered, np.full(values.shape[1], len(values)))
+    return np.where(np.isnan(blanked(values, limits)), ordered[len(values) // 2], values)

@@ -1,0 +1,76 @@
+"""`x: {peers: median}` compares each site with the others."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import Folder, assert_same_tables
+
+import flrwatch
+from benchmarks.model import sites
+from flrcore.curves.peers import median_of_others, middles, moved
+from flrwatch.pipeline import intake
+
+MONITOR = sites.MONITOR | {"x": {"peers": "median"}, "tolerance": "5% of mean", "every": 45}
+FAULT = sites.START + pd.Timedelta(days=500)
+
+
+def farm(sizes=(1, 2, 5, 10, 20), loss=0.3):
+    """Inverters of different sizes under one sky. The fourth loses some of its yield."""
+    sky, random = sites.readings(sites.inverter, [0]), np.random.default_rng(0)
+    return pd.concat(
+        pd.DataFrame(
+            {"site": f"s{n}", "ts": sky.ts, "load": size * sky.temperature * random.normal(1, 0.03, len(sky))}
+        ).assign(load=lambda rows, n=n: rows.load * (1 - loss * (n == 3) * (rows.ts >= FAULT)))
+        for n, size in enumerate(sizes)
+    ).reset_index(drop=True)
+
+
+@pytest.mark.filterwarnings("ignore:All-NaN", "ignore:Mean of empty")
+def test_the_median_of_the_others_is_the_literal_one():
+    random = np.random.default_rng(0)
+    for members in range(1, 8):
+        values = np.where(
+            random.random((members, 300)) < 0.3, np.nan, random.integers(6, size=(members, 300))
+        )
+        for n in range(members):
+            literal = np.nanmedian(np.delete(values, n, axis=0), axis=0)
+            np.testing.assert_array_equal(median_of_others(middles(values), values[n]), literal)
+
+
+def test_curves_on_other_slots_are_matched_by_time():
+    found = moved(np.array([[1.0, 3, 5, 7]]), (6, 10), (4, 12), 4)
+    np.testing.assert_allclose(found, [[np.nan, 2, 6, np.nan]])
+
+
+@pytest.mark.parametrize("loss", [0.3, 1])
+@pytest.mark.parametrize("y", ["load", {"value": "load", "reduce": "sum"}], ids=["curve", "scalar"])
+def test_only_the_site_that_falls_behind_deviates(y, loss):
+    latest = flrwatch.evaluate(farm(loss=loss), MONITOR | {"y": y}).groupby("segment").decision.last()
+    assert latest.tolist() == ["equivalent"] * 3 + ["deviation", "equivalent"]
+
+
+def test_identity_takes_the_plain_median():
+    readings = farm(sizes=(1, 1, 1, 1))
+    points = flrwatch.predict(readings, MONITOR | {"reference": "identity", "tolerance": 10})
+    others = readings[readings.site != "s0"].groupby("ts").load.median()
+    np.testing.assert_allclose(points[points.segment == "s0"].expected, others, rtol=1e-5, atol=1e-3)
+
+
+def test_a_site_with_no_peer_says_so():
+    decisions = flrwatch.evaluate(farm(sizes=[1]), MONITOR)
+    assert set(decisions.decision) == {"not_evaluated"}
+    assert "median of its peers" in decisions.reason[0]
+
+
+def test_a_correction_of_a_peer_in_another_batch_reaches_every_site(tmp_path, monkeypatch):
+    readings = farm(sizes=(1, 2, 5))
+    with monkeypatch.context() as patch:
+        patch.setattr(intake, "BATCH_SIZE", 20_000)
+        folder = Folder(tmp_path / "steps", readings, **MONITOR)
+        assert len(folder.run(FAULT).batches) > 1
+        readings.loc[(readings.site == "s1") & (readings.ts.dt.month == 3), "load"] *= 1.05
+        folder.store(readings)
+        folder.run()
+    fresh = Folder(tmp_path / "fresh", readings, **MONITOR)
+    fresh.run()
+    assert_same_tables(folder.tables(), fresh.tables())
