@@ -22,7 +22,7 @@ STAMP = (
 _DATE = r"\d+[-/.]\w+[-/.]\d.*"
 # What follows the start of a span. A bare hyphen before a time is left for the offset that it may be.
 _TO = r"(?: (?:-|to|bis) | ?[~\x{2013}\x{2014}] ?)"
-SPAN = rf"((?:^\d|[:h]\d)\d?z?|[ap]m|utc){_TO}\S.*|(\dz?){_TO}{_DATE}|(:\d\dz?)[-/]{_DATE}"
+SPAN = rf"((?:^\d|[:h]\d)\d?z?|[ap]m|utc){_TO}\S.*|(\dz?){_TO}{_DATE}|(:\d\dz?)(?:[-/]{_DATE}|/pt?\d\w+)"
 # In a span such as 13:00-13:30, what looks like an offset keeps just ahead of the clock.
 _SURVEY = """
 SELECT count({day}) / greatest(count(*), 1), max(clock) = 86400e6 AND min(clock) > 0, count(zone) > 0,

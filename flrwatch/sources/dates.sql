@@ -10,7 +10,7 @@ WITH spaced AS (
 ), tidied AS (
     SELECT text, start <> whole AS span, regexp_replace(regexp_replace(
         start || if(start <> whole AND whole LIKE '%utc' AND start NOT LIKE '%utc', 'z', ''),
-        '^(\d\d\d\d)(\d\d)(\d\d)[t _](\d\d):?(\d\d):?(\d\d)?', '\1-\2-\3 \4:\5:\6'), ':($|[-+z])', '\1') AS tidy
+        '^(\d\d\d\d)(\d\d)(\d\d)[t _:](\d\d):?(\d\d):?(\d\d)?', '\1-\2-\3 \4:\5:\6'), ':($|[-+z])', '\1') AS tidy
     FROM started
 ), split AS (
     SELECT text, span, unnest(regexp_extract(

@@ -16,7 +16,11 @@ SEPARATORS = "\t;|, "
 LINES_SAMPLED = 1200
 CHARACTERS_SAMPLED = 4_000_000
 FEWEST_ALONG_A_ROW = 12
-TIME_NAMES = r".*\b(time|timestamp|date|datetime|day|ts|epoch|stamp|hhmm|datum|zeit)\b.*"
+_TIMES = (
+    "time(?! ?zone)|timestamp|date|datetime|day|ts|epoch|stamp|hhmm|datum|zeit|zeitstempel|horodate|fecha"
+)
+TIME_NAMES = rf".*\b({_TIMES})\b.*"
+_LETTER = re.compile("[A-DF-Za-df-z]")
 _FIGURE = re.compile(r"[-+\u2212(]?[.,]?\d|[A-Za-z]{3,9}[ ,.]+\d.*\d")
 
 
@@ -71,17 +75,24 @@ def _header(rows: list[list[str]], width: int) -> tuple[int, bool]:
     numeric = [n for n in range(width) if sum(bool(_FIGURE.match(row[n])) for row in body) > len(body) / 4]
     used = max((n + 1 for row in body for n, cell in enumerate(row) if cell), default=width)
 
+    lettered = {n for n in numeric if any(_FIGURE.match(row[n]) and _LETTER.search(row[n]) for row in body)}
+
+    def figures(row: list[str]) -> list[int]:
+        """Where it has figures like those below. `2m temp` is a name, unless readings too have letters."""
+        found = (n for n in numeric if n < len(row) and _FIGURE.match(row[n]))
+        return [n for n in found if n in lettered or not _LETTER.search(row[n])]
+
     def words(row: list[str]) -> set[str]:
-        cells = {row[n] for n in numeric if n < len(row)}
-        return {cell for cell in cells if not _FIGURE.match(cell) and cell.lower() not in BLANKS}
+        others = set(numeric) - set(figures(row))
+        return {row[n] for n in others if n < len(row) and row[n].lower() not in BLANKS}
 
     def is_data(row: list[str]) -> bool:
-        figures = [n for n in numeric if n < len(row) and _FIGURE.match(row[n])]
-        mostly = figures[:1] == numeric[:1] and len(words(row)) <= len(figures)
-        return len(row) > width / 2 and bool(figures) and (mostly or not words(row))
+        found, named = figures(row), words(row)
+        mostly = found[:1] == numeric[:1] and len(named) <= len(found)
+        return len(row) > width / 2 and bool(found) and (mostly or not named)
 
     start = next((n for n, pair in enumerate(pairwise([*rows, rows[-1]])) if all(map(is_data, pair))), None)
-    if start is not None and _counts_up(rows[start], numeric):
+    if start is not None and _counts_up([rows[start][n] for n in figures(rows[start])]):
         return start, True
     # Of two rows that are otherwise alike, that in the later block of text is nearer to the data.
     blocks = accumulate(not any(row) or is_data(row) for row in rows)
@@ -91,17 +102,16 @@ def _header(rows: list[list[str]], width: int) -> tuple[int, bool]:
         for row, block in zip(rows[: 100 if start is None else start], blocks, strict=False)
     ]  # fmt: skip
     if merits and all(max(merits)[:2]):
-        return merits.index(max(merits)), True
-    return (
-        (start, False)
-        if start is not None
-        else (next(n for n, row in enumerate(rows) if len(row) >= width), True)
-    )
+        # Two such rows are names and their units. More are a list of facts about the meter, and then the names.
+        best = [n for n, merit in enumerate(merits) if merit == max(merits)]
+        return best[0 if len(best) <= 2 else -1], True
+    if start is not None:
+        return start, False
+    return rows.index(full[0]), True
 
 
-def _counts_up(row: list[str], numeric: list[int]) -> bool:
+def _counts_up(cells: list[str]) -> bool:
     """Whether a row of figures is a header of hours, wavelengths or the like, as `id,1,2,3` is."""
-    cells = [row[n] for n in numeric if n < len(row) and _FIGURE.match(row[n])]
     numbers = [as_number(cell.replace(":", "")) for cell in cells]
     steps = [b - a for a, b in pairwise(numbers) if a is not None and b is not None]
     if len(steps) >= FEWEST_ALONG_A_ROW - 1:

@@ -60,6 +60,7 @@ def open_files(con: duckdb.DuckDBPyConnection, folder: Path, source: Source, cac
         textual=True,
         decimal=source.decimal,
         marks=frozenset(mark for _, loaded in parts for mark in loaded["marks"]),
+        both_marks=any(len(loaded["marks"]) > 1 and loaded["separator"] == "," for _, loaded in parts),
         counts=sum((Counter(loaded["counts"]) for _, loaded in parts), Counter()),
         notes=list(notes),
         uniform=frozenset(() if glob.has_magic(label) else parts[0][1]["added"]),

@@ -39,6 +39,7 @@ class Loaded(TypedDict):
     columns: list[str]
     added: list[str]
     marks: list[str]
+    separator: str
     counts: dict[str, int]
     notes: list[str]
 
@@ -53,7 +54,7 @@ def load(
         text, kind = decoded(path, source.encoding)
     if not text or text.isspace():
         into.touch()
-        return Loaded(columns=[], added=[], marks=[], counts={"empty files": 1}, notes=[])
+        return Loaded(columns=[], added=[], marks=[], separator="", counts={"empty files": 1}, notes=[])
     dialect = find_dialect(text, source, path.name)
     if len(dialect.names) > MAX_COLUMNS:
         raise SourceError(f"{path.name} has over {MAX_COLUMNS:,} columns; store one reading per row")
@@ -67,7 +68,14 @@ def load(
     between = "" if is_workbook else f", separator {dialect.separator!r}"
     header = f"header in row {dialect.header_row}" if dialect.header_row else "no header"
     notes = [f"read as {kind}{between}, {header}"]
-    return Loaded(columns=list(values), added=added, marks=sorted(dialect.marks), counts=counts, notes=notes)
+    return Loaded(
+        columns=list(values),
+        added=added,
+        marks=sorted(dialect.marks),
+        separator=dialect.separator,
+        counts=counts,
+        notes=notes,
+    )
 
 
 def _read_rows(

@@ -32,14 +32,9 @@ FROM (
     FROM (SELECT {tidy} AS text FROM (SELECT DISTINCT {column} AS cell FROM {table} WHERE NOT {blank}))
 )
 """
-# The last figure of the cells with one after a comma: how often the commonest is, and whether any is padded.
-_FLAGS = r"""
-SELECT max(cells) / sum(cells), arg_max(kinds, cells), arg_max(example, cells), bool_or(padded)
-FROM (
-    SELECT count(*) AS cells, count(DISTINCT text) AS kinds, min(text) AS example,
-           bool_or(regexp_matches(text, '^[-+]?0\d')) AS padded
-    FROM (SELECT trim({column}) AS text FROM {table}) WHERE regexp_full_match(text, '[-+]?\d+,\d') GROUP BY text[-1]
-)
+_LAST_FIGURES = r"""
+SELECT trim({column})[-1], count(*), count(DISTINCT {column}), min({column}) FROM {table}
+WHERE regexp_full_match(trim({column}), '[-+]?\d+,\d') GROUP BY 1 ORDER BY 2 DESC, 1
 """
 # DuckDB alone would read 12_1 as 121.
 _CASTS = {
@@ -94,16 +89,22 @@ def number_in(table: Table, name: str) -> str | None:
 
 
 def refuse_flags(table: Table, name: str) -> None:
-    """Weather archives write +0123,1 for 123 with the quality code 1. Decimals vary more, and are not padded."""
+    """Weather archives write +0123,1 for 123 with the quality code 1.
+
+    Real decimals are not padded, take many last figures unless they are halves, and are all written alike.
+    """
     column = identifier(name)
-    if (
-        table.decimal
-        or not table.has(f"contains({column}, ',')")
-        or table.has(rf"regexp_matches({column}, ',\d\d')")
-    ):
+    if table.decimal or not table.has(f"contains({column}, ',')"):
         return
-    ((share, kinds, example, padded),) = table.learn(_FLAGS.format(column=column, table=table.sql))
-    if padded or (example and share > 0.7 and kinds >= 10 and example[-1] != "0"):
+    padded = rf"regexp_full_match(trim({column}), '[-+]?0\d+,\d+')"
+    suspects = table.learn(f"SELECT {column} FROM {table.sql} WHERE {padded} LIMIT 1")
+    if not suspects and not table.has(rf"regexp_matches({column}, ',\d\d')"):
+        found = table.learn(_LAST_FIGURES.format(column=column, table=table.sql))
+        cells, kinds = {figure: n for figure, n, _, _ in found}, sum(row[2] for row in found)
+        few = len(cells) <= 3 and not cells.keys() <= {"0", "5"}
+        one = any(n > 0.7 * sum(cells.values()) for figure, n in cells.items() if figure != "0")
+        suspects = found[:1] if table.both_marks or (kinds >= 20 and (few or one)) else []
+    for *_, example in suspects:
         raise SourceError(
             f"in {table.label}, column `{name}`, `{example}` may be a value and a flag; for the value alone write "
             f"`split_part({column}, ',', 1)::DOUBLE`, and for a decimal set `decimal: ','` beside `file`"

@@ -87,6 +87,8 @@ class Table:
     """The decimal mark, if the user gave it."""
     marks: frozenset[str] = frozenset()
     """The decimal marks that the first rows were seen to use."""
+    both_marks: bool = False
+    """Whether one file with commas between its fields uses both."""
     counts: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     uniform: frozenset[str] = frozenset()

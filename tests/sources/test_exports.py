@@ -50,6 +50,11 @@ def test_no_header_and_a_word_among_the_first_readings(tmp_path):
     assert found.v1.tolist() == [n * n for n in range(48)]
 
 
+def test_names_that_begin_with_figures_are_a_header(tmp_path):
+    text = "2m temp,10m wind,ts\n" + "".join(f"{n + 0.5},{n * n},{at}\n" for n, at in enumerate(AT))
+    assert_lines(load(tmp_path, text, x="2m temp", y="10m wind"))
+
+
 def test_a_header_of_figures_is_a_header_unless_told_otherwise(tmp_path):
     text = "id,1,2,3\n" + "".join(f"s{chr(97 + n)},{n},9,{2 * n}\n" for n in range(9))
     assert len(load(tmp_path, text, time=[], x={"columns": [1, 3]}, y="3").query("v0 >= 0")) == 27
@@ -65,10 +70,11 @@ def test_a_header_of_figures_is_a_header_unless_told_otherwise(tmp_path):
         "Id,Type,From,To,Quantity,Unit,Step\n0001,Curve,01/01/2024,01/02/2024,Energy,W,\n",
         "Name,Ada Example,,,,\nAddress,1 High St,Leeds,UK,,\nAccount,12345,,,,\n\n",
         "Meter,Kind,Unit\nA7,Import,kWh\n\n",
+        "Meter,A7,Import\nUnit,kWh,net\nTime zone,Europe,Paris\n",
         "Latitude,Longitude,Elevation\n52.5,13.4,38\n\n",
         "".join(f"# setting {n}: on\n" for n in range(150)),
     ],
-    ids=["wide", "padded", "as wide", "of figures", "long"],
+    ids=["wide", "padded", "as wide", "a list", "of figures", "long"],
 )
 def test_a_block_above_the_header(tmp_path, block):
     assert_lines(load(tmp_path, block + "ts,x,y\n" + LINES))
@@ -83,6 +89,7 @@ def test_a_block_above_the_header(tmp_path, block):
         "{a:%Y-%m-%d %H:%M}-{b:%H:%M}",
         "{a:%Y-%m-%d %H:%M}\u2013{b:%H:%M}",
         "{a:%m/%d/%Y %I:%M %p} to {b:%I:%M %p}",
+        "{a:%Y-%m-%dT%H:%M}/PT1H",
         "{a:%d.%m.%y - %H:%M}",
     ],
 )
@@ -176,6 +183,8 @@ def test_units_in_cells(tmp_path, written, values):
         (["5 kW", "5 kWh"] * 12, "not numbers, such as"),
         (["12.5", "12.5 V"] * 12, "not numbers, such as `12.5 V`"),
         (["12_1", "13_1"], "not numbers, such as"),
+        (["0056,01", "0111,00"], "may be a value and a flag"),
+        ([f"{n},{n % 2}" for n in range(40)], "may be a value and a flag"),
         (["+0056,1", "-0011,5"], "may be a value and a flag"),
         ([f"{10100 + n},{1 if n % 9 else 5}" for n in range(40)], "may be a value and a flag"),
     ],
@@ -183,6 +192,13 @@ def test_units_in_cells(tmp_path, written, values):
 def test_cells_that_cannot_be_converted_stop(tmp_path, written, words):
     with pytest.raises(SourceError, match=words):
         load(tmp_path, cells(written))
+
+
+def test_a_comma_beside_decimal_points_is_a_flag_and_alone_a_decimal(tmp_path):
+    written = cells([f"{n},{n % 10}" for n in range(40)])
+    assert_allclose(load(tmp_path, written).v0, [n + n % 10 / 10 for n in range(40)])
+    with pytest.raises(SourceError, match="may be a value and a flag"):
+        load(tmp_path, written.assign(y=1.5))
 
 
 def test_the_remedies_for_units_and_flags_work(tmp_path):
