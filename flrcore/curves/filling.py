@@ -52,7 +52,7 @@ class Filling:
         if not (grid.points and len(self.trace) and len(periods)):
             return Slotted(np.full((len(periods), grid.points), np.nan), none, none)
         if (values := self._already_on_grid()) is not None:
-            return Slotted(values, none, none)
+            return Slotted(values, self._repeated, none)
         spans = self._intervals()
         spills = self.matched or self.meaning.spills
         # A reading that is about as wide as a slot goes whole to the nearest, unless its exact time matters.
@@ -73,21 +73,30 @@ class Filling:
                 pieces.total(pieces.share * w).sum(axis=1) for w in (1, pieces.width * grid.step)
             )
             due = widths / np.where(cover > 0, cover, np.nan)
-        repeated, off_grid = self.trace.period[self.trace.repeats()], spans.period[lost]
-        return Slotted(values, self._count(repeated), self._count(off_grid), due, pieces if slower else None)
+        off_grid = self._count(spans.period[lost])
+        return Slotted(values, self._repeated, off_grid, due, pieces if slower else None)
+
+    @cached_property
+    def _repeated(self) -> Ints:
+        trace = self.trace
+        same = np.flatnonzero(trace.position[1:] == trace.position[:-1])
+        return self._count(trace.period[same[trace.period[same] == trace.period[same + 1]]])
 
     @property
     def _holds(self) -> bool:
         return self.meaning.absent == "previous" and self.meaning.kind != "counter"
 
     def _count(self, period: Ints) -> Ints:
+        if not len(period):
+            return np.zeros(len(self.periods), np.int64)
         return np.bincount(rows_of(period, self.periods) + 1, minlength=len(self.periods) + 1)[1:]
 
     def _already_on_grid(self) -> Floats | None:
         """The curves, if each reading has a slot to itself and few are skipped. Most data takes this quick way."""
-        trace, grid = self.trace, self.grid
+        grid = self.grid
         if not self.length or self.meaning.spills or grid.spot or grid.step != grid.interval:
             return None
+        trace = intervals.averaged(self.trace) if self._repeated.any() else self.trace
         place = (trace.position - grid.left) / grid.step - BEFORE[intervals.stamps_of(trace, self.meaning)]
         slot, row = np.rint(place).astype(np.int64), rows_of(trace.period, self.periods)
         if np.abs(place - slot).max() > 1e-6 or min(slot.min(), row.min()) < 0 or slot.max() >= grid.points:

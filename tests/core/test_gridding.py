@@ -94,6 +94,17 @@ def test_rates_that_are_no_multiples_of_each_other(before, after):
     assert_allclose(curves(*readings, kind="amount"), truth(before, steady * before))
 
 
+@pytest.mark.parametrize("jitter", [0, 60])
+def test_a_doubled_hour_is_averaged_and_a_doubled_row_counts_once(jitter):
+    seconds, values = means(60)
+    seconds = seconds + jitter * (seconds == 0)
+    again = np.r_[seconds, seconds[[50, 50, 99]]], np.r_[values, values[50] + 2, values[50], values[99]]
+    (found,) = slotted([again], [Meaning()])
+    values[50] += 1
+    assert_allclose(found.values.ravel(), values)
+    assert found.repeated.tolist() == [0, 0, 2, 0, 1] + [0] * (DAYS - 5)
+
+
 def test_daily_amounts_that_become_hourly_are_summed_unless_half_the_day_is_missing():
     (days, daily), (hours, hourly) = means(1440), means(60)
     seconds, values = joined((days + DAY / 2, daily * 24), (hours, hourly), 30 * DAY)
