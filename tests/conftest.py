@@ -40,3 +40,11 @@ def hook(monkeypatch):
         for region in pagerduty.PAGERDUTY_REGIONS:
             monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, region, f"{server.address}/pagerduty")
         yield server
+
+
+@pytest.fixture
+def pagerduty(hook):
+    from apprise.plugins.pagerduty import PAGERDUTY_API_LOOKUP
+
+    assert all(address.startswith(hook.address) for address in PAGERDUTY_API_LOOKUP.values())
+    return "pagerduty://routing@key"

@@ -77,7 +77,7 @@ class PagerDuty(Service):
     def send(self, message: Message) -> None:
         (alert,) = message.alerts
         kind = KINDS[alert.kind]
-        self._aim(kind.begins, alert.monitor, alert.segment, kind.topic)
+        self._aim(kind.begins, alert.known_as or alert.monitor, alert.segment, kind.topic)
         super().send(message)
 
     def test(self, words: str) -> None:

@@ -45,6 +45,8 @@ class Alert(NamedTuple):
     state: str | None = None
     """The segment's state afterwards, or the worst of the monitor's. None once it is gone."""
     alert_id: int = 0
+    known_as: str = ""
+    """The name under which the destination first heard of the monitor, which a rename does not change."""
 
     @property
     def tone(self) -> str:

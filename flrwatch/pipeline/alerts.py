@@ -13,6 +13,7 @@ import duckdb
 from flrwatch.delivery.messages import Alert
 from flrwatch.pipeline.endings import Endings, Place, Turn
 from flrwatch.pipeline.run import Run, utc_now
+from flrwatch.schemas.tables import columns_of
 from flrwatch.schemas.wording import count, printable, spelt
 from flrwatch.store.account import ENDINGS, about_incident, what_to_do
 from flrwatch.store.incidents import incidents_of
@@ -48,15 +49,16 @@ def raise_alerts(con: duckdb.DuckDBPyConnection, run: Run, endings: Endings) -> 
     names = [*monitors, *(name for (name,) in con.execute(GONE).fetchall())]
     told = set(con.execute("FROM private.announced WHERE monitor IN ?", [names]).fetchall())
     wrong = set(con.execute(WRONG, [names]).fetchall())
-    places = {(name, segment) for name, segment, topic in told ^ wrong if topic != "failed"}
+    changed = told ^ wrong
+    places = {(name, segment) for name, segment, topic in changed if topic != "failed"}
     places |= {place for place in (*endings.before, *endings.after) if place[0] in monitors}
     running = {intake.monitor.name for intake in run.intakes}
     turns = {
         place: list(endings.turns(place, (*place, "incident") in told))
         for place in places
-        if place[0] in running or place[0] not in monitors
+        if place[0] in running or (*place, "incident") in changed
     }
-    if told == wrong and not any(turns.values()):
+    if not changed and not any(turns.values()):
         return []
     con.execute("DELETE FROM private.announced WHERE monitor IN ?", [names])
     con.execute(f"INSERT INTO private.announced {WRONG}", [names])
@@ -64,7 +66,7 @@ def raise_alerts(con: duckdb.DuckDBPyConnection, run: Run, endings: Endings) -> 
     alerts = [
         *_recoveries([name for name, _, topic in sorted(told - wrong) if topic == "failed"], conditions),
         *_of_incidents(con, run, turns, conditions),
-        *(_of_sight(name, segment, conditions) for name, segment, t in sorted(told ^ wrong) if t == "blind"),
+        *(_of_sight(name, segment, conditions) for name, segment, t in sorted(changed) if t == "blind"),
         *(failure(name, run.failures[name]) for name, _, t in sorted(wrong - told) if t == "failed"),
     ]
     ((last,),) = con.execute(LAST_ID).fetchall()
@@ -73,7 +75,8 @@ def raise_alerts(con: duckdb.DuckDBPyConnection, run: Run, endings: Endings) -> 
         name: run.clock(monitors[name]) for name in {alert.monitor for alert in alerts} & monitors.keys()
     }
     stamp = {"raised_at": utc_now(), "run_id": run.run_id}
-    insert(con, "alerts", [a._asdict() | stamp | {"clock": clocks.get(a.monitor)} for a in alerts])
+    rows = [alert._asdict() | stamp | {"clock": clocks.get(alert.monitor)} for alert in alerts]
+    insert(con, "alerts", [{name: row[name] for name in columns_of("alerts")} for row in rows])
     return alerts
 
 

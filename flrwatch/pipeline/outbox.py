@@ -12,7 +12,7 @@ from flrwatch.store.cache import digest
 QUEUE = """
 -- A store of format 1 knew no destinations. Those that it is first run with have heard everything.
 INSERT INTO private.listeners
-SELECT w.monitor, w.destination, NULL, l.heard, true
+SELECT w.monitor, w.destination, w.monitor, NULL, l.heard, true
 FROM wanted AS w JOIN private.listeners AS l ON l.monitor = w.monitor AND l.destination = '*'
 WHERE (w.monitor, w.destination) NOT IN (SELECT monitor, destination FROM private.listeners);
 DELETE FROM private.listeners WHERE destination = '*' AND monitor IN (FROM named);
@@ -31,7 +31,7 @@ CREATE OR REPLACE TEMP TABLE newcomers AS
 SELECT monitor, destination, coalesce(first - 1, (FROM latest)) AS heard
 FROM wanted ANTI JOIN private.listeners USING (monitor, destination)
 LEFT JOIN (SELECT monitor, min(alert_id) AS first FROM orphans GROUP BY ALL) USING (monitor);
-INSERT INTO private.listeners SELECT monitor, destination, NULL, heard, true FROM newcomers;
+INSERT INTO private.listeners SELECT monitor, destination, monitor, NULL, heard, true FROM newcomers;
 
 -- A newcomer hears of all that is wrong.
 INSERT INTO private.outbox
@@ -45,7 +45,7 @@ SELECT alert_id, destination FROM private.listeners JOIN alerts USING (monitor) 
 UPDATE private.listeners SET heard = greatest(heard, (SELECT max(alert_id) FROM alerts)) WHERE present;
 """
 WAITING = """
-SELECT destination, monitor, segment, kind, message, state, alert_id
+SELECT destination, monitor, segment, kind, message, state, alert_id, known_as
 FROM private.outbox JOIN alerts USING (alert_id) JOIN private.listeners USING (monitor, destination)
 WHERE file = ? ORDER BY alert_id
 """

@@ -17,7 +17,12 @@ CREATE TABLE IF NOT EXISTS private.outbox (alert_id BIGINT NOT NULL, destination
 
 -- The destinations that each monitor has had, and the last alert that was queued for each.
 CREATE TABLE IF NOT EXISTS private.listeners (
-    monitor VARCHAR NOT NULL, destination VARCHAR NOT NULL, file VARCHAR, heard BIGINT NOT NULL, present BOOLEAN NOT NULL
+    monitor VARCHAR NOT NULL,
+    destination VARCHAR NOT NULL,
+    known_as VARCHAR NOT NULL,
+    file VARCHAR,
+    heard BIGINT NOT NULL,
+    present BOOLEAN NOT NULL
 );
 
 -- The monitors whose last run failed. `since` is in local time.

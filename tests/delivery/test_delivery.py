@@ -30,14 +30,6 @@ def discord(hook):
     return setting
 
 
-@pytest.fixture
-def pagerduty(hook):
-    setting = "pagerduty://routing@key"
-    lookup = type(destination(setting)._service).send.__globals__["PAGERDUTY_API_LOOKUP"]
-    assert all(address.startswith(hook.address) for address in lookup.values())
-    return setting
-
-
 @pytest.mark.parametrize(("amount", "length"), [(1, 5000), (7, 400), (900, 400)])
 def test_any_number_of_incidents_fits_discord(hook, discord, amount, length):
     deliver(discord, *(OPENED._replace(segment=f"s{n}", message="x" * length) for n in range(amount)))

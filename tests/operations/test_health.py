@@ -174,8 +174,9 @@ def test_a_removed_monitors_own_destination_hears_that_its_incident_ended(fleet)
 
 def test_a_forgotten_segments_incident_is_announced_as_ended(alarmed):
     alarmed.store(alarmed.frame[alarmed.frame.site != "north"])
-    assert main(["forget", str(alarmed.file), "--segment", "north"]) == alarmed.go() == 0
-    assert alarmed.heard() == [("north", "ended", "info")]
+    assert main(["forget", str(alarmed.file), "--segment", "north"]) == 0
+    alarmed.database.unlink()
+    assert (alarmed.go(), alarmed.heard()) == (1, [("north", "ended", "info"), FAILED])
 
 
 def test_adopt_refuses_a_reference_that_would_switch_a_site_off(fleet, capsys):
@@ -253,3 +254,13 @@ def test_an_ascii_locale_takes_an_accented_name(tmp_path, hook):
         flrwatch("acknowledge", fleet.file, "--segment", "Zürich", "--note", "é", env=plain).returncode == 0
     )
     assert fleet.sql("FROM acknowledgements").note[0] == "é"
+
+
+def test_pagerduty_closes_an_incident_whose_monitor_was_renamed(fleet, pagerduty):
+    fleet.top = {"notify": pagerduty}
+    fleet.define()
+    fleet.advance(60, north=8).go()
+    assert len(fleet.hook.paging) == 1
+    fleet.define(name="renamed")
+    fleet.advance(70).go()
+    assert fleet.hook.paging == {}

@@ -16,7 +16,7 @@ UPDATE alerts SET state = CASE kind WHEN 'opened' THEN 'incident' WHEN 'resolved
 
 -- The destination '*' stands for those that a monitor turns out to have.
 INSERT INTO private.listeners
-SELECT monitor, destination, NULL, (SELECT coalesce(max(alert_id), 0) FROM alerts), destination <> '*'
+SELECT monitor, destination, monitor, NULL, (SELECT coalesce(max(alert_id), 0) FROM alerts), destination <> '*'
 FROM (
     SELECT monitor, destination FROM private.outbox JOIN alerts USING (alert_id)
     UNION SELECT monitor, '*' FROM monitors
