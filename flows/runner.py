@@ -17,7 +17,7 @@ from flrwatch.delivery.messages import Alert
 from flrwatch.flows.events import emit_events
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.rows import Value
-from flrwatch.pipeline.runner import Runner, Start, threads
+from flrwatch.pipeline.runner import Runner, Start, pool_for, threads
 from flrwatch.pipeline.steps import Kept
 from flrwatch.schemas.errors import MonitorFileError, TransientError
 
@@ -81,7 +81,7 @@ def _cached_task(name: str, about: str | None, storage: Path) -> Task[..., None]
 
 
 class PrefectRunner(Runner):
-    """Runs batches on threads, or on Dask: `local`, or a scheduler's address."""
+    """Runs batches on this machine, or on Dask: `local`, or a scheduler's address."""
 
     def __init__(self, dask: str | None = None) -> None:
         self.dask = dask
@@ -107,17 +107,18 @@ class PrefectRunner(Runner):
         return result
 
     @contextmanager
-    def workers(self) -> Iterator[Start]:
+    def workers(self, batches: Sequence[Batch]) -> Iterator[Start]:
         def start(kept: Kept[Value], batch: Batch) -> Callable[[], object]:
             task = _cached_task(kept.step.name, kept.step.compute.__doc__, batch.cache)
-            return partial(
-                pool.submit(task, {"call": Call(kept.make, batch), "key": kept.entry(batch).key}).result
+            call = (
+                Call(kept.make, batch) if self.dask else Call(lambda: pool.submit(kept.make, batch).result())
             )
+            return partial(tasks.submit(task, {"call": call, "key": kept.entry(batch).key}).result)
 
-        with self._pool() as pool:
+        with self._task_runner() as tasks, pool_for([] if self.dask else batches) as pool:
             yield start
 
-    def _pool(self) -> TaskRunner[Any]:
+    def _task_runner(self) -> TaskRunner[Any]:
         if self.dask is None:
             return ThreadPoolTaskRunner(max_workers=threads())
         try:

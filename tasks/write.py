@@ -18,7 +18,7 @@ from flrwatch.pipeline.steps import Kept
 from flrwatch.schemas.tables import OF_SEGMENTS
 from flrwatch.store.cache import digest, prune
 from flrwatch.store.database import transaction
-from flrwatch.store.tables import Columns, insert, supersede, synchronise, validated
+from flrwatch.store.tables import Columns, insert, supersede, synchronise
 from flrwatch.store.versions import Stored, current_versions
 
 CELLS_AT_ONCE = 500_000
@@ -103,9 +103,7 @@ def _write(
                 parts[table].append(columns)
         con.register("scope", _names((batch.monitor.name, batch.segments.names) for batch in group))
         for table, rows in parts.items():
-            written[table] += synchronise(
-                con, table, validated(table, stamped(rows, versions, run.run_id)), run.run_id
-            )
+            written[table] += synchronise(con, table, stamped(rows, versions, run.run_id), run.run_id)
     return written
 
 
@@ -125,7 +123,7 @@ def _drop_departed(
         "present", _names([*present, *((intake.monitor.name, intake.problems) for intake in changed)])
     )
     ((departed,),) = con.execute(DEPARTED, [[intake.monitor.name for intake in changed]]).fetchall()
-    for table in OF_SEGMENTS if departed else ():
+    for table in (*OF_SEGMENTS, "private.tallies") if departed else ():
         supersede(con, table, "(monitor, segment) IN (FROM departed)", run.run_id)
     con.execute("CREATE OR REPLACE TEMP TABLE edited AS SELECT unnest(?::VARCHAR[])", [new])
     supersede(con, "change_points", "monitor IN (FROM edited)", run.run_id)

@@ -60,5 +60,9 @@ def reuse(ids: Ids, before: R | None, compute: Callable[[Ints], R]) -> R:
         return compute(missing)
     if not len(missing):
         return before[places]
-    places[missing] = len(before.id) + np.arange(len(missing))
-    return before.join([before, compute(missing)])[places]
+    # Rows that follow one another, in either part, are copied as one run.
+    parts, is_new = (before, compute(missing)), places < 0
+    places[missing] = np.arange(len(missing))
+    starts = np.flatnonzero(np.r_[True, (np.diff(places) != 1) | np.diff(is_new)])
+    runs = zip(is_new[starts].tolist(), places[starts], np.diff(starts, append=len(ids)), strict=True)
+    return before.join([parts[new][start : start + length] for new, start, length in runs])

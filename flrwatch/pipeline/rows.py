@@ -36,7 +36,7 @@ def stamps(monitor: Monitor, periods: Ints) -> NDArray[np.datetime64]:
 
 
 def repeated(text: str, count: int) -> Words:
-    return np.full(count, text, object)
+    return np.array([text], object).repeat(count)
 
 
 def lists(rows: Floats, lengths: Ints | None = None) -> NDArray[np.object_]:

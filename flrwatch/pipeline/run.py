@@ -164,7 +164,7 @@ class Run:
     def _start(self) -> Start:
         # The matrices are small, so cores are better spent on batches than within the linear algebra.
         self.resources.enter_context(threadpool_limits(1, "blas"))
-        return self.resources.enter_context(self.runner.workers())
+        return self.resources.enter_context(self.runner.workers(self.batches))
 
     def _fail(self, monitor: Monitor, error: Exception) -> None:
         if isinstance(error, DamagedFileError):

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
@@ -18,11 +18,38 @@ Start = Callable[[Kept[Value], Batch], Callable[[], object]]
 """Starts a cached step on a batch, and gives a function that waits for it."""
 # Each thread holds a batch's readings, up to about 0.7 GB.
 MOST_THREADS = 8
+# Python's lock holds threads back, but a process takes a second or two to start, which fewer cells do not repay.
+CELLS_FOR_PROCESSES = 100_000
+# So that workers do not outlive a run that was killed.
+IDLE_SECONDS = 30
 
 
 def threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores, MOST_THREADS)
+
+
+@contextmanager
+def pool_for(batches: Sequence[Batch]) -> Iterator[Executor]:
+    if (
+        threads() > 1
+        and len(batches) > 1
+        and sum(len(batch.cells) for batch in batches) > CELLS_FOR_PROCESSES
+    ):
+        # Unlike the standard library's, these processes do not run the caller's script again.
+        from loky import ProcessPoolExecutor
+
+        pool = ProcessPoolExecutor(threads(), timeout=IDLE_SECONDS, env={"OPENBLAS_NUM_THREADS": "1"})
+        try:
+            yield pool
+        finally:
+            pool.shutdown(kill_workers=True)
+        return
+    pool = ThreadPoolExecutor(threads())
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 class Runner:
@@ -42,13 +69,9 @@ class Runner:
         return step(*args, **kwargs)
 
     @contextmanager
-    def workers(self) -> Iterator[Start]:
-        pool = ThreadPoolExecutor(threads())
-
+    def workers(self, batches: Sequence[Batch]) -> Iterator[Start]:
         def start(kept: Kept[Value], batch: Batch) -> Callable[[], object]:
             return (lambda: None) if kept.entry(batch).path.exists() else pool.submit(kept.make, batch).result
 
-        try:
+        with pool_for(batches) as pool:
             yield start
-        finally:
-            pool.shutdown(cancel_futures=True)

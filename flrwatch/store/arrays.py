@@ -2,7 +2,6 @@
 
 import json
 import uuid
-import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from flrcore.arrays import Bools, Floats, Ints
 from flrwatch.schemas.errors import DamagedFileError
+from flrwatch.store.npz import Archive, write_arrays
 
 Ids = NDArray[np.uint64]
 Words = NDArray[np.object_]
@@ -25,9 +25,13 @@ class Arrays:
     """Each field is an array, or itself an `Arrays`. Those of an opened file are read when first used."""
 
     @classmethod
-    def open(cls, path: Path, prefix: str = "") -> Self:
+    def open(cls, path: Path) -> Self:
+        return cls._within(Archive(path), "")
+
+    @classmethod
+    def _within(cls, archive: Archive, prefix: str) -> Self:
         opened = object.__new__(cls)
-        vars(opened)["_place"] = path, prefix
+        vars(opened)["_place"] = archive, prefix
         return opened
 
     if not TYPE_CHECKING:
@@ -35,9 +39,11 @@ class Arrays:
         def __getattr__(self, name: str) -> Any:
             if name not in _kinds(type(self)):
                 raise AttributeError(name)
-            (path, prefix), kind = self._place, _kinds(type(self))[name]
+            (archive, prefix), kind = self._place, _kinds(type(self))[name]
             nested = isinstance(kind, type) and issubclass(kind, Arrays)
-            vars(self)[name] = kind.open(path, f"{prefix}{name}.") if nested else _read(path, prefix + name)
+            vars(self)[name] = (
+                kind._within(archive, f"{prefix}{name}.") if nested else _read(archive, prefix + name)
+            )
             return vars(self)[name]
 
     def __bool__(self) -> Literal[True]:
@@ -50,8 +56,7 @@ class Arrays:
         """Replace the file in one step."""
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f"{uuid.uuid4().hex}.partial")
-        with partial.open("wb") as file:
-            np.savez(file, allow_pickle=False, **dict(self._members("")))
+        write_arrays(partial, self._members(""))
         partial.replace(path)
 
     def _members(self, prefix: str) -> Iterator[tuple[str, Any]]:
@@ -66,7 +71,7 @@ class Arrays:
             else:
                 yield prefix + name, values
 
-    def __getitem__(self, rows: Ints | Bools) -> Self:
+    def __getitem__(self, rows: Ints | Bools | slice) -> Self:
         """These rows of every field."""
         return type(self)(**{name: values[rows] for name, values in self.fields().items()})
 
@@ -98,7 +103,10 @@ class Ragged(Arrays):
     def row(self, number: int) -> Floats:
         return self.values[self.edges[number] : self.edges[number + 1]]
 
-    def __getitem__(self, rows: Ints | Bools) -> Self:
+    def __getitem__(self, rows: Ints | Bools | slice) -> Self:
+        if isinstance(rows, slice):
+            start, stop, _ = rows.indices(len(self.lengths))
+            return type(self)(self.values[self.edges[start] : self.edges[stop]], self.lengths[rows])
         starts, lengths = self.edges[:-1][rows], self.lengths[rows]
         stops = starts + lengths
         # Rows that follow one another are copied as one run.
@@ -110,27 +118,11 @@ class Ragged(Arrays):
 _kinds: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
-def _read(path: Path, name: str) -> NDArray[Any]:
+def _read(archive: Archive, name: str) -> NDArray[Any]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            if f"{name}.npy" in archive.NameToInfo:
-                return _member(archive, name)
-            words = np.array(json.loads(_member(archive, f"{name}.words").item()), object)
-            return np.asarray(words[_member(archive, f"{name}.codes")])
+        if name in archive:
+            return archive.read(name)
+        words = np.array(json.loads(archive.read(f"{name}.words").item()), object)
+        return np.asarray(words[archive.read(f"{name}.codes")])
     except Exception as error:  # Damage surfaces as any of a dozen unrelated errors.
-        raise DamagedFileError(path) from error
-
-
-def _member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
-    with archive.open(f"{name}.npy") as file:
-        values = np.lib.format.read_array(file)
-        file.read()  # The checksum is compared at the end.
-    return values
-
-
-def is_whole(path: Path) -> bool:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.testzip() is None
-    except Exception:
-        return False
+        raise DamagedFileError(archive.path) from error

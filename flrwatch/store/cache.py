@@ -14,7 +14,8 @@ import numpy as np
 
 import flrcore
 import flrwatch.schemas
-from flrwatch.store.arrays import Arrays, is_whole
+from flrwatch.store.arrays import Arrays
+from flrwatch.store.npz import is_whole
 
 
 def digest(*parts: object) -> str:

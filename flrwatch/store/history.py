@@ -109,8 +109,11 @@ class History:
             rows, wanted = read_chunk(self._path(int(chunk)), self.variables), np.flatnonzero(chunks == chunk)
             numbers = np.full(max(rows["cell"].max(initial=0), slots[wanted].max()) + 1, -1, np.int32)
             numbers[slots[wanted]] = wanted
-            rows["cell"] = numbers.take(rows["cell"])
-            parts.append(rows[rows["cell"] >= 0] if (numbers < 0).any() else rows)
+            if (numbers != np.arange(len(numbers))).any():
+                cell = numbers.take(rows["cell"])
+                rows = rows[cell >= 0]
+                rows["cell"] = cell[cell >= 0]
+            parts.append(rows)
         return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, record(self.variables)), *parts])
 
     def _path(self, chunk: int) -> Path:

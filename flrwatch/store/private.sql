@@ -29,3 +29,8 @@ CREATE TABLE IF NOT EXISTS private.listeners (
 CREATE TABLE IF NOT EXISTS private.failures (
     monitor VARCHAR NOT NULL, file VARCHAR NOT NULL, since TIMESTAMP NOT NULL, reason VARCHAR NOT NULL
 );
+
+-- The sum of the hashes of a segment's rows in a table that grows with time, and the time of the last of them.
+CREATE TABLE IF NOT EXISTS private.tallies (
+    monitor VARCHAR NOT NULL, segment VARCHAR NOT NULL, name VARCHAR NOT NULL, through BIGINT NOT NULL, tally UBIGINT NOT NULL
+);

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from flrcore.arrays import Floats, Ints
 from flrwatch.schemas.errors import DamagedFileError
+from flrwatch.store.npz import mapped
 
 _CHECKSUM = 0xFFFFFFFF
 
@@ -59,12 +60,12 @@ def chunk_path(folder: Path, chunk: int) -> Path:
 
 def read_chunk(path: Path, variables: int) -> NDArray[Any]:
     try:
-        content = np.fromfile(path, np.uint8)
+        content = mapped(path)
     except FileNotFoundError:
         raise DamagedFileError(path) from None
-    if zlib.crc32(content.data) != int(path.stem, 16) & _CHECKSUM:
+    if zlib.crc32(content) != int(path.stem, 16) & _CHECKSUM:
         raise DamagedFileError(path)
-    return content.view(record(variables))
+    return np.frombuffer(content, record(variables))
 
 
 def overlay(old: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from flrwatch.schemas.tables import KEPT, TABLES
+from flrwatch.store.tallies import without_held_rows
 
 Columns = dict[str, NDArray[Any]]
 
@@ -19,7 +20,7 @@ COMPARE = """
 CREATE OR REPLACE TEMP TABLE incoming AS
 SELECT *, {fingerprint} AS fingerprint FROM (SELECT {typed} FROM frame);
 CREATE OR REPLACE TEMP TABLE held AS
-SELECT rowid AS row, {fingerprint} AS fingerprint FROM {table} SEMI JOIN scope USING (monitor, segment);
+SELECT rowid AS row, {fingerprint} AS fingerprint FROM {table} SEMI JOIN unsettled USING (monitor, segment);
 """
 OUTDATED = "rowid IN (SELECT row FROM held ANTI JOIN incoming USING (fingerprint))"
 UPDATE = """
@@ -70,8 +71,9 @@ def tables_with(con: duckdb.DuckDBPyConnection, column: str) -> list[str]:
     return [name for (name,) in con.execute(HAVING, [column]).fetchall()]
 
 
-def synchronise(con: duckdb.DuckDBPyConnection, table: str, frame: pd.DataFrame, run_id: str) -> int:
-    """Make `frame` the rows of the segments in the relation `scope`. Returns how many were new or changed."""
+def synchronise(con: duckdb.DuckDBPyConnection, table: str, columns: Columns, run_id: str) -> int:
+    """Make these the rows of the segments in the relation `scope`. Returns how many were new or changed."""
+    frame = validated(table, without_held_rows(con, table, columns))
     types = {name: kind for name, kind, *_ in con.execute(f"DESCRIBE {table}").fetchall()}
     # Single precision, because the last digits depend on which windows were computed together.
     compared = [

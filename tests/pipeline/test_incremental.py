@@ -5,7 +5,7 @@ import pytest
 from support import CHANGE_DAY, Folder, assert_same_tables, day, pair, site
 
 from flrcore.curves.habits import Habits
-from flrwatch.pipeline import intake
+from flrwatch.pipeline import intake, runner
 from flrwatch.tasks import estimate
 
 
@@ -150,11 +150,14 @@ def test_a_new_tolerance_is_a_new_version_that_reuses_curves_and_estimates(folde
     assert folder.sql("SELECT is_current FROM monitors ORDER BY version").is_current.tolist() == [False, True]
 
 
-def test_batches_do_not_change_results(tmp_path, monkeypatch):
+@pytest.mark.parametrize("processes", [False, True])
+def test_batches_do_not_change_results(tmp_path, monkeypatch, processes):
     readings = pd.concat([site(f"s{n}", 2.0 * (n % 3 == 0), seed=n, days=260) for n in range(7)])
     folder = Folder(tmp_path / "kept", readings)
     whole = from_nothing(folder)
     monkeypatch.setattr(intake, "BATCH_SIZE", 20_000)
+    if processes:
+        monkeypatch.setattr(runner, "CELLS_FOR_PROCESSES", 0)
     assert len(folder.run().intakes[0].batches) > 2
     assert_same_tables(folder.tables(), whole)
 
