@@ -24,6 +24,7 @@ from flrwatch.tasks.notify import notify
 from flrwatch.tasks.smooth import smooth
 from flrwatch.tasks.test import test
 from flrwatch.tasks.validate import validate
+from flrwatch.tasks.watch import watch
 from flrwatch.tasks.write import write
 
 
@@ -35,9 +36,10 @@ def take_steps(run: Run) -> None:
     models = run.each_batch(fit, curves)
     estimates = run.each_batch(estimate, curves, models)
     decisions = run.each_batch(test, estimates)
-    explanations = run.each_batch(explain, curves, models, decisions)
-    changes = run.each_batch(search_history, curves, models) if run.with_changes else None
-    run.once(write, [readings, curves, models, decisions, explanations], changes)
+    incidents = run.each_batch(watch, curves, models, decisions)
+    explanations = run.each_batch(explain, curves, models, decisions, incidents)
+    changes = run.each_batch(search_history, curves, models, incidents) if run.with_changes else None
+    run.once(write, [readings, curves, models, decisions, incidents, explanations], changes)
     run.once(notify)
 
 

@@ -1,27 +1,75 @@
-"""What a monitor can be expected to detect and to confirm, simulated from its own reference curves."""
+"""What a monitor can be expected to detect and to confirm, rehearsed on stretches of its own reference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from flrcore.arrays import Floats
-from flrcore.errors import InputError, InsufficientDataError
+from flrcore.arrays import Floats, Ints
+from flrcore.errors import InsufficientDataError
 from flrcore.inference.decide import decide
 from flrcore.inference.design import Method, design_of, distance_index
-from flrcore.inference.measure import Fitted, Known, Reference, measure
-from flrcore.model.samples import describe, gather, ratio, squared_norms
-from flrcore.series import autoregress
+from flrcore.inference.measure import Fitted, Modelled, Reference, measure
+from flrcore.model.drivers import Drivers
+from flrcore.model.fit import Model
+from flrcore.model.samples import ratio
+from flrcore.monitoring.residuals import Directions, Residuals
+from flrcore.monitoring.scan import Risk
+from flrcore.monitoring.watch import NOT_JUDGED, watch_residuals
 
 POWER = 0.8
-REFERENCES = ("estimated", "frozen", "known")
+LONGEST_DELAY = 365
 _SEED = 20210817
-_REPLICATES = 240
-_FEWEST_REPLICATES = 60
-_SIMULATED_CELLS = 2_500_000
-_CURVES_PER_COMPONENT = 6
-_STRONGEST_CORRELATION = 0.95
-# The changes that are simulated, beyond the tolerance, in units of about a window's uncertainty.
+_WINDOWS, _FEWEST_WINDOWS, _REHEARSED_CELLS = 240, 36, 2_500_000
+_ALARMS, _LEAD_IN = 25, 28
+# The changes that are rehearsed, beyond the tolerance, in units of about a window's uncertainty.
 _STEPS = np.array([0, 0.25, 0.5, 0.9, 1.6, 4])
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """A reference's own periods, read round and round with their out-of-fold errors, as if they were new.
+
+    So a plan meets the real noise, with its seasons, slow wander and wild days.
+
+    Attributes:
+        drivers: Of the periods that `model` was fitted on.
+        reference: "estimated", "frozen" or "known".
+        calendar: The regressors along which a gap counts, if any do.
+    """
+
+    drivers: Drivers
+    model: Model
+    distance: str = "total"
+    reference: str = "estimated"
+    calendar: Floats | None = None
+
+    @cached_property
+    def features(self) -> Floats:
+        return self.model.features(self.drivers)
+
+    @cached_property
+    def expected(self) -> Floats:
+        return self.features @ self.model.coefficients
+
+    @cached_property
+    def steeper(self) -> Floats:
+        """(n, q): the gap of a distance of 1 that scales the response to X's leading components up."""
+        directions = Directions.of(self.drivers.x, self.distance, self.model.components)
+        scores = directions.scores(self.drivers.x)
+        slope = np.linalg.lstsq(scores, self.expected - self.expected.mean(axis=0))[0]
+        slope[0, 0] += not slope.any()
+        gap: Floats = scores @ slope * directions.scale / np.linalg.norm(slope)
+        return gap
+
+    def stretches(self, count: int, length: int) -> tuple[Ints, Floats]:
+        """The rows of evenly spaced stretches, and their (count, length, q) errors."""
+        n, influence = len(self.drivers), self.model.influence
+        rows = (np.arange(count)[:, None] * n // count + np.arange(length)) % n
+        # A reference's errors add up to about 0. New ones do not, and they meet the model's error as well.
+        draws = np.random.default_rng(_SEED).normal(size=(count, len(influence)))
+        draws *= 1 if self.reference == "known" else np.sqrt(2)
+        return rows, self.model.residuals[rows] + self.features[rows] @ np.tensordot(draws, influence, 1)
 
 
 @dataclass(frozen=True)
@@ -34,10 +82,9 @@ class Plan:
         window_needed: The curves a window needs to confirm the given tolerance that often, or None where
             the reference is too short for any window to do so.
         confirmation_power: The share of unchanged windows that are `equivalent` at the given tolerance.
-        thresholds: For each simulated window, the true distance beyond which it is a `deviation`.
+        thresholds: For each rehearsed window, the true distance beyond which it is a `deviation`.
     """
 
-    components: int
     detectable: float
     confirmable: float
     window_needed: int | None
@@ -49,121 +96,93 @@ class Plan:
         return float(np.mean(self.thresholds < change))
 
 
-@dataclass(frozen=True)
-class _Process:
-    """The reference as a process to draw from, in the coordinates of its own principal components."""
-
-    x: Floats
-    errors: Floats
-    operator: Floats
-
-    @classmethod
-    def fit(cls, x: Floats, y: Floats, components: int) -> "_Process":
-        samples = gather(x, y, np.array([[0, len(x)]]))
-        kept = samples.leading(max(components, len(x) // _CURVES_PER_COMPONENT))
-        scores, directions = samples.scores(kept)[0], samples.eigenvectors[0, :, : samples.rank[0]]
-        coefficients = _generalised_fit(scores, samples.y[0])
-        errors = samples.y[0] - scores @ coefficients
-        errors = (errors - errors.mean(axis=0)) * np.sqrt(len(x) / (len(x) - kept.sum() - 1))
-        axes = np.linalg.svd(errors, full_matrices=len(x) < y.shape[1])[2].T
-        operator = directions.T @ samples.whitener(kept)[0] @ coefficients[1:] @ axes
-        return cls(samples.x[0] @ directions, errors @ axes, operator)
-
-    def draw(self, replicates: int, curves: int, random: np.random.Generator) -> tuple[Floats, Floats]:
-        x, errors = (_resample(series, replicates, curves, random) for series in (self.x, self.errors))
-        return x, x @ self.operator + errors
-
-    def unit_change(self, components: int, distance: str) -> Floats:
-        """The operator's leading part, scaled to a distance of 1."""
-        change = self.operator.copy()
-        change[components:] = 0
-        if not change.any():
-            change[0, 0] = 1
-        weights = 1.0 if distance == "slope" else self.x.var(axis=0)
-        return change / float(np.sqrt(np.sum(weights * squared_norms(change))))
-
-
-def _generalised_fit(scores: Floats, y: Floats) -> Floats:
-    """Least squares under AR(1) errors. A plain fit would absorb their slow part and flatter the plan."""
-    errors = y - scores @ np.linalg.lstsq(scores, y)[0]
-    correlation = ratio(np.tensordot(errors[1:], errors[:-1]), np.tensordot(errors, errors))
-    z, response = (series[1:] - correlation * series[:-1] for series in (scores, y))
-    return np.linalg.lstsq(z, response)[0].astype(float)
-
-
-def _resample(series: Floats, replicates: int, curves: int, random: np.random.Generator) -> Floats:
-    """Stacked series that keep each column's variance and lag-1 correlation, driven by its own shocks."""
-    raw = ratio((series[1:] * series[:-1]).sum(axis=0), squared_norms(series.T))
-    correlation = np.clip(raw + (1 + 3 * raw) / len(series), -_STRONGEST_CORRELATION, _STRONGEST_CORRELATION)
-    shocks = series[1:] - correlation * series[:-1]
-    shocks = (shocks - shocks.mean(axis=0)) * ratio(series.std(axis=0), shocks.std(axis=0))
-    drawn = shocks[random.integers(len(shocks), size=(replicates, curves))]
-    return autoregress(drawn, correlation).reshape(replicates * curves, -1)
-
-
 def plan(
-    x: Floats,
-    y: Floats,
-    window: int,
-    tolerance: float,
-    distance: str = "total",
-    components: int | None = None,
-    alpha: float = 0.05,
-    reference: str = "estimated",
-    method: Method = "rotated",
+    rehearsal: Rehearsal, window: int, tolerance: float, alpha: float = 0.05, method: Method = "rotated"
 ) -> Plan:
-    """Simulate windows of `window` curves that resemble the reference curves `x` and `y`, in coordinates.
-
-    `reference` is "estimated", "frozen" or "known". The simulated change scales the whole slope up.
+    """Test windows of `window` curves, as they are and with a steeper response.
 
     Raises:
-        InsufficientDataError: The reference or the window is too short, or the curves do not vary.
+        InsufficientDataError: The window is too short, or X varies too rarely.
     """
-    which = distance_index(distance)
-    if reference not in REFERENCES:
-        raise InputError(f"reference must be one of {', '.join(REFERENCES)}, not {reference!r}.")
-    if not 0 < tolerance < np.inf:
-        raise InputError(f"tolerance must be a positive number, not {tolerance}.")
-    found = describe(x, y, np.array([[0, len(x)]]), components, np.array([window]), method)
-    k = int(found.components[0])
-    needed = int(design_of(method).curves_needed(found.components)[0])
-    if found.reason[0] or min(window, len(x)) < needed:
-        short = f"the window has {window} curves and the reference {len(x)}, and each needs at least {needed}"
-        raise InsufficientDataError(f"Cannot plan: {found.reason[0] or short}.")
+    model, n, which = rehearsal.model, len(rehearsal.drivers), distance_index(rehearsal.distance)
+    needed = int(design_of(method).curves_needed(np.array([model.components]))[0])
+    if window < needed:
+        raise InsufficientDataError(
+            f"Cannot plan: the window has {window} curves and needs at least {needed}."
+        )
+    count = int(np.clip(_REHEARSED_CELLS // (window * model.residuals.shape[1]), _FEWEST_WINDOWS, _WINDOWS))
 
-    process, random = _Process.fit(x, y, k), np.random.default_rng(_SEED)
-    cells = (window + len(x)) * max(process.operator.shape)
-    replicates = int(np.clip(_SIMULATED_CELLS // cells, _FEWEST_REPLICATES, _REPLICATES))
-    past_x, past_y = process.draw(replicates, len(x), random)
-    next_x, next_y = process.draw(replicates, window, random)
-    step = np.arange(replicates)[:, None] + np.array([0, 1])
-    against: Reference = Fitted(step * len(x), frozen=reference == "frozen")
-    if reference == "known":
-        against = Known(process.operator.T)
-    stacked_x, effect = np.vstack([past_x, next_x]), next_x @ process.unit_change(k, distance)
-
-    def bounds(change: float, compared_with: Reference) -> tuple[Floats, Floats]:
-        stacked_y = np.vstack([past_y, next_y + change * effect])
-        windows, each = len(past_x) + step * window, np.full(replicates, k)
+    def bounds(of: Rehearsal, change: float) -> tuple[Floats, Floats]:
+        stretches, errors = of.stretches(count, window)
+        rows, y = np.r_[:n, stretches.ravel()], np.vstack([model.residuals, *errors])
+        y += of.expected[rows]
+        y[n:] += change * of.steeper[rows[n:]]
+        against: Reference = Modelled(of.features[rows], model.coefficients)
+        if of.reference != "known" and method == "paper":
+            against = Fitted(np.tile([0, n], (count, 1)), of.reference == "frozen")
+        elif of.reference != "known":
+            influence = model.influence if of.reference == "estimated" else None
+            against = Modelled(of.features[rows], model.coefficients, influence, fitted_on=(0, n))
+        windows = n + window * (np.arange(count)[:, None] + np.arange(2))
+        calendar = None if of.calendar is None else of.calendar[rows]
         values = measure(
-            stacked_x, stacked_y, windows, each, compared_with, method, further=change == 0
+            of.drivers.x[rows],
+            y,
+            windows,
+            np.full(count, model.components),
+            against,
+            method,
+            not change,
+            calendar,
         ).values
         verdicts = decide(values[:, which], tolerance, alpha, method)
         return np.nan_to_num(verdicts.lower), np.nan_to_num(verdicts.upper, nan=np.inf)
 
-    lower, upper = bounds(0, against)
+    lower, upper = bounds(rehearsal, 0)
     confirmable = _quantile(upper)
     if np.isinf(confirmable):
         raise InsufficientDataError("Cannot plan: X varies too rarely for most windows to be evaluated.")
     changes = np.r_[0, tolerance + (tolerance / 4 + confirmable) * _STEPS]
-    lowers = np.array([lower, *(bounds(change, against)[0] for change in changes[1:])])
+    lowers = np.array([lower, *(bounds(rehearsal, change)[0] for change in changes[1:])])
     thresholds = _crossings(changes, lowers, tolerance)
 
-    own = confirmable if reference == "known" else _quantile(bounds(0, Known(process.operator.T))[1])
+    own = _quantile(bounds(replace(rehearsal, reference="known"), 0)[1])
     # The window's part of the squared bound falls like 1 / curves; the reference's part stays.
     room = tolerance**2 - max(confirmable**2 - own**2, 0)
     length = max(needed, int(np.ceil(window * min(own, confirmable) ** 2 / room))) if room > 0 else None
-    return Plan(k, _quantile(thresholds), confirmable, length, float(np.mean(upper < tolerance)), thresholds)
+    return Plan(_quantile(thresholds), confirmable, length, float(np.mean(upper < tolerance)), thresholds)
+
+
+def alarm_delay(rehearsal: Rehearsal, tolerance: float, change: float, risk: Risk) -> float:
+    """The median number of periods from a sudden change to its sequential alarm; inf beyond LONGEST_DELAY.
+
+    The change is one of level, up and down in turn, where the level counts; else a steeper response.
+    """
+    model, total = rehearsal.model, rehearsal.distance == "total"
+    directions = Directions.of(rehearsal.drivers.x, rehearsal.distance, None if total else model.components)
+    scores, delays = directions.scores(rehearsal.drivers.x), np.full(_ALARMS, np.inf)
+    for number, (rows, errors) in enumerate(
+        zip(*rehearsal.stretches(_ALARMS, _LEAD_IN + LONGEST_DELAY), strict=True)
+    ):
+        gap = (-1) ** number / np.sqrt(errors.shape[1]) if total else rehearsal.steeper[rows[_LEAD_IN:]]
+        errors[_LEAD_IN:] += change * gap
+        since = NOT_JUDGED
+        # Most alarms come early, which spares judging the whole year.
+        for stop in (2 * _LEAD_IN, len(rows)):
+            residuals = Residuals(
+                np.arange(stop),
+                errors[:stop],
+                scores[rows[:stop]],
+                directions.scale,
+                model.residuals,
+                rehearsal.reference == "estimated",
+                total,
+            )
+            since = watch_residuals(residuals, tolerance, risk, judged=since).since
+            if len(raised := np.flatnonzero(since[_LEAD_IN:] >= 0)):
+                delays[number] = raised[0] + 1
+                break
+    return float(np.median(delays))
 
 
 def _quantile(values: Floats) -> float:

@@ -97,17 +97,50 @@ class Distances(Measured, WindowRow):
 
 
 class Incidents(Measured, SegmentRow):
-    """One row per stretch from an alarm to its end. The distance is that of the window that opened it."""
+    """One row per stretch from an alarm to its end.
 
-    tolerance: float = column("The tolerance in that window.", gt=0)
-    opened: np.datetime64 = column("`window_end` of the window that raised the alarm.")
-    resolved: np.datetime64 = optional("`window_end` of the window that ended it; NULL while it is open.")
+    The distance is that of the window that opened it. Where the sequential alarm did, it is that of the gap
+    since `change_date`, and has no bounds.
+    """
+
+    tolerance: float = column("The tolerance at the time.", gt=0)
+    opened: np.datetime64 = column("The period after which the alarm was raised.")
+    opened_by: str = optional("`alarm` for the sequential alarm, or `window`.", isin=["alarm", "window"])
+    resolved: np.datetime64 = optional(
+        "The period after which it was shown to be over; NULL while it is open."
+    )
     ended_by: str = optional(
         "`recovery` if readings showed that. Else `adopt`, `edit` or `retired`, and `resolved` is when that was."
     )
-    change_date: np.datetime64 = optional("The likeliest first period after the change, as seen at `opened`.")
-    change_earliest: np.datetime64 = optional("The start of an interval for `change_date`.")
+    change_date: np.datetime64 = optional("The likeliest first period of the fault.")
+    change_earliest: np.datetime64 = optional("The start of a 95% interval for `change_date`.")
     change_latest: np.datetime64 = optional("The end of that interval.")
+    gradual: pd.BooleanDtype = optional(
+        "Whether the gap built up over two weeks or more, which makes its date rough."
+    )
+    recovered: np.datetime64 = optional("The likeliest first period after the fault; NULL while it lasts.")
+    n_periods: pd.Int64Dtype = optional("The usable periods from `change_date` until `recovered`, or so far.")
+    gap: float = optional("The mean of observed less expected in those periods, in Y's unit.")
+    gap_lower: float = optional("The start of a 95% interval for `gap`.")
+    gap_upper: float = optional("The end of that interval.")
+    gap_percent: float = optional("`gap` in percent of the size of the expected mean.")
+    gap_percent_lower: float = optional("`gap_lower` likewise.")
+    gap_percent_upper: float = optional("`gap_upper` likewise.")
+    gap_total: float = optional(
+        "`gap` added up: over hours, so that kW give kWh; over readings for an `amount` or `counter`; over "
+        "periods for `reduce: sum` and for numbered curves."
+    )
+    gap_total_lower: float = optional("`gap_lower` likewise.")
+    gap_total_upper: float = optional("`gap_upper` likewise.")
+    gap_by_position: object = numbers("The mean gap at each point of Y.")
+
+
+class NoisyStretches(SegmentRow):
+    """One row per stretch in which Y was at least twice as erratic as in the reference, outside incidents."""
+
+    since: np.datetime64 = column("About when it began.")
+    until: np.datetime64 = optional("About when it ended; NULL while it lasts.")
+    factor: float = column("The noise over the reference's.", ge=0)
 
 
 class Explanations(WindowRow):
@@ -177,7 +210,10 @@ class ExcludedCurves(SegmentRow):
 
 
 class ChangePoints(Measured, SegmentRow):
-    """The changes above the tolerance in each segment's history, from `flrwatch changes`."""
+    """The changes above the tolerance in each segment's history, from `flrwatch changes`.
+
+    They include the onset of an incident that is too short or too new for its search, with no bounds.
+    """
 
     tolerance: float = column("The tolerance that the change exceeds.", gt=0)
     change_date: np.datetime64 = column("The likeliest first period after the change.")
@@ -252,6 +288,7 @@ TABLES: dict[str, type[Table]] = {
     "decisions": Decisions,
     "distances": Distances,
     "incidents": Incidents,
+    "noisy_stretches": NoisyStretches,
     "explanations": Explanations,
     "segments": Segments,
     "periods": Periods,

@@ -10,30 +10,41 @@ from flrwatch.pipeline.fitting import tolerances
 from flrwatch.pipeline.models import Models
 from flrwatch.pipeline.series import series_of
 from flrwatch.pipeline.steps import Kept, cached
+from flrwatch.pipeline.watches import Watches
 
 
-@cached({"distance", "tolerance", "alpha"})
-def find_changes(batch: Batch, before: Changes | None, curves: Kept[Curves], models: Kept[Models]) -> Changes:
-    """Search each segment's whole history."""
-    monitor, smoothed, fits = batch.monitor, curves.of(batch), models.of(batch).fits
-    tuned = batch.bases.edges[:-1]
-    tolerance = tolerances(monitor, fits.sizes[tuned])
+@cached()
+def find_changes(
+    batch: Batch, before: Changes | None, curves: Kept[Curves], fitted: Kept[Models], watched: Kept[Watches]
+) -> Changes:
+    """Search each segment's whole history, and add the onsets of incidents that are too short or new for that."""
+    monitor, smoothed, models = batch.monitor, curves.of(batch), fitted.of(batch)
+    tolerance = tolerances(monitor, models.fits.sizes[batch.bases.edges[:-1]])
     found = []
     for segment in np.flatnonzero(np.isfinite(tolerance)).tolist():
-        series, k = series_of(batch, smoothed, segment), int(fits.components[tuned[segment]])
+        series, fit = series_of(batch, smoothed, segment), models.of_segment(batch, segment)
         if not series.scales.all():
             continue
-        changes = relevant_changes(
-            series.x,
-            series.y,
-            tolerance[segment],
-            k,
-            monitor.distance,
-            monitor.alpha,
-            monitor.method,
+        # The search fits straight lines, to which a bend or a season that the model knows would be a change.
+        y = (
+            series.y - fit.model.predict(series.drivers)
+            if fit.model and monitor.reference.is_period
+            else series.y
         )
-        for change in changes:
+        settings = fit.components, monitor.distance, monitor.alpha, monitor.method
+        for change in relevant_changes(series.x, y, tolerance[segment], *settings):
             periods = series.periods[[change.index, change.earliest, change.latest]]
             found.append((segment, *periods, change.estimate, change.lower, change.upper, tolerance[segment]))
     table = np.array(found, float).reshape(-1, 8)
-    return Changes(table[:, 0].astype(np.int64), table[:, 1:4].astype(np.int64), table[:, 4:])
+    searched = Changes(table[:, 0].astype(np.int64), table[:, 1:4].astype(np.int64), table[:, 4:])
+
+    incidents = watched.of(batch).incidents
+    same = (
+        (incidents.segment[:, None] == searched.segment)
+        & (incidents.dates[:, 1:2] <= searched.periods[:, 2])
+        & (incidents.opened[:, None] >= searched.periods[:, 1])
+    )
+    onsets = Changes(
+        incidents.segment, incidents.dates, np.column_stack([incidents.bounds, incidents.tolerance])
+    )
+    return Changes.join([searched, onsets[~same.any(axis=1)]])

@@ -1,4 +1,4 @@
-"""When, where and why: explanations, incidents' change dates, and the check of each reference."""
+"""Where and why: explanations, and the check of each reference."""
 
 import numpy as np
 
@@ -6,19 +6,19 @@ from flrcore import explain as breakdown
 from flrcore.arrays import Floats, Ints
 from flrcore.curves.habits import resampled
 from flrcore.model.terms import to_values
-from flrcore.monitoring.splits import best_splits
 from flrwatch.pipeline.batch import Batch, basis_of, widths_of
 from flrwatch.pipeline.comparisons import Comparison, comparisons
 from flrwatch.pipeline.curves import Curves
 from flrwatch.pipeline.decisions import Decisions
 from flrwatch.pipeline.estimates import verdicts
-from flrwatch.pipeline.explanations import Breakdowns, Explanations, Onsets, ReferenceChecks
+from flrwatch.pipeline.explanations import Breakdowns, Explanations, ReferenceChecks
 from flrwatch.pipeline.identity import reuse
 from flrwatch.pipeline.models import Models
 from flrwatch.pipeline.references import lasting_change
 from flrwatch.pipeline.series import series_of
 from flrwatch.pipeline.steps import Kept, cached
-from flrwatch.pipeline.timeline import NO_PERIOD, runs
+from flrwatch.pipeline.timeline import runs
+from flrwatch.pipeline.watches import Watches
 from flrwatch.store.arrays import Ids
 
 
@@ -29,24 +29,16 @@ def explain(
     smoothed: Kept[Curves],
     fitted: Kept[Models],
     decisions: Kept[Decisions],
+    watched: Kept[Watches],
 ) -> Explanations:
-    """Break down the latest windows, date the incidents, and check the references."""
+    """Break down the latest windows, and check the references."""
     curves, models, tested = smoothed.of(batch), fitted.of(batch), decisions.of(batch)
     evaluated = np.flatnonzero(tested.windows.decision != "not_evaluated")
-    chosen = np.union1d(evaluated[np.diff(batch.windows.segment[evaluated], append=-1) != 0], tested.opened)
-    segment, start, stop = _lead_ups(batch, tested)
-    ids, components = batch.ids_of(segment, (start, stop)), tested.components[tested.opened]
-
-    def date(rows: Ints) -> Onsets:
-        periods = np.empty((len(rows), 3), np.int64)
-        for place, row in enumerate(rows):
-            series = series_of(batch, curves, segment[row])
-            ranges = series.rows(start[[row]], stop[[row]])
-            splits = best_splits(series.x, series.y, ranges, components[[row]], batch.monitor.distance)
-            periods[place] = np.r_[series.periods, NO_PERIOD][
-                np.r_[splits.index, splits.earliest, splits.latest]
-            ]
-        return Onsets(ids[rows], periods)
+    windows, incidents = batch.windows[evaluated], watched.of(batch).incidents
+    first, stop = windows.ranges(
+        incidents.segment, incidents.opened, batch.segments.last[incidents.segment] + 1
+    ).T
+    chosen = np.union1d(evaluated[np.diff(windows.segment, append=-1) != 0], evaluated[first[first < stop]])
 
     def break_down(rows: Ints) -> Breakdowns:
         windows, parts = chosen[rows], []
@@ -68,7 +60,6 @@ def explain(
         chosen,
         tested.components[chosen],
         reuse(tested.id[chosen], breakdowns, break_down),
-        reuse(ids, before and before.onsets, date),
         reuse(batch.segment_ids, before and before.references, check),
     )
 
@@ -112,14 +103,3 @@ def _break_down(batch: Batch, each: Comparison, tolerance: Floats, ids: Ids) -> 
         decision_fewer=decisions(k - 1).astype(object),
         decision_more=decisions(k + 1).astype(object),
     )
-
-
-def _lead_ups(batch: Batch, tested: Decisions) -> tuple[Ints, Ints, Ints]:
-    """For each incident, the periods in which its change is sought: from the last calm one to the alarm."""
-    opened = batch.windows[tested.opened]
-    start, stop = batch.window_periods(opened)
-    # Further back, a seasonal relation would offer its seasons as changes.
-    start = start - batch.monitor.window if batch.monitor.reference.lag else batch.tuning[opened.segment, 0]
-    recovered, _ = batch.window_periods(batch.windows[np.roll(tested.resolved, 1)])
-    follows_another = np.diff(opened.segment, prepend=-1) == 0
-    return opened.segment, np.where(follows_another, np.maximum(start, recovered), start), stop

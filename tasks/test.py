@@ -1,4 +1,4 @@
-"""Hold each window's measurements against the tolerance: decisions, alarms and incidents."""
+"""Hold each window's measurements against the tolerance: decisions, and their alarms."""
 
 import threading
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 
 from flrcore.arrays import Floats
 from flrcore.inference.measure import DISTANCES
-from flrcore.monitoring.alarms import LookLaw, look_law, p_alarm, track
+from flrcore.monitoring.alarms import LookLaw, look_law, p_alarm
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.decisions import Decisions, Tested
 from flrwatch.pipeline.estimates import Estimates, verdicts
@@ -21,9 +21,12 @@ from flrwatch.store.cache import Entry
 _simulating = threading.Lock()
 
 
-@cached({"distance", "tolerance", "alpha", "horizon", "alarm_scope"}, lambda batch: (batch.fleet_sizes,))
+@cached(
+    {"distance", "tolerance", "alpha", "horizon", "alarm_scope"},
+    lambda batch: (batch.fleet_size(batch.windows.period),),
+)
 def test(batch: Batch, before: Decisions | None, estimates: Kept[Estimates]) -> Decisions:
-    """Decide every window, and follow the incidents."""
+    """Decide every window."""
     monitor, measured = batch.monitor, estimates.of(batch)
     tolerance = tolerances(monitor, measured.sizes)
     every = {
@@ -35,11 +38,10 @@ def test(batch: Batch, before: Decisions | None, estimates: Kept[Estimates]) -> 
     reason[(reason == "") & np.isnan(tolerance)] = NO_SCALE
 
     p_segment = p_alarm(_look_law(monitor, batch.cache), own.p_deviation)
-    p_fleet = np.minimum(p_segment * batch.fleet_sizes, 1)
+    p_fleet = np.minimum(p_segment * batch.fleet_size(batch.windows.period), 1)
     alarm = (own.decision == "deviation") & (
         (p_fleet if monitor.alarm_scope == "fleet" else p_segment) < monitor.alpha
     )
-    incidents = track(batch.windows.segment, alarm, own.decision, own.estimate, tolerance)
     windows = Tested(
         n_curves=measured.n_curves,
         variance_share=measured.variance_share,
@@ -54,7 +56,7 @@ def test(batch: Batch, before: Decisions | None, estimates: Kept[Estimates]) -> 
         p_alarm_fleet=p_fleet,
     )
     bounds = np.array([(v.estimate, v.lower, v.upper) for v in every.values()])
-    return Decisions(measured.id, measured.components, bounds, windows, incidents.opened, incidents.resolved)
+    return Decisions(measured.id, measured.components, bounds, windows)
 
 
 @dataclass(frozen=True, eq=False)

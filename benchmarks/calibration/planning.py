@@ -11,7 +11,9 @@ from benchmarks.calibration.tables import ALPHA, table
 from flrcore.arrays import Floats
 from flrcore.inference.decide import decide
 from flrcore.inference.design import DISTANCES
-from flrcore.plan import POWER, plan
+from flrcore.model.drivers import Drivers
+from flrcore.model.fit import fit_model
+from flrcore.plan import POWER, Rehearsal, plan
 
 PLANS, REPLICATES, REFERENCE_CURVES = 10, 500, 365
 CASES: dict[str, tuple[str, bool, dict[str, Any]]] = {
@@ -52,10 +54,10 @@ def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
         unchanged, misses = replace(scenario, change=0.0), []
         part = next(draw(unchanged, PLANS, "plan"))
         for start, stop in part.references:
-            found = plan(
-                part.x[start:stop], part.y[start:stop], scenario.curves, tolerance, distance, scenario.components,
-                ALPHA, "estimated" if estimated else "known",
-            )  # fmt: skip
+            drivers = Drivers.of(part.x[start:stop])
+            model = fit_model(drivers, part.y[start:stop], (), scenario.components)
+            rehearsal = Rehearsal(drivers, model, distance, "estimated" if estimated else "known")
+            found = plan(rehearsal, scenario.curves, tolerance, ALPHA)
             half = (tolerance + found.detectable) / 2
             detected = [
                 _share(

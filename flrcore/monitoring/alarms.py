@@ -1,10 +1,10 @@
-"""Looking again and again: p-values that hold over a horizon of looks, and incidents built on them."""
+"""Looking again and again: p-values that hold over a horizon of looks."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from flrcore.arrays import Bools, Floats, Ints, Texts
+from flrcore.arrays import Floats
 from flrcore.errors import InputError
 from flrcore.inference.design import Design, Method, design_of
 from flrcore.inference.law import tail
@@ -80,30 +80,3 @@ def p_alarm(law: LookLaw, p_deviation: Floats) -> Floats:
     )
     adjusted: Floats = np.minimum(p_deviation * np.exp(chances), 1)
     return adjusted
-
-
-@dataclass(frozen=True)
-class Incidents:
-    """Indices of the window that opened each incident and of the one that resolved it, or -1 if open."""
-
-    opened: Ints
-    resolved: Ints
-
-
-def track(
-    segment: Ints | Texts, alarm: Bools, decision: Texts, estimate: Floats, tolerance: Floats
-) -> Incidents:
-    """Find the incidents among windows that are ordered by segment, then by time.
-
-    An incident opens at an alarm. It resolves at the first later window whose estimate is back within the
-    tolerance. An alarm needs an estimate well beyond it, and that gap keeps incidents from flapping.
-    """
-    recovered = (decision != "not_evaluated") & (estimate <= tolerance) & ~alarm
-    events = np.flatnonzero(alarm | recovered)
-    raised = alarm[events]
-    was_open = np.zeros_like(raised)
-    was_open[1:] = raised[:-1] & (segment[events[1:]] == segment[events[:-1]])
-    opened, closing = events[raised & ~was_open], events[~raised & was_open]
-    resolved = np.full(len(opened), -1)
-    resolved[np.searchsorted(opened, closing) - 1] = closing
-    return Incidents(opened, resolved)

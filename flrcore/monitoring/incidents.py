@@ -12,7 +12,9 @@ from flrcore.monitoring.recovery import find_recovery
 from flrcore.monitoring.scan import Risk
 from flrcore.monitoring.series import Series
 
+# The periods after an alarm that help to date its fault.
 _LEAST_HINDSIGHT = 28
+_TRIAL_ENDS = 6
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,9 @@ def courses(
         np.searchsorted(periods, windows.first),
         np.searchsorted(periods, windows.last, "right") - 1,
     )
-    clean, now = 0, periods[0] - 1
+    clean, fresh, now = 0, 0, periods[0] - 1
     while True:
-        by_span = np.flatnonzero((since >= clean) & (periods > now))
+        by_span = np.flatnonzero((since >= fresh) & (periods > now))
         by_window = np.flatnonzero(windows.alarm & (starts >= clean) & (windows.last > now))
         window = None
         if len(by_window) and not (len(by_span) and periods[by_span[0]] <= windows.last[by_window[0]]):
@@ -86,15 +88,17 @@ def courses(
         yield Course(
             opened, resolved, window, find_onset(series, clean, start, min(row, stop - 1), hindsight), stop
         )
-        if resolved is None:
+        if end is None or resolved is None:
             return
-        clean, now = stop, resolved
+        clean, fresh, now = stop, max(stop, end - cycle + 1), resolved
 
 
 def _fault_end(series: Series, start: int, opened: int, resolved: int) -> int:
     """The first row after a fault."""
-    stop = opened + 1
-    for _ in range(2):
-        trace = Pattern.fit(series, start, stop).tame_trace(start, max(resolved, start + 1))
-        stop = start + trace.best_end(1)
-    return stop
+    ages = (
+        np.geomspace(opened + 1 - start, max(resolved, opened + 1) - start, _TRIAL_ENDS).round().astype(int)
+    )
+    pattern = max(
+        (Pattern.fit(series, start, start + age) for age in np.unique(ages)), key=lambda p: p.strength
+    )
+    return start + pattern.tame_trace(start, max(resolved, start + 1)).best_end()

@@ -32,6 +32,10 @@ class Onset:
     latest: int
     gradual: bool
 
+    @property
+    def interval(self) -> tuple[int, int]:
+        return self.earliest, self.latest
+
 
 def find_onset(series: Series, floor: int, start: int, opened: int, stop: int) -> Onset:
     """Date a fault that shows in the rows `start:stop` and began between the rows `floor` and `opened`."""
@@ -47,6 +51,9 @@ def find_onset(series: Series, floor: int, start: int, opened: int, stop: int) -
     chances /= chances.sum()
     levels = [0.5, (1 - _COVERAGE) / 2, (1 + _COVERAGE) / 2]
     period, earliest, latest = floor + np.searchsorted(chances.sum(axis=0).cumsum(), levels)
+    if not series.with_level:
+        # The step into a fault holds periods from both sides of it, so either may take the blame.
+        earliest, latest = max(earliest - 1, floor), min(latest + 1, opened)
     gradual = chances[_RISES >= _GRADUAL_RISE].sum() > _GRADUAL_CHANCE
     return Onset(int(period), int(earliest), int(latest), bool(gradual))
 

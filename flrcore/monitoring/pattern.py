@@ -24,6 +24,7 @@ class Pattern:
     uncertainty: Floats  # the coefficients' covariance, for innovations of variance 1
     weights: Floats
     size: float
+    periods: int
 
     @classmethod
     def fit(cls, series: Series, start: int, stop: int, plain: bool = False) -> "Pattern":
@@ -56,7 +57,12 @@ class Pattern:
             np.vdot(coefficients, metric @ coefficients)
             - np.vdot(uncertainty, metric) * noise.innovation.sum()
         )
-        return cls(series, coefficients, uncertainty, weights, float(np.sqrt(max(square, 0))))
+        return cls(series, coefficients, uncertainty, weights, float(np.sqrt(max(square, 0))), m)
+
+    @property
+    def strength(self) -> float:
+        """Grows while the fault lasts, and falls as periods after it dilute the fit."""
+        return self.size**2 * self.periods
 
     def spurious(self, start: int, stop: int) -> Floats:
         """How much of each period's `full` is the fit's own error, which new periods will not show."""
@@ -91,8 +97,8 @@ class Trace:
         root = np.sqrt(self.full)
         return ratio(self.seen, root), root
 
-    def best_end(self, earliest: int) -> int:
-        """After how many of the periods, `earliest` or more, the fault most likely stopped."""
+    def best_end(self) -> int:
+        """After how many of the periods the fault most likely stopped."""
         seen, full = np.cumsum(self.seen), np.cumsum(self.full)
         fit = ratio(np.maximum(seen, 0) ** 2, full)
-        return earliest + int(fit[earliest - 1 :].argmax())
+        return 1 + int(fit.argmax())

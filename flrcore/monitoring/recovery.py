@@ -26,9 +26,8 @@ def find_recovery(
         known = first - cycle + 1
         last = min(first + max(cycle, round((known - onset) * (_AGEING - 1))), stop)
         ends, fitted = np.arange(first, last), Pattern.fit(series, onset, known)
-        # Once the fault is over, further periods only dilute its pattern.
-        if (strength := fitted.size**2 * (known - onset)) > strongest:
-            pattern, strongest = fitted, strength
+        if fitted.strength > strongest:
+            pattern, strongest = fitted, fitted.strength
         faded = _faded(pattern, onset, opened, ends, cycle, risk.alpha)
         for place, kind in np.argwhere(faded):
             end, length = int(ends[place]), int(cycle * _CYCLES[kind])

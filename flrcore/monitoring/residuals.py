@@ -8,7 +8,7 @@ import numpy as np
 from flrcore.arrays import Floats, Ints
 from flrcore.model.samples import ROUNDING, leading_eigenpairs
 
-MOST_SCORES = 4
+_MOST_SCORES = 4
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,10 @@ class Directions:
     scale: float
 
     @classmethod
-    def of(cls, x: Floats, distance: str, most: int = MOST_SCORES) -> Self:
+    def of(cls, x: Floats, distance: str, most: int | None = None) -> Self:
         centre = x[0] + (x - x[0]).mean(axis=0)
         variances, axes = leading_eigenpairs((x - centre).T @ (x - centre) / len(x))
-        count = min(most, MOST_SCORES, np.count_nonzero(variances > ROUNDING * variances[0]))
+        count = min(most or _MOST_SCORES, _MOST_SCORES, np.count_nonzero(variances > ROUNDING * variances[0]))
         if distance == "slope" and count:
             scale = float(np.sqrt(variances[0]))
             return cls(centre, axes[:, :count] / scale, scale)

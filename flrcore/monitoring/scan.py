@@ -19,10 +19,11 @@ _LOOKS_PER_LENGTH = 7
 
 @dataclass(frozen=True)
 class Risk:
-    """A chance `alpha` of a false alarm within `horizon` periods."""
+    """A chance `alpha` of a false alarm within `horizon` periods, which `sharing` series share at each row."""
 
     alpha: float
     horizon: int
+    sharing: Ints | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.alpha < 0.5 or not self.horizon >= 1:
@@ -30,9 +31,10 @@ class Risk:
                 f"alpha must lie between 0 and 0.5, and horizon be at least 1; got {self.alpha} and {self.horizon}."
             )
 
-    def threshold(self, length: int) -> float:
-        """The log E at which a span of this length alarms."""
-        return float(np.log(max(self.horizon / length, 1) * (CHANCES + SHORT / length) / self.alpha))
+    def threshold(self, spans: Spans) -> Floats | float:
+        """The log E at which each span alarms."""
+        chances = max(self.horizon / spans.length, 1) * (CHANCES + SHORT / spans.length)
+        return np.log(chances / self.alpha * (1 if self.sharing is None else self.sharing[spans.ends]))
 
 
 def scan(series: Series, risk: Risk, first: int = 0) -> Ints:
@@ -44,13 +46,13 @@ def scan(series: Series, risk: Risk, first: int = 0) -> Ints:
         end = length - 1 + step * max(0, -((length - 1 - first) // step))
         if end < n:
             spans = Spans(series, length, end, step, (n - 1 - end) // step + 1)
-            threshold = risk.threshold(length)
+            threshold = risk.threshold(spans)
             raised = spans.ends[weigh(spans, threshold) > threshold]
             since[raised] = raised - length + 1
     return since[first:]
 
 
-def weigh(spans: Spans, threshold: float) -> Floats:
+def weigh(spans: Spans, threshold: Floats | float) -> Floats:
     """Each span's log E, summed over the kinds of gap. Above `threshold`, it allows for grown noise."""
     room = (1 + spans.of(spans.series.allowance).mean(axis=1)) ** 2
     inflation = spans.of(spans.series.inflation).mean(axis=1)

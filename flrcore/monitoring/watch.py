@@ -20,6 +20,7 @@ from flrcore.monitoring.spans import third_largest
 # Without a reference's errors, the noise is learnt from this many first periods, anew at each count.
 WARM_UPS = (28, 84, 252)
 _COVERAGE = 0.95
+_LARGEST = 1e20
 NOT_JUDGED, _NEVER = np.zeros(0, np.int64), np.zeros(0, bool)
 NO_WINDOWS = Windows(NOT_JUDGED, NOT_JUDGED, _NEVER, _NEVER, _NEVER)
 
@@ -62,7 +63,7 @@ class Watch:
 
 def watch_residuals(
     residuals: Residuals,
-    tolerance: float,
+    tolerance: Floats | float,
     risk: Risk,
     windows: Windows = NO_WINDOWS,
     cycle: int = WEEK,
@@ -72,6 +73,7 @@ def watch_residuals(
     """Judge each period by itself and those before it, and follow the alarms through to incidents.
 
     Args:
+        tolerance: One number, or one for each period.
         windows: Decisions that may open and resolve incidents too.
         cycle: The periods in which a fault may come and go, such as a week's.
         judged: The `since` of an earlier call on the first of these rows, with all else the same.
@@ -82,22 +84,18 @@ def watch_residuals(
     since[:done] = judged
     if n < (WARM_UPS[0] if residuals.errors is None else 1):
         return Watch((), (), since)
-    unit = tolerance * residuals.scale
-    values = coarsened(residuals.values) / unit
+    units = np.broadcast_to(tolerance, n) * residuals.scale
+    values, scores = _bounded(coarsened(residuals.values) / units[:, None]), _bounded(residuals.scores)
+    calendar = np.zeros((n, 0)) if residuals.calendar is None else residuals.calendar
+    inflation = np.ones(n) if residuals.noise_factor is None else _bounded(residuals.noise_factor) ** 2
+    allowance = np.zeros(n) if residuals.allowance is None else _bounded(residuals.allowance / units)
 
     def under(noise: Noise, stop: int) -> Series:
-        return Series(
-            values[:stop] @ noise.axes,
-            residuals.scores[:stop],
-            np.zeros((stop, 0)) if residuals.calendar is None else residuals.calendar[:stop],
-            np.ones(stop) if residuals.noise_factor is None else residuals.noise_factor[:stop] ** 2,
-            np.zeros(stop) if residuals.allowance is None else residuals.allowance[:stop] / unit,
-            noise,
-            residuals.with_level,
-        )
+        rows = values[:stop] @ noise.axes, scores[:stop], calendar[:stop], inflation[:stop], allowance[:stop]
+        return Series(*rows, noise, residuals.with_level)
 
     if residuals.errors is not None:
-        series = under(Noise.of(coarsened(residuals.errors) / unit, residuals.estimated), n)
+        series = under(Noise.of(coarsened(residuals.errors) / units[0], residuals.estimated), n)
         since[done:] = scan(series, risk, done)
     else:
         counts = [count for count in WARM_UPS if count <= n]
@@ -107,14 +105,19 @@ def watch_residuals(
                 windows.last < periods[count - 1]
             ].any()
             if count == WARM_UPS[0] or not alarmed:
-                noise = Noise.of(_about_own_fit(values[:count], residuals.scores[:count]), False)
+                noise = Noise.of(_about_own_fit(values[:count], scores[:count]), False)
             series, first = under(noise, stop), max(count - 1, done)
             since[first:stop] = scan(series, risk, first)
 
     mean = np.full(q, q**-0.5) if averaging is None else averaging
     found = list(courses(series, periods, since, windows, cycle, risk))
-    incidents = tuple(_described(course, series, residuals, tolerance, mean) for course in found)
+    incidents = tuple(_described(course, series, residuals, units, mean) for course in found)
     return Watch(incidents, noisy_stretches(series, periods, [each.rows for each in incidents]), since)
+
+
+def _bounded(values: Floats) -> Floats:
+    """Keeps the squares of absurd readings finite."""
+    return np.fmax(np.fmin(values, _LARGEST), -_LARGEST)
 
 
 def _about_own_fit(values: Floats, scores: Floats) -> Floats:
@@ -123,9 +126,7 @@ def _about_own_fit(values: Floats, scores: Floats) -> Floats:
     return left * float(np.sqrt(len(values) / max(len(values) - scores.shape[1], 1)))
 
 
-def _described(
-    course: Course, series: Series, residuals: Residuals, tolerance: float, mean: Floats
-) -> Incident:
+def _described(course: Course, series: Series, residuals: Residuals, units: Floats, mean: Floats) -> Incident:
     periods, onset, noise = residuals.periods, course.onset, series.noise
     rows = slice(onset.period, course.stop)
     gaps, axis = residuals.values[rows] @ mean, coarsened(mean[None])[0] @ noise.axes
@@ -137,7 +138,7 @@ def _described(
         factor = max(factor, ratio(np.minimum(steps, third_largest(steps)).mean(), axis**2 @ noise.of_step))
     error = np.sqrt(factor * axis**2 @ noise.of_level(len(gaps)))
     margin = ndtri((1 + _COVERAGE) / 2) * error + series.allowance[rows].mean() * np.linalg.norm(mean)
-    margin *= tolerance * residuals.scale
+    unit = float(units[rows].mean())
     period, earliest, latest = periods[[onset.period, onset.earliest, onset.latest]].tolist()
     return Incident(
         course.opened,
@@ -145,9 +146,9 @@ def _described(
         replace(onset, period=period, earliest=earliest, latest=latest),
         None if course.resolved is None else int(periods[min(course.stop, len(periods) - 1)]),
         rows,
-        tolerance * pattern.size,
+        unit / residuals.scale * pattern.size,
         float(gaps.mean()),
-        float(gaps.mean() - margin),
-        float(gaps.mean() + margin),
+        float(gaps.mean() - unit * margin),
+        float(gaps.mean() + unit * margin),
         course.window,
     )

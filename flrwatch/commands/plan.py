@@ -1,4 +1,4 @@
-"""`flrwatch plan`: what a monitor can be expected to detect and to confirm."""
+"""`flrwatch plan`: how soon a monitor alarms, and what its windows can detect and confirm."""
 
 import math
 import sys
@@ -9,12 +9,13 @@ import numpy as np
 
 from flrcore import plan as planning
 from flrcore.errors import InputError
+from flrcore.monitoring.scan import Risk
 from flrwatch.flows.monitor import dry_run
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.fitting import NO_SCALE, SLOPE_NORM, SPREAD, fitted_on, tolerances
 from flrwatch.pipeline.intake import Intake
 from flrwatch.pipeline.run import Run
-from flrwatch.pipeline.series import series_of
+from flrwatch.pipeline.series import gap_calendar, series_of
 from flrwatch.schemas.errors import MonitorFileError
 from flrwatch.schemas.project import load
 from flrwatch.schemas.wording import count, number, printable
@@ -22,6 +23,7 @@ from flrwatch.tasks.fit import fit
 from flrwatch.tasks.smooth import smooth
 
 MULTIPLES = (1.25, 1.5, 2, 3)
+ALARM_MULTIPLES = (2, 4, 8)
 SEGMENTS_SHOWN = 3
 
 
@@ -33,7 +35,9 @@ def plan(file: Path, monitors: list[str], segment: str | None) -> int:
             for batch, number_in_batch in _chosen(run, intake, segment):
                 title = printable(f"{intake.monitor.name} {batch.segments.names[number_in_batch]}".strip())
                 try:
-                    print(f"{title}:\n  " + "\n  ".join(_sentences(run, batch, number_in_batch)) + "\n")
+                    print(
+                        f"{title}:\n  " + "\n  ".join(_sentences(run, intake, batch, number_in_batch)) + "\n"
+                    )
                     planned = True
                 except InputError as error:
                     print(f"{title}: {error}", file=sys.stderr)
@@ -61,7 +65,7 @@ def _chosen(run: Run, intake: Intake, wanted: str | None) -> list[tuple[Batch, i
     return [segments[n] for n in dict.fromkeys(ranked[[0, len(ranked) // 2, -1]])]
 
 
-def _sentences(run: Run, batch: Batch, segment: int) -> Iterator[str]:
+def _sentences(run: Run, intake: Intake, batch: Batch, segment: int) -> Iterator[str]:
     monitor, tuned = batch.monitor, run.value(fit).of(batch).of_segment(batch, segment)
     tolerance = float(tolerances(monitor, tuned.sizes))
     if tuned.model is None or np.isnan(tolerance):
@@ -69,10 +73,10 @@ def _sentences(run: Run, batch: Batch, segment: int) -> Iterator[str]:
     reference = fitted_on(series_of(batch, run.value(smooth).of(batch), segment), tuned.model)
     window = len(reference) * monitor.window // int(np.ptp(batch.tuning[segment]))
     kind = "known" if monitor.reference.known else "frozen" if monitor.reference.frozen else "estimated"
-    x, y, k = reference.x, reference.y, tuned.components
-    found = planning.plan(
-        x, y, int(window), tolerance, monitor.distance, k, monitor.alpha, kind, monitor.method
+    rehearsal = planning.Rehearsal(
+        reference.drivers, tuned.model, monitor.distance, kind, gap_calendar(monitor, reference)
     )
+    found = planning.plan(rehearsal, window, tolerance, monitor.alpha, monitor.method)
     scale = tuned.sizes[SLOPE_NORM if monitor.distance == "slope" else SPREAD]
 
     def size(value: float) -> str:
@@ -82,13 +86,23 @@ def _sentences(run: Run, batch: Batch, segment: int) -> Iterator[str]:
         f"A window of {count(monitor.window, monitor.unit)} holds about {window:,} usable curves. "
         f"The tolerance is {size(tolerance)} on the {monitor.distance} distance."
     )
+    sharing = sum(len(each.tuning) for each in intake.batches) if monitor.alarm_scope == "fleet" else 1
+    risk, pace = Risk(monitor.alpha / sharing, monitor.horizon), monitor.window / window
+
+    def wait(multiple: float) -> str:
+        curves = planning.alarm_delay(rehearsal, tolerance, multiple * tolerance, risk)
+        periods = count(round(min(curves, planning.LONGEST_DELAY) * pace), monitor.unit)
+        return f"{'over ' * math.isinf(curves)}{periods} at {multiple}x"
+
+    change = "shift of level" if monitor.distance == "total" else "steeper response"
+    yield f"Alarm:   a sudden {change} typically takes {', '.join(map(wait, ALARM_MULTIPLES))} the tolerance."
     often = f"{planning.POWER:.0%} of windows"
     if math.isinf(found.detectable):
         yield f"Detect:  no change, however large, gives `deviation` in {often}."
     else:
         yield f"Detect:  a true change of {size(found.detectable)} or more gives `deviation` in {often}."
     chances = ", ".join(f"{found.power(m * tolerance):.0%} at {m:g}x" for m in MULTIPLES)
-    yield f"         The chance is {chances} the tolerance. An alarm needs more."
+    yield f"         The chance is {chances} the tolerance."
     yield f"Confirm: with no change, a tolerance of {size(found.confirmable)} or more gives `equivalent` in {often}."
     yield f"         At your tolerance the chance is {found.confirmation_power:.0%}."
     if found.window_needed is None:

@@ -98,7 +98,11 @@ class Batch:
         tuned_on = range_sums(self._curve_ids, self.cells.ranges(everyone, *self.tuning.T))
         self.segment_ids = mix(names, tuned_on, *self.tuning.T)
         self.windows = window_ends(monitor, self.tuning, origin, segments.last)
-        self.fleet_sizes = np.searchsorted(fleet, self.windows.period, side="right")
+        self._fleet = fleet
+
+    def fleet_size(self, periods: Ints) -> Ints:
+        """How many of the monitor's segments had begun by each period."""
+        return np.searchsorted(self._fleet, periods, side="right")
 
     @cached_property
     def cell_ids(self) -> Ids:

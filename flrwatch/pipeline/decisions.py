@@ -1,4 +1,4 @@
-"""The value of `test`: each window's decision, and the incidents."""
+"""The value of `test`: each window's decision."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,8 @@ import numpy as np
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.inference.measure import DISTANCES
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.rows import BOUNDS, Value, of_windows, repeated, stamps
-from flrwatch.pipeline.timeline import NO_PERIOD
+from flrwatch.pipeline.rows import BOUNDS, Value, of_windows, repeated
+from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import Arrays, Ids, Words
 from flrwatch.store.tables import Columns
 
@@ -37,15 +37,16 @@ class Decisions(Value):
     bounds: Floats
     """(DISTANCES, BOUNDS, windows)."""
     windows: Tested
-    opened: Ints
-    """The window that opened each incident."""
-    resolved: Ints
-    """The one that ended it, or -1."""
+
+    def own_bounds(self, monitor: Monitor) -> Floats:
+        """(BOUNDS, windows) on the monitor's distance."""
+        bounds: Floats = self.bounds[DISTANCES.index(monitor.distance)]
+        return bounds
 
     def tables(self, batch: Batch) -> dict[str, Columns]:
         monitor, count = batch.monitor, len(batch.windows)
         evaluated = self.windows.decision != "not_evaluated"
-        own = np.where(evaluated, self.bounds[DISTANCES.index(monitor.distance)], np.nan)
+        own = np.where(evaluated, self.own_bounds(monitor), np.nan)
         decisions = {
             **of_windows(batch, batch.windows),
             **self.windows.fields(),
@@ -60,10 +61,4 @@ class Decisions(Value):
             **dict(zip(BOUNDS, np.hstack(list(self.bounds[:, :, rows])), strict=True)),
             "distance": np.repeat(np.array(DISTANCES, object), len(rows)),
         }
-        copied = ("monitor", "segment", "distance", "tolerance", *BOUNDS)
-        incidents = {
-            **{name: decisions[name][self.opened] for name in copied},
-            "opened": decisions["window_end"][self.opened],
-            "resolved": stamps(monitor, np.r_[batch.windows.period, NO_PERIOD][self.resolved]),
-        }
-        return {"decisions": decisions, "distances": distances, "incidents": incidents}
+        return {"decisions": decisions, "distances": distances}

@@ -9,10 +9,9 @@ from flrcore.arrays import Floats, Ints
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import Rows
 from flrwatch.pipeline.rows import BOUNDS, Value, lists, of_segments, of_windows, repeated, stamps
+from flrwatch.pipeline.watches import DATES
 from flrwatch.store.arrays import Words
 from flrwatch.store.tables import Columns
-
-DATES = ("change_date", "change_earliest", "change_latest")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +40,6 @@ class Breakdowns(Rows):
 
 
 @dataclass(frozen=True, eq=False)
-class Onsets(Rows):
-    periods: Ints
-    """(incidents, DATES)."""
-
-
-@dataclass(frozen=True, eq=False)
 class ReferenceChecks(Rows):
     """One row per segment."""
 
@@ -59,7 +52,6 @@ class Explanations(Value):
     """Which windows: each segment's latest that was evaluated, and the first of each incident."""
     components: Ints
     breakdowns: Breakdowns
-    onsets: Onsets
     references: ReferenceChecks
 
     def tables(self, batch: Batch) -> dict[str, Columns]:
@@ -71,7 +63,6 @@ class Explanations(Value):
         parts["share_by_component"] = lists(self.breakdowns.share_by_component, self.components)
         return {
             "explanations": of_windows(batch, batch.windows[self.explained]) | parts,
-            "incidents": dict(zip(DATES, stamps(batch.monitor, self.onsets.periods.T), strict=True)),
             "segments": {"reference_change": stamps(batch.monitor, self.references.change)},
         }
 

@@ -1,4 +1,4 @@
-"""Repeated looks, and incidents."""
+"""Repeated looks."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from core import literal
 from flrcore import InputError
 from flrcore.inference.design import ROTATED
 from flrcore.inference.law import tail
-from flrcore.monitoring.alarms import look_law, p_alarm, track
+from flrcore.monitoring.alarms import look_law, p_alarm
 
 
 @pytest.fixture(scope="module")
@@ -47,24 +47,3 @@ def test_adjusted_values_rise_and_lie_between_one_look_and_bonferroni(weekly):
 def test_a_step_of_zero_is_refused():
     with pytest.raises(InputError, match="at least 1"):
         look_law(180, 0, 365)
-
-
-@pytest.mark.parametrize(
-    ("histories", "expected"),
-    [
-        ([""], []),
-        (["..+.+"], []),
-        ([".AA+A+.."], [(1, 6)]),
-        (["A??+."], [(0, 4)]),
-        (["A.A"], [(0, 1), (2, -1)]),
-        (["+A", ".A.", "A", "A"], [(1, -1), (3, 4), (5, -1), (6, -1)]),
-    ],
-)
-def test_incidents(histories, expected):
-    """One history a segment: A alarms, + is beyond the tolerance, . is within it, ? is not evaluated."""
-    marks = np.array(list("".join(histories)), str)
-    segment = np.repeat(range(len(histories)), [len(history) for history in histories])
-    decision = np.select([marks == "A", marks == "?"], ["deviation", "not_evaluated"], "inconclusive")
-    estimate = np.select([marks == ".", marks == "?"], [0.5, np.nan], 2.0)
-    found = track(segment, marks == "A", decision, estimate, np.ones(len(marks)))
-    assert list(zip(found.opened, found.resolved, strict=True)) == expected

@@ -91,7 +91,8 @@ def test_one_failing_monitor_stops_no_other(folder, cli):
 
 def test_an_open_incident_fails_the_run_until_it_is_acknowledged(folder, cli):
     run = ("run", folder.file, "--direct", "--fail-on-alarm", "--as-of")
-    cli(*run, day(210).date())
+    cli(*run, day(200).date())
+    cli(*run, day(210).date(), status=3)
     cli(*run, day(340).date(), status=3)
     assert "no incident is open in `steady`" in cli(
         "acknowledge", folder.file, "--segment", "steady", status=1

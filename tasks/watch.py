@@ -1,0 +1,95 @@
+"""Judge each new period by the sequential alarm, and follow its alarms and the windows' through to incidents."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from flrcore.arrays import Ints
+from flrcore.monitoring.growth import NoisyStretch
+from flrcore.monitoring.scan import Risk
+from flrcore.monitoring.watch import watch_residuals
+from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.curves import Curves
+from flrwatch.pipeline.decisions import Decisions
+from flrwatch.pipeline.identity import find, mix, range_sums
+from flrwatch.pipeline.models import Models
+from flrwatch.pipeline.series import series_of
+from flrwatch.pipeline.steps import Kept, cached
+from flrwatch.pipeline.watches import Finding, Incidents, Judged, Noisy, Watches
+from flrwatch.pipeline.watching import cycle_of, period_total, stream_of, windows_of
+from flrwatch.store.arrays import Ids
+
+R = TypeVar("R", Incidents, Noisy)
+
+
+@cached(content=lambda batch: (_sharing(batch),))
+def watch(
+    batch: Batch,
+    before: Watches | None,
+    smoothed: Kept[Curves],
+    fitted: Kept[Models],
+    tested: Kept[Decisions],
+) -> Watches:
+    """Only the periods from the first new or changed one are judged, and only segments that have one."""
+    monitor, curves, models, decisions = batch.monitor, smoothed.of(batch), fitted.of(batch), tested.of(batch)
+    everyone, cells, sharing = np.arange(len(batch.tuning)), batch.cells[models.cells], _sharing(batch)
+
+    def named(segment: Ints, last: Ints) -> Ids:
+        first = batch.segments.first[segment]
+        shared = range_sums(sharing, batch.cells.ranges(segment, first, last + 1))
+        return mix(batch.ids_of(segment, (first, last + 1)), shared)
+
+    segment_ids, ids = named(everyone, batch.segments.last), named(cells.segment, cells.period)
+    places, same = (
+        find(ids, before.judged.id if before else None),
+        find(segment_ids, before and before.segment_id),
+    )
+    since = np.r_[before.judged.since if before else [], -1].astype(np.int64)[places]
+    edges = np.searchsorted(cells.segment, np.arange(len(everyone) + 1))
+    evaluated = np.flatnonzero(decisions.windows.decision != "not_evaluated")
+    window_edges = np.searchsorted(batch.windows.segment[evaluated], np.arange(len(everyone) + 1))
+
+    found: list[Finding] = []
+    noisy: list[tuple[int, NoisyStretch]] = []
+    for segment in np.flatnonzero((same < 0) & (np.diff(edges) > 0)).tolist():
+        if stream := stream_of(batch, models, series_of(batch, curves, segment), segment):
+            rows, windows = (
+                slice(*edges[segment : segment + 2]),
+                evaluated[slice(*window_edges[segment : segment + 2])],
+            )
+            watched = watch_residuals(
+                stream.residuals,
+                stream.tolerance,
+                Risk(monitor.alpha, monitor.horizon, sharing[models.cells[rows]]),
+                windows_of(batch, decisions, windows),
+                cycle_of(monitor),
+                judged=since[rows][np.logical_and.accumulate(places[rows] >= 0)],
+            )
+            since[rows] = watched.since
+            bounds, total = decisions.own_bounds(monitor)[:, windows], period_total(batch, curves, segment)
+            found += [Finding(segment, each, stream, bounds, total) for each in watched.incidents]
+            noisy += [(segment, each) for each in watched.noisy]
+
+    incidents, stretches = Incidents.of(found), Noisy.of(noisy)
+    if before:
+        now = find(before.segment_id, segment_ids)
+        incidents, stretches = (
+            _with_kept(incidents, before.incidents, now),
+            _with_kept(stretches, before.noisy, now),
+        )
+    return Watches(segment_ids, Judged(ids, since), incidents, stretches)
+
+
+def _sharing(batch: Batch) -> Ints:
+    """For each cell, how many segments share alpha. One that joins later leaves earlier alarms as they were."""
+    if batch.monitor.alarm_scope == "segment":
+        return np.ones(len(batch.cells), np.int64)
+    return batch.fleet_size(batch.cells.period)
+
+
+def _with_kept(new: R, old: R, now: Ints) -> R:
+    """Add the old rows of the segments that have not changed, which `now` numbers anew."""
+    kept = old[now[old.segment] >= 0]
+    rows = new.join([new, replace(kept, segment=now[kept.segment])])
+    return rows[np.argsort(rows.segment, kind="stable")]
