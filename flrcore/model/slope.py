@@ -11,6 +11,7 @@ from flrcore.curves.paired import Curves, choose_components, reduced, whole
 from flrcore.curves.spaces import Grid, Space, finite_array
 from flrcore.errors import InputError
 from flrcore.inference.design import paper
+from flrcore.model.reference import fit_models
 from flrcore.model.samples import gather
 
 
@@ -88,7 +89,8 @@ def _fit(curves: Curves, count: int, k: int | None) -> SlopeFit:
     k, share = choose_components(x, y, k)
     samples = gather(x, y, whole(x))
     values, directions = samples.eigenvalues[0, :k], samples.eigenvectors[0, :, :k]
-    images = samples.y[0].T @ (samples.x[0] @ directions) / (count * values)
+    straight = fit_models(samples, k, frozen=True)
+    images = straight.coefficients[0, 1:].T / np.sqrt(values)
     intercept = samples.mean_y[0] - images @ (samples.mean_x[0] @ directions)
     functions = directions.T if basis is None else (basis @ directions).T
     return SlopeFit(
