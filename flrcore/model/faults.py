@@ -6,26 +6,39 @@ import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves.grids import quantile
+from flrcore.curves.screening import FEWEST_FOR_A_SHAPE
+from flrcore.model.folds import Blocks
 from flrcore.model.samples import ROUNDING, ratio, squared_norms
 
 # In upper quartiles of the residuals' sizes. Between the two, a residual is wild only beyond an empty gap,
 # because the heavy tail of an ordinary series will be in its windows too.
 _ORDINARY, _WILD = 4, 12
+_FLAT, _SUSPECT = 1.5, 2.5
 _SHORTEST, _EDGES_TRIED = 7, 48
 # Of the squared error that a stretch explains to the long-run variance. Chance gives the best one up to 18.
 _EVIDENCE = 25
+_MOST_STRETCHES = 3
 _SPAN_OF_DEPENDENCE = 14
 
 
-def wild_periods(errors: Floats, response: Floats) -> Bools:
-    """Which residuals are wild. Noise may grow with the `response`, the expected Y less its mean."""
-    sizes = np.sqrt(squared_norms(errors))
+def wild_periods(y: Floats, errors: Floats, mean: Floats) -> Bools:
+    """Which curves are wild, by their residuals. Noise may grow with the expected Y's distance from its `mean`."""
+    sizes, signal = np.sqrt(squared_norms(errors)), np.sqrt(squared_norms(y - errors - mean))
     usual = quantile(sizes, 0.75)
     tail = np.sort(sizes[sizes >= usual])
     gaps = np.flatnonzero((tail[1:] > 2 * tail[:-1]) & (tail[1:] > _ORDINARY * usual))
     limit = min([_WILD * usual, *(2 * tail[gaps[:1]])])
-    signal = np.sqrt(squared_norms(response))
-    return np.asarray(sizes > np.maximum(limit, np.maximum(signal / 2, np.sqrt(ROUNDING) * signal.mean())))
+    # A stuck sensor may hold a plausible value. A plant at rest is flat too, but then as expected.
+    flat = (y == y[:, :1]).all(axis=1) & (y.shape[1] >= FEWEST_FOR_A_SHAPE)
+    limits = np.where(flat, _FLAT * usual, np.maximum(limit, signal / 2))
+    return np.asarray(sizes > np.maximum(limits, np.sqrt(ROUNDING) * signal.mean()))
+
+
+def dominant_periods(errors: Floats) -> Bools:
+    """The largest residuals, if they hold most of the error. A fit that they have bent may hide how wild they are."""
+    squares = squared_norms(errors)
+    large = squares > _SUSPECT**2 * quantile(squares, 0.75)
+    return np.asarray(large & (squares[large].sum() > squares.sum() / 2))
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,7 @@ class Stretch:
     """Rows `start` to `stop`, whose Y lies `gap` (q,) from the model of the others, amid this much `noise`.
 
     It is `sudden` if at least half of the gap comes, and goes, within a few rows, as no season does.
+    `long_run` is the variance of the noise in a long sum, for each row in it.
     """
 
     start: int
@@ -40,59 +54,70 @@ class Stretch:
     gap: Floats
     noise: float
     sudden: bool
+    long_run: float
 
     @property
     def size(self) -> float:
         return float(np.linalg.norm(self.gap))
 
 
-def odd_stretch(features: Floats, residuals: Floats) -> Stretch | None:
+def odd_stretch(features: Floats, residuals: Floats, others: int = _MOST_STRETCHES - 1) -> Stretch | None:
     """The run of rows whose own intercept lowers the error most, if that is beyond chance.
 
     `features` are orthogonal with mean square 1, and `residuals` are those of least squares on them. So it
-    does not matter how much of the stretch the features have absorbed.
+    does not matter how much of the stretch the features have absorbed. Up to so many `others` are sought,
+    because each would pass for noise in the judging of this one.
     """
     n = len(residuals)
-    if n < 4 * _SHORTEST:
+    if (found := _best_run(features, residuals)) is None:
         return None
-    sums, shares = (
-        np.pad(rows, ((1, 0), (0, 0))).cumsum(axis=0) for rows in (residuals, features / np.sqrt(n))
-    )
-
-    def best(starts: Ints, stops: Ints) -> tuple[Ints, Ints, float]:
-        length = stops - starts[:, None]
-        gains = ratio(
-            _squared_gaps(sums[starts], sums[stops]),
-            length - _squared_gaps(shares[starts], shares[stops]) + 1e-6,
-        )
-        gains[(length < _SHORTEST) | (length > n / 2)] = -1
-        row, column = divmod(int(gains.argmax()), len(stops))
-        return starts[row : row + 1], stops[column : column + 1], float(gains.max())
-
-    every = np.arange(n + 1)
-    coarse = np.unique(np.arange(_EDGES_TRIED + 1) * n // _EDGES_TRIED)
-    starts, stops, gain = best(coarse, coarse)
-    if gain <= _EVIDENCE / 2 * np.vdot(residuals, residuals) / n:
-        return None
-    starts, stops, gain = best(every, best(starts, every)[1])
-    starts, stops, gain = best(starts, every)
-    start, stop = int(starts[0]), int(stops[0])
-
-    inside = ((every[:-1] >= start) & (every[:-1] < stop)).astype(float)
+    start, stop, gain = found
+    inside = np.zeros(n)
+    inside[start:stop] = 1
     unexplained = inside - features @ (inside @ features / n)
-    gap = ratio(unexplained @ residuals, np.asarray(unexplained @ unexplained))
+    gap = unexplained @ residuals / (unexplained @ unexplained)
     rest = residuals - np.outer(unexplained, gap)
     along = inside + ratio(rest @ gap, np.asarray(gap @ gap))
     # One wild period is no stretch: the typical row must share the gap.
-    if gain <= _EVIDENCE * _long_run_variance(rest) or np.median(along[start:stop]) < 1 / 2:
+    if np.median(along[start:stop]) < 1 / 2:
+        return None
+    noise, long_run = float(np.sqrt(squared_norms(rest[inside == 0]).mean())), _long_run_variance(rest)
+    wider = np.column_stack([features, unexplained / np.sqrt(np.mean(unexplained**2))])
+    if others and gap @ gap > noise**2 and (other := odd_stretch(wider, rest, others - 1)):
+        noise, long_run = min(noise, other.noise), other.long_run
+    if gain <= _EVIDENCE * long_run:
         return None
     steps = [
         along[max(edge - _SHORTEST, 0) : edge].mean() - along[edge : edge + _SHORTEST].mean()
         for edge in (start, stop)
         if 0 < edge < n
     ]
-    noise = float(np.sqrt(squared_norms(rest[inside == 0]).mean()))
-    return Stretch(start, stop, gap, noise, bool(np.abs(steps).min() > 1 / 2))
+    return Stretch(start, stop, gap, noise, bool(np.abs(steps).min() > 1 / 2), long_run)
+
+
+def _best_run(features: Floats, residuals: Floats) -> tuple[int, int, float] | None:
+    """Its start, its stop and the squared error that it explains; None if even white noise could do as well."""
+    n = len(residuals)
+    if n < 4 * _SHORTEST:
+        return None
+    sums, shares = (
+        np.cumulative_sum(rows, axis=0, include_initial=True) for rows in (residuals, features / np.sqrt(n))
+    )
+
+    def best(starts: Ints, stops: Ints) -> tuple[Ints, Ints, float]:
+        length = stops - starts[:, None]
+        free = length - _squared_gaps(shares[starts], shares[stops])
+        possible = (length >= _SHORTEST) & (length <= n / 2) & (free > np.sqrt(ROUNDING))
+        gains = ratio(_squared_gaps(sums[starts], sums[stops]), free * possible)
+        row, column = divmod(int(gains.argmax()), len(stops))
+        return starts[row : row + 1], stops[column : column + 1], float(gains.max())
+
+    every, coarse = np.arange(n + 1), np.unique(np.arange(_EDGES_TRIED + 1) * n // _EDGES_TRIED)
+    starts, _, gain = best(coarse, coarse)
+    if gain <= _EVIDENCE / 2 * np.vdot(residuals, residuals) / n:
+        return None
+    starts, stops, gain = best(best(every, best(starts, every)[1])[0], every)
+    return int(starts[0]), int(stops[0]), gain
 
 
 def _squared_gaps(left: Floats, right: Floats) -> Floats:
@@ -114,3 +139,15 @@ def wild_counts(errors: Floats, windows: Ints) -> Ints:
     sizes = np.append(np.sqrt(squared_norms(errors)), np.nan)[np.where(rows < windows[:, 1:], rows, -1)]
     usual = np.take_along_axis(np.sort(sizes, axis=1), (np.diff(windows) - 1) * 3 // 4, axis=1)
     return np.asarray(np.count_nonzero(sizes > _WILD * usual, axis=1))
+
+
+def largest_split(scores: Floats, residuals: Floats) -> float:
+    """Roughly the largest gap, in level and slope, between what comes before and after the end of a block."""
+    n = len(residuals)
+    blocks, design = Blocks(n), np.column_stack([np.ones(n), scores])
+    z, e = blocks.cut(design), blocks.cut(residuals)
+    grams, sums = (z.mT @ z).cumsum(axis=0), (z.mT @ e).cumsum(axis=0)
+    sides = (grams[:-1], sums[:-1]), (grams[-1] - grams[:-1], sums[-1] - sums[:-1])
+    ridge, before = np.sqrt(ROUNDING) * np.eye(design.shape[1]), grams[:-1, 0, 0]
+    explained = sum((np.linalg.solve(gram + ridge, cross) * cross).sum(axis=(1, 2)) for gram, cross in sides)
+    return float(np.sqrt(np.max(explained * n / (before * (n - before)))))

@@ -8,14 +8,14 @@ import numpy as np
 from flrcore.arrays import Floats, Ints
 from flrcore.errors import InsufficientDataError
 from flrcore.model.drivers import Drivers
-from flrcore.model.faults import odd_stretch, wild_periods
+from flrcore.model.faults import dominant_periods, odd_stretch, wild_periods
 from flrcore.model.folds import BLOCKS, Blocks
 from flrcore.model.samples import ROUNDING, leading_eigenpairs, ratio, squared_norms
 from flrcore.model.selection import DAYS_FOR_A_SEASON, select
 from flrcore.model.terms import TERMS, Regressors, Term
 
 FEWEST_CURVES = 2 * BLOCKS
-_MOST_FITS = 6
+_MOST_FITS = 8
 # A stretch is left out if it would move the level by this share of the noise. Real seasons have stretches of twice
 # the noise, so it must also exceed the noise, or else Y's whole spread, this many times.
 _HARMFUL_SHIFT, _TIMES_NOISE, _TIMES_SPREAD = 0.2, 3, 1.5
@@ -139,7 +139,8 @@ class Model:
         # Beyond the range that the reference saw, the response may go on as fitted or stop altogether.
         within = self.features(replace(drivers[far], x=drivers.x[far] - beyond[far]))
         allowance[far] += np.sqrt(squared_norms((features[far] - within) @ self.coefficients))
-        if drivers.days is not None and np.ptp(self.periods) * drivers.length < DAYS_FOR_A_SEASON:
+        covered = np.ptp(self.periods) - np.diff(self.periods).max()
+        if drivers.days is not None and covered * drivers.length < DAYS_FOR_A_SEASON:
             # In a season that it never saw, the response may even turn round, as from heating to cooling.
             allowance[far] += _TURN * self.gain * np.sqrt(squared_norms(beyond[far]))
         return allowance
@@ -166,6 +167,7 @@ def fit_model(
         )
     wild, apart = np.zeros((2, len(y)), bool)
     removed: list[Episode] = []
+    tried = False
     for _ in range(_MOST_FITS):
         kept, left_wild = ~(wild | apart), reference.periods[wild & ~apart]
         model, features = _fit(reference[kept], y[kept], None, components)
@@ -177,7 +179,10 @@ def fit_model(
         errors = y - model.predict(reference) if not kept.all() else np.empty_like(y)
         errors[kept] = model.residuals
         now_wild = np.zeros_like(wild)
-        now_wild[~apart] = wild_periods(errors[~apart], (y - errors)[~apart] - model.coefficients[0])
+        now_wild[~apart] = wild_periods(y[~apart], errors[~apart], model.coefficients[0])
+        if not tried:
+            now_wild[~apart] |= dominant_periods(errors[~apart])
+            tried = True
         if (now_wild == wild).all() or np.count_nonzero(~(now_wild | apart)) < BLOCKS:
             break
         wild = now_wild

@@ -75,11 +75,11 @@ def findings(monitor: Monitor, facts: Facts) -> Iterator[tuple[str, str]]:
 
 def _of_reference(monitor: Monitor, facts: Facts, model: Model) -> Iterator[tuple[str, str]]:
     y = monitor.y.label
+    change = facts.change
     for episode in model.episodes:
-        at_an_edge = facts.change in (episode.first, episode.last + 1)
-        if episode.left_out or (
-            episode.size > facts.tolerance and monitor.distance == "total" and not at_an_edge
-        ):
+        passing = model.periods[0] < episode.first and episode.last < model.periods[-1]
+        if episode.left_out or (passing and episode.size > facts.tolerance and monitor.distance == "total"):
+            change = NO_PERIOD if change == episode.first else change
             yield f"incident {episode.first}", _incident(monitor, episode)
     remedy = "Later ones of Y count as observed; if they are false, set `missing` or `valid`."
     if len(model.wild):
@@ -96,11 +96,11 @@ def _of_reference(monitor: Monitor, facts: Facts, model: Model) -> Iterator[tupl
             "spikes",
             f"{count(facts.spikes, 'wild reading')} are scattered widely, and were taken for gaps. {remedy}",
         )
-    if facts.change != NO_PERIOD:
+    if change != NO_PERIOD:
         yield (
             "change",
             (
-                f"The reference itself changes by more than the tolerance about {monitor.name_period(facts.change)}. "
+                f"The reference itself changes by more than the tolerance about {monitor.name_period(change)}. "
                 "Choose one side of that, or for seasons use whole years or `reference: {lag: 364}`."
             ),
         )

@@ -3,6 +3,9 @@
 import numpy as np
 
 from flrcore.inference.measure import Fitted, measure
+from flrcore.model.faults import largest_split
+from flrcore.model.fit import Episode, Model
+from flrcore.model.folds import BLOCKS
 from flrcore.monitoring.splits import best_splits
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.estimates import verdicts
@@ -13,6 +16,13 @@ from flrwatch.pipeline.timeline import NO_PERIOD
 CURVES_PER_PLACE = 30
 
 
+def _matters(episode: Episode, model: Model, tolerance: float) -> bool:
+    """Whether it is beyond the tolerance, and either lasts to the end or moves the level by much of one."""
+    share = (episode.last + 1 - episode.first) / (np.ptp(model.periods) + 1)
+    lasts = episode.last == model.periods[-1] and share > 1 / BLOCKS
+    return episode.size > tolerance and bool(lasts or share * episode.size > tolerance / 3)
+
+
 def lasting_change(batch: Batch, series: Series, fit: Fit) -> int:
     """The first period after a change by more than the tolerance, or NO_PERIOD."""
     monitor, model = batch.monitor, fit.model
@@ -20,13 +30,13 @@ def lasting_change(batch: Batch, series: Series, fit: Fit) -> int:
         return NO_PERIOD
     tolerance, reference = tolerances(monitor, fit.sizes[None]), fitted_on(series, model)
     for episode in model.episodes:
-        if not episode.left_out and monitor.distance == "total" and episode.size > tolerance[0]:
-            if episode.last == model.periods[-1]:
-                return episode.first
-            if episode.first == model.periods[0]:
-                return episode.last + 1
+        if not episode.left_out and monitor.distance == "total" and _matters(episode, model, tolerance[0]):
+            return episode.last + 1 if episode.first == model.periods[0] else episode.first
     # A change of slope leaves no step in the level.
-    x, residuals = reference.x, reference.y - model.predict(reference.drivers)
+    seen = model.expect(reference.drivers)
+    x, residuals = reference.x, reference.y - seen.expected
+    if monitor.distance != "slope" and largest_split(seen.scores, residuals) < tolerance[0]:
+        return NO_PERIOD
     count, k = len(reference), np.array([fit.components])
     (cut,) = best_splits(x, residuals, np.array([[0, count]]), k, monitor.distance).index
     if cut < 0:

@@ -8,6 +8,7 @@ from flrcore.errors import InsufficientDataError
 from flrcore.inference.design import ROTATED
 from flrcore.model.drivers import Drivers
 from flrcore.model.fit import fit_model
+from flrcore.model.packing import pack, unpack
 from flrcore.series import autoregress
 
 MONDAY = 4
@@ -120,6 +121,30 @@ def test_a_passing_incident_is_dated_and_left_out(first, last, size):
     assert (episode.first, episode.last, episode.left_out) == (first, last, True)
     assert episode.gap == pytest.approx(size, rel=0.15)
     assert rms(model.predict(drivers) - truth) < 0.7
+
+
+def test_two_incidents_do_not_hide_each_other():
+    drivers, hourly, noise = weather(10, 365)
+    during = np.isin(drivers.periods, np.r_[40:70, 200:230])[:, None]
+    model = fit_model(drivers, curves(noise - hourly + 10 * during))
+    assert sorted((e.first, e.last, e.left_out) for e in model.episodes) == [(40, 69, True), (200, 229, True)]
+
+
+def test_a_sensor_stuck_at_a_plausible_value_is_left_out_but_a_plant_at_rest_is_not():
+    drivers, hourly, noise = weather(11, 365)
+    values, stuck = (50 - hourly + noise) * (1 - drivers.calendar[:, 6:]), np.arange(5, 365, 28)
+    values[stuck] = values[stuck].mean(axis=1, keepdims=True) + 2
+    assert fit_model(drivers, curves(values)).wild.tolist() == stuck.tolist()
+
+
+def test_a_stored_model_is_the_same_model():
+    drivers, hourly, noise = weather(12, 365)
+    noise[100:140] += 30
+    noise[7] += 900
+    model = fit_model(drivers, curves(noise + sum(effect(drivers, hourly) for effect in EFFECTS.values())))
+    stored = unpack(pack(model))
+    assert (stored.episodes, stored.wild.tolist(), stored.terms) == (model.episodes, [7], model.terms)
+    np.testing.assert_equal(vars(stored.expect(drivers)), vars(model.expect(drivers)))
 
 
 def test_a_change_that_lasts_to_the_end_is_named_and_kept():
