@@ -34,10 +34,10 @@ def wild_periods(y: Floats, errors: Floats, mean: Floats) -> Bools:
     return np.asarray(sizes > np.maximum(limits, np.sqrt(ROUNDING) * signal.mean()))
 
 
-def dominant_periods(errors: Floats) -> Bools:
+def dominant_periods(y: Floats, errors: Floats, mean: Floats) -> Bools:
     """The largest residuals, if they hold most of the error. A fit that they have bent may hide how wild they are."""
     squares = squared_norms(errors)
-    large = squares > _SUSPECT**2 * quantile(squares, 0.75)
+    large = squares > np.maximum(_SUSPECT**2 * quantile(squares, 0.75), squared_norms(y - errors - mean) / 4)
     return np.asarray(large & (squares[large].sum() > squares.sum() / 2))
 
 

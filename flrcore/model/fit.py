@@ -127,22 +127,23 @@ class Model:
         )
 
     def _allowance(self, drivers: Drivers, features: Floats) -> Floats:
-        regressors = self.regressors
+        regressors, widths = self.regressors, drivers.widths
         unseen = np.sqrt(squared_norms((drivers.x - regressors.centre) @ self.unfitted))
         allowance: Floats = self.gain * np.maximum(unseen - self.reach, 0)
-        beyond = regressors.beyond(drivers, _MARGIN)
-        if not len(far := np.flatnonzero(beyond.any(axis=1))):
-            return allowance
-        # A sensor that reads ten times too high has no excuse.
-        absurd = regressors.beyond(drivers[far], _NO_WEATHER).any(axis=1)
-        allowance[far[absurd]], far = 0, far[~absurd]
-        # Beyond the range that the reference saw, the response may go on as fitted or stop altogether.
-        within = self.features(replace(drivers[far], x=drivers.x[far] - beyond[far]))
-        allowance[far] += np.sqrt(squared_norms((features[far] - within) @ self.coefficients))
         covered = np.ptp(self.periods) - np.diff(self.periods).max()
         if drivers.days is not None and covered * drivers.length < DAYS_FOR_A_SEASON:
-            # In a season that it never saw, the response may even turn round, as from heating to cooling.
-            allowance[far] += _TURN * self.gain * np.sqrt(squared_norms(beyond[far]))
+            # In a season that the reference never saw, the response may turn round, as from heating to cooling.
+            now, before = (
+                squared_norms(regressors.beyond(x, widths, 0)) for x in (drivers.x, drivers.before)
+            )
+            allowance += _TURN * self.gain * np.sqrt(now) * (before > 0)
+        beyond = regressors.beyond(drivers.x, widths, _MARGIN)
+        if len(far := np.flatnonzero(beyond.any(axis=1))):
+            # Beyond the range that the reference saw, the response may go on as fitted or stop altogether.
+            within = self.features(replace(drivers[far], x=drivers.x[far] - beyond[far]))
+            allowance[far] += np.sqrt(squared_norms((features[far] - within) @ self.coefficients))
+            # A sensor that reads ten times too high has no excuse.
+            allowance[far] *= ~regressors.beyond(drivers.x[far], widths, _NO_WEATHER).any(axis=1)
         return allowance
 
 
@@ -178,11 +179,9 @@ def fit_model(
             continue
         errors = y - model.predict(reference) if not kept.all() else np.empty_like(y)
         errors[kept] = model.residuals
-        now_wild = np.zeros_like(wild)
-        now_wild[~apart] = wild_periods(y[~apart], errors[~apart], model.coefficients[0])
-        if not tried:
-            now_wild[~apart] |= dominant_periods(errors[~apart])
-            tried = True
+        now_wild, judged = np.zeros_like(wild), (y[~apart], errors[~apart], model.coefficients[0])
+        now_wild[~apart] = wild_periods(*judged) | (not tried and dominant_periods(*judged))
+        tried = True
         if (now_wild == wild).all() or np.count_nonzero(~(now_wild | apart)) < BLOCKS:
             break
         wild = now_wild

@@ -10,6 +10,7 @@ from scipy.linalg import block_diag
 from flrcore.arrays import Floats
 from flrcore.curves.splines import basis, midpoints
 from flrcore.model.drivers import Drivers
+from flrcore.model.samples import ROUNDING
 
 Term = Literal["weekday", "holidays", "bend", "season", "memory"]
 TERMS: tuple[Term, ...] = get_args(Term)
@@ -91,10 +92,9 @@ class Regressors:
         np.maximum(hinges[1:], 0, out=hinges[1:])
         return hinges
 
-    def beyond(self, drivers: Drivers, margin: float) -> Floats:
+    def beyond(self, x: Floats, widths: tuple[int, ...], margin: float) -> Floats:
         """(n, p): the part of X that is over `margin` widths of the reference's range outside that range."""
-        lowest, highest, values = self.quartiles[0], self.quartiles[-1], to_values(drivers.widths)
-        slack, x = margin * (highest - lowest), drivers.x @ values
-        return np.asarray(
-            (x - x.clip(lowest - slack, highest + slack)) @ (values / np.sum(values**2, axis=0)).T
-        )
+        lowest, highest, matrix = self.quartiles[0], self.quartiles[-1], to_values(widths)
+        slack, values = (margin + ROUNDING) * (highest - lowest), x @ matrix
+        excess = values - values.clip(lowest - slack, highest + slack)
+        return np.asarray(excess @ (matrix / np.sum(matrix**2, axis=0)).T)

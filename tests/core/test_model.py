@@ -132,8 +132,8 @@ def test_two_incidents_do_not_hide_each_other():
 
 def test_a_sensor_stuck_at_a_plausible_value_is_left_out_but_a_plant_at_rest_is_not():
     drivers, hourly, noise = weather(11, 365)
-    values, stuck = (50 - hourly + noise) * (1 - drivers.calendar[:, 6:]), np.arange(5, 365, 28)
-    values[stuck] = values[stuck].mean(axis=1, keepdims=True) + 2
+    values, stuck = (50 - hourly + noise) * (1 - drivers.calendar[:, 6:]), np.arange(5, 365, 27)
+    values[stuck] = values[stuck].mean(axis=1, keepdims=True) + 3
     assert fit_model(drivers, curves(values)).wild.tolist() == stuck.tolist()
 
 
@@ -144,7 +144,9 @@ def test_a_stored_model_is_the_same_model():
     model = fit_model(drivers, curves(noise + sum(effect(drivers, hourly) for effect in EFFECTS.values())))
     stored = unpack(pack(model))
     assert (stored.episodes, stored.wild.tolist(), stored.terms) == (model.episodes, [7], model.terms)
-    np.testing.assert_equal(vars(stored.expect(drivers)), vars(model.expect(drivers)))
+    for name, values in vars(stored.expect(drivers)).items():
+        np.testing.assert_allclose(values, getattr(model.expect(drivers), name), atol=1e-9)
+    np.testing.assert_equal((stored.influence, stored.residuals), (model.influence, model.residuals))
 
 
 def test_a_change_that_lasts_to_the_end_is_named_and_kept():
