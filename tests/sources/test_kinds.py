@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from support import MONITOR, Folder, assert_same_tables, day, site
+from support import MONITOR, Folder, assert_same_tables, day, query, site
 
 import flrwatch
 from flrwatch.cli import main
@@ -155,3 +155,18 @@ def test_a_draft_runs_as_it_is_with_the_keys_that_the_readings_suggest(tmp_path,
 def test_check_proposes_what_the_monitor_lacks(tmp_path, capsys, readings, advice):
     text = said(capsys, "check", Folder(tmp_path, readings, **QUESTION).file)
     assert advice in text if advice else "absent" not in text and "seems to be" not in text
+
+
+def test_a_column_of_totals_per_meter_is_drafted_and_judged_against_its_peers(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    use = {f"meter {n}": HOURLY.y + rng.normal(0, 0.2, len(HOURLY)) for n in range(1, 6)}
+    use["meter 4"] += 2 * (HOURLY.ts >= day(130))
+    pd.DataFrame(use).cumsum().set_index(HOURLY.ts).to_csv(tmp_path / "meters.csv")
+    said(capsys, "init", tmp_path / "meters.csv", "-o", tmp_path / "m.yaml")
+    said(capsys, "run", tmp_path / "m.yaml", "--direct")
+    (draft,) = yaml.safe_load((tmp_path / "m.yaml").read_text())["monitors"]
+    assert (draft["x"], draft["y"]) == (
+        {"peers": "median"},
+        {"each": ["meter 1", "meter 5"], "kind": "counter"},
+    )
+    assert query(tmp_path / "results.duckdb", "FROM incidents").segment.tolist() == ["meter 4"]
