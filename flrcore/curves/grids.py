@@ -10,6 +10,7 @@ from flrcore.curves.intervals import BEFORE, HOUR, Meaning, Trace, alike, stamps
 
 MOST_POINTS_UNASKED = 1440
 CURVES_FOR_SPACING = 24
+IN_STEP = 0.9
 
 
 class Grid(NamedTuple):
@@ -105,13 +106,22 @@ def _whole_period(trace: Trace, meaning: Meaning, length: int, lead: float) -> G
     if events:
         step = coarse / 4 if np.median(gaps) < coarse / 4 else coarse
     if meaning.absent == "previous":
-        step = min(step, coarse)
+        # Changes may be rare, and yet all fall on the ticks at which the logger looks.
+        ticks = (coarse / parts for parts in (1, 2, 4, 6, 12))
+        step = min(
+            step, next((tick for tick in ticks if abs(_phase(trace.position / tick)) > IN_STEP), coarse)
+        )
     points = max(round(length / step), 1)
     step, left = length / points, 0.0
     if points > 1 and meaning.absent == "zero":
-        turn = np.exp(2j * np.pi * (trace.position / step - lead)).mean()
-        left = _on_the_clock(np.angle(turn) / (2 * np.pi) * step, step) if abs(turn) > 0.9 else 0
+        turn = _phase(trace.position / step - lead)
+        left = _on_the_clock(np.angle(turn) / (2 * np.pi) * step, step) if abs(turn) > IN_STEP else 0
     return Grid(left, step, points, points, step, float(not events))
+
+
+def _phase(turns: Floats) -> complex:
+    """Its angle is how far past whole numbers these usually lie, and its size how well they agree in that."""
+    return complex(np.exp(2j * np.pi * turns).mean())
 
 
 def _typical(gaps: Floats, share: float) -> float:

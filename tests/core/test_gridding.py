@@ -302,7 +302,8 @@ def test_a_value_holds_until_the_next_row_while_its_logger_lives():
 
 def test_a_held_value_is_averaged_over_time():
     seconds = (np.arange(DAYS)[:, None] * DAY + [0, 6.25 * HOUR, 22 * HOUR]).ravel()
-    found = curves(seconds, np.tile([16, 20, 16], DAYS), absent="previous")
+    assert curves(seconds, np.tile([16, 20, 16], DAYS), absent="previous")[0, 24:26].tolist() == [16, 20]
+    found = curves(seconds, np.tile([16, 20, 16], DAYS), cap=24, absent="previous")
     assert_allclose(found[:-1], np.tile([16] * 6 + [19] + [20] * 15 + [16] * 2, (DAYS - 1, 1)))
 
 
