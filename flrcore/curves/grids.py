@@ -107,7 +107,8 @@ def _whole_period(trace: Trace, meaning: Meaning, length: int, lead: float) -> G
         step = coarse / 4 if np.median(gaps) < coarse / 4 else coarse
     if meaning.absent == "previous":
         # Changes may be rare, and yet all fall on the ticks at which the logger looks.
-        ticks = (coarse / parts for parts in (1, 2, 4, 6, 12))
+        # Slots as fine as those would turn a counter's pulses into noise.
+        ticks = () if meaning.kind == "counter" else (coarse / parts for parts in (1, 2, 4, 6, 12))
         step = min(
             step, next((tick for tick in ticks if abs(_phase(trace.position / tick)) > IN_STEP), coarse)
         )

@@ -234,6 +234,11 @@ def test_a_counter_that_writes_only_when_it_moves():
     assert_allclose(found[1:-1], truth(15, SUN)[1:-1], atol=1e-6)
 
 
+def test_a_counters_pulses_get_no_slots_finer_than_they_come():
+    seconds = np.cumsum(np.random.default_rng(7).choice([1800.0, 2100, 2400], DAYS * 40))
+    assert curves(seconds, np.arange(len(seconds)), kind="counter", absent="previous").shape[1] <= 48
+
+
 def test_a_kind_that_is_not_stated_shows():
     seconds, totals = counter()
     assert kind_of(seconds, totals) == kind_of(seconds, totals - np.repeat(totals[::24], 24)) == "counter"
