@@ -3,6 +3,8 @@
 # Spans of m periods get CHANCES + SHORT / m chances of a false alarm in every m periods. That nets the number
 # of lengths against the slack in the bound on E, and the errors of short spans are further from normal.
 CHANCES, SHORT = 0.45, 3.0
+# A reference that is worth only this many independent periods has its variance doubled.
+FEW = 14
 # No direction of the noise is trusted to be quieter than this many tolerances.
 QUIETEST = 0.03
 # A period is wild beyond this many times the third largest of its span, or the reference's ninth decile.

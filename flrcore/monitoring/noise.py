@@ -7,7 +7,7 @@ import numpy as np
 
 from flrcore.arrays import Floats
 from flrcore.model.samples import ratio, squared_norms
-from flrcore.monitoring.constants import QUIETEST, WILD
+from flrcore.monitoring.constants import FEW, QUIETEST, WILD
 
 WEEK = 7
 MOST_DIRECTIONS = 48
@@ -64,9 +64,10 @@ class Noise:
         weekly = (sums[WEEK:] - sums[:-WEEK]) / WEEK
         slow = (_correlation(weekly, WEEK) - np.sqrt(WEEK / n)).clip(0, _STRONGEST_CORRELATION)
         variance = squared_norms(held_out.T) / n / (1 - _mean_variance(daily, n).clip(max=0.5))
+        doubt = 1 + np.sqrt(2 / n) + np.minimum(FEW / (n * (1 - daily)), 2) ** 2
         return cls(
             axes[0],
-            variance * (1 + np.sqrt(2 / n)) + QUIETEST**2,
+            variance * doubt + QUIETEST**2,
             daily,
             squared_norms(weekly.T) / len(weekly) * (slow > 0),
             slow,

@@ -21,20 +21,21 @@ def find_recovery(
     series: Series, since: Ints, onset: int, opened: int, stop: int, cycle: int, risk: Risk
 ) -> int | None:
     """The first row before `stop` that ends a calm stretch, or None. `since` is as `scan` gives it."""
-    first, strongest = opened + cycle, -1.0
-    while first < stop:
+    last, strongest = opened + cycle, -1.0
+    while (first := last) < stop:
         known = first - cycle + 1
         last = min(first + max(cycle, round((known - onset) * (_AGEING - 1))), stop)
-        ends, fitted = np.arange(first, last), Pattern.fit(series, onset, known)
-        if fitted.strength > strongest:
+        ends = np.arange(first, last)
+        # No stretch is calm if a span within it has just alarmed.
+        alarmed = since[ends[:, None] - np.arange(cycle)].max(axis=1)
+        possible = alarmed[:, None] <= ends[:, None] - cycle * _CYCLES
+        if not possible.any():
+            continue
+        if (fitted := Pattern.fit(series, onset, known)).strength > strongest:
             pattern, strongest = fitted, fitted.strength
-        faded = _faded(pattern, onset, opened, ends, cycle, risk.alpha)
-        for place, kind in np.argwhere(faded):
-            end, length = int(ends[place]), int(cycle * _CYCLES[kind])
-            alarmed = since[end - cycle + 1 : end + 1].max() > end - length
-            if not alarmed and weigh(Spans(series, length, end), _CALM)[0] <= _CALM:
-                return end
-        first = last
+        for place, kind in np.argwhere(possible & _faded(pattern, onset, opened, ends, cycle, risk.alpha)):
+            if weigh(Spans(series, int(cycle * _CYCLES[kind]), int(ends[place])), _CALM)[0] <= _CALM:
+                return int(ends[place])
     return None
 
 

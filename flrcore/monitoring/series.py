@@ -36,8 +36,8 @@ class Series:
 
     @cached_property
     def sizes(self) -> Floats:
-        """How unusual each period is: the length of its residual in standard deviations."""
-        return np.sqrt(squared_norms(self.residuals / np.sqrt(self.noise.variance)))
+        """How unusual each period is."""
+        return _surprise(self.residuals, self.noise.variance)
 
     @cached_property
     def steps(self) -> Floats:
@@ -59,7 +59,7 @@ class Series:
     @cached_property
     def shocks(self) -> Floats:
         """The same as `sizes`, for the innovations."""
-        return np.sqrt(squared_norms(self.innovations / np.sqrt(self.noise.innovation)))
+        return _surprise(self.innovations, self.noise.innovation)
 
     @cached_property
     def regressors(self) -> Floats:
@@ -78,3 +78,10 @@ class Series:
         none = np.zeros_like(self.noise.variance)
         noise = replace(self.noise, variance=1.5 * self.noise.of_step, correlation=none, weekly_variance=none)
         return replace(self, residuals=self.steps, scores=scores, noise=noise)
+
+
+def _surprise(rows: Floats, variances: Floats) -> Floats:
+    """Lengths in standard deviations, beyond what noise in so many directions gives, and at least its spread."""
+    q = len(variances)
+    sizes: Floats = np.sqrt(np.maximum(squared_norms(rows / np.sqrt(variances)) - q, 0) + np.sqrt(2 * q))
+    return sizes

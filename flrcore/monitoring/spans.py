@@ -60,9 +60,13 @@ class Spans:
         return third_largest(self.of(self.series.sizes))
 
     @cached_property
+    def _tamed(self) -> Floats:
+        return capping(self.of(self.series.sizes), WILD * self._limits)
+
+    @cached_property
     def weights(self) -> Floats:
-        """Shrinks a span's two most unusual periods to the size of its third, so that they prove nothing."""
-        return capping(self.of(self.series.sizes), self._limits)
+        """Shrinks a span's two most unusual periods to the size of its third, and wild ones on towards 0."""
+        return capping(self.of(self.series.sizes), self._limits) * self._tamed
 
     @property
     def _most_stretch(self) -> float:
@@ -84,20 +88,18 @@ class Spans:
         shares, residuals = self.weights[:, None] / m, self.of(series.residuals)
         # While X stays far from its usual place, a slope at the tolerance makes a longer mean gap.
         radii = squared_norms((shares @ self.of(series.scores))[:, 0]).clip(1, self._most_stretch)
-        # A shock that fades must show as noise, which it cannot if its first periods are cut to its third.
-        loose = capping(self.of(series.sizes), WILD * self._limits)
         about_mean = (noise.variance - np.minimum(noise.of_mean(m), 0.95 * noise.variance)) * m / (m - 1)
-        return Gaps(shares @ residuals, noise.of_level(m), radii, residuals, loose, about_mean)
+        # A shock that fades must show as noise, which it cannot if its first periods are cut to its third.
+        return Gaps(shares @ residuals, noise.of_level(m), radii, residuals, self._tamed, about_mean)
 
     def _slope(self) -> Gaps:
         series, noise, m = self.series, self.series.noise, self.length
         # A wild period spoils two innovations, and a shock that lingers is wild only as an innovation.
-        shocks = self.of(series.shocks)
-        weights = np.minimum(
-            capping(self.of(series.paired_sizes), self._limits), capping(shocks, third_largest(shocks))
-        )
+        shocks, sizes = self.of(series.shocks), self.of(series.paired_sizes)
+        weights = np.minimum(capping(sizes, self._limits), capping(shocks, third_largest(shocks)))
         basis, root = orthonormal(self.of(series.whitened_scores[:, : m - _SPARE_PERIODS]), weights)
         innovations = self.of(series.innovations)
+        weights *= capping(sizes, WILD * self._limits)
         rows = (basis[:, 1:] * (weights[:, None] / np.sqrt(m))) @ innovations
         # How much the span's scores stretch a slope, along the one that was fitted.
         inner, root = (rows / noise.innovation) @ rows.mT, root[:, 1:, 1:]

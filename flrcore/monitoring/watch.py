@@ -105,7 +105,7 @@ def watch_residuals(
                 windows.last < periods[count - 1]
             ].any()
             if count == WARM_UPS[0] or not alarmed:
-                noise = Noise.of(_about_own_fit(values[:count], scores[:count]), False)
+                noise = Noise.of(_less_own_slope(values[:count], scores[:count]), False)
             series, first = under(noise, stop), max(count - 1, done)
             since[first:stop] = scan(series, risk, first)
 
@@ -120,10 +120,10 @@ def _bounded(values: Floats) -> Floats:
     return np.fmax(np.fmin(values, _LARGEST), -_LARGEST)
 
 
-def _about_own_fit(values: Floats, scores: Floats) -> Floats:
-    design = np.column_stack([np.ones(len(values)), scores])
-    left: Floats = values - design @ np.linalg.lstsq(design, values)[0]
-    return left * float(np.sqrt(len(values) / max(len(values) - scores.shape[1], 1)))
+def _less_own_slope(values: Floats, scores: Floats) -> Floats:
+    """The slope is fitted on steps, since a plain fit of so few periods would absorb the errors' slow part."""
+    left: Floats = values - scores @ np.linalg.lstsq(np.diff(scores, axis=0), np.diff(values, axis=0))[0]
+    return left
 
 
 def _described(course: Course, series: Series, residuals: Residuals, units: Floats, mean: Floats) -> Incident:
