@@ -21,7 +21,7 @@ from flrcore.monitoring.watch import NO_WINDOWS, Incident, watch_residuals
 from flrcore.series import autoregress
 
 YEAR, WINDOW, EVERY, COMPONENTS = 365, 90, 7, 3
-MONITORS = 400
+MONITORS = 300
 SIZES = (2, 3.5, 8)
 ONSET = 40
 DAYS = np.arange(YEAR)
@@ -46,7 +46,7 @@ class Design:
 
     @property
     def covariance(self) -> Floats:
-        """Of the errors: hours five apart correlate by about a third, and each has some noise of its own."""
+        """Of the errors: hours six apart correlate by about a third, and each has some noise of its own."""
         hours = np.arange(self.points)
         shared = np.exp(-np.abs(hours[:, None] - hours) / 6)
         covariance: Floats = (0.8 * shared + 0.2 * np.eye(self.points)) * self.noise**2 / self.points
@@ -54,18 +54,18 @@ class Design:
 
 
 DESIGNS = (
-    Design("level", 1, 0.4, tails=4),
-    Design("level", 2.5, 0, seasonal=True),
-    Design("level", 2, 0.8),
-    Design("level", 4, 0.3, tails=6),
-    Design("level", 1.5, 0.6, points=1),
-    Design("slope", 1, 0.7),
-    Design("slope", 2.5, 0.4, tails=4),
-    Design("slope", 4, 0.2, seasonal=True),
-    Design("slope", 3, 0.8, tails=6),
-    Design("shape", 1.5, 0, tails=4, seasonal=True),
-    Design("shape", 3, 0.5),
-    Design("shape", 4, 0.8, tails=6),
+    Design("level", 1, 0.2, tails=5),
+    Design("level", 2, 0, seasonal=True),
+    Design("level", 2.5, 0.8),
+    Design("level", 4, 0.4, tails=4),
+    Design("level", 1.5, 0.5, points=1),
+    Design("slope", 1, 0.8),
+    Design("slope", 2, 0.3, tails=5),
+    Design("slope", 3, 0.1, seasonal=True),
+    Design("slope", 4, 0.6, tails=6),
+    Design("shape", 1.2, 0.1, tails=4, seasonal=True),
+    Design("shape", 2.5, 0.4),
+    Design("shape", 4, 0.7, tails=5),
 )
 
 
