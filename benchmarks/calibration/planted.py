@@ -63,14 +63,12 @@ def run_fleet(folder: Path, readings: pd.DataFrame, settings: dict[str, Any]) ->
 
 
 def _row(fault: str, starts: pd.DatetimeIndex, found: dict[str, pd.DataFrame]) -> list[str]:
-    alarms, rows = found["decisions"].query("alarm"), []
+    alarms, incidents, rows = found["decisions"].query("alarm"), found["incidents"], []
     for number, start in enumerate(starts):
         site = f"{fault} {number}"
-        own = found["incidents"].query("segment == @site and opened >= @start").sort_values("opened")
+        own = incidents[(incidents.segment == site) & (incidents.opened >= start)].sort_values("opened")
         first = own.reset_index(drop=True).reindex([0]).iloc[0]
-        days = pd.to_datetime(
-            [first.opened, alarms.query("segment == @site").window_end.min(), first.resolved]
-        )
+        days = pd.to_datetime([first.opened, alarms.window_end[alarms.segment == site].min(), first.resolved])
         covered = len(own) > 0 and first.change_earliest <= start <= first.change_latest
         rows.append(
             [

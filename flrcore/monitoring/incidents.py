@@ -53,10 +53,12 @@ def courses(
         np.searchsorted(periods, windows.first),
         np.searchsorted(periods, windows.last, "right") - 1,
     )
+    # Under a lag, a window can be evaluated although hardly any of its periods has an expectation.
+    held = ends - starts >= 2
     clean, fresh, now = 0, 0, periods[0] - 1
     while True:
         by_span = np.flatnonzero((since >= fresh) & (periods > now))
-        by_window = np.flatnonzero(windows.alarm & (starts >= clean) & (windows.last > now))
+        by_window = np.flatnonzero(held & windows.alarm & (starts >= clean) & (windows.last > now))
         window = None
         if len(by_window) and not (len(by_span) and periods[by_span[0]] <= windows.last[by_window[0]]):
             window = int(by_window[0])
@@ -71,7 +73,9 @@ def courses(
         # A window that a span's alarm overtook dilutes the fault, and may be too noisy to see it at all.
         back = windows.within if window is not None else windows.equivalent & (starts >= start)
         calm = [
-            n for n in np.flatnonzero(back & (windows.last > opened)) if since[ends[n]] < max(starts[n], row)
+            n
+            for n in np.flatnonzero(held & back & (windows.last > opened))
+            if since[ends[n]] < max(starts[n], row)
         ]
         end = int(ends[calm[0]]) if calm else None
         resolved = int(windows.last[calm[0]]) if calm else None
