@@ -13,8 +13,8 @@ from flrcore.curves.grids import quantile
 from flrcore.curves.smoothing import LONG_EDGE_GAP
 
 LONG_GAP = 1 / 4
-# A curve is stuck if one value lasts for this share of it, and this many times as long as is usual.
-STUCK_SHARE, STUCK_TIMES = 0.75, 3
+# A curve is still, or stuck, if one value lasts for this share of it, and this many times as long as is usual.
+STUCK_SHARE, STILL_TIMES, STUCK_TIMES = 0.75, 3, 8
 # A reading is wild this many widths of the usual range beyond it, and as far from the rest of its curve.
 WILD_WIDTHS = 2
 FEWEST_FOR_A_SHAPE = 6
@@ -26,18 +26,20 @@ class Flaw(IntEnum):
     """Why a period is left out. Where several apply, the highest is given."""
 
     NONE = 0
-    WILD = 1
-    STUCK = 2
-    GAP = 3
-    EDGE = 4
-    SPARSE = 5
-    ABSENT = 6
-    REJECTED = 7
-    RESIZED = 8
-    RISING = 9
-    UNTUNED = 10
-    EXCLUDED = 11
-    EMPTY = 12
+    STILL = 1
+    """Stuck if the period before was still too. Coarse readings may stand still for one."""
+    WILD = 2
+    STUCK = 3
+    GAP = 4
+    EDGE = 5
+    SPARSE = 6
+    ABSENT = 7
+    REJECTED = 8
+    RESIZED = 9
+    RISING = 10
+    UNTUNED = 11
+    EXCLUDED = 12
+    EMPTY = 13
 
 
 def gap_flaws(values: Floats, usual: float, coverage: float) -> Ints:
@@ -89,10 +91,14 @@ class Norms(NamedTuple):
         return cls(low, high, floor, ceiling, quantile(_standstill(values), 0.75) if has_shape else np.nan)
 
     def flaws(self, values: Floats, in_reference: Bools, trust_range: bool) -> Ints:
-        """Whether each curve is stuck or wild. One that moved as a whole is wild only in the reference."""
+        """Whether each curve is still, stuck or wild. One that moved as a whole is wild only in the reference."""
         lowest, highest = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
         resting = (lowest == self.floor) | (highest == self.ceiling)
-        stuck = ~resting & (_standstill(values) >= np.maximum(STUCK_SHARE, STUCK_TIMES * self.standstill))
+        standstill = np.where(resting, 0, _standstill(values))
+        still, stuck = (
+            standstill >= np.maximum(STUCK_SHARE, times * self.standstill)
+            for times in (STILL_TIMES, STUCK_TIMES)
+        )
         margin = WILD_WIDTHS * (self.high - self.low)
         wild = ((highest > self.high + margin) | (lowest < self.low - margin)) & (
             margin > 0 and not trust_range
@@ -103,7 +109,7 @@ class Norms(NamedTuple):
             reach = margin + WILD_WIDTHS * (high - low)
             spiked = (highest[rows] > high + reach) | (lowest[rows] < low - reach)
             wild[rows] = spiked | (filled < FEWEST_FOR_A_SHAPE)
-        return np.where(stuck, Flaw.STUCK, np.where(wild, Flaw.WILD, Flaw.NONE))
+        return np.select([stuck, wild, still], [Flaw.STUCK, Flaw.WILD, Flaw.STILL])
 
 
 def _extremes(ordered: Floats, filled: Ints, skipped: Ints | int) -> tuple[Floats, Floats]:
@@ -114,8 +120,11 @@ def _extremes(ordered: Floats, filled: Ints, skipped: Ints | int) -> tuple[Float
 def _standstill(values: Floats) -> Floats:
     """The longest share of each curve for which the value stays the same. A gap does not end that."""
     points, seen = values.shape[1], ~np.isnan(values)
-    slots = np.arange(points)
+    slots, longest = np.arange(points), np.ones(len(values))
     if not seen.all():
         values = np.take_along_axis(values, np.maximum.accumulate(np.where(seen, slots, 0), axis=1), axis=1)
-    began = np.maximum.accumulate(np.where(values[:, 1:] != values[:, :-1], slots[1:], 0), axis=1)
-    return np.asarray((1 + (slots[1:] - began).max(axis=1, initial=0)) / points)
+    same = values[:, 1:] == values[:, :-1]
+    rows = same.any(axis=1)
+    began = np.maximum.accumulate(np.where(same[rows], 0, slots[1:]), axis=1)
+    longest[rows] += (slots[1:] - began).max(axis=1, initial=0)
+    return np.asarray(longest / points)

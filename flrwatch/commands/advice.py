@@ -32,6 +32,8 @@ class Facts:
     tolerance: float
     change: int
     windows: int
+    begins: int | None
+    """The period after the reference, if that is still being collected."""
     spikes: int
     """The wild readings that were taken for gaps."""
 
@@ -39,6 +41,12 @@ class Facts:
 def findings(monitor: Monitor, facts: Facts) -> Iterator[tuple[str, str]]:
     """Each finding's kind and its sentences, the most pressing first."""
     base, model = "reference" if monitor.reference.is_period else "first window", facts.model
+    if facts.begins is not None:
+        yield (
+            "collecting",
+            f"The reference is not over yet; watching begins {monitor.name_period(facts.begins)}.",
+        )
+        return
     if model is None:
         yield "unfitted", f"The {base} cannot be fitted: {facts.problem}."
         return
@@ -104,7 +112,7 @@ def _of_reference(monitor: Monitor, facts: Facts, model: Model) -> Iterator[tupl
                 "Choose one side of that, or for seasons use whole years or `reference: {lag: 364}`."
             ),
         )
-    if "weekday" in model.terms and not monitor.holidays:
+    if "weekday" in model.terms and not (monitor.holidays or monitor.where):
         yield (
             "holidays",
             (

@@ -133,6 +133,7 @@ def _segments(run: Run, batch: Batch) -> Iterator[tuple[str, int, tuple[str, ...
             tolerance=float(tolerances(monitor, tuned.sizes)),
             change=lasting_change(batch, series, tuned),
             windows=windows[n],
+            begins=stop if monitor.reference.is_period and stop > batch.segments.last[n] + 1 else None,
             spikes=int(curves.cells.counts[slice(*batch.edges[n : n + 2]), COUNTED.index(SPIKES)].sum()),
         )
         model = None if monitor.reference.known else tuned.model

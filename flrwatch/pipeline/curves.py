@@ -70,14 +70,20 @@ class Curves(Value):
         return [Habits.unpack(self.habits.row(segment * count + n)) for n in range(count)]
 
     def usable(self, batch: Batch, start: int, stop: int) -> Bools:
-        """For the cells in these rows: those with no flaw, and those after the reference whose wild X lasts."""
+        """For the cells in these rows: those with no flaw, the first of a still X, and a wild X that lasts."""
         flaw = self.cells.flaw[start:stop]
         usable: Bools = flaw == Flaw.NONE
-        if (wild := flaw == Flaw.WILD).any():
+        still, wild = flaw == Flaw.STILL, flaw == Flaw.WILD
+        if still.any() or wild.any():
             cells = batch.cells[np.arange(start, stop)]
-            earlier = cells.ranges(cells.segment, cells.period - WILD_RUN, cells.period)
-            lasting = range_sums(wild, earlier) == WILD_RUN
-            usable |= wild & lasting & (cells.period >= batch.tuning[cells.segment, 1])
+
+            def before(marked: Bools, periods: int) -> Ids:
+                return range_sums(marked, cells.ranges(cells.segment, cells.period - periods, cells.period))
+
+            usable |= still & (before(still, 1) == 0)
+            usable |= (
+                wild & (before(wild, WILD_RUN) == WILD_RUN) & (cells.period >= batch.tuning[cells.segment, 1])
+            )
         return usable
 
     def commonest_flaw(self, batch: Batch, segment: Ints, start: Ints, stop: Ints) -> tuple[Ints, Ints, Ints]:
@@ -115,7 +121,7 @@ class Curves(Value):
         monitor, count, flaw = batch.monitor, len(batch.tuning), self.cells.flaw
         usable = self.usable(batch, 0, len(flaw))
         # A segment that began after its reference cannot be judged, but its readings are not stale.
-        arriving = (flaw <= Flaw.WILD) | ((flaw == Flaw.UNTUNED) & batch.held.complete)
+        arriving = usable | (flaw == Flaw.WILD) | ((flaw == Flaw.UNTUNED) & batch.held.complete)
 
         def last(cells: Cells) -> NDArray[np.datetime64]:
             periods = np.full(count, NO_PERIOD)

@@ -25,7 +25,7 @@ class _Made(NamedTuple):
     spikes: Ints
     flaws: Ints
     coordinates: Floats
-    """0 where there is a flaw, unless that is a wild X: where that lasts, it is the news and not a glitch."""
+    """0 where there is a flaw, but for a still or wild X, whose use depends on the periods before it."""
 
 
 @dataclass(frozen=True)

@@ -133,6 +133,18 @@ def test_check_names_wild_readings_and_an_incident_with_the_exclude_that_removes
     assert "An incident" not in checked(folder, capsys)
 
 
+def test_whole_degrees_may_stand_still_for_a_day_but_not_for_a_week(tmp_path):
+    readings = sites.readings(sites.building, [0]).round({"temperature": 0})
+    for first, days in ((400, 1), (500, 7)):
+        readings.loc[readings.ts.between(date(first), date(first + days), "left"), "temperature"] = 12
+    readings["temperature"] = readings.temperature // 3
+    folder = Folder(tmp_path, readings, **MONITOR)
+    folder.run()
+    assert folder.sql("FROM excluded_curves ORDER BY period_start").period_start.tolist() == [
+        date(n) for n in range(501, 507)
+    ]
+
+
 def test_a_window_that_lost_periods_to_values_of_y_is_not_equivalent():
     readings = sites.readings(sites.off_half_the_week, [0])
     decisions = flrwatch.evaluate(readings, MONITOR | {"y": {"value": "load", "valid": [1, 500]}})
