@@ -105,6 +105,11 @@ class Model:
         """The root mean square error out of sample."""
         return float(np.sqrt(squared_norms(self.residuals).mean()))
 
+    @property
+    def r_squared(self) -> float:
+        """The share of Y's variance that it explains out of sample."""
+        return max(1 - (self.error / self.spread) ** 2, 0) if self.spread else 0
+
     def features(self, drivers: Drivers) -> Floats:
         groups = self.regressors.of(drivers)
         return np.hstack([groups[name] for name in self.mappings]) @ np.vstack([*self.mappings.values()])
@@ -136,7 +141,7 @@ class Model:
             now, before = (
                 squared_norms(regressors.beyond(x, widths, 0)) for x in (drivers.x, drivers.before)
             )
-            allowance += _TURN * self.gain * np.sqrt(now) * (before > 0)
+            allowance += _TURN * self.gain * self.r_squared * np.sqrt(now) * (before > 0)
         beyond = regressors.beyond(drivers.x, widths, _MARGIN)
         if len(far := np.flatnonzero(beyond.any(axis=1))):
             # Beyond the range that the reference saw, the response may go on as fitted or stop altogether.

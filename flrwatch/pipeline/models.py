@@ -31,6 +31,7 @@ class Fits(Rows):
     sizes: Floats
     terms: Words
     error: Floats
+    r_squared: Floats
     left_out: Ragged
     """Pairs of a period that the model was fitted without, and 1 if that is part of an incident."""
 
@@ -46,6 +47,7 @@ class Fits(Rows):
             np.reshape([fit.sizes for fit in fits], (-1, 3)),
             np.array([(", ".join(model.terms) or "none") if model else "" for model in models], object),
             np.array([model.error if model else np.nan for model in models]),
+            np.array([model.r_squared if model else np.nan for model in models]),
             Ragged.of([_left_out(model) if model else none for model in models]),
         )
 
@@ -116,8 +118,7 @@ class Models(Value):
 
     def r_squared(self, batch: Batch) -> Floats:
         """For each segment, the share of Y's variance that its model explains out of sample."""
-        tuned = batch.bases.edges[:-1]
-        return np.asarray(1 - (self.fits.error[tuned] / self.fits.sizes[tuned, SPREAD]) ** 2).clip(0)
+        return self.fits.r_squared[batch.bases.edges[:-1]]
 
     def problems(self, batch: Batch) -> Words:
         """For each segment, why its latest period has no model to be compared with; empty if it has."""
