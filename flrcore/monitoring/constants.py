@@ -13,3 +13,5 @@ WILD = 2.0
 # which that is believed. So few periods often understate it, so beyond that factor it is rounded up.
 HISTORY = 24
 GROWN = 2.0
+# A gap of this many standard deviations may vary by this share of its size before that counts as noise.
+GLARING, VARYING = 10, 0.35

@@ -4,7 +4,7 @@ import numpy as np
 
 from flrcore.arrays import Floats, Ints
 from flrcore.model.samples import ratio, squared_norms
-from flrcore.monitoring.constants import GROWN, HISTORY
+from flrcore.monitoring.constants import GLARING, GROWN, HISTORY, VARYING
 from flrcore.monitoring.evidence import Evidence
 from flrcore.monitoring.spans import Gaps, Spans, orthonormal, third_largest
 
@@ -19,7 +19,8 @@ def grown_noise(spans: Spans, gaps: Gaps, chosen: Ints, found: Evidence) -> Floa
     together, which measures broad growth more surely.
     """
     row, weights = found.row[chosen], found.weights[chosen]
-    probe = gaps.rows[chosen, row] * weights
+    gap = gaps.rows[chosen, row]
+    probe = gap * weights
 
     def energies(rows: Floats) -> Floats:
         return np.stack([(rows @ probe[..., None]) ** 2, rows**2 @ weights[..., None]])[..., 0]
@@ -35,7 +36,12 @@ def grown_noise(spans: Spans, gaps: Gaps, chosen: Ints, found: Evidence) -> Floa
     left = gaps.fitted[chosen] * gaps.weights[chosen, :, None]
     left -= basis.mT @ (basis @ left)
     spare = spans.length - basis.shape[1]
-    own = ratio(energies(left).sum(axis=2) / spare, usual(gaps.usual))
+    # A real fault varies by a share of its size. Grown noise can keep as close to one side for a few periods,
+    # so this is allowed only for a gap that noise would have to grow tenfold to reach.
+    size = energies(gap[:, None])[..., 0]
+    glaring = size[0] > GLARING**2 * usual(spans.series.noise.variance)[0]
+    varying = glaring * min(VARYING * (spans.length - 2) / 4, VARYING) ** 2 * size
+    own = ratio(energies(left).sum(axis=2) / spare - varying, usual(gaps.usual))
     own[0] = _rounded_up(own[0], spare)
     if gaps.basis is not None:
         # Slow errors beside a slow score pass for a slope.
@@ -46,7 +52,8 @@ def grown_noise(spans: Spans, gaps: Gaps, chosen: Ints, found: Evidence) -> Floa
     # Steps, less the two largest, leave out an earlier fault.
     before = (spans.ends[chosen, None] - spans.length - np.arange(HISTORY)).clip(0)
     steps = energies(spans.series.steps[before])
-    past = ratio(np.minimum(steps, third_largest(steps)).mean(axis=2), usual(spans.series.noise.of_step))
+    past = np.minimum(steps, third_largest(steps)).mean(axis=2)
+    past = ratio(past, usual(spans.series.noise.of_step))
     factor: Floats = np.maximum(own, _rounded_up(past, HISTORY / 2)).max(axis=0)
     return factor
 
