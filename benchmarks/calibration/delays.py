@@ -94,23 +94,24 @@ class Site:
         self.design, self.unit_gap, self.errors = design, gaps[design.change], errors[YEAR:]
         y, drivers = 10 * response + errors, Drivers.of(x, origin=0)
         self.model = fit_model(drivers[:YEAR], y[:YEAR], None, COMPONENTS)
-        self.drivers, self.y = drivers[YEAR:], y[YEAR:]
-        self.expectation = self.model.expect(self.drivers)
+        self.drivers, self.y, self.whole = drivers, y, self.model.expect(drivers)
         self.scores = Directions.of(x[:YEAR], "total").scores(x[YEAR:])
 
     def residuals(self, sizes: Floats) -> Floats:
         """For as many days as there are `sizes` of the gap."""
         n = len(sizes)
-        return (self.y - self.expectation.expected)[:n] + sizes[:, None] * self.unit_gap[:n]
+        return (self.y - self.whole.expected)[YEAR : YEAR + n] + sizes[:, None] * self.unit_gap[:n]
 
     def windows(self, sizes: Floats) -> Windows:
-        found, last = self.expectation, np.arange(WINDOW - 1, YEAR, EVERY)
+        found, last = self.whole, np.arange(WINDOW - 1, YEAR, EVERY)
         values = measure(
             self.drivers.x,
-            self.residuals(sizes) + found.expected,
-            np.column_stack([last - WINDOW + 1, last + 1]),
+            self.y + np.vstack([0 * self.unit_gap, sizes[:, None] * self.unit_gap]),
+            YEAR + np.column_stack([last - WINDOW + 1, last + 1]),
             np.full(len(last), COMPONENTS),
-            Modelled(found.features, self.model.coefficients, self.model.influence, found.allowance),
+            Modelled(
+                found.features, self.model.coefficients, self.model.influence, found.allowance, (0, YEAR)
+            ),
             calendar=self.drivers.calendar,
         ).values
         verdicts = decide(values[:, DISTANCES.index("total")], 1.0, ALPHA)
@@ -121,16 +122,16 @@ class Site:
         )
 
     def incidents(self, sizes: Floats, windows: Windows = NO_WINDOWS) -> tuple[Incident, ...]:
-        n, found = len(sizes), self.expectation
+        n, found, rows = len(sizes), self.whole, slice(YEAR, YEAR + len(sizes))
         residuals = Residuals(
             DAYS[:n],
             self.residuals(sizes),
             self.scores[:n],
             1.0,
             self.model.residuals,
-            calendar=self.drivers.calendar[:n],
-            noise_factor=found.noise_factor[:n],
-            allowance=found.allowance[:n],
+            calendar=self.drivers.calendar[rows, 1:],
+            noise_factor=found.noise_factor[rows],
+            allowance=found.allowance[rows],
         )
         return watch_residuals(residuals, 1.0, Risk(ALPHA, YEAR), windows).incidents
 

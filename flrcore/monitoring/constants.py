@@ -15,3 +15,5 @@ HISTORY = 24
 GROWN = 2.0
 # A gap of this many standard deviations may vary by this share of its size before that counts as noise.
 GLARING, VARYING = 10, 0.35
+# An unusual X excuses no gap that would exceed the tolerance even if spread over this many periods.
+SEASON = 56

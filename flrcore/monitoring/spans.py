@@ -7,13 +7,12 @@ import numpy as np
 
 from flrcore.arrays import Floats, Ints
 from flrcore.model.samples import ratio, squared_norms
-from flrcore.monitoring.constants import WILD
+from flrcore.monitoring.constants import SEASON, WILD
 from flrcore.monitoring.noise import WEEK
 from flrcore.monitoring.series import Series
 
 # A fit on scores leaves this many periods over, to show the span's own noise.
 _SPARE_PERIODS = 4
-_QUARTER = 91
 _RIDGE = 1e-9
 _TINY = 1e-150
 
@@ -70,8 +69,8 @@ class Spans:
 
     @property
     def _most_stretch(self) -> float:
-        """However unusual X is, a gap matters if this span alone takes a whole quarter beyond the tolerance."""
-        return max(_QUARTER / self.length, 2)
+        """However unusual X is, a gap matters if this span alone takes a whole season beyond the tolerance."""
+        return max(SEASON / self.length, 2)
 
     def gaps(self) -> list[Gaps]:
         series, found = self.series, []

@@ -241,3 +241,16 @@ def test_bad_input(options, error, words):
     data = flrcore.simulate(60, seed=0)
     with pytest.raises(error, match=words):
         flrcore.watch(**{"x": data.x, "y": data.y, "tolerance": 1.0} | options)
+
+
+def test_a_glaring_fault_that_varies_is_not_taken_for_noise():
+    delays = []
+    for seed in range(15):
+        varying = np.random.default_rng(seed).uniform(0.8, 1.2, len(DAYS))
+        delays.append(incidents(shifted(steady(seed, noise=0.5), 7 * during(100) * varying))[0].opened - 99)
+    assert np.median(delays) <= 4
+
+
+def test_a_short_and_persistent_start_does_not_make_a_known_reference_nervous():
+    raised = [bool(incidents(replace(steady(seed, 1, 2, 0.8), errors=None))) for seed in range(60)]
+    assert sum(raised) <= 2
