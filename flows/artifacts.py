@@ -5,21 +5,13 @@ import re
 from prefect.artifacts import create_image_artifact, create_markdown_artifact, create_table_artifact
 
 from flrwatch.pipeline.run import Run
-from flrwatch.report.charts import data_url, distance_chart
-from flrwatch.report.details import histories
+from flrwatch.report.picture import picture
 from flrwatch.schemas.wording import printable
 from flrwatch.store.cache import digest
 from flrwatch.store.changes import CHANGE_HEADER, change_rows
 from flrwatch.store.overview import segment_states
 from flrwatch.store.reading import reading
-from flrwatch.store.sentences import (
-    HEADER,
-    about_decision,
-    about_fleet,
-    about_incident,
-    about_staleness,
-    as_row,
-)
+from flrwatch.store.sentences import HEADER, about_fleet, about_segment, as_row
 
 MONITORS_DESCRIBED, SEGMENTS_DESCRIBED, ROWS = 20, 3, 200
 
@@ -53,13 +45,13 @@ def _leave_changes(run: Run, key: str) -> None:
 
 def _describe(run: Run, key: str) -> list[str]:
     """Leave the table and the chart, and return the summary's paragraphs."""
-    named = {monitor.name: monitor for monitor in run.monitors}
+    named = {intake.monitor.name: intake.monitor for intake in run.intakes}
     with reading(run.workspace.results) as con:
         states = {name: found for name, found in segment_states(con).items() if name in named}
         if not states:
             return []
         worst = next(iter(states.values()))[0]
-        history = histories(con, worst.monitor, [worst.segment])[worst.segment]
+        chart = picture(con, named[worst.monitor], worst)
     share = max(ROWS // len(states), 1)
     rows = [
         dict(zip(("monitor", *HEADER), map(printable, (name, *as_row(named[name], state))), strict=True))
@@ -67,13 +59,13 @@ def _describe(run: Run, key: str) -> list[str]:
         for state in found[:share]
     ]
     create_table_artifact(rows[:ROWS], f"{key}-decisions", "The latest decisions, worst first.")
-    chart = data_url(distance_chart(named[worst.monitor], history).encode(), "image/svg+xml")
-    title = _text(f"{worst.monitor} {worst.segment}".strip())
-    create_image_artifact(chart, f"{key}-chart", f"The distance over time for the worst segment: {title}")
+    if chart:
+        title = _text(f"{worst.monitor} {worst.segment}".strip())
+        create_image_artifact(chart, f"{key}-chart", f"Observed and expected in the worst segment: {title}")
     lines = []
     for name, found in list(states.items())[:MONITORS_DESCRIBED]:
         lines += [f"## {_text(name)}", f"{about_fleet(found)}."]
         for state in found[:SEGMENTS_DESCRIBED]:
-            told = (about(named[name], state) for about in (about_decision, about_incident, about_staleness))
-            lines.append((f"**{_text(state.segment)}** " if state.segment else "") + _text(" ".join(told)))
+            told = about_segment(named[name], state)
+            lines.append((f"**{_text(state.segment)}** " if state.segment else "") + _text(told))
     return lines

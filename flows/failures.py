@@ -15,6 +15,7 @@ from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project, load
 from flrwatch.store.workspace import Workspace
 from flrwatch.tasks.notify import call_heartbeat, deliver, notify
+from flrwatch.tasks.report import report
 from flrwatch.tasks.write import write
 
 
@@ -43,6 +44,7 @@ def record_failure(
             run = _failed(project, monitors, error, run_id)
             write(run, [], None)
             notify(run)
+            report(run)
 
 
 @contextmanager

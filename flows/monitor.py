@@ -21,6 +21,8 @@ from flrwatch.tasks.explain import explain
 from flrwatch.tasks.fit import fit
 from flrwatch.tasks.ingest import ingest
 from flrwatch.tasks.notify import notify
+from flrwatch.tasks.report import report
+from flrwatch.tasks.sketch import sketch
 from flrwatch.tasks.smooth import smooth
 from flrwatch.tasks.test import test
 from flrwatch.tasks.validate import validate
@@ -38,9 +40,11 @@ def take_steps(run: Run) -> None:
     decisions = run.each_batch(test, estimates)
     incidents = run.each_batch(watch, curves, models, decisions)
     explanations = run.each_batch(explain, curves, models, decisions, incidents)
+    sketches = run.each_batch(sketch, curves, models, incidents)
     changes = run.each_batch(search_history, curves, models, incidents) if run.with_changes else None
-    run.once(write, [readings, curves, models, decisions, incidents, explanations], changes)
+    run.once(write, [readings, curves, models, decisions, incidents, explanations, sketches], changes)
     run.once(notify)
+    run.once(report)
 
 
 def run_monitors(

@@ -112,13 +112,18 @@ def parser() -> argparse.ArgumentParser:
 
     command("changes", "date every change above the tolerance, into the table change_points", *updating)
 
-    status = command("status", "show the latest decisions, worst first", "file", "--results", "--monitor")
+    chosen = ("file", "--results", "--monitor", "--segment")
+    status = command("status", "say what is wrong, and list the segments, worst first", *chosen)
     status.add_argument("--all", dest="everything", action="store_true", help="list every segment")
 
-    report = command("report", "write the results as one HTML file", "file", "--results", "--monitor")
+    report = command("report", "write the results as one HTML file", *chosen)
     report.add_argument("-o", "--output", type=Path, metavar="FILE", help="by default, beside the results")
     report.add_argument(
-        "--most", type=int, default=1000, metavar="N", help="show each monitor's N worst segments"
+        "--most",
+        type=int,
+        default=100,
+        metavar="N",
+        help="draw every chart of each monitor's N worst segments",
     )
 
     command("schema", "print the JSON Schema of a monitor file, for editors")

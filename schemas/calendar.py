@@ -71,6 +71,11 @@ class Calendar:
     def of(cls, period: Period, starts_at: int) -> "Calendar":
         return cls(SECONDS[period], starts_at * SECONDS["hour"] + (FIRST_MONDAY if period == "week" else 0))
 
+    @property
+    def cycle(self) -> int:
+        """The periods after which habits repeat: a week of days, or a day of hours."""
+        return {SECONDS["day"]: 7, SECONDS["hour"]: 24}.get(self.length, 1)
+
     def starts(self, periods: ArrayLike) -> NDArray[np.datetime64]:
         """When each period begins."""
         seconds = np.asarray(periods, dtype=np.int64) * self.length + self.offset

@@ -27,6 +27,10 @@ def numbers(description: str) -> Any:
     return optional(description, metadata={"sql": "FLOAT[]"})
 
 
+def packed(description: str) -> Any:
+    return column(description, metadata={"sql": "BLOB"})
+
+
 class Table(pa.DataFrameModel):
     """Has exactly its model's columns."""
 
@@ -133,6 +137,12 @@ class Incidents(Measured, SegmentRow):
     gap_total_lower: float = optional("`gap_lower` likewise.")
     gap_total_upper: float = optional("`gap_upper` likewise.")
     gap_by_position: object = numbers("The mean gap at each point of Y.")
+    y_span: object = numbers(
+        "Where the first of those points starts and the last ends, as shares of the period."
+    )
+    typical_curves: object = numbers(
+        "Four mean curves in turn: observed and expected in the 28 periods before the fault, then in the fault."
+    )
 
 
 class NoisyStretches(SegmentRow):
@@ -200,6 +210,25 @@ class Periods(SegmentRow):
     )
     upper: float = optional("The top of that band.")
     error: float = column("The root mean square of observed less expected, over the period's points.", ge=0)
+
+
+class Sketches(SegmentRow):
+    """One row per segment: what the report draws. Its blobs are packed for the report, and may change form."""
+
+    reference_start: np.datetime64 = optional("The first period of the segment's reference, if it has one.")
+    reference_end: np.datetime64 = optional("Its last period.")
+    y_span: object = numbers("Where Y's first point starts and its last ends, as shares of the period.")
+    period_total: float = optional("What a gap of 1 adds to `gap_total` in one period.")
+    earlier: object = packed("The middle, observed and expected of bins of the time that `periods` lacks.")
+    earlier_step: int = column("The periods in such a bin.", ge=1)
+    gap_map: object = packed("The mean gap by time and by position, in 127ths of `map_limit`.")
+    map_start: np.datetime64 = optional("The first period of the map.")
+    map_step: int = column("The periods in each of its columns.", ge=1)
+    map_rows: int = column("The positions in each.", ge=0)
+    map_limit: float = optional("The largest gap that it tells apart.")
+    typical_curves: object = packed("As in `incidents`, for the reference and then the recent periods.")
+    recent_start: np.datetime64 = optional("The first of the recent periods.")
+    recent_end: np.datetime64 = optional("The last of them.")
 
 
 class ExcludedCurves(SegmentRow):
@@ -292,6 +321,7 @@ TABLES: dict[str, type[Table]] = {
     "explanations": Explanations,
     "segments": Segments,
     "periods": Periods,
+    "sketches": Sketches,
     "excluded_curves": ExcludedCurves,
     "change_points": ChangePoints,
     "monitors": Monitors,

@@ -29,12 +29,16 @@ def amount(value: float, unit: str | None) -> str:
 
 def scaled(value: float, unit: str | None) -> str:
     """As `amount`, but 150,000 kWh is 150 MWh."""
-    if energy := re.fullmatch(r"([kMG]?)(Wh|varh|VAh)", unit or ""):
-        place = PREFIXES.index(energy[1])
-        while abs(value) >= 9999.5 and place + 1 < len(PREFIXES):
-            value, place = value / 1000, place + 1
-        unit = PREFIXES[place] + energy[2]
+    for larger in larger_units(unit):
+        if abs(value) >= 9999.5:
+            value, unit = value / 1000, larger
     return amount(value, unit)
+
+
+def larger_units(unit: str | None) -> list[str]:
+    """Each is a thousand times the one before."""
+    energy = re.fullmatch(r"([kMG]?)(Wh|varh|VAh)", unit or "")
+    return [prefix + energy[2] for prefix in PREFIXES[PREFIXES.index(energy[1]) + 1 :]] if energy else []
 
 
 def percentage(value: float) -> str:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from flrwatch.pipeline.run import utc_now
 from flrwatch.pipeline.starting import workspace_of
+from flrwatch.report import refresh_report
 from flrwatch.schemas.errors import FlrwatchError
 from flrwatch.schemas.project import load
 from flrwatch.schemas.wording import count
@@ -39,5 +40,6 @@ def acknowledge(file: Path, results: Path | None, monitors: list[str], segments:
                 f"no incident is open{''.join(calm[:1])}; `flrwatch status` lists those that are"
             )
         insert(con, "acknowledgements", rows)
+    print(refresh_report(project))
     print(f"Acknowledged {count(len(rows), 'incident')}.")
     return 0

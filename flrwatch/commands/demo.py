@@ -1,20 +1,26 @@
-"""`flrwatch demo`: two sites' load against temperature, one of which changes."""
+"""`flrwatch demo`: a small fleet's load against temperature, with a lasting change, a fault and a dead sensor."""
 
+from contextlib import redirect_stdout, suppress
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
-from flrcore.series import autoregress
+from flrwatch.commands.demo_fleet import (
+    CHANGE_DAY,
+    DAYS,
+    FAULT_DAYS,
+    REFERENCE_DAYS,
+    SILENT_DAYS,
+    SITES,
+    readings,
+)
+from flrwatch.commands.forget import forget
 from flrwatch.commands.status import show
 from flrwatch.commands.updating import update
-from flrwatch.report import write_report
-from flrwatch.schemas.errors import MonitorFileError
+from flrwatch.report import report_path
+from flrwatch.schemas.errors import FlrwatchError, MonitorFileError
 from flrwatch.schemas.project import load
 from flrwatch.store.connection import WRITABLE, attached
 
-REFERENCE_DAYS, WINDOW, DAYS, CHANGE_DAY = 365, 120, 730, 550
 MARK = "# Written by `flrwatch demo`."
 MONITORS = """\
 {mark}
@@ -24,39 +30,49 @@ monitors:
     source: {{table: readings}}
     time: ts
     by: [site]
-    x: temperature
-    y: load
+    x: {{value: temperature, unit: °C}}
+    y: {{value: load, unit: kW}}
     reference: {{from: {first}, to: {last}}}
-    window: {window}
+    window: 90
     every: 7
-    tolerance: 20%
+    tolerance: 5% of mean
     schedule: 0 6 * * *
 """
-QUERY = "SELECT segment, decision, estimate, lower, upper, tolerance FROM latest_decisions"
+PLANTED = """\
+Simulated two years of hourly readings for {sites} buildings, and planted three things:
+  north    has charged vans since {change}, most of them in the evening;
+  harbour  left its plant running at night from {fault} to {mended};
+  mill     lost its thermometer on {silent}.
+Running the monitor...
+"""
+QUERY = "SELECT segment, change_date, gap, gap_percent, gap_total FROM incidents"
 
 
 def demo(folder: Path, direct: bool) -> int:
-    file = write_demo(folder)
-    change = _first_day() + timedelta(CHANGE_DAY)
-    print(
-        f"Simulated two years of hourly readings. On {change}, `north` began to use 60% more load per degree;"
-    )
-    print("`south` never changed. Running the monitor...\n", flush=True)
+    today = datetime.now(UTC).date()
+    file = write_demo(folder, today)
+    days = {
+        "change": CHANGE_DAY,
+        "fault": FAULT_DAYS[0],
+        "mended": FAULT_DAYS[-1],
+        "silent": DAYS - SILENT_DAYS,
+    }
+    dates = {name: today - timedelta(DAYS - day) for name, day in days.items()}
+    print(PLANTED.format(sites=len(SITES), **dates), flush=True)
     project = load(file)
+    # An earlier demo's readings lie on other dates, and the history would keep them.
+    with suppress(FlrwatchError), redirect_stdout(None):
+        forget(file, None, [project.monitors[0].name], [], None, None)
     if not update(file, project, [], None, direct):
         return 1
-    show(project, [])
+    show(file, project, [])
     print(f"\nThe monitor is {file}. Try this on {folder / 'results.duckdb'}:\n  {QUERY};")
-    print(f"\nThe report is {write_report(project, project.monitors)}")
+    print(f"\nNow open {report_path(project.results_path)} in a browser.")
     return 0
 
 
-def _first_day() -> date:
-    return datetime.now(UTC).date() - timedelta(DAYS)
-
-
-def write_demo(folder: Path) -> Path:
-    """Write the readings and the monitor file, replacing only an earlier demo's."""
+def write_demo(folder: Path, today: date | None = None) -> Path:
+    """Write the readings up to `today` and the monitor file, replacing only an earlier demo's."""
     file, database = folder / "monitors.yaml", folder / "readings.duckdb"
     is_ours = file.is_file() and file.read_bytes().startswith(MARK.encode())
     taken = [path for path in (file, database, folder / "results.duckdb") if path.exists() and not is_ours]
@@ -65,36 +81,10 @@ def write_demo(folder: Path) -> Path:
             f"{(taken or [folder])[0]} exists and is not a demo's; give the demo a new folder"
         )
     folder.mkdir(parents=True, exist_ok=True)
-    first = _first_day()
+    first = (today or datetime.now(UTC).date()) - timedelta(DAYS)
     last = first + timedelta(REFERENCE_DAYS - 1)
-    file.write_text(MONITORS.format(mark=MARK, first=first, last=last, window=WINDOW))
-    random = np.random.default_rng(0)
-    sites = [_site(name, first, growth, random) for name, growth in (("north", 0.6), ("south", 0.0))]
+    file.write_text(MONITORS.format(mark=MARK, first=first, last=last), encoding="utf-8")
     with attached(database, WRITABLE) as con:
-        con.register("simulated", pd.concat(sites))
+        con.register("simulated", readings(first))
         con.execute("CREATE OR REPLACE TABLE readings AS FROM simulated")
     return file
-
-
-def _site(name: str, first: date, growth: float, random: np.random.Generator) -> pd.DataFrame:
-    """Heating load in kW, which follows the cold of the last three hours, most of all in the evening."""
-    hour = np.arange(24)
-    shapes = np.cos(np.pi * np.outer(np.arange(5), hour + 0.5) / 24)
-    weather, habits = (
-        autoregress(random.standard_normal((2, DAYS, 5)), np.full(5, 0.5)) / np.arange(1, 6) @ shapes
-    )
-    temperature = 6 - 3 * np.cos(2 * np.pi * (hour - 3) / 24) + 4 * weather
-    cold = 18 - np.mean([temperature[:, (hour - delay).clip(0)] for delay in range(3)], axis=0)
-    per_degree = (4 + 3 * np.exp(-(((hour - 18) / 3) ** 2))) * (1 + growth * (np.arange(DAYS) >= CHANGE_DAY))[
-        :, None
-    ]
-    load = 60 + per_degree * cold + 5 * habits
-    readings = pd.DataFrame(
-        {
-            "site": name,
-            "ts": pd.date_range(first, periods=DAYS * 24, freq="h"),
-            "temperature": temperature.ravel() + random.normal(0, 0.2, DAYS * 24),
-            "load": load.ravel() + random.normal(0, 1.5, DAYS * 24),
-        }
-    )
-    return readings[random.random(len(readings)) > 0.02]

@@ -8,6 +8,7 @@ import duckdb
 import numpy as np
 
 from flrwatch.pipeline.starting import workspace_of
+from flrwatch.report import refresh_report
 from flrwatch.schemas.errors import MonitorFileError, StoreError
 from flrwatch.schemas.project import load
 from flrwatch.schemas.wording import count, printable
@@ -34,7 +35,7 @@ def forget(
         raise MonitorFileError("a stretch needs both --from and --to")
     if not (monitors or segments or first is not None):
         raise MonitorFileError("say what to forget, with --monitor, --segment, or --from and --to")
-    workspace = workspace_of(load(file, results))
+    workspace = workspace_of(project := load(file, results))
     if not workspace.results.exists() and not workspace.store.exists():
         raise StoreError(f"there are no results at {workspace.results}, so there is nothing to forget")
     with workspace.locked():
@@ -49,6 +50,7 @@ def forget(
             removed = _forget_readings(workspace, old, segments, stretch)
             print(f"{printable(old.name)}: forgot {count(removed, 'curve')}.")
         shutil.rmtree(workspace.cache, ignore_errors=True)
+        print(refresh_report(project))
     print(
         ("The next run revises the decisions that rested on them. " if first is not None else "")
         + "Readings that the source still has are read again; `where` or `exclude` leaves those out."

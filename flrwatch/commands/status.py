@@ -1,48 +1,81 @@
 """`flrwatch status`."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from flrwatch.commands.text import MOST_ROWS, table
+from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project, load
 from flrwatch.schemas.wording import count, printable
-from flrwatch.store.overview import segment_states
+from flrwatch.store.account import about_incident, next_steps
+from flrwatch.store.definitions import Definitions
+from flrwatch.store.overview import SegmentState, only, segment_states
 from flrwatch.store.reading import reading
-from flrwatch.store.sentences import HEADER, about_fleet, as_row
-
-DEFINITIONS = "SELECT monitor, definition FROM monitors WHERE is_current"
-TROUBLE = (
-    "SELECT arg_max_null(error, started_at), (SELECT count(DISTINCT alert_id) FROM private.outbox) FROM runs"
+from flrwatch.store.sentences import (
+    EDITED,
+    HEADER,
+    about_fleet,
+    about_note,
+    about_segment,
+    as_row,
+    segment_name,
 )
 
+MOST_TOLD = 5
+UNDELIVERED = "SELECT count(DISTINCT alert_id) FROM private.outbox"
 
-def status(file: Path, results: Path | None, monitors: list[str], everything: bool) -> int:
-    show(load(file, results), monitors, everything)
+
+def status(
+    file: Path, results: Path | None, monitors: list[str], segments: list[str], everything: bool
+) -> int:
+    show(file, load(file, results), monitors, segments, everything)
     return 0
 
 
-def show(project: Project, names: list[str], everything: bool = False) -> int:
-    """Print the latest decisions. Returns the number of open incidents that nobody has acknowledged."""
-    monitors = project.select(names)
+def show(
+    file: Path, project: Project, names: Sequence[str], segments: Sequence[str] = (), everything: bool = False
+) -> list[SegmentState]:
+    """Print what is wrong in words, then each segment's latest decision. Returns the states."""
+    chosen = [monitor.name for monitor in project.select(names)]
     with reading(project.results_path) as con:
-        states = segment_states(con)
-        definitions = dict(con.execute(DEFINITIONS).fetchall())
-        ((error, undelivered),) = con.execute(TROUBLE).fetchall()
-    unacknowledged = 0
-    for monitor in monitors:
-        segments = states.get(monitor.name, [])
-        unacknowledged += sum(s.incident_opened is not None and s.acknowledgement is None for s in segments)
-        checked = f", checked {segments[0].checked_at:%Y-%m-%d %H:%M} UTC" if segments else ""
-        print(f"\n{printable(monitor.name)}: {about_fleet(segments)} ({monitor.distance} distance{checked})")
-        if definitions.get(monitor.name, monitor.definition()) != monitor.definition():
-            print("  The monitor has been edited since these results; `flrwatch run` updates them.")
-        shown = segments if everything else segments[:MOST_ROWS]
-        print(table(HEADER, [as_row(monitor, state) for state in shown]), end="")
-        if len(shown) < len(segments):
+        states, definitions = only(segment_states(con), chosen, segments), Definitions(con, project.monitors)
+        ((undelivered,),) = con.execute(UNDELIVERED).fetchall()
+    for name, found in states.items():
+        monitor = definitions.of(name)
+        checked = (
+            f" (checked {found[0].checked_at:%Y-%m-%d %H:%M} UTC)" if found and found[0].checked_at else ""
+        )
+        print(f"\n{printable(name)}: {about_fleet(found)}{checked}")
+        if found and found[0].state == "failed":
+            print(f"  The last run failed: {printable(found[0].why)}\n  {found[0].action}")
+        if definitions.is_edited(name):
+            print(f"  {EDITED}")
+        if not checked:
+            continue
+        wrong = [state for state in found if segments or state.incident or state.blindness]
+        for state in wrong if segments else wrong[:MOST_TOLD]:
+            first, *more = map(printable, _told(monitor, state, file, definitions if segments else None))
+            print(f"\n  {first}", *more, sep="\n    ")
+        shown = found if everything or segments else found[:MOST_ROWS]
+        print("\n" * bool(wrong) + table(HEADER, [as_row(monitor, state) for state in shown]), end="")
+        if len(shown) < len(found):
             print(
-                f"  ... and {len(segments) - len(shown):,} more, none worse; `flrwatch status --all` lists them"
+                f"  ... and {len(found) - len(shown):,} more, none worse; `flrwatch status --all` lists them"
             )
-    if error:
-        print(f"\nThe last run failed:\n{error}")
     if undelivered:
         print(f"\n{count(undelivered, 'alert')} could not be delivered yet; the next run tries again.")
-    return unacknowledged
+    return [state for found in states.values() for state in found]
+
+
+def _told(monitor: Monitor, state: SegmentState, file: Path, with_past: Definitions | None) -> Iterator[str]:
+    name = f"{segment_name(monitor, state.segment)}: " if monitor.segmented else ""
+    yield name + about_segment(monitor, state)
+    if state.incident:
+        yield from map(about_note, state.incident.notes)
+        yield from (f"{step}: {command}" for step, command in next_steps(monitor, state.incident, file))
+    if state.blind_action:
+        yield state.blind_action
+    if with_past:
+        for past in state.past:
+            yield f"Earlier, {about_incident(with_past.of(state.monitor, past.version), past)}"
+            yield from (f"  {about_note(note)}" for note in past.notes)

@@ -1,10 +1,12 @@
 """Tables for a terminal."""
 
 from collections.abc import Sequence
+from statistics import median_low
 
 from flrwatch.schemas.wording import printable
 
 MOST_ROWS = 20
+MOST_PADDING = 24
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -12,5 +14,12 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     columns = [
         [name, *map(printable, cells)] for name, *cells in zip(header, *rows, strict=True) if any(cells)
     ]
-    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
+    widths = [_width([len(cell) for cell in column]) for column in columns]
+    padded = [[cell.ljust(width) for cell in column] for column, width in zip(columns, widths, strict=True)]
     return "".join(f"  {'  '.join(line)}".rstrip() + "\n" for line in zip(*padded, strict=True))
+
+
+def _width(lengths: list[int]) -> int:
+    """A cell that is far longer than the rest pushes its own row along, and pads no other."""
+    widest = median_low(lengths) + MOST_PADDING
+    return max(length for length in lengths if length <= widest)

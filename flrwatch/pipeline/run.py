@@ -81,6 +81,8 @@ class Run:
     """A line for each destination that alerts did not get through to."""
     changes_found: int = 0
     warnings: list[str] = field(default_factory=list)
+    about_report: str = ""
+    """Where the report is, or why it could not be written."""
     resources: ExitStack = field(default_factory=ExitStack)
     _values: dict[Step[..., Value], Kept[Value]] = field(default_factory=dict)
 
@@ -156,9 +158,8 @@ class Run:
             for intake in self.intakes
             for segment, why in intake.problems.items()
         ]
-        return "\n".join(
-            [*lines, *self.undelivered, *news, *done, *problems[:PROBLEMS_NAMED], *self.warnings]
-        )
+        lines += [*self.undelivered, *news, *done, *problems[:PROBLEMS_NAMED], *self.warnings]
+        return "\n".join(filter(None, [*lines, self.about_report]))
 
     @cached_property
     def _start(self) -> Start:

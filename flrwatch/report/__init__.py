@@ -1,5 +1,5 @@
-"""The results as one HTML file that needs neither a network nor scripts."""
+"""The results as one HTML file that makes no request. Python writes its words, and its script draws the charts."""
 
-from flrwatch.report.page import write_report
+from flrwatch.report.files import refresh_report, report_path, write_report
 
-__all__ = ["write_report"]
+__all__ = ["refresh_report", "report_path", "write_report"]

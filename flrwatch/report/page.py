@@ -1,121 +1,173 @@
 """Putting the report together."""
 
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
-from functools import partial
+import base64
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from importlib.resources import files
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from urllib.parse import quote
 
 import duckdb
 import numpy as np
+from markupsafe import Markup
 
-from flrwatch.report.charts import Axis, curves_chart, distance_chart, heat_map, positions
-from flrwatch.report.details import History, Row, histories, quality
+from flrwatch.report import drawing, fold, stretches
+from flrwatch.report.drawing import Row, by_id, matrices
+from flrwatch.report.glossary import GLOSSARY
 from flrwatch.report.templating import templates
-from flrwatch.schemas.errors import FlrwatchError
+from flrwatch.schemas.calendar import EPOCH
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project
-from flrwatch.schemas.wording import moment, number
-from flrwatch.store.overview import SegmentState, segment_states
+from flrwatch.schemas.wording import count, joined, spelt
+from flrwatch.store import account, sentences
+from flrwatch.store.definitions import Definitions
+from flrwatch.store.overview import STATES, SegmentState, only, segment_states
+from flrwatch.store.phrases import about_monitor, in_tolerance_unit
 from flrwatch.store.reading import reading
-from flrwatch.store.sentences import about_decision, about_fleet, about_incident, about_staleness
 
-MOST_SEGMENTS = 1000
-MUCH_OUTSIDE = 0.1
+IN_FULL = 100
+SCRIPTS = ("plot.js", "calendar.js", "charts.js", "fold.js", "fleet.js")
+MONITORS = "SELECT monitor, file, clock, checked_at, stale_after FROM monitors WHERE is_current"
+QUALITY = """
+SELECT monitor, issue, count FROM quality JOIN runs USING (run_id) JOIN monitors USING (monitor)
+WHERE is_current AND started_at = checked_at ORDER BY count DESC
+"""
 
 
-def write_report(
-    project: Project, monitors: Sequence[Monitor], output: Path | None = None, most: int = MOST_SEGMENTS
-) -> Path:
-    """Write the `most` worst segments of each monitor, by default beside the results. Returns the path."""
-    path = output or project.results_path.with_suffix(".html")
+@dataclass(frozen=True)
+class Shown:
+    """A segment's part of the page."""
+
+    state: SegmentState
+    in_full: bool
+    drawn: Row
+    usable: int
+    unjudged: list[str]
+    changes: list[str]
+    about_test: str
+
+
+def anchor(monitor: str, segment: str) -> str:
+    """What follows the # in a link to a segment."""
+    return f"{quote(monitor, safe='')}/{quote(segment, safe='')}"
+
+
+def page(project: Project, monitors: Sequence[str], segments: Sequence[str], most: int) -> str:
+    """Every segment gets its account and its timeline, and each monitor's `most` worst get every chart."""
+    in_file = [monitor.name for monitor in project.select(monitors)]
     with reading(project.results_path) as con:
-        states = segment_states(con)
-        order = {name: rank for rank, name in enumerate(states)}
-        ranked = sorted(monitors, key=lambda monitor: order.get(monitor.name, len(order)))
-        sections = [_section(con, monitor, states.get(monitor.name, []), most) for monitor in ranked]
-    page = templates.get_template("page.html").render(
-        sections=sections, made=datetime.now(UTC), number=number
-    )
-    try:
-        if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
-            raise FlrwatchError(f"{path} exists and is not a report; name a file that ends in .html")
-        path.write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise FlrwatchError(
-            f"cannot write {path}: {error.strerror}; name another file with --output"
-        ) from None
-    return path
-
-
-def _section(
-    con: duckdb.DuckDBPyConnection, monitor: Monitor, states: list[SegmentState], most: int
-) -> dict[str, Any]:
-    found = histories(con, monitor.name, [state.segment for state in states[:most]])
-    return {
-        "monitor": monitor,
-        "moment": partial(moment, monitor),
-        "positions": positions(monitor),
-        "headline": about_fleet(states),
-        "segments": [_segment(monitor, state, found[state.segment]) for state in states[:most]],
-        "omitted": len(states[most:]),
-        "quality": quality(con, monitor.name),
-    }
-
-
-def _segment(monitor: Monitor, state: SegmentState, history: History) -> dict[str, Any]:
-    sentences = [about(monitor, state) for about in (about_decision, about_incident, about_staleness)]
-    if state.reference_change:
-        sentences.append(
-            f"The reference itself changes by more than the tolerance about {moment(monitor, state.reference_change)}."
+        states, definitions = segment_states(con), Definitions(con, project.monitors)
+        # The results may hold other files' monitors too, and there is one report for them all.
+        names = [name for name in states if name in in_file or (not monitors and name in definitions)]
+        states = only(states, list(dict.fromkeys([*names, *in_file])), segments)
+        books, quality = {row[0]: row[1:] for row in con.execute(MONITORS).fetchall()}, defaultdict(list)
+        for name, *flaw in con.execute(QUALITY).fetchall():
+            quality[name].append(flaw)
+        rows = _rows(con, {name: found for name, found in states.items() if name in books}, definitions, most)
+    sections = []
+    for name, found in states.items():
+        monitor, (file, clock, checked_at, stale_after) = definitions.of(name), books.get(name, (None,) * 4)
+        sections.append(
+            {
+                "monitor": monitor,
+                "file": Path(file) if file else project.file,
+                "checked_at": checked_at,
+                "failure": found[0] if found and found[0].state == "failed" else None,
+                "states": found,
+                "tally": Counter(state.state for state in found),
+                "rows": rows[name],
+                "quality": quality[name],
+                "drawn": drawing.of_monitor(monitor, clock, checked_at, stale_after or 0),
+            }
         )
-    parts: dict[str, Any] = {
-        "state": state,
-        "history": history,
-        "sentences": sentences,
-        "bar": None,
-        "why": None,
-    }
-    if state.tolerance and state.estimate is not None:
-        scale = Axis(0, 4 * state.tolerance, 2, 162)
-        parts["bar"] = [
-            scale(value or 0) for value in (state.lower, state.estimate, state.upper, state.tolerance)
-        ]
-    if history.explanations:
-        parts["why"] = _explained(monitor, history.explanations[0])
-    return parts | {"chart": distance_chart(monitor, history) if history.windows else ""}
-
-
-def _explained(monitor: Monitor, row: Row) -> dict[str, Any]:
-    kernels = np.nan_to_num([row["reference_kernel"], row["kernel_change"]]).reshape(
-        2, len(row["observed_mean"]), -1
+    script = "".join(files(__package__).joinpath(name).read_text("utf-8") for name in SCRIPTS)
+    return templates.get_template("page.html").render(
+        sections=sections,
+        headline=_headline(states),
+        troubled=[
+            (definitions.of(s.monitor), s) for s in chain(*states.values()) if s.incident or s.blindness
+        ],
+        is_part=bool(monitors or segments),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        definitions=definitions,
+        **_WORDS,
     )
-    limit = float(np.abs(kernels).max())
-    means = {"observed": row["observed_mean"], "predicted": row["predicted_mean"]}
-    charts = [curves_chart(monitor, "Mean response", means)]
-    if len(row["share_by_y"]) > 1:
-        shares = [100 * share for share in row["share_by_y"]]
-        charts.append(curves_chart(monitor, "Where the distance lies, in %", {"share": shares}))
-    return {
-        "sentences": list(_reasons(monitor, row)),
-        "charts": charts,
-        "kernels": [heat_map(kernel, limit) for kernel in kernels],
-        "limit": limit,
-    }
 
 
-def _reasons(monitor: Monitor, row: Row) -> Iterator[str]:
-    yield f"In the window to {moment(monitor, row['window_end'])},"
-    if monitor.distance == "total" and row["level_share"] is not None:
-        yield f"{row['level_share']:.0%} of the squared distance is a change of level, and"
-    before = (
-        ""
-        if row["reference_r_squared"] is None
-        else f", against {row['reference_r_squared']:.0%} in the reference"
+def _headline(states: Mapping[str, list[SegmentState]]) -> str:
+    every = [state for found in states.values() for state in found]
+    failed = len({state.monitor for state in every if state.state == "failed"})
+    incidents, blind = sum(bool(state.incident) for state in every), sum(s.state == "blind" for s in every)
+    waiting = sum(not found for found in states.values())
+    parts = [
+        failed and ("the last run failed" + (f" for {count(failed, 'monitor')}" if len(states) > 1 else "")),
+        incidents and f"{count(incidents, 'incident')} {'is' if incidents == 1 else 'are'} open",
+        blind and f"{count(blind, 'segment')} cannot be judged",
+        waiting and f"{count(waiting, 'monitor')} {'has' if waiting == 1 else 'have'} no results yet",
+    ]
+    words = joined([part for part in parts if isinstance(part, str)]) or "no incident is open"
+    return words[0].upper() + words[1:]
+
+
+def _rows(
+    con: duckdb.DuckDBPyConnection,
+    states: Mapping[str, list[SegmentState]],
+    definitions: Definitions,
+    most: int,
+) -> dict[str, list[Shown]]:
+    """Each query serves all monitors at once, since a file may have thousands."""
+    every = [
+        (definitions.of(name), state, rank < most)
+        for name in states
+        for rank, state in enumerate(states[name])
+    ]
+    rows: dict[str, list[Shown]] = defaultdict(list)
+    if not every:
+        return rows
+    drawing.register(con, every)
+    sketches, explanations, changes = (
+        by_id(con, q) for q in (drawing.SKETCHES, fold.EXPLANATIONS, fold.CHANGES)
     )
-    yield f"X explains {row['window_r_squared'] or 0:.0%} of the response's variance{before}."
-    if (row["x_outside"] or 0) > MUCH_OUTSIDE:
-        yield f"{row['x_outside']:.0%} of the X curves lie outside the reference's range, where its model is a guess."
-    for name in ("fewer", "more"):
-        if row[f"decision_{name}"]:
-            yield f"With one component {name} the decision is {row[f'decision_{name}']}."
+    series, windows = matrices(con, drawing.SERIES), matrices(con, drawing.WINDOWS)
+    left_out, unjudged = (
+        stretches.stretches(con, query) for query in (stretches.LEFT_OUT, stretches.UNJUDGED)
+    )
+    for n, (monitor, state, in_full) in enumerate(every):
+        if n not in sketches:
+            continue
+        drawn = drawing.of_segment(monitor, state, sketches[n], series.get(n), left_out[n], unjudged[n])
+        drawn["windows"] = drawing.packed(windows.get(n, np.empty(0)))
+        shown = Shown(
+            state,
+            in_full,
+            drawn | (fold.drawn(explanations[n]) if n in explanations else {}),
+            sketches[n]["usable_curves"],
+            list(stretches.in_words(monitor, left_out[n], unjudged[n])),
+            [_about_change(monitor, *change) for change in changes.get(n, {}).get("changes", ())],
+            " ".join(fold.in_words(monitor, state, sketches[n], explanations.get(n))),
+        )
+        rows[state.monitor].append(shown)
+    return rows
+
+
+def _about_change(monitor: Monitor, day: datetime, size: float) -> str:
+    return f"A change of {in_tolerance_unit(monitor, size)} about {spelt(monitor, day)}."
+
+
+_WORDS = {
+    "MOST_LINKS": 8,
+    "STATES": STATES,
+    "GLOSSARY": GLOSSARY,
+    "EPOCH": EPOCH,
+    "account": account,
+    "sentences": sentences,
+    "about_monitor": about_monitor,
+    "anchor": anchor,
+    "count": count,
+    "spelt": spelt,
+}

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from flrcore.arrays import Floats
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.wording import amount, count, joined, percentage, scaled, spelt
+from flrwatch.schemas.wording import amount, count, joined, number, percentage, scaled, spelt, stretch
 from flrwatch.store.incidents import Incident
 from flrwatch.store.phrases import (
+    Gaps,
     called,
     drivers,
     expectation,
@@ -60,6 +60,8 @@ def what_moved(monitor: Monitor, incident: Incident) -> str:
                 f"{called(monitor.x[0])} {has}{stated} the trusted {y} {when}: "
                 f"{y} {been} {mean} what {sensor}{most}."
             )
+        if incident.gradual:
+            return f"{y} {has}moved {when}: it {been} {mean} {expectation(monitor)}{most}."
         return f"{y} {been} {mean} {expectation(monitor)} {when}{most}."
     if parts := list(_moved_parts(monitor, incident, gaps, size)):
         return (
@@ -101,7 +103,7 @@ def _when(monitor: Monitor, incident: Incident) -> str:
     return f"gradually, {when}" if incident.gradual else when
 
 
-def _moved_parts(monitor: Monitor, incident: Incident, gaps: Floats, size: float) -> Iterator[str]:
+def _moved_parts(monitor: Monitor, incident: Incident, gaps: Gaps, size: float) -> Iterator[str]:
     if np.sqrt(np.mean(gaps**2)) >= MOSTLY * size:
         for sign, side in ((1, "above"), (-1, "below")):
             part = standing_out(monitor, sign * gaps, incident.y_span)
@@ -135,28 +137,44 @@ def _ending(monitor: Monitor, incident: Incident) -> Iterator[str]:
         yield f"The incident was closed as of {day} because {why}, not because it recovered."
 
 
+def how_sure(monitor: Monitor, incident: Incident) -> str:
+    """When it began and was noticed, and the bounds of its gap."""
+    first, last = incident.change_earliest, incident.change_latest
+    words = f"It was noticed {stretch(monitor, incident.opened, incident.opened)}"
+    if first and last and first < last:
+        words += f", and began between {spelt(monitor, first)} and {spelt(monitor, last)}"
+    elif first:
+        words += f", and began {stretch(monitor, first, first)}"
+    if incident.gap_lower is None or incident.gap_upper is None:
+        return f"{words}."
+    bounds = f"{number(incident.gap_lower)} and {amount(incident.gap_upper, monitor.y.unit)}"
+    return f"{words}. The mean gap is between {bounds}."
+
+
 def next_steps(monitor: Monitor, incident: Incident, file: Path) -> list[tuple[str, str]]:
     """What can be done about an open incident, each with its command."""
-    chosen = [*_option("--monitor", monitor.name), *_option("--segment", incident.segment)]
-
-    def command(name: str, *more: str) -> str:
-        return shlex.join(["flrwatch", name, str(file), *chosen, *more])
-
+    place = file, monitor.name, incident.segment
     note = "To add a note" if incident.notes else "Look for the cause, and mark this as seen"
-    steps = [(note, command("acknowledge", "--note", "what you found"))]
+    steps = [(note, command("acknowledge", *place, "--note", "what you found"))]
     if monitor.reference.is_period:
         first, last = incident.onset, incident.last_curve or incident.onset
         ready = monitor.calendar.holding(last) - monitor.calendar.holding(first) >= monitor.window - 1
         once = "" if ready else f", then once it has lasted {count(monitor.window, monitor.unit)}"
         end = last if ready else first + timedelta(seconds=monitor.calendar.length * (monitor.window - 1))
-        adopt = command("adopt", "--from", _as_typed(monitor, first), "--to", _as_typed(monitor, end))
+        adopt = command("adopt", *place, "--from", _as_typed(monitor, first), "--to", _as_typed(monitor, end))
         steps.append((f"If it is the new normal{once}", adopt))
     return steps
 
 
 def what_to_do(monitor: Monitor, incident: Incident, file: Path) -> str:
     """`next_steps` as text, a line each."""
-    return "\n".join(f"{step}: {command}" for step, command in next_steps(monitor, incident, file))
+    return "\n".join(f"{step}: {typed}" for step, typed in next_steps(monitor, incident, file))
+
+
+def command(name: str, file: Path, monitor: str, segment: str, *more: str) -> str:
+    """A command on one segment, quoted for a shell."""
+    chosen = [*_option("--monitor", monitor), *_option("--segment", segment)]
+    return shlex.join(["flrwatch", name, str(file), *chosen, *more])
 
 
 def _option(name: str, value: str) -> list[str]:

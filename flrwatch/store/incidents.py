@@ -47,6 +47,7 @@ class Incident:
     gap_total: float | None = None
     gap_by_position: Sequence[float] | None = None
     y_span: Sequence[float] | None = None
+    typical_curves: Sequence[float] | None = None
     last_curve: datetime | None = None
     """The segment's latest usable period."""
     notes: list[Note] = field(default_factory=list)

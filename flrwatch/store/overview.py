@@ -1,53 +1,99 @@
 """The state of every segment, as `status`, alerts and reports need it."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 import duckdb
 
-# A correction can move an incident's start, so an acknowledgement holds for whichever had opened by then.
+from flrwatch.schemas.errors import MonitorFileError
+from flrwatch.store.incidents import Incident, incidents_of
+
+STATES = ("failed", "incident", "blind", "ok")
 SEGMENTS = """
-SELECT s.monitor, s.segment, d.window_end, coalesce(d.decision, 'no window yet'), d.estimate, d.lower, d.upper,
-       d.tolerance, d.reason, i.opened, i.change_date, CASE WHEN a.window_end >= i.opened THEN a.note END,
-       f.stale, f.last_curve, s.reference_change, f.checked_at
-FROM segments AS s
-JOIN freshness AS f USING (monitor, segment)
-LEFT JOIN decisions AS d ON d.monitor = s.monitor AND d.segment = s.segment AND d.window_end = s.last_window_end
-LEFT JOIN (FROM incidents WHERE resolved IS NULL) AS i ON i.monitor = s.monitor AND i.segment = s.segment
-LEFT JOIN (
-    SELECT monitor, segment, max(window_end) AS window_end, arg_max(note, acknowledged_at) AS note
-    FROM acknowledgements GROUP BY ALL
-) AS a ON a.monitor = s.monitor AND a.segment = s.segment
-ORDER BY i.opened IS NULL, d.decision IS DISTINCT FROM 'deviation', NOT f.stale,
-         d.decision IS DISTINCT FROM 'not_evaluated', d.decision IS DISTINCT FROM 'inconclusive',
-         d.estimate / d.tolerance DESC, s.segment
+SELECT monitor, segment, h.state, h.since, h.reason, h.action, blind_reason, blind_action, h.blindness,
+       d.window_end, d.decision, d.estimate, d.lower, d.upper, d.tolerance, d.reason,
+       s.last_curve, s.reference_change, m.checked_at, n.since, n.factor
+FROM health AS h
+LEFT JOIN private.sight USING (monitor, segment)
+LEFT JOIN segments AS s USING (monitor, segment)
+LEFT JOIN latest_decisions AS d USING (monitor, segment)
+LEFT JOIN (FROM monitors WHERE is_current) AS m USING (monitor)
+LEFT JOIN (FROM noisy_stretches WHERE until IS NULL) AS n USING (monitor, segment)
+ORDER BY d.decision IS DISTINCT FROM 'deviation', d.decision IS DISTINCT FROM 'inconclusive',
+         d.estimate / d.tolerance DESC, segment, monitor
 """
 
 
 class SegmentState(NamedTuple):
-    """A segment's latest decision, its open incident if any, and its freshness."""
+    """A row of `health`, the segment's latest decision if it has one, and all its incidents."""
 
     monitor: str
     segment: str
+    state: str
+    since: datetime
+    why: str
+    action: str | None
+    blind_reason: str | None
+    blind_action: str | None
+    blindness: str | None
     window_end: datetime | None
-    decision: str
+    decision: str | None
     estimate: float | None
     lower: float | None
     upper: float | None
     tolerance: float | None
     reason: str | None
-    incident_opened: datetime | None
-    change_date: datetime | None
-    acknowledgement: str | None
-    stale: bool
     last_curve: datetime | None
     reference_change: datetime | None
-    checked_at: datetime
+    checked_at: datetime | None
+    noisy_since: datetime | None
+    noise_factor: float | None
+    incidents: list[Incident]
+
+    @property
+    def incident(self) -> Incident | None:
+        """The one that is open."""
+        return self.incidents[-1] if self.incidents and self.incidents[-1].resolved is None else None
+
+    @property
+    def past(self) -> list[Incident]:
+        """Those that have ended, newest first."""
+        return [incident for incident in reversed(self.incidents) if incident.resolved is not None]
+
+    @property
+    def size(self) -> float:
+        """The open incident's gap, or else the latest window's, in tolerances."""
+        sized = self.incident or self
+        return sized.estimate / sized.tolerance if sized.estimate and sized.tolerance else 0
 
 
 def segment_states(con: duckdb.DuckDBPyConnection) -> dict[str, list[SegmentState]]:
-    """Each monitor's segments, worst first."""
+    """Each monitor's segments, worst first, and the monitor of the worst segment first."""
+    incidents = incidents_of(con)
+    every = [
+        SegmentState._make((*row, incidents.get(row[:2], []))) for row in con.execute(SEGMENTS).fetchall()
+    ]
     states: dict[str, list[SegmentState]] = {}
-    for row in con.execute(SEGMENTS).fetchall():
-        states.setdefault(row[0], []).append(SegmentState(*row))
+    for state in sorted(every, key=_urgency):
+        states.setdefault(state.monitor, []).append(state)
     return states
+
+
+def only(
+    states: dict[str, list[SegmentState]], monitors: Sequence[str], segments: Sequence[str]
+) -> dict[str, list[SegmentState]]:
+    """These monitors, with or without results. If `segments` are named, only those, and their monitors."""
+    chosen = {name: states.get(name, []) for name in monitors}
+    if not segments:
+        return chosen
+    if unknown := sorted({*segments} - {state.segment for found in chosen.values() for state in found}):
+        raise MonitorFileError(f"there is no segment `{unknown[0]}`; `flrwatch status --all` lists them")
+    kept = {name: [state for state in found if state.segment in segments] for name, found in chosen.items()}
+    return {name: found for name, found in kept.items() if found}
+
+
+def _urgency(state: SegmentState) -> tuple[float, ...]:
+    if incident := state.incident:
+        return STATES.index(state.state), 0, bool(incident.notes), -state.size
+    return STATES.index(state.state), 1, not state.blindness, not state.incidents

@@ -4,16 +4,19 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from flrcore.arrays import Floats
 from flrwatch.schemas.layout import Variable
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.wording import amount, joined, number
+from flrwatch.schemas.wording import amount, count, joined, number
 
+# Not flrcore's, since importing that would make `status` wait for scipy.
+Gaps = NDArray[np.float64]
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 PARTS_TOLD_APART = {"hour": 12, "day": 24, "week": 7}
 # A part of the period is singled out if its gap is this many times that of the rest.
 STANDS_OUT = 1.5
+MOST_PARTS = 2
 
 
 def called(variable: Variable) -> str:
@@ -49,6 +52,28 @@ def expectation(monitor: Monitor) -> str:
     return f"what {drivers(monitor)} explain{'' if plural else 's'}"
 
 
+def about_monitor(monitor: Monitor) -> str:
+    """What it watches, against what, and how closely."""
+    reference, tolerance = monitor.reference, monitor.tolerance
+    if reference.start is not None:
+        against = f"as from {reference.start} to {reference.end}"
+    elif reference.first:
+        against = f"as in the first {count(reference.first, monitor.unit)}"
+    elif reference.lag:
+        against = f"as {count(reference.lag, monitor.unit)} earlier"
+    else:
+        against = {"identity": "by equalling it", "zero": "not at all"}.get(
+            reference.operator or "", "as given"
+        )
+    if reference.segments:
+        against += f" ({count(len(reference.segments), 'segment')} with an adopted reference)"
+    if isinstance(tolerance, float):
+        tolerance = in_tolerance_unit(monitor, tolerance)
+    elif tolerance.endswith("%"):
+        tolerance += " of the slope" if monitor.distance == "slope" else " of spread"
+    return f"Does {response(monitor)} follow {drivers(monitor)} {against}, within {tolerance}?"
+
+
 def unit_of_total(monitor: Monitor) -> str | None:
     """The unit of a gap that is added up over time: kWh for kW. None where a total would mean nothing."""
     y = monitor.y
@@ -70,29 +95,32 @@ def in_tolerance_unit(monitor: Monitor, value: float) -> str:
     return amount(value, monitor.y.unit)
 
 
-def standing_out(monitor: Monitor, gaps: Floats, span: Sequence[float] | None) -> tuple[str, float] | None:
-    """The part of the period in which `gaps` are highest, with their mean there, if one stands out.
+def standing_out(monitor: Monitor, gaps: Gaps, span: Sequence[float] | None) -> tuple[str, float] | None:
+    """The parts of the period in which `gaps` are highest, with their mean there, if one or two stand out.
 
     `span` is where the first of the gaps starts and the last ends, as shares of the period.
     """
     if not monitor.timed or len(gaps) < 2:
         return None
-    count, (left, right) = PARTS_TOLD_APART[monitor.period], span or (0, 1)
+    parts, (left, right) = PARTS_TOLD_APART[monitor.period], span or (0, 1)
     middles = left + (np.arange(len(gaps)) + 0.5) * (right - left) / len(gaps)
-    count = min(count, round(len(gaps) / (right - left)))
-    part = np.floor(middles * count + 1e-6).astype(int) % count
-    points = np.bincount(part, minlength=count)
-    means = np.where(points > 0, np.bincount(part, gaps, count) / points.clip(1), np.nan)
-    peak = int(np.nanargmax(means))
-    # Turned so that the peak is first, which lets a part run over midnight.
-    high = np.roll(means >= (means[peak] + np.nanmean(means)) / 2, -peak)
-    if high.all():
+    parts = min(parts, round(len(gaps) / (right - left)))
+    part = np.floor(middles * parts + 1e-6).astype(int) % parts
+    points = np.bincount(part, minlength=parts)
+    means = np.where(points > 0, np.bincount(part, gaps, parts) / points.clip(1), np.nan)
+    high = means >= (np.nanmax(means) + np.nanmean(means)) / 2
+    starts, stops = (
+        np.flatnonzero(np.diff(high.astype(int), prepend=int(high[-1])) == edge) for edge in (1, -1)
+    )
+    inside = high[part]
+    if not 0 < len(starts) <= MOST_PARTS or inside.mean() > 0.6:
         return None
-    first, stop = peak - int(np.argmin(high[::-1])), peak + int(np.argmin(high))
-    inside = np.isin(part, np.arange(first, stop) % count)
-    if inside.mean() > 0.5 or gaps[inside].mean() <= max(STANDS_OUT * gaps[~inside].mean(), 0):
+    if gaps[inside].mean() <= max(STANDS_OUT * gaps[~inside].mean(), 0):
         return None
-    return _part(monitor, first / count, stop / count), float(gaps[inside].mean())
+    # A part may run over midnight.
+    stops = np.roll(stops, -1) if stops[0] < starts[0] else stops
+    when = [_part(monitor, start / parts, stop / parts) for start, stop in zip(starts, stops, strict=True)]
+    return joined(when), float(gaps[inside].mean())
 
 
 def _part(monitor: Monitor, start: float, stop: float) -> str:

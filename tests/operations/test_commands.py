@@ -32,11 +32,9 @@ def files(path):
 
 def test_the_demo(tmp_path, cli):
     lines = cli("demo", tmp_path / "demo", "--direct").splitlines()
-    assert [line.split()[:3:2] for line in lines if line.startswith(("  north", "  south"))] == [
-        ["north", "deviation"],
-        ["south", "equivalent"],
-    ]
-    assert lines[-1] == f"The report is {tmp_path / 'demo/results.html'}"
+    rows = [line.split() for line in lines if line.startswith(("  north ", "  mill ", "  south "))]
+    assert [row[:2] for row in rows[-3:]] == [["north", "incident"], ["mill", "blind"], ["south", "ok"]]
+    assert str(tmp_path / "demo/results.html") in lines[-1]
 
 
 def test_the_demo_overwrites_nothing_of_the_users(folder, cli):
@@ -176,7 +174,7 @@ def test_a_draft_from_a_table_runs(folder, cli, shape):
         cli, folder.database, folder.path / "new.yaml", x="x", y="y", reference=reference, tolerance="40%"
     )
     assert (draft["time"], draft["by"]) == ("ts", ["site"])
-    assert "1 deviation, 1 equivalent" in cli("run", folder.path / "new.yaml", "--direct")
+    assert "1 open incident and 1 blind" in cli("run", folder.path / "new.yaml", "--direct")
 
 
 @needs_shared
@@ -190,13 +188,13 @@ def test_a_draft_from_a_table_runs(folder, cli, shape):
 def test_a_draft_from_a_public_file_runs(tmp_path, cli, name, x, y, first, last, time):
     settings = {"x": x, "y": y, "reference": {"from": first, "to": last}, "tolerance": "50%"}
     assert filled_draft(cli, SHARED / f"data/{name}.csv", tmp_path / "m.yaml", **settings)["time"] == time
-    assert "1 deviation" in cli("run", tmp_path / "m.yaml", "--direct")
+    assert "1 open incident" in cli("run", tmp_path / "m.yaml", "--direct")
 
 
 def test_a_run_with_no_server_leaves_nothing_but_its_own_folder(folder, tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     done = flrwatch("run", folder.file, env=environment | {"HOME": str(home)})
-    assert "1 deviation, 1 equivalent" in done.stdout, done.stderr
+    assert "1 open incident and 1 blind" in done.stdout, done.stderr
     assert not list(home.iterdir())
     assert {path.name for path in folder.path.glob("res*")} == {"results.duckdb", "results.duckdb.flrwatch"}

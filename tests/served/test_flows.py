@@ -110,7 +110,7 @@ def test_a_replay_leaves_the_official_results_alone(served):
         for name in ("results.replay.duckdb", "results.duckdb")
     )
     assert until - timedelta(7) < replayed.day.date() <= until < official.day.date()
-    assert (replayed.alerts, official.alerts) == (0, 1)
+    assert (replayed.alerts, official.alerts) == (0, 2)
 
 
 def test_a_trial_from_the_form_leaves_its_artifacts(served, page):
@@ -130,7 +130,7 @@ def test_a_trial_from_the_form_leaves_its_artifacts(served, page):
     }
     page.goto(shown["markdown"])
     expect(page.get_by_role("heading", name="load_vs_temperature")).to_be_visible(timeout=60_000)
-    expect(page.get_by_text("is within the tolerance").first).to_be_visible()
+    expect(page.get_by_text("within your tolerance").first).to_be_visible()
     page.goto(shown["table"])
     expect(page.get_by_role("cell", name="north")).to_be_visible(timeout=60_000)
     page.goto(shown["image"])

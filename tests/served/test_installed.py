@@ -84,7 +84,7 @@ def test_the_demo_runs_among_a_users_own_modules(served, installed, crowded, ori
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith(str(installed / origin))
-    assert "1 deviation, 1 equivalent" in done.stdout
+    assert "1 open incident, 1 blind and 4 ok" in done.stdout
 
 
 def test_prefect_deploy_and_a_process_worker_run_the_wheel(served, installed, crowded):
@@ -114,7 +114,7 @@ def test_prefect_deploy_and_a_process_worker_run_the_wheel(served, installed, cr
         finally:
             worker.terminate()
     assert {triggered, scheduled} <= set(query(crowded / "results.duckdb", "FROM runs").run_id)
-    assert query(crowded / "results.duckdb", "FROM change_points").segment.tolist() == ["north"]
+    assert set(query(crowded / "results.duckdb", "FROM change_points").segment) == {"north", "harbour"}
 
 
 def process_template(environment):

@@ -1,0 +1,165 @@
+"""What the page's script draws from. Times are period numbers, and arrays are single floats in base64."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import astuple
+from datetime import UTC, datetime
+from typing import Any
+
+import duckdb
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from flrcore.arrays import Floats
+from flrwatch.report.stretches import Stretch
+from flrwatch.schemas.monitor import Monitor
+from flrwatch.schemas.wording import larger_units, spelt
+from flrwatch.store.incidents import Incident
+from flrwatch.store.overview import SegmentState
+from flrwatch.store.phrases import called, response, unit_of_total
+
+Row = dict[str, Any]
+
+MOST_POINTS = {True: 2500, False: 60}
+MOST_WINDOWS = 150
+# Bins hold whole weeks or days, counted back from the latest period, so that none holds more weekends.
+# What is left over joins the first.
+SERIES = """
+WITH binned AS (
+    SELECT *, CASE WHEN periods <= points THEN 1 ELSE cycle * ceil(periods / points / cycle)::BIGINT END AS step
+    FROM (
+        SELECT monitor, segment, epoch(max(period_start))::BIGINT AS last, epoch(min(period_start))::BIGINT AS first
+        FROM periods GROUP BY ALL
+    ) JOIN shown USING (monitor, segment), (SELECT (last - first) // length + 1 AS periods)
+)
+SELECT id, step, avg((epoch(period_start) - "offset") / length) AS middle, count(*),
+       avg(observed), avg(expected), avg(lower), avg(upper)
+FROM periods JOIN binned USING (monitor, segment)
+GROUP BY id, step, least((last - epoch(period_start)::BIGINT) // (length * step), periods // step - 1)
+ORDER BY id, middle
+"""
+WINDOWS = f"""
+SELECT id, (epoch(window_end) - "offset") / length AS period, estimate, lower, least(upper, 1e38), tolerance
+FROM decisions JOIN shown USING (monitor, segment) WHERE in_full
+QUALIFY (row_number() OVER (PARTITION BY id ORDER BY window_end DESC) - 1)
+    % (count(*) OVER (PARTITION BY id) // {MOST_WINDOWS} + 1) = 0
+ORDER BY id, period
+"""
+SKETCHES = """
+SELECT id, first_period, usable_curves, terms, reference_error,
+       reference_start, reference_end, y_span, period_total, earlier_step, base64(earlier) AS earlier,
+       map_start, map_step, map_rows, map_limit, CASE WHEN in_full THEN base64(gap_map) END AS gap_map,
+       recent_start, recent_end, CASE WHEN in_full THEN base64(typical_curves) END AS typical
+FROM segments JOIN shown USING (monitor, segment) LEFT JOIN sketches USING (monitor, segment)
+"""
+
+
+def register(con: duckdb.DuckDBPyConnection, shown: Sequence[tuple[Monitor, SegmentState, bool]]) -> None:
+    """Make the relation `shown`, which the queries join. A segment's id is its place in the list."""
+    rows = [
+        (
+            n,
+            state.monitor,
+            state.segment,
+            in_full,
+            MOST_POINTS[in_full],
+            m.every,
+            m.calendar.cycle,
+            *astuple(m.calendar),
+        )
+        for n, (m, state, in_full) in enumerate(shown)
+    ]
+    names = ["id", "monitor", "segment", "in_full", "points", "every", "cycle", "length", "offset"]
+    con.register("shown", pd.DataFrame(rows, columns=names))
+
+
+def by_id(con: duckdb.DuckDBPyConnection, query: str) -> dict[int, Row]:
+    result = con.execute(query)
+    names = [column[0] for column in result.description]
+    return {row[0]: dict(zip(names, row, strict=True)) for row in result.fetchall()}
+
+
+def matrices(con: duckdb.DuckDBPyConnection, query: str) -> dict[int, Floats]:
+    """Each id's rows of a query that is ordered by its first column, the id. NULL becomes NaN."""
+    ids, *columns = con.execute(query).fetchnumpy().values()
+    values: Floats = np.column_stack(
+        [np.ma.filled(np.ma.asarray(column, float), np.nan) for column in columns]
+    )
+    found, starts = np.unique(ids, return_index=True)
+    return dict(zip(found.tolist(), np.split(values, starts[1:]), strict=False))
+
+
+def packed(values: ArrayLike) -> str:
+    return base64.b64encode(np.asarray(values, float).clip(-1e38, 1e38).astype("<f4").tobytes()).decode()
+
+
+def of_monitor(
+    monitor: Monitor, clock: datetime | None, checked_at: datetime | None, stale_after: int
+) -> Row:
+    calendar, total = monitor.calendar, unit_of_total(monitor)
+    return {
+        **vars(calendar),
+        "cycle": calendar.cycle,
+        "timed": monitor.timed,
+        "period": monitor.unit,
+        "startsAt": monitor.starts_at,
+        "xs": [called(x) for x in monitor.x],
+        "x": ", ".join(called(x) for x in monitor.x),
+        "y": response(monitor).removeprefix("the "),
+        "unit": monitor.y.unit or "",
+        "totalUnit": total,
+        "largerUnits": larger_units(total),
+        "distance": monitor.distance,
+        "now": clock and calendar.holding(clock),
+        "checked": checked_at and 1000 * checked_at.replace(tzinfo=UTC).timestamp(),
+        "freshDays": max(2, stale_after * calendar.length / 86400),
+    }
+
+
+def of_segment(
+    monitor: Monitor,
+    state: SegmentState,
+    sketch: Row,
+    series: Floats | None,
+    left_out: Sequence[Stretch],
+    unjudged: Sequence[Stretch],
+) -> Row:
+    period, reference = monitor.calendar.holding, sketch["reference_start"]
+    tolerance = state.tolerance or (state.incident and state.incident.tolerance)
+    drawn = {
+        "first": period(sketch["first_period"]),
+        "series": "" if series is None else packed(series[:, 1:]),
+        "step": 1 if series is None else int(series[0, 0]),
+        "earlier": sketch["earlier"] or "",
+        "earlierStep": sketch["earlier_step"] or 1,
+        "reference": reference and [period(reference), period(sketch["reference_end"]) + 1],
+        "span": sketch["y_span"] or [0, 1],
+        "weight": sketch["period_total"],
+        "tolerance": None if monitor.distance == "slope" else tolerance,
+        "silent": state.blindness == "stale",
+        "leftOut": [[period(part.first), period(part.last) + 1, part.why] for part in left_out],
+        "unjudged": [[period(s.first) + 1 - monitor.every, period(s.last) + 1, s.reason] for s in unjudged],
+        "incidents": [_of_incident(monitor, incident) for incident in state.incidents],
+    }
+    if sketch["gap_map"]:
+        grid = {name: sketch[f"map_{name}"] for name in ("step", "rows", "limit")}
+        drawn["map"] = grid | {"start": period(sketch["map_start"]), "levels": sketch["gap_map"]}
+    if sketch["typical"]:
+        recent = " to ".join(spelt(monitor, sketch[name]) for name in ("recent_start", "recent_end"))
+        drawn |= {
+            "typical": sketch["typical"],
+            "titles": ["In the reference" if reference else "Earlier", recent],
+        }
+    return drawn
+
+
+def _of_incident(monitor: Monitor, incident: Incident) -> Row:
+    end, onset = incident.recovered or incident.resolved, spelt(monitor, incident.onset)
+    return {
+        "from": monitor.calendar.holding(incident.onset),
+        "to": end and monitor.calendar.holding(end),
+        "typical": incident.typical_curves and packed(np.array(incident.typical_curves, float)),
+        "span": incident.y_span or [0, 1],
+        "titles": [f"Before {onset}", "During the incident" if end else "Since then"],
+    }

@@ -1,0 +1,71 @@
+"""Where the report goes, and putting it there whole."""
+
+import re
+import shutil
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+
+from flrwatch.report.page import IN_FULL, page
+from flrwatch.schemas.errors import FlrwatchError
+from flrwatch.schemas.project import Project
+from flrwatch.store.cache import digest
+
+TITLE = b"<title>flrwatch report"
+
+
+def report_path(results: Path, parts: Sequence[str] = ()) -> Path:
+    """A report of only some monitors or segments has a name of its own."""
+    name = "-".join(parts)
+    plain = re.sub(r"[^a-z0-9_-]+", "_", name.lower())[:60]
+    told_apart = plain if plain == name else f"{plain}-{digest(*parts)[:6]}"
+    return results.with_suffix(f".{told_apart}.html" if parts else ".html")
+
+
+def write_report(
+    project: Project,
+    monitors: Sequence[str] = (),
+    segments: Sequence[str] = (),
+    output: Path | None = None,
+    most: int = IN_FULL,
+) -> Path:
+    """Write all the results, or those named, by default beside the results file. Returns the path."""
+    text, results = page(project, monitors, segments, most), project.results_path
+    path = output or report_path(results, [*monitors, *segments])
+    try:
+        if path.is_file() and not (output and path.suffix.lower() in (".html", ".htm")):
+            with path.open("rb") as file:
+                if TITLE not in file.read(1000):
+                    raise FlrwatchError(
+                        f"{path} exists and is not a report; move it, or name a new .html file"
+                    )
+        if output:
+            path.write_text(text, encoding="utf-8")
+        else:
+            _replace(path, text, results)
+    except OSError as error:
+        raise FlrwatchError(
+            f"cannot write {path}: {error.strerror}; see `flrwatch report --output`"
+        ) from None
+    return path
+
+
+def _replace(path: Path, text: str, results: Path) -> None:
+    """Nobody sees half a page, and whoever may not read the results may not read this."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.touch(0o600)
+        partial.write_text(text, encoding="utf-8")
+        shutil.copymode(results, partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def refresh_report(project: Project) -> str:
+    """Bring the report up to date with results that are already safe, and say how that went. Never raises."""
+    try:
+        return f"The report is {write_report(project)}"
+    except Exception as error:
+        why = error if isinstance(error, FlrwatchError) else f"unexpected {type(error).__name__}: {error}"
+        return f"The report was not updated: {why}"

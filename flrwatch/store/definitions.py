@@ -1,0 +1,46 @@
+"""The monitors that results were computed under. The monitor file may have moved on since."""
+
+from collections.abc import Sequence
+
+import duckdb
+
+from flrwatch.schemas.layout import WORDING, Variable
+from flrwatch.schemas.monitor import Monitor
+
+
+class Definitions:
+    """Units and names make no version, so they come from the file, for the variables that it still has."""
+
+    def __init__(self, con: duckdb.DuckDBPyConnection, in_file: Sequence[Monitor]) -> None:
+        rows = con.execute("SELECT monitor, version, definition FROM monitors ORDER BY is_current").fetchall()
+        self._stored: dict[tuple[str, int | None], str] = {}
+        for name, version, definition in rows:
+            self._stored[name, version] = self._stored[name, None] = definition
+        self._in_file = {monitor.name: monitor for monitor in in_file}
+        self._made: dict[tuple[str, int | None], Monitor] = {}
+
+    def of(self, name: str, version: int | None = None) -> Monitor:
+        """By default the current version; for a monitor that has not run, the file's."""
+        if (name, version) not in self._stored:
+            return self._in_file[name] if version is None else self.of(name)
+        if (name, version) not in self._made:
+            stored = Monitor.model_validate_json(self._stored[name, version])
+            known = self._in_file[name].variables if name in self._in_file else ()
+            *x, y = (_worded(variable, known) for variable in stored.variables)
+            self._made[name, version] = stored.model_copy(update={"name": name, "x": tuple(x), "y": y})
+        return self._made[name, version]
+
+    def __contains__(self, name: str) -> bool:
+        return (name, None) in self._stored or name in self._in_file
+
+    def is_edited(self, name: str) -> bool:
+        stored, monitor = self._stored.get((name, None)), self._in_file.get(name)
+        return stored is not None and monitor is not None and stored != monitor.definition()
+
+
+def _worded(variable: Variable, known: Sequence[Variable]) -> Variable:
+    identity = {"value", "columns", "each", "peers", "kind", "reduce", "lag"}
+    for other in reversed(known):
+        if other.model_dump(include=identity) == variable.model_dump(include=identity):
+            return variable.model_copy(update=other.model_dump(include=set(WORDING)))
+    return variable
