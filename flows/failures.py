@@ -45,6 +45,7 @@ def record_failure(
             write(run, [], None)
             notify(run)
             report(run)
+            report(run)
 
 
 @contextmanager

@@ -56,6 +56,7 @@ def test_a_broken_file_is_announced_to_its_last_good_destinations(fleet, capsys)
     assert [fleet.go(), fleet.go()] == [2, 2]
     assert (fleet.heard(), set(fleet.health().values())) == ([FAILED], {"failed"})
     assert "not valid YAML" in status(fleet, capsys)
+    assert "not valid YAML" in fleet.results.with_suffix(".html").read_text("utf-8")
     fleet.define()
     assert fleet.go() == 0
     assert fleet.heard() == [("", "recovered", "warning")]
@@ -66,7 +67,7 @@ def test_a_broken_file_is_announced_to_its_last_good_destinations(fleet, capsys)
 def test_a_failing_monitor_stays_failed_while_another_runs_and_ends_when_removed(fleet, capsys):
     fleet.define(others=[{"name": "broken", "y": "nothing"}])
     assert [fleet.go(), fleet.go("--monitor", "m")] == [1, 0]
-    assert "no column `nothing`" in fleet.sql("FROM health WHERE monitor = 'broken'").reason[0]
+    assert "no column `nothing`" in status(fleet, capsys)
     fleet.define()
     assert fleet.go() == 0
     assert (fleet.heard(), set(fleet.health().values())) == ([FAILED, ("", "retired", "info")], {"ok"})
