@@ -36,6 +36,7 @@ class Rehearsal:
         drivers: Of the periods that `model` was fitted on.
         reference: "estimated", "frozen" or "known".
         calendar: The regressors along which a gap counts, if any do.
+        straight: Whether no terms were on offer, so that windows are tested against the two-sample fit.
     """
 
     drivers: Drivers
@@ -43,6 +44,7 @@ class Rehearsal:
     distance: str = "total"
     reference: str = "estimated"
     calendar: Floats | None = None
+    straight: bool = False
 
     @cached_property
     def features(self) -> Floats:
@@ -66,9 +68,10 @@ class Rehearsal:
         """The rows of evenly spaced stretches, and their (count, length, q) errors."""
         n, influence = len(self.drivers), self.model.influence
         rows = (np.arange(count)[:, None] * n // count + np.arange(length)) % n
-        # A reference's errors add up to about 0. New ones do not, and they meet the model's error as well.
+        # A reference's errors add up to about 0, whereas new ones share the model's error, and so get a draw
+        # of it. A known relation has none, and needs only about half that variance to make up the sum.
         draws = np.random.default_rng(_SEED).normal(size=(count, len(influence)))
-        draws *= 1 if self.reference == "known" else np.sqrt(2)
+        draws *= np.sqrt(0.5) if self.reference == "known" else 1
         return rows, self.model.residuals[rows] + self.features[rows] @ np.tensordot(draws, influence, 1)
 
 
@@ -118,7 +121,7 @@ def plan(
         y += of.expected[rows]
         y[n:] += change * of.steeper[rows[n:]]
         against: Reference = Modelled(of.features[rows], model.coefficients)
-        if of.reference != "known" and method == "paper":
+        if of.reference != "known" and of.straight:
             against = Fitted(np.tile([0, n], (count, 1)), of.reference == "frozen")
         elif of.reference != "known":
             influence = model.influence if of.reference == "estimated" else None

@@ -56,7 +56,9 @@ def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
         for start, stop in part.references:
             drivers = Drivers.of(part.x[start:stop])
             model = fit_model(drivers, part.y[start:stop], (), scenario.components)
-            rehearsal = Rehearsal(drivers, model, distance, "estimated" if estimated else "known")
+            rehearsal = Rehearsal(
+                drivers, model, distance, "estimated" if estimated else "known", straight=True
+            )
             found = plan(rehearsal, scenario.curves, tolerance, ALPHA)
             half = (tolerance + found.detectable) / 2
             detected = [

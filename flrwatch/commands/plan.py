@@ -74,7 +74,12 @@ def _sentences(run: Run, intake: Intake, batch: Batch, segment: int) -> Iterator
     window = len(reference) * monitor.window // int(np.ptp(batch.tuning[segment]))
     kind = "known" if monitor.reference.known else "frozen" if monitor.reference.frozen else "estimated"
     rehearsal = planning.Rehearsal(
-        reference.drivers, tuned.model, monitor.distance, kind, gap_calendar(monitor, reference)
+        reference.drivers,
+        tuned.model,
+        monitor.distance,
+        kind,
+        gap_calendar(monitor, reference),
+        monitor.fitted_terms == (),
     )
     found = planning.plan(rehearsal, window, tolerance, monitor.alpha, monitor.method)
     scale = tuned.sizes[SLOPE_NORM if monitor.distance == "slope" else SPREAD]

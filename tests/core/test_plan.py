@@ -37,7 +37,7 @@ def simulated(reference, window, change, tolerance, decision):
 
 
 def rehearsal(x, y, reference="estimated"):
-    return Rehearsal(Drivers.of(x), fit_model(Drivers.of(x), y, (), 3), reference=reference)
+    return Rehearsal(Drivers.of(x), fit_model(Drivers.of(x), y, (), 3), reference=reference, straight=True)
 
 
 @pytest.fixture(scope="module")
