@@ -68,10 +68,9 @@ class Rehearsal:
         """The rows of evenly spaced stretches, and their (count, length, q) errors."""
         n, influence = len(self.drivers), self.model.influence
         rows = (np.arange(count)[:, None] * n // count + np.arange(length)) % n
-        # A reference's errors add up to about 0, whereas new ones share the model's error, and so get a draw
-        # of it. A known relation has none, and needs only about half that variance to make up the sum.
+        # A reference's errors add up to about 0. New ones do not, and they meet the model's error as well.
         draws = np.random.default_rng(_SEED).normal(size=(count, len(influence)))
-        draws *= np.sqrt(0.5) if self.reference == "known" else 1
+        draws *= 1 if self.reference == "known" else np.sqrt(2)
         return rows, self.model.residuals[rows] + self.features[rows] @ np.tensordot(draws, influence, 1)
 
 
