@@ -66,12 +66,16 @@ class Rehearsal:
 
     def stretches(self, count: int, length: int) -> tuple[Ints, Floats]:
         """The rows of evenly spaced stretches, and their (count, length, q) errors."""
-        n, influence = len(self.drivers), self.model.influence
+        n, tested = len(self.drivers), slice(1 + self.model.components)
+        influence = self.model.influence[:, tested]
         rows = (np.arange(count)[:, None] * n // count + np.arange(length)) % n
         # A reference's errors add up to about 0. New ones do not, and they meet the model's error as well.
+        # That counts for the level and the tested components; for minor ones the out-of-fold errors hold enough.
         draws = np.random.default_rng(_SEED).normal(size=(count, len(influence)))
         draws *= 1 if self.reference == "known" else np.sqrt(2)
-        return rows, self.model.residuals[rows] + self.features[rows] @ np.tensordot(draws, influence, 1)
+        return rows, self.model.residuals[rows] + self.features[rows, tested] @ np.tensordot(
+            draws, influence, 1
+        )
 
 
 @dataclass(frozen=True)
