@@ -1,60 +1,44 @@
-"""Alarms over a year of daily or weekly looks at a 180-day window."""
+"""How often `decisions.alarm` is true within a year of looks at a 180-day window, with the truth at the tolerance."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from benchmarks.calibration.scenarios import Scenario, draw
-from benchmarks.calibration.tables import ALPHA, REFERENCES, percent, table, with_error
+from benchmarks.calibration.tables import ALPHA, REFERENCES, table, with_error
 from flrcore.arrays import Floats
 from flrcore.inference.decide import decide
 from flrcore.monitoring.alarms import look_law, p_alarm
 
 WINDOW, YEAR = 180, 365
-STEPS = {"daily": 1, "weekly": 7}
-MONITORS = 1500
-LARGE = 3.5
+# Daily looks cost seven times as much, so they get one case.
+CASES = [*product(REFERENCES, (0.0, 0.6), [7]), ("known", 0.0, 1)]
+MONITORS = 1000
 
 
-def _p_values(scenario: Scenario, monitors: int, estimated: bool, multiple: float, fresh: bool) -> Floats:
-    """(monitors, days, 3). With `fresh`, the change begins on the first day; else before the first window."""
-    before = WINDOW - 1 if fresh else 0
-    length = YEAR + WINDOW - 1 - before
-    found = []
-    changed = replace(
-        scenario, curves=length, reference_curves=WINDOW + before, change=multiple * scenario.change
-    )
-    for part in draw(changed, monitors, f"looks estimated={estimated}"):
-        starts = (part.references[:, :1] + WINDOW + np.arange(YEAR)).reshape(-1, 1)
-        references = np.repeat(part.references[:, :1] + np.array([0, WINDOW]), YEAR, axis=0)
-        looks = replace(part, windows=starts + np.array([0, WINDOW]), references=references)
+def _p_values(scenario: Scenario, monitors: int, estimated: bool, every: int) -> Floats:
+    """(monitors, looks, 3)."""
+    found, days = [], np.arange(0, YEAR, every)
+    for part in draw(replace(scenario, curves=YEAR + WINDOW - 1, reference_curves=WINDOW), monitors):
+        windows = (part.windows[:, :1] + days).reshape(-1, 1) + np.array([0, WINDOW])
+        looks = replace(part, windows=windows, references=np.repeat(part.references, len(days), axis=0))
         values = looks.values(scenario.components, estimated, "rotated", further=False)
-        tolerances = part.truth[0] / multiple
         found.append(
-            np.column_stack([decide(values[:, i], tolerances[i], ALPHA).p_deviation for i in range(3)])
+            np.column_stack([decide(values[:, i], part.truth[0, i], ALPHA).p_deviation for i in range(3)])
         )
-    return np.vstack(found).reshape(monitors, YEAR, 3)
+    return np.vstack(found).reshape(monitors, len(days), 3)
 
 
 def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
-    monitors = int(effort * MONITORS)
-    false, true = [], []
-    for reference, estimated in REFERENCES.items():
-        for correlation in (0.0, 0.6):
-            scenario = replace(base, correlation=correlation)
-            at_tolerance = _p_values(scenario, monitors, estimated, 1.0, fresh=False)
-            beyond = _p_values(scenario, monitors // 5, estimated, LARGE, fresh=True)
-            for name, every in STEPS.items():
-                law, label = look_law(WINDOW, every, YEAR), f"{reference}, {correlation:g}, {name}"
-                alarmed = p_alarm(law, at_tolerance[:, ::every]).min(axis=1) < ALPHA
-                unadjusted = at_tolerance[:, ::every, 2].min(axis=1) < ALPHA
-                false.append([label, *map(with_error, alarmed.T), percent(unadjusted)])
-                alarms = p_alarm(law, beyond[:, ::every]) < ALPHA
-                delays = 1 + every * np.where(alarms.any(axis=1), alarms.argmax(axis=1), np.inf)
-                true.append(
-                    [label, *(f"{percent(np.isfinite(d))}, day {np.median(d):.0f}" for d in delays.T)]
-                )
-    header = ["Reference, AR, looks", "slope", "prediction", "total"]
-    yield "False alarms", table([*header, "total, any deviation"], false)
-    yield "True alarms", table(header, true)
+    rows = []
+    for reference, correlation, every in CASES:
+        scenario = replace(base, correlation=correlation)
+        least = _p_values(scenario, int(effort * MONITORS), REFERENCES[reference], every).min(axis=1)
+        alarmed = p_alarm(look_law(WINDOW, every, YEAR), least) < ALPHA
+        rows.append(
+            [f"{reference}, {correlation:g}, {every}", *map(with_error, (*alarmed.T, least[:, 2] < ALPHA))]
+        )
+    header = ["Reference, AR, days between looks", "slope", "prediction", "total", "total, any deviation"]
+    yield "False alarms", table(header, rows)

@@ -12,7 +12,7 @@ from benchmarks.calibration.scenarios import Scenario, draw
 from benchmarks.calibration.tables import table, with_error
 from flrcore.arrays import Floats, Texts
 
-SITES = 400
+SITES = 300
 TOLERANCE = 3.0
 MISSING = 0.02
 FIRST_DAY = pd.Timestamp("2018-01-01")

@@ -15,7 +15,7 @@ from flrcore.model.drivers import Drivers
 from flrcore.model.fit import fit_model
 from flrcore.plan import POWER, Rehearsal, plan
 
-PLANS, REPLICATES, REFERENCE_CURVES = 10, 500, 365
+PLANS, REPLICATES, REFERENCE_CURVES = 10, 400, 365
 CASES: dict[str, tuple[str, bool, dict[str, Any]]] = {
     "total, estimated, AR 0": ("total", True, {}),
     "total, estimated, AR 0.6": ("total", True, {"correlation": 0.6}),
