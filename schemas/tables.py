@@ -174,6 +174,27 @@ class Explanations(WindowRow):
     decision_more: str = optional("The decision with one component more.", isin=DECISIONS)
 
 
+class SequentialPaths(Measured, WindowRow):
+    """The paper's own test of each window in `explanations`, with the straight model and no further components."""
+
+    prefix_curves: object = numbers(
+        "How many of the window's first curves each prefix holds; the last is all."
+    )
+    path: object = numbers("The distance that the sequential estimator gives on each prefix.")
+    components: int = column("The monitor's, or as many as the shortest prefix can fit.", ge=1)
+    tolerance: float = column("The monitor's tolerance in this window.", gt=0)
+    decision: str = column(
+        "The paper's decision. `estimate`, `lower` and `upper` are its too.", isin=DECISIONS
+    )
+    reason: str = optional("Why the paper's test could not be run.")
+    p_deviation: float = probability("The paper's p-value against `the distance is within the tolerance`.")
+    p_equivalence: float = probability("Its p-value against `the distance is beyond the tolerance`.")
+    monitor_decision: str = column("The monitor's own decision, as in `decisions`.", isin=DECISIONS)
+    monitor_estimate: float = column("The monitor's own estimate.", ge=0)
+    monitor_lower: float = column("The monitor's own lower bound.", ge=0)
+    monitor_upper: float = column("The monitor's own upper bound.", ge=0)
+
+
 class Segments(SegmentRow):
     """One row per monitor and segment: its curves and its reference."""
 
@@ -319,6 +340,7 @@ TABLES: dict[str, type[Table]] = {
     "incidents": Incidents,
     "noisy_stretches": NoisyStretches,
     "explanations": Explanations,
+    "sequential_paths": SequentialPaths,
     "segments": Segments,
     "periods": Periods,
     "sketches": Sketches,

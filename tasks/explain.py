@@ -14,6 +14,7 @@ from flrwatch.pipeline.estimates import verdicts
 from flrwatch.pipeline.explanations import Breakdowns, Explanations, ReferenceChecks
 from flrwatch.pipeline.identity import reuse
 from flrwatch.pipeline.models import Models
+from flrwatch.pipeline.paths import paper_tests
 from flrwatch.pipeline.references import lasting_change
 from flrwatch.pipeline.series import series_of
 from flrwatch.pipeline.steps import Kept, cached
@@ -61,6 +62,11 @@ def explain(
         tested.components[chosen],
         reuse(tested.id[chosen], breakdowns, break_down),
         reuse(batch.segment_ids, before and before.references, check),
+        reuse(
+            tested.id[chosen],
+            before and before.paper,
+            lambda rows: paper_tests(batch, curves, models, tested, chosen[rows]),
+        ),
     )
 
 

@@ -40,7 +40,15 @@ MONITOR = {
     "every": 15,
     "tolerance": "40%",
 }
-COMPARED = ("decisions", "distances", "incidents", "excluded_curves", "segments", "explanations")
+COMPARED = (
+    "decisions",
+    "distances",
+    "incidents",
+    "excluded_curves",
+    "segments",
+    "explanations",
+    "sequential_paths",
+)
 
 
 def day(number):

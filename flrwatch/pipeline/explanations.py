@@ -8,6 +8,7 @@ import numpy as np
 from flrcore.arrays import Floats, Ints
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import Rows
+from flrwatch.pipeline.paths import PaperTests
 from flrwatch.pipeline.rows import BOUNDS, Value, lists, of_segments, of_windows, repeated, stamps
 from flrwatch.pipeline.watches import DATES
 from flrwatch.store.arrays import Words
@@ -53,6 +54,7 @@ class Explanations(Value):
     components: Ints
     breakdowns: Breakdowns
     references: ReferenceChecks
+    paper: PaperTests
 
     def tables(self, batch: Batch) -> dict[str, Columns]:
         parts = {
@@ -63,6 +65,7 @@ class Explanations(Value):
         parts["share_by_component"] = lists(self.breakdowns.share_by_component, self.components)
         return {
             "explanations": of_windows(batch, batch.windows[self.explained]) | parts,
+            "sequential_paths": self.paper.columns(batch, batch.windows[self.explained]),
             "segments": {"reference_change": stamps(batch.monitor, self.references.change)},
         }
 

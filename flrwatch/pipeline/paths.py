@@ -1,0 +1,92 @@
+"""The paper's own test of the windows that are explained: the rows of `sequential_paths`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flrcore.arrays import Floats, Ints
+from flrcore.inference.measure import Fitted, Reference
+from flrcore.inference.paths import PREFIXES, sequential_paths
+from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.comparisons import Comparison, comparisons
+from flrwatch.pipeline.curves import Curves
+from flrwatch.pipeline.decisions import Decisions
+from flrwatch.pipeline.identity import Rows
+from flrwatch.pipeline.models import Models
+from flrwatch.pipeline.rows import BOUNDS, lists, of_windows, repeated
+from flrwatch.pipeline.series import series_of
+from flrwatch.pipeline.timeline import Cells, runs
+from flrwatch.schemas.monitor import Monitor
+from flrwatch.store.arrays import Words
+from flrwatch.store.tables import Columns
+
+PAPERS = (*BOUNDS, "p_deviation", "p_equivalence")
+MONITORS = ("tolerance", *(f"monitor_{name}" for name in BOUNDS))
+
+
+@dataclass(frozen=True, eq=False)
+class PaperTests(Rows):
+    """One row per window."""
+
+    components: Ints
+    prefix_curves: Floats
+    path: Floats
+    figures: Floats
+    """(windows, PAPERS and MONITORS)."""
+    decision: Words
+    reason: Words
+    monitor_decision: Words
+
+    def columns(self, batch: Batch, windows: Cells) -> Columns:
+        return {
+            **of_windows(batch, windows),
+            **{
+                name: getattr(self, name) for name in ("components", "decision", "reason", "monitor_decision")
+            },
+            **dict(zip(PAPERS + MONITORS, self.figures.T, strict=True)),
+            "distance": repeated(batch.monitor.distance, len(windows)),
+            "prefix_curves": lists(self.prefix_curves),
+            "path": lists(self.path),
+        }
+
+
+def paper_tests(batch: Batch, curves: Curves, models: Models, tested: Decisions, chosen: Ints) -> PaperTests:
+    """Test the chosen windows of the batch, all of which the monitor's own method could evaluate."""
+    monitor, windows, tolerance = batch.monitor, batch.windows[chosen], tested.windows.tolerance[chosen]
+    components, figures = tested.components[chosen], np.empty((len(chosen), len(PAPERS)))
+    (prefixes, path), (decision, reason) = (
+        np.empty((2, len(chosen), PREFIXES)),
+        np.empty((2, len(chosen)), object),
+    )
+    for segment, part in runs(windows.segment):
+        series, tuned = series_of(batch, curves, segment), models.of_segment(batch, segment)
+        for each in comparisons(batch, series, tuned, windows.period[part]):
+            rows = np.arange(part.start, part.stop)[each.which]
+            found = sequential_paths(
+                each.series.x, each.series.y, each.windows, each.components, _straight(monitor, each),
+                tolerance[rows], monitor.distance, monitor.alpha,
+            )  # fmt: skip
+            components[rows], prefixes[rows], path[rows] = found.components, found.curves, found.distances
+            decision[rows], reason[rows] = found.verdicts.decision, found.verdicts.reason
+            figures[rows] = np.column_stack([getattr(found.verdicts, name) for name in PAPERS])
+    figures = np.column_stack([figures, tolerance, *tested.own_bounds(monitor)[:, chosen]])
+    return PaperTests(
+        tested.id[chosen],
+        components,
+        prefixes,
+        path,
+        figures,
+        decision,
+        reason,
+        tested.windows.decision[chosen],
+    )
+
+
+def _straight(monitor: Monitor, each: Comparison) -> Reference:
+    """The paper knows no terms, so a fitted reference is fitted again without them."""
+    if each.fit.model and not monitor.reference.known:
+        return Fitted(
+            np.tile([0, len(each.fit.model.periods)], (len(each.windows), 1)), monitor.reference.frozen
+        )
+    assert each.reference
+    return each.reference
