@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from flrwatch.report.glossary import GLOSSARY
 from flrwatch.schemas.layout import Layout, Series, Source, Variable
 from flrwatch.schemas.monitor import Monitor, Reference
 from flrwatch.schemas.operations import Operations, Schedule
@@ -50,10 +51,19 @@ def dictionary() -> Iterator[str]:
             yield f"| `{name}` | {sql_type(column)} | {column.description} |"
 
 
+def glossary() -> Iterator[str]:
+    yield "\n| Word | Meaning |\n|---|---|"
+    yield from (f"| {word} | {meaning} |" for word, meaning in GLOSSARY.items())
+
+
 def pages() -> dict[Path, str]:
     """What each generated file should hold."""
     texts = {DOCS / "monitors.schema.json": json.dumps(Project.model_json_schema(), indent=1) + "\n"}
-    for name, lines in (("monitor-file.md", keys()), ("results.md", dictionary())):
+    for name, lines in (
+        ("monitor-file.md", keys()),
+        ("results.md", dictionary()),
+        ("glossary.md", glossary()),
+    ):
         written = (DOCS / name).read_text(encoding="utf-8").partition(MARK)[0]
         texts[DOCS / name] = written + MARK + "\n".join(lines) + "\n"
     return texts

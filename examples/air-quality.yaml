@@ -9,7 +9,7 @@ monitors:
     time: [Date, Time]
     missing: [-200]
     x: PT08.S3(NOx)
-    y: NOx(GT)
+    y: {value: NOx(GT), trusted: true, unit: ppb}
     reference: {from: 2004-03-11, to: 2004-07-31}
     window: 90
     every: 7
@@ -17,4 +17,4 @@ monitors:
   - <<: *sensor
     name: carbon_monoxide
     x: PT08.S2(NMHC)
-    y: CO(GT)
+    y: {value: CO(GT), trusted: true, unit: mg/m³}

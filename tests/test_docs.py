@@ -6,12 +6,13 @@ import re
 import runpy
 import shlex
 import shutil
+from datetime import date
 
 import duckdb
 import jsonschema
 import pytest
 import yaml
-from support import ROOT, SHARED, needs_shared
+from support import ROOT, SHARED, needs_shared, query
 
 from flrwatch.cli import main
 from flrwatch.commands.demo import write_demo
@@ -19,6 +20,9 @@ from flrwatch.schemas.project import load
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = sorted((ROOT / "examples").glob("*.yaml"))
+WORKED = sorted((ROOT / "examples").glob("*/monitors.yaml"))
+# The manual names dates in the demo as it was on this day.
+DEMO_DAY = date(2027, 1, 2)
 SCHEMA = json.loads((ROOT / "docs/monitors.schema.json").read_text())
 
 
@@ -34,10 +38,8 @@ def blocks(language):
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    file = write_demo(tmp_path_factory.mktemp("demo"))
-    with duckdb.connect(file.with_name("readings.duckdb")) as con:
-        con.execute("DELETE FROM readings WHERE ts::DATE = current_date - 30")
-    assert main(["run", str(file), "--direct"]) == 0
+    file = write_demo(tmp_path_factory.mktemp("demo"), DEMO_DAY)
+    assert main(["run", str(file), "--direct", "--as-of", str(DEMO_DAY)]) == 0
     return file.parent
 
 
@@ -73,10 +75,14 @@ def test_sql(in_demo, sql):
 
 
 @pytest.mark.parametrize(
-    "text", [*blocks("yaml"), *(pytest.param(p.read_text(), id=p.stem) for p in EXAMPLES)]
+    "text",
+    [
+        *blocks("yaml"),
+        *(pytest.param(p.read_text("utf-8"), id=f"{p.parent.name}-{p.stem}") for p in [*EXAMPLES, *WORKED]),
+    ],
 )
 def test_monitor_files_load_and_fit_the_schema(tmp_path, text):
-    (tmp_path / "m.yaml").write_text(text)
+    (tmp_path / "m.yaml").write_text(text, "utf-8")
     assert load(tmp_path / "m.yaml").monitors
     content = json.loads(json.dumps(yaml.safe_load(text), default=str))
     jsonschema.validate(content, SCHEMA)
@@ -107,12 +113,36 @@ def test_examples_reach_decisions(in_examples, capsys, example):
     assert re.search("deviation|equivalent", capsys.readouterr().out)
 
 
-@needs_shared
 @pytest.mark.parametrize("session", blocks("console"))
-def test_the_walkthrough_shows_real_output(in_examples, capsys, session):
-    def steady(text):
-        return re.sub(r"checked .* UTC|file: \S*/", "", text).split()
+def test_sessions_show_real_output(in_examples, capsys, session):
+    """A line of three dots stands for any lines."""
 
-    command, _, shown = session.removeprefix("$ flrwatch ").partition("\n")
-    assert main(shlex.split(command)) == 0
-    assert steady(capsys.readouterr().out) == steady(shown)
+    def steady(text):
+        return re.sub(r"checked .* UTC|(file:|report is) \S*/", "", text)
+
+    if "quality" in session.lower() and not SHARED.is_dir():
+        pytest.skip(needs_shared.kwargs["reason"])
+    for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", session, re.M):
+        program, *arguments = shlex.split(command)
+        if program == "python":
+            runpy.run_path(*arguments)
+        else:
+            assert main(arguments) == 0
+        said, flags = steady(capsys.readouterr().out), doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        assert doctest.OutputChecker().check_output(steady(shown), said, flags), said
+
+
+@pytest.mark.parametrize("example", ["energy-savings", "solar-yield"])
+def test_the_worked_examples_find_the_totals_that_were_planted(in_examples, capsys, example):
+    runpy.run_path(f"{example}/simulate.py")
+    printed = re.findall(r"([\d,]+) ([kM])Wh", capsys.readouterr().out)
+    planted = [-int(size.replace(",", "")) * {"k": 1, "M": 1000}[prefix] for size, prefix in printed]
+    assert main(["run", f"{example}/monitors.yaml", "--direct"]) == 0
+    found = query(f"{example}/results.duckdb", "FROM incidents ORDER BY segment")
+    assert found.gap_total.tolist() == pytest.approx(planted, rel=0.03)
+
+
+def test_the_readme_opens_with_the_demos_own_sentence(in_demo):
+    (alert,) = query("results.duckdb", "FROM alerts WHERE kind = 'opened'").itertuples()
+    sentence = f"{alert.segment}: {alert.message.splitlines()[0]}"
+    assert sentence in " ".join((ROOT / "README.md").read_text("utf-8").split())

@@ -53,7 +53,8 @@ def readings(first: date) -> pd.DataFrame:
         load += load.mean() * (0.012 * _wander(random) + random.normal(0, 0.015, load.shape))
         temperature += random.normal(0, 0.15, load.shape)
         if site.name == "north":
-            load[CHANGE_DAY:] += 27 + 64 * _between(17, 20)
+            vans = random.uniform(0.9, 1.1, (DAYS - CHANGE_DAY, 1))
+            load[CHANGE_DAY:] += vans * (27 + 64 * _between(17, 20))
         if site.name == "harbour":
             load[FAULT_DAYS] += 75 * (1 - _between(site.opens, site.closes))
         if site.name == "mill":
