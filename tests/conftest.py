@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -48,3 +49,12 @@ def pagerduty(hook):
 
     assert all(address.startswith(hook.address) for address in PAGERDUTY_API_LOOKUP.values())
     return "pagerduty://routing@key"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """In CI nothing may be skipped, whether for want of Chromium or of the public data."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr[-1]}"
+    return report

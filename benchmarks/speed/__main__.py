@@ -1,4 +1,4 @@
-"""Print every figure of docs/performance.md. It takes about half an hour and 3 GB of disk."""
+"""Print the figures of docs/performance.md. It takes about 20 minutes and 10 GB of disk."""
 
 import argparse
 import os
@@ -12,10 +12,12 @@ from benchmarks.speed.bench import Bench
 
 PARTS = {
     "history": fleet.history,
+    "daily": fleet.daily,
     "orchestration": fleet.orchestration,
     "smoothing": smoothing.compare,
     "segments": scale.segments,
-    "shapes": scale.shapes,
+    "monitors": scale.monitors,
+    "long": scale.long_curves,
     "past-runs": scale.past_runs,
     "interfaces": interfaces.every_interface,
 }
@@ -23,10 +25,9 @@ PARTS = {
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
 parser.add_argument("--seed", type=int, default=2027)
-parser.add_argument("--baseline", type=Path, help="a script to compare with; see docs/performance.md")
 parser.add_argument("--rscript", default="Rscript", help="an Rscript that has the package refund")
 options = parser.parse_args()
 for part in options.only:
     print(f"\n## {part}", flush=True)
     with tempfile.TemporaryDirectory(prefix="flrwatch-speed-") as folder:
-        PARTS[part](Bench(Path(folder), options.seed, options.baseline, options.rscript))
+        PARTS[part](Bench(Path(folder), options.seed, options.rscript))

@@ -5,8 +5,11 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
+import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
@@ -15,6 +18,7 @@ from typing import Any
 import duckdb
 import numpy as np
 import pandas as pd
+import psutil
 import yaml
 
 from flrcore.series import autoregress
@@ -38,22 +42,26 @@ def day(number: int) -> str:
 
 
 def process(*command: object, **environment: str) -> Cost:
-    """The wall time and peak memory of a whole process."""
-    # A child's peak memory starts from its parent's, so it is measured through a small process in between.
-    meter = (
-        "import resource, subprocess, sys, time; start = time.perf_counter(); "
-        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True); "
-        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6)"
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", meter, *map(str, command)],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-    )
-    if done.returncode:
-        raise RuntimeError(done.stderr)
-    return Cost(*map(float, done.stdout.split()))
+    """The wall time of a whole process, and the peak of the memory that it and its workers hold together."""
+    start, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile("w+") as errors:
+        child = psutil.Popen(
+            list(map(str, command)), env=os.environ | environment, stdout=subprocess.DEVNULL, stderr=errors
+        )
+        waiter = threading.Thread(target=child.wait)
+        waiter.start()
+        while waiter.is_alive():
+            with suppress(psutil.Error):
+                # Mapped files are left out: the system drops those pages when it needs the room.
+                peak = max(
+                    peak,
+                    sum(m.rss - m.shared for m in (p.memory_info() for p in (child, *child.children(True)))),
+                )
+            waiter.join(0.1)
+        if child.returncode:
+            errors.seek(0)
+            raise RuntimeError(errors.read())
+    return Cost(time.perf_counter() - start, peak / 1e9)
 
 
 def median(measure: Callable[[int], Cost], times: int = 3) -> Cost:
@@ -74,7 +82,7 @@ def run(file: Path, *options: object) -> Cost:
     return process(*FLRWATCH, "run", file, "--direct", *options)
 
 
-def forget(file: Path) -> Path:
+def cleared(file: Path) -> Path:
     """Remove the results and the cache, so that the next run starts from nothing."""
     (file.parent / "results.duckdb").unlink(missing_ok=True)
     shutil.rmtree(file.parent / "results.duckdb.flrwatch", ignore_errors=True)
@@ -90,7 +98,6 @@ def query(path: Path, sql: str) -> list[tuple[Any, ...]]:
 class Bench:
     folder: Path
     seed: int
-    baseline: Path | None
     rscript: str
 
     def fleet(self, sites: int, days: int, points: int, **settings: object) -> Path:

@@ -6,7 +6,7 @@ import duckdb
 
 import flrcore
 import flrwatch
-from benchmarks.speed.bench import FLRWATCH, Bench, call, define, forget, median, process, run
+from benchmarks.speed.bench import FLRWATCH, Bench, call, cleared, define, median, process, run
 from flrwatch.schemas.project import load
 
 
@@ -16,6 +16,7 @@ def every_interface(bench: Bench) -> None:
         works = {
             "relevant_test": partial(flrcore.relevant_test, data.x, data.y, 0.2),
             "two-sample": partial(flrcore.relevant_test, data.x, data.y, 0.2, reference=(other.x, other.y)),
+            "watch": partial(flrcore.watch, data.x, data.y, 0.2, reference=(other.x, other.y)),
             "locate_change": partial(flrcore.locate_change, data.x, data.y),
         }
         times = ", ".join(f"{name} {1000 * call(work):.1f} ms" for name, work in works.items())
@@ -29,9 +30,7 @@ def _commands(bench: Bench, sites: int) -> None:
     file = bench.fleet(sites, 400, 24)
     print(f"{sites:,} sites by 400 days, hourly:\n  run: {run(file)}")
     for command in ("status", "report", "check", "plan"):
-        print(
-            f"  {command}: {median(lambda _, command=command: process(*FLRWATCH, command, file))}", flush=True
-        )
+        print(f"  {command}: {process(*FLRWATCH, command, file)}", flush=True)
     print(f"  changes: {process(*FLRWATCH, 'changes', file, '--direct')}")
     with duckdb.connect(file.parent / "readings.duckdb", read_only=True) as con:
         frame = con.execute("FROM readings").df()
@@ -41,10 +40,11 @@ def _commands(bench: Bench, sites: int) -> None:
             "SELECT site, strftime(ts, '%d.%m.%Y %H:%M') AS ts, replace(COLUMNS('x|y')::VARCHAR, '.', ',')"
         )
         con.execute(f"COPY ({local} FROM ({rounded})) TO '{file.parent / 'german.csv'}' (DELIMITER ';')")
-    print(f"  evaluate: {call(partial(flrwatch.evaluate, frame, load(file).monitors[0]), 1):.2f} s")
+    for function in (flrwatch.evaluate, flrwatch.predict):
+        print(f"  {function.__name__}: {call(partial(function, frame, load(file).monitors[0]), 1):.2f} s")
+    print(f"  forget: {process(*FLRWATCH, 'forget', file, '--segment', 's00001')}")
     for name in ("plain.csv", "german.csv"):
         size = (file.parent / name).stat().st_size / 1e6
-        print(
-            f"  run on {name} ({size:.0f} MB): {run(forget(define(file.parent, {'source': {'file': name}})))}"
-        )
+        first = run(cleared(define(file.parent, {"source": {"file": name}})))
+        print(f"  run on {name} ({size:.0f} MB): {first}; unchanged: {run(file)}")
     print(f"  init on german.csv: {process(*FLRWATCH, 'init', file.parent / name)}", flush=True)

@@ -4,11 +4,11 @@ from datetime import datetime
 
 import duckdb
 
-from benchmarks.speed.bench import FLRWATCH, Bench, day, define, forget, median, process, run
+from benchmarks.speed.bench import Bench, cleared, day, define, median, run
 from flrwatch.flows.monitor import run_monitors
 from flrwatch.schemas.project import load
 
-PAST_RUNS = 1000
+PAST_RUNS = 200
 
 
 def segments(bench: Bench) -> None:
@@ -16,18 +16,18 @@ def segments(bench: Bench) -> None:
     for sites in (1000, 10_000):
         file = bench.fleet(sites, 365, 24, reference={"from": day(0), "to": day(149)}, window=120)
         costs.append(run(file, "--as-of", day(360)))
-        size = sum(path.stat().st_size for path in file.parent.glob("results*/**/*") if path.is_file()) / 1e9
-        print(f"{sites:,} segments by a year, hourly: {costs[-1]}, {size:.2f} GB on disk")
-        print(f"  one new day, which ends a window: {run(file, '--as-of', day(361))}")
-        print(f"  nothing new: {run(file, '--as-of', day(361))}")
-        print(
-            f"  status: {process(*FLRWATCH, 'status', file)}; report: {process(*FLRWATCH, 'report', file)}",
-            flush=True,
-        )
+        kept = file.parent / "results.duckdb.flrwatch"
+        sizes = {
+            "history": sum(path.stat().st_size for path in kept.glob("history/**/*")),
+            "cache": sum(path.stat().st_size for path in kept.glob("cache/**/*")),
+            "store and results": 2 * (kept / "store.duckdb").stat().st_size,
+        }
+        disk = ", ".join(f"{name} {size / sites / 1e3:.0f} kB" for name, size in sizes.items())
+        print(f"{sites:,} segments by a year, hourly: {costs[-1]}; a site-year takes {disk}", flush=True)
     print(f"ten times the segments take {costs[1].seconds / costs[0].seconds:.1f} times as long")
 
 
-def shapes(bench: Bench) -> None:
+def long_curves(bench: Bench) -> None:
     file = bench.fleet(1, 1000, 1440, every=1)
     print(f"one monitor, 1,440 points a day, 1,000 days, a window a day: {run(file)}")
     file = bench.fleet(1, 3650, 1440, every=1)
@@ -35,19 +35,23 @@ def shapes(bench: Bench) -> None:
         con.execute("UPDATE readings SET ts = ts - INTERVAL 3653 DAYS")  # The future would not be evaluated.
     define(file.parent, {"every": 1, "reference": {"from": day(-3653), "to": day(-3474)}})
     print(f"the same for ten years: {run(file)}; nothing new: {run(file)}", flush=True)
-    for count in (50, 500):
-        folder = bench.fleet(count, 730, 24).parent
-        file = define(
-            folder, *({"name": f"m{n}", "by": [], "where": f"site = 's{n:05}'"} for n in range(count))
-        )
-        print(
-            f"{count} monitors on one table, two years, hourly: {run(file)}; nothing new: {run(file)}",
-            flush=True,
-        )
+
+
+def monitors(bench: Bench, count: int = 500) -> None:
+    file = bench.fleet(count, 730, 24)
+    one = run(file)
+    define(
+        cleared(file).parent,
+        *({"name": f"m{n}", "by": [], "where": f"site = 's{n:05}'"} for n in range(count)),
+    )
+    many = run(file)
+    print(f"one monitor of {count} segments: {one}")
+    print(f"{count} monitors: {many}, {many.seconds / one.seconds:.1f} times as long")
+    print(f"  nothing new: {run(file)}")
 
 
 def past_runs(bench: Bench) -> None:
-    file = bench.fleet(10, 1070, 24, every=1, reference={"from": day(0), "to": day(29)}, window=30)
+    file = bench.fleet(10, 70 + PAST_RUNS, 24, every=1, reference={"from": day(0), "to": day(29)}, window=30)
     project = load(file)
     for today in range(60, 60 + PAST_RUNS):
         run_monitors(project, project.monitors, datetime.fromisoformat(day(today)))
@@ -57,5 +61,5 @@ def past_runs(bench: Bench) -> None:
         return f"{cost}; results {(file.parent / 'results.duckdb').stat().st_size / 1e6:.1f} MB"
 
     print(f"a daily run of 10 sites after {PAST_RUNS:,} earlier ones: {daily()}")
-    run(forget(file), "--as-of", day(59 + PAST_RUNS))
+    run(cleared(file), "--as-of", day(59 + PAST_RUNS))
     print(f"the same run after a single earlier one: {daily()}")

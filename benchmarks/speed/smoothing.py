@@ -1,6 +1,5 @@
 """Smoothing 2,000 curves of 96 points with 5% missing, against other code."""
 
-import runpy
 import shutil
 import subprocess
 from collections.abc import Callable
@@ -8,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 import flrcore
+from benchmarks.speed import plain
 from benchmarks.speed.bench import Bench, call
 from flrcore.arrays import Floats
 
@@ -34,8 +34,7 @@ def compare(bench: Bench) -> None:
         return call(lambda: smooth(values), 9), smooth(values)
 
     found = {"flrcore.smooth, GCV included": timed(flrcore.smooth)}
-    if bench.baseline is not None:
-        found["the baseline's loop, fixed penalty"] = timed(runpy.run_path(str(bench.baseline))["smooth"])
+    found["the loop of plain.py, fixed penalty"] = timed(plain.smooth)
     if shutil.which(bench.rscript):
         script, given, fitted = (bench.folder / name for name in ("face.R", "values.csv", "fitted.csv"))
         script.write_text(REFUND)
