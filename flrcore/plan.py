@@ -66,11 +66,11 @@ class Rehearsal:
 
     def stretches(self, count: int, length: int) -> tuple[Ints, Floats]:
         """The rows of evenly spaced stretches, and their (count, length, q) errors."""
-        n, tested = len(self.drivers), slice(1 + self.model.components)
+        n, tested = len(self.drivers), slice(1 + self.model.components if self.straight else None)
         influence = self.model.influence[:, tested]
         rows = (np.arange(count)[:, None] * n // count + np.arange(length)) % n
         # A reference's errors add up to about 0. New ones do not, and they meet the model's error as well.
-        # That counts for the level and the tested components; for minor ones the out-of-fold errors hold enough.
+        # The two-sample test fits minor components for itself, so their error would count twice.
         draws = np.random.default_rng(_SEED).normal(size=(count, len(influence)))
         draws *= 1 if self.reference == "known" else np.sqrt(2)
         return rows, self.model.residuals[rows] + self.features[rows, tested] @ np.tensordot(
