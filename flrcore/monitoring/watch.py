@@ -101,10 +101,8 @@ def watch_residuals(
         counts = [count for count in WARM_UPS if count <= n]
         for count, stop in zip(counts, [*(count - 1 for count in counts[1:]), n], strict=True):
             # What is learnt after an alarm would take the fault for noise.
-            alarmed = (since[: count - 1] >= 0).any() or windows.alarm[
-                windows.last < periods[count - 1]
-            ].any()
-            if count == WARM_UPS[0] or not alarmed:
+            by_window = windows.alarm & (windows.last < periods[count - 1])
+            if count == WARM_UPS[0] or not (by_window.any() or since[: count - 1].max() >= 0):
                 noise = Noise.of(_less_own_slope(values[:count], scores[:count]), False)
             series, first = under(noise, stop), max(count - 1, done)
             since[first:stop] = scan(series, risk, first)

@@ -150,3 +150,14 @@ def test_steady_real_series_open_at_most_one_incident(tmp_path, name):
     assert (
         query(run_case(name, tmp_path), "SELECT count(*) AS n FROM incidents GROUP BY monitor").n <= 1
     ).all()
+
+
+def test_numbered_curves(tmp_path):
+    readings = faulty("a", 2, days=230)
+    readings = readings.assign(batch=(readings.ts - day(0)).dt.days, step=readings.ts.dt.hour)
+    layout = {"time": None, "curve": "batch", "position": "step", "reference": {"first": 120}}
+    folder = Folder(tmp_path, readings, tolerance=TOLERANCE, **layout)
+    folder.run()
+    (found,) = incidents(folder)
+    assert found.n_periods == 30
+    assert found.gap_total_lower < 30 * 2 < found.gap_total_upper
