@@ -102,7 +102,6 @@ class Distances(Measured, WindowRow):
 
 class Incidents(Measured, SegmentRow):
     """One row per stretch from an alarm to its end.
-
     The distance is that of the window that opened it. Where the sequential alarm did, it is that of the gap
     since `change_date`, and has no bounds.
     """
@@ -261,7 +260,6 @@ class ExcludedCurves(SegmentRow):
 
 class ChangePoints(Measured, SegmentRow):
     """The changes above the tolerance in each segment's history, from `flrwatch changes`.
-
     They include the onset of an incident that is too short or too new for its search, with no bounds.
     """
 

@@ -155,8 +155,9 @@ def test_steady_real_series_open_at_most_one_incident(tmp_path, name):
 def test_numbered_curves(tmp_path):
     readings = faulty("a", 2, days=230)
     readings = readings.assign(batch=(readings.ts - day(0)).dt.days, step=readings.ts.dt.hour)
-    layout = {"time": None, "curve": "batch", "position": "step", "reference": {"first": 120}}
+    layout = {"curve": "batch", "position": "step", "reference": {"first": 120}}
     folder = Folder(tmp_path, readings, tolerance=TOLERANCE, **layout)
+    folder.file.write_text(folder.file.read_text().replace("  time: ts\n", ""))
     folder.run()
     (found,) = incidents(folder)
     assert found.n_periods == 30
