@@ -10,6 +10,7 @@ import flrwatch
 from benchmarks.calibration.buildings import CHANGES, WINDOW, Buildings
 from benchmarks.calibration.scenarios import Scenario, draw
 from benchmarks.calibration.tables import table, with_error
+from benchmarks.model.sites import AFTER, REFERENCE, building
 from flrcore.arrays import Floats, Texts
 
 SITES = 300
@@ -18,8 +19,10 @@ MISSING = 0.02
 FIRST_DAY = pd.Timestamp("2018-01-01")
 
 
-def _decisions(x: Floats, y: Floats, window: int, tolerance: float, terms: str = "auto") -> Texts:
-    """Decide the last `window` days of (sites, days, 24) readings against all the days before."""
+def _decisions(
+    x: Floats, y: Floats, reference: int, window: int, tolerance: float, terms: str = "auto"
+) -> Texts:
+    """Decide windows that follow each other, in (sites, days, 24) readings that begin with the reference."""
     sites, days, _ = x.shape
     gaps = np.random.default_rng(0).random((2, x.size)) < MISSING
     readings = pd.DataFrame(
@@ -30,18 +33,25 @@ def _decisions(x: Floats, y: Floats, window: int, tolerance: float, terms: str =
             "y": np.where(gaps[1], np.nan, y.ravel()),
         }
     )
-    last = FIRST_DAY + pd.Timedelta(days=days - window - 1)
+    last = FIRST_DAY + pd.Timedelta(days=reference - 1)
     monitor = {
-        "time": "ts", "by": ["site"], "x": "x", "y": "y", "window": window, "tolerance": tolerance, "terms": terms,
+        "time": "ts", "by": ["site"], "x": "x", "y": "y", "window": window, "every": window,
+        "tolerance": tolerance, "terms": terms,
         "reference": {"from": FIRST_DAY.date(), "to": last.date()},
     }  # fmt: skip
     decisions = flrwatch.evaluate(readings, monitor).decision.to_numpy(str)
-    assert len(decisions) == sites
+    assert len(decisions) == sites * ((days - reference) // window)
     return decisions
 
 
 def _both(decisions: Texts) -> str:
     return " / ".join(with_error(decisions == decision) for decision in ("deviation", "equivalent"))
+
+
+def _quieter(sites: int) -> Texts:
+    """Four windows of each site, one in each season."""
+    x, y = np.array([(site.x, site.y + 2 * AFTER) for site in map(building, range(sites))]).swapaxes(0, 1)
+    return _decisions(x, y, REFERENCE, WINDOW, 2.0)
 
 
 def _buildings(base: Scenario, sites: int) -> str:
@@ -51,8 +61,11 @@ def _buildings(base: Scenario, sites: int) -> str:
     rows = []
     for change, multiple, correlation in cells:
         fleet = Buildings.draw(sites, correlation, base.random("buildings"))
-        decisions = _decisions(fleet.temperature, fleet.load(change, multiple * TOLERANCE), WINDOW, TOLERANCE)
+        decisions = _decisions(
+            fleet.temperature, fleet.load(change, multiple * TOLERANCE), REFERENCE, WINDOW, TOLERANCE
+        )
         rows.append([change if multiple else "none", multiple, correlation, _both(decisions)])
+    rows.append(["the level rises, in `benchmarks.model`'s buildings", 1, 0.6, _both(_quieter(sites))])
     return table(["Change", "In tolerances", "AR", "Deviation / equivalent"], rows)
 
 
@@ -71,7 +84,10 @@ def _straight(base: Scenario, sites: int) -> str:
         rows.append(
             [
                 multiple,
-                *(_both(_decisions(x, y, base.curves, tolerance, terms)) for terms in ("auto", "none")),
+                *(
+                    _both(_decisions(x, y, base.curves, base.curves, tolerance, terms))
+                    for terms in ("auto", "none")
+                ),
             ]
         )
     return table(["Change, in tolerances", "`terms: auto`", "`terms: none`"], rows)
