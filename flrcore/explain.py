@@ -8,7 +8,7 @@ from flrcore.arrays import Floats, Ints, Texts
 from flrcore.inference.design import ROTATED, distance_index
 from flrcore.inference.pairs import Modelled, Pairs, Reference, pair_up
 from flrcore.model.reference import Fitted
-from flrcore.model.samples import Samples, gather, no_reasons, ratio, squared_norms
+from flrcore.model.samples import Samples, no_reasons, ratio, samples_of, squared_norms
 
 _RANGE_IN_DEVIATIONS = 3.0
 
@@ -62,7 +62,7 @@ def explain(
     fields = {name: np.full((count, *shape), np.nan) for name, shape in shapes.items()}
     reasons = no_reasons(count)
     for pairs in pair_up(x, y, windows, components, reference, reasons, calendar=calendar):
-        observed = gather(x, y, windows[pairs.index], ROTATED, calendar)
+        observed = samples_of(x, y, windows[pairs.index], ROTATED, calendar)
         found = _of_window(pairs, observed, distance) | _of_reference(x, y, pairs, reference)
         for name, values in found.items():
             fields[name][pairs.index] = values
@@ -103,10 +103,10 @@ def _of_reference(x: Floats, y: Floats, pairs: Pairs, reference: Reference) -> d
     windows, k = pairs.windows, pairs.components
     if isinstance(reference, Fitted):
         ranges, own = np.unique(reference.ranges[pairs.index], axis=0, return_inverse=True)
-        source, own = gather(x, y, ranges), own.ravel()
+        source, own = samples_of(x, y, ranges), own.ravel()
         r_squared = source.r_squared(k)
     elif isinstance(reference, Modelled) and reference.fitted_on:
-        source, own = gather(x, y, np.array([reference.fitted_on])), np.zeros_like(pairs.index)
+        source, own = samples_of(x, y, np.array([reference.fitted_on])), np.zeros_like(pairs.index)
         rows = slice(*reference.fitted_on)
         misfit = squared_norms(y[rows] - reference.features[rows] @ reference.coefficients).mean()
         r_squared = ratio(source.variance_y - misfit, source.variance_y)

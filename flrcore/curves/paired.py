@@ -14,7 +14,7 @@ from flrcore.model.samples import describe
 
 
 @dataclass(frozen=True)
-class Curves:
+class PairedCurves:
     """Paired curves in coordinates, with the spaces that they came from."""
 
     x: Floats
@@ -24,7 +24,7 @@ class Curves:
     scalar: bool  # y was given as (curves,)
 
     @classmethod
-    def read(cls, x: ArrayLike, y: ArrayLike, x_grid: Grid, y_grid: Grid, prefix: str = "") -> "Curves":
+    def read(cls, x: ArrayLike, y: ArrayLike, x_grid: Grid, y_grid: Grid, prefix: str = "") -> "PairedCurves":
         xs, ys = finite_array(x, f"{prefix}x"), finite_array(y, f"{prefix}y")
         if xs.ndim != 2 or ys.ndim not in (1, 2) or not xs.size or not ys.size:
             raise InputError(
@@ -39,7 +39,7 @@ class Curves:
         x_space, y_space = _space(x_grid, xs, f"{prefix}x"), _space(y_grid, columns, f"{prefix}y")
         return cls(x_space.coordinates(xs), y_space.coordinates(columns), x_space, y_space, ys.ndim == 1)
 
-    def reference(self, pair: object, s0: object, frozen: bool) -> "Curves | None":
+    def reference(self, pair: object, s0: object, frozen: bool) -> "PairedCurves | None":
         """The reference curves in the same spaces, or None where these are compared with `s0`."""
         if pair is None:
             if frozen:
@@ -51,7 +51,7 @@ class Curves:
             raise InputError("Give s0 or reference, not both: each says what the slope is compared with.")
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise InputError("reference must be a pair (x, y) of reference curves.")
-        return Curves.read(pair[0], pair[1], self.x_space, self.y_space, "the reference's ")
+        return PairedCurves.read(pair[0], pair[1], self.x_space, self.y_space, "the reference's ")
 
     def operator(self, kernel: ArrayLike) -> Floats:
         """The (q, p) matrix that acts on coordinates as the kernel acts on curves."""

@@ -9,7 +9,16 @@ from flrcore.arrays import Floats, Ints
 from flrcore.inference.design import ROTATED, Design
 from flrcore.inference.drift import LongRun
 from flrcore.model.reference import Fitted, Known, Models, fit_models
-from flrcore.model.samples import ROUNDING, Reasons, Samples, batches, gather, ratio, squared_norms, too_short
+from flrcore.model.samples import (
+    ROUNDING,
+    Reasons,
+    Samples,
+    batches,
+    ratio,
+    samples_of,
+    squared_norms,
+    too_short,
+)
 
 # Keeps a Y that is 0 throughout, as expected, from giving 0 / 0.
 _TINY = 1e-200
@@ -88,7 +97,7 @@ def pair_up(
 
     def gathered(members: Ints, response: Floats) -> Iterator[tuple[Ints, int, Samples]]:
         for chosen, k in batches(windows[members], components[members], reasons[members] == "", width):
-            samples = gather(x, response, windows[members[chosen]], design, calendar)
+            samples = samples_of(x, response, windows[members[chosen]], design, calendar)
             reasons[members[chosen]] = samples.faults(k, "window", y_may_be_flat=True)
             if k <= x.shape[1]:
                 yield chosen, k, samples
@@ -110,7 +119,7 @@ def pair_up(
     for fitted, k in batches(distinct[:, :2], distinct[:, 2], counts > 0, width):
         members = np.concatenate([users[i] for i in fitted])
         model = np.repeat(np.arange(len(fitted)), counts[fitted])
-        models = fit_models(gather(x, y, distinct[fitted, :2], ROTATED, calendar), k, reference.frozen)
+        models = fit_models(samples_of(x, y, distinct[fitted, :2], ROTATED, calendar), k, reference.frozen)
         reasons[members] = models.samples.faults(k, "reference")[model]
         for chosen, _, samples in gathered(members, y):
             yield _against_fitted(members[chosen], k, samples, models, model[chosen])

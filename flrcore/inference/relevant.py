@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats
-from flrcore.curves.paired import Curves, check_tolerance, choose_components, reduced, require, whole
+from flrcore.curves.paired import PairedCurves, check_tolerance, choose_components, reduced, require, whole
 from flrcore.curves.spaces import Grid
 from flrcore.errors import InputError
 from flrcore.inference.decide import decide
@@ -92,7 +92,7 @@ def relevant_test(
         y: (curves, points), or (curves,) for a scalar response.
         tolerance: The largest distance that does not matter.
         s0: The kernel of S0, (y points, x points), with a0 = 0. None is the zero operator.
-        reference: Curves (x, y) from which a0 and S0 are estimated instead.
+        reference: PairedCurves (x, y) from which a0 and S0 are estimated instead.
         distance: "slope", "prediction" or "total".
         method: "rotated", or "paper" for the test of Kutta, Dierickx and Dette (arXiv 2108.07098).
         k: The number of components. None takes the fewest that hold 95% of the variance of X.
@@ -119,7 +119,7 @@ def relevant_test(
         if design.name != "paper":
             raise InputError('fractions belong to the paper\'s method; pass method="paper" with them.')
         design = paper(fractions)
-    curves = Curves.read(x, y, x_grid, y_grid)
+    curves = PairedCurves.read(x, y, x_grid, y_grid)
     count = len(curves.x)
     xs, ys, against = _stacked(curves, s0, reference, frozen)
     basis, role = (slice(count), "sample") if reference is None else (slice(count, None), "reference")
@@ -141,7 +141,7 @@ def relevant_test(
 
 
 def _stacked(
-    curves: Curves, s0: ArrayLike | None, reference: tuple[ArrayLike, ArrayLike] | None, frozen: bool
+    curves: PairedCurves, s0: ArrayLike | None, reference: tuple[ArrayLike, ArrayLike] | None, frozen: bool
 ) -> tuple[Floats, Floats, Reference]:
     """The sample's rows and then the reference's, in no more dimensions than they span."""
     if (past := curves.reference(reference, s0, frozen)) is None:

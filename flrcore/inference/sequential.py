@@ -9,7 +9,15 @@ from flrcore.inference.design import Design
 from flrcore.inference.evidence import Evidence, Pivot
 from flrcore.inference.pairs import Reference, pair_up
 from flrcore.model.reference import Fitted
-from flrcore.model.samples import ROUNDING, Reasons, Samples, gather, leading_eigenpairs, ratio, squared_norms
+from flrcore.model.samples import (
+    ROUNDING,
+    Reasons,
+    Samples,
+    leading_eigenpairs,
+    ratio,
+    samples_of,
+    squared_norms,
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +70,7 @@ def refitted_distances(
         index, k = pairs.index, pairs.components
         if isinstance(reference, Fitted) and not reference.frozen:
             ranges, own = np.unique(reference.ranges[index], axis=0, return_inverse=True)
-            ours, source = gather(x, y, windows[index], design), gather(x, y, ranges, design)
+            ours, source = samples_of(x, y, windows[index], design), samples_of(x, y, ranges, design)
             fits, theirs, own = fit_subsets(ours, k, design), fit_subsets(source, k, design), own.ravel()
             operator = theirs.operator[own]
             shift_x = (ours.mean_x - source.mean_x[own])[:, None] + fits.mean_x - theirs.mean_x[own]

@@ -147,7 +147,7 @@ class Samples:
         return reasons
 
 
-def gather(
+def samples_of(
     x: Floats, y: Floats, ranges: Ints, design: Design = _ONE_BLOCK, calendar: Floats | None = None
 ) -> Samples:
     """Collect non-empty row ranges, in the blocks of a design."""
@@ -245,7 +245,7 @@ def describe(
     figures = np.full((4, count), np.nan)
     reasons = too_short(ranges, k + 1, role)
     for index, _ in batches(ranges, k, reasons == "", max(x.shape[1], y.shape[1])):
-        samples = gather(x, y, ranges[index])
+        samples = samples_of(x, y, ranges[index])
         total = samples.eigenvalues.sum(axis=1)
         if components is None:
             enough = 1 + (samples.eigenvalues.cumsum(axis=1) < VARIANCE_SHARE * total[:, None]).sum(axis=1)

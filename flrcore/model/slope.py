@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats
-from flrcore.curves.paired import Curves, choose_components, reduced, whole
+from flrcore.curves.paired import PairedCurves, choose_components, reduced, whole
 from flrcore.curves.spaces import Grid, Space, finite_array
 from flrcore.errors import InputError
 from flrcore.inference.design import paper
 from flrcore.model.reference import fit_models
-from flrcore.model.samples import gather
+from flrcore.model.samples import samples_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ def fit_slope(
     >>> fit_slope(x, x @ [1, 2, 3], k=3, x_grid=Space([1, 1, 1])).kernel.round(6)
     array([[1., 2., 3.]])
     """
-    curves = Curves.read(x, y, x_grid, y_grid)
+    curves = PairedCurves.read(x, y, x_grid, y_grid)
     return _fit(curves, len(curves.x), k)
 
 
@@ -79,15 +79,15 @@ def sequential_slopes(
     y_grid: Grid = None,
 ) -> list[SlopeFit]:
     """The fits on the first floor(f N) curves for each fraction f, then on all N, all with the same k."""
-    curves, design = Curves.read(x, y, x_grid, y_grid), paper(fractions)
+    curves, design = PairedCurves.read(x, y, x_grid, y_grid), paper(fractions)
     k, _ = choose_components(reduced(curves.x)[0], curves.y, k, method=design)
     return [_fit(curves, count, k) for count in design.edges(np.array([len(curves.x)]))[0, 1:]]
 
 
-def _fit(curves: Curves, count: int, k: int | None) -> SlopeFit:
+def _fit(curves: PairedCurves, count: int, k: int | None) -> SlopeFit:
     (x, basis), y = reduced(curves.x[: max(count, 1)]), curves.y[:count]
     k, share = choose_components(x, y, k)
-    samples = gather(x, y, whole(x))
+    samples = samples_of(x, y, whole(x))
     values, directions = samples.eigenvalues[0, :k], samples.eigenvectors[0, :, :k]
     straight = fit_models(samples, k, frozen=True)
     images = straight.coefficients[0, 1:].T / np.sqrt(values)

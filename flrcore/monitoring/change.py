@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats, Ints
-from flrcore.curves.paired import Curves, check_tolerance, choose_components, reduced, require, whole
+from flrcore.curves.paired import PairedCurves, check_tolerance, choose_components, reduced, require, whole
 from flrcore.curves.spaces import Grid
 from flrcore.inference.decide import Verdicts, decide
 from flrcore.inference.design import Method, design_of, distance_index
 from flrcore.inference.measure import measure
 from flrcore.model.reference import Fitted
-from flrcore.model.samples import gather
+from flrcore.model.samples import samples_of
 from flrcore.monitoring.candidates import candidate_edges, without_weakest
 from flrcore.monitoring.splits import best_splits
 
@@ -95,7 +95,7 @@ def locate_changes(
 def _prepared(
     x: ArrayLike, y: ArrayLike, k: int | None, x_grid: Grid, y_grid: Grid, method: Method
 ) -> tuple[Floats, Floats, int]:
-    curves = Curves.read(x, y, x_grid, y_grid)
+    curves = PairedCurves.read(x, y, x_grid, y_grid)
     xs, ys = reduced(curves.x)[0], reduced(curves.y)[0]
     return xs, ys, choose_components(xs, ys, k, method=method)[0]
 
@@ -118,7 +118,7 @@ def relevant_changes(
     Of the candidate cuts, the least significant go until every one left is a deviation.
     """
     margin, which = _margin(components, method), distance_index(distance)
-    if len(x) < 2 * margin or (sample := gather(x, y, whole(x))).faults(components, "sample")[0]:
+    if len(x) < 2 * margin or (sample := samples_of(x, y, whole(x))).faults(components, "sample")[0]:
         return []
 
     def across(edges: Ints) -> Verdicts:

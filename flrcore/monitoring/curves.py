@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Ints
-from flrcore.curves.paired import Curves, check_tolerance, choose_components
+from flrcore.curves.paired import PairedCurves, check_tolerance, choose_components
 from flrcore.curves.spaces import Grid, finite_array
 from flrcore.errors import InputError, InsufficientDataError
 from flrcore.inference.design import distance_index
@@ -53,7 +53,7 @@ def watch(
     check_tolerance(tolerance)
     if not tolerance:
         raise InputError("tolerance must be above 0: no relation holds exactly for ever.")
-    risk, curves = Risk(alpha, horizon), Curves.read(x, y, x_grid, y_grid)
+    risk, curves = Risk(alpha, horizon), PairedCurves.read(x, y, x_grid, y_grid)
     numbers, with_level = _numbers(periods, len(curves.x)), distance == "total"
     if (past := curves.reference(reference, s0, frozen)) is None:
         if len(curves.x) < WARM_UPS[0]:

@@ -7,7 +7,7 @@ import numpy as np
 from flrcore.arrays import Floats, Ints, Texts
 from flrcore.inference import tuned
 from flrcore.inference.design import ROTATED, distance_index
-from flrcore.model.samples import ROUNDING, Samples, batches, gather, ratio, squared_norms, too_short
+from flrcore.model.samples import ROUNDING, Samples, batches, ratio, samples_of, squared_norms, too_short
 
 _MOST_DIRECTIONS = 32
 _STRONGEST_CORRELATION = 0.8
@@ -45,7 +45,7 @@ def best_splits(
     reasons = too_short(ranges, np.maximum(ROTATED.curves_needed(components), 2 * margins), "sample")
     rows = np.full((3, len(ranges)), -1)
     for index, k in batches(ranges, components, reasons == "", max(x.shape[1], y.shape[1])):
-        samples = gather(x, y, ranges[index])
+        samples = samples_of(x, y, ranges[index])
         reasons[index] = samples.faults(k, "sample")
         gain = _gains(samples, k, distance == "total", margins[index[0]])
         weight = np.exp((gain - gain.max(axis=1, keepdims=True)) / (2 * _TEMPERATURE)).cumsum(axis=1)
