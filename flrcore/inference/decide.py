@@ -9,8 +9,8 @@ from flrcore.inference.design import ROTATED, Method, design_of
 from flrcore.inference.evidence import Evidence
 from flrcore.inference.law import critical_value, tail
 
-_FURTHER = "within the tolerance on the leading components, but further components may hold a larger change"
-_UNSEEN = "beyond the tolerance, but X has moved into directions that the reference could not fit"
+_FURTHER = "within the tolerance in the main patterns of X, but a larger change may lie in its finer detail"
+_UNSEEN = "beyond the tolerance, but X has gone beyond what the reference could learn from"
 
 
 @dataclass(frozen=True)

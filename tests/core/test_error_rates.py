@@ -88,7 +88,7 @@ def test_the_check_of_further_components_gives_its_reason():
     assert flrcore.relevant_test(data.x, data.y, k=2, **options).decision == "equivalent"
     result = flrcore.relevant_test(data.x, data.y, **options)
     assert (result.k, result.decision) == (2, "inconclusive")
-    assert "further components" in result.reason
+    assert "finer detail" in result.reason
 
 
 @pytest.mark.parametrize("curves", [120, 1500])
@@ -110,4 +110,4 @@ def test_directions_that_the_reference_never_saw_give_no_deviation():
     past_y, y = (values + 0.1 * random.normal(size=values.shape) for values in (past, x))
     result = flrcore.relevant_test(x, y, 0.3, reference=(past, past_y), distance="total", k=2)
     assert result.decision == "inconclusive"
-    assert "the reference could not fit" in result.reason
+    assert "beyond what the reference could learn" in result.reason
