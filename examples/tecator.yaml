@@ -6,7 +6,7 @@ results: tecator.duckdb
 monitors:
   - name: fat
     source: {file: tecator.csv}
-    x: {columns: [850, 1050]}
+    x: {columns: [850, 1050], name: the spectrum}
     y: Fat
     reference: {from: 1, to: 129}
     window: 86

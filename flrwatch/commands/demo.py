@@ -21,6 +21,7 @@ from flrwatch.schemas.errors import FlrwatchError, MonitorFileError
 from flrwatch.schemas.project import load
 from flrwatch.store.connection import WRITABLE, attached
 
+FILE = "monitors.yaml"
 MARK = "# Written by `flrwatch demo`."
 MONITORS = """\
 {mark}
@@ -50,6 +51,7 @@ QUERY = "SELECT segment, change_date, gap, gap_percent, gap_total FROM incidents
 
 def demo(folder: Path, direct: bool) -> int:
     today = datetime.now(UTC).date()
+    earlier = (folder / FILE).read_bytes() if (folder / FILE).is_file() else None
     file = write_demo(folder, today)
     days = {
         "change": CHANGE_DAY,
@@ -60,9 +62,10 @@ def demo(folder: Path, direct: bool) -> int:
     dates = {name: today - timedelta(DAYS - day) for name, day in days.items()}
     print(PLANTED.format(sites=len(SITES), **dates), flush=True)
     project = load(file)
-    # An earlier demo's readings lie on other dates, and the history would keep them.
-    with suppress(FlrwatchError), redirect_stdout(None):
-        forget(file, None, [project.monitors[0].name], [], None, None)
+    if earlier not in (None, project.text):
+        # An earlier day's demo has its readings on other dates, and the history would keep them.
+        with suppress(FlrwatchError), redirect_stdout(None):
+            forget(file, None, [project.monitors[0].name], [], None, None)
     if not update(file, project, [], None, direct):
         return 1
     show(file, project, [])
@@ -73,7 +76,7 @@ def demo(folder: Path, direct: bool) -> int:
 
 def write_demo(folder: Path, today: date | None = None) -> Path:
     """Write the readings up to `today` and the monitor file, replacing only an earlier demo's."""
-    file, database = folder / "monitors.yaml", folder / "readings.duckdb"
+    file, database = folder / FILE, folder / "readings.duckdb"
     is_ours = file.is_file() and file.read_bytes().startswith(MARK.encode())
     taken = [path for path in (file, database, folder / "results.duckdb") if path.exists() and not is_ours]
     if taken or folder.is_file():

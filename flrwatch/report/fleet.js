@@ -1,6 +1,6 @@
 // Search, sorting, links and printing. A row's charts are drawn when it is first opened.
 
-const CHARTS = { timeline, total, gapMap, typical, windows, shares, kernels };
+const CHARTS = { timeline, total, gapMap, typical, windows, shares, kernels, path };
 const RANGES = { day: [365, 90, 30], week: [52, 13], hour: [720, 168], curve: [100] };
 const ROWS_AT_ONCE = 50;
 const PRINTED_IN_FULL = 20;
@@ -119,4 +119,5 @@ addEventListener("hashchange", follow);
 addEventListener("resize", () => drawnAt !== (drawnAt = innerWidth) && drawOpen());
 addEventListener("beforeprint", () => printing(true));
 addEventListener("afterprint", () => printing(false));
-matchMedia("print").onchange = ({ matches }) => printing(matches);
+// For a preview. Chromium reports a change to false in the middle of printing, so that must not close the rows.
+matchMedia("print").onchange = ({ matches }) => matches && printing(true);

@@ -16,7 +16,7 @@ function windows(figure, segment) {
   for (const [start, stop, why] of segment.unjudged) plot.shade(start, stop, "hole", [`no decision: ${why}`, "no decision"]);
   plot.yAxis(monitor.distance === "slope" ? "slope" : monitor.unit);
   const apart = 1.5 * largest(rows.slice(1).map(([at], n) => at - rows[n][0]), 1);
-  const lone = (segment.shown[1] - segment.shown[0]) / 200;
+  const lone = (segment.shown[1] - segment.shown[0]) / 50;
   const runs = runsOf(known, apart).map((run) => (run.length > 1 ? run : [[run[0][0] - lone, ...run[0].slice(1)], run[0]]));
   const picked = (...places) => runs.map((run) => run.map((row) => [row[0], ...places.map((place) => row[place])]));
   plot.band(picked(2, 3), "usual");
@@ -56,4 +56,17 @@ function kernels(figure, segment) {
     if (monitor.xs.length > 1) plot.xAxis(monitor.xs.map((name, x) => [(x + 0.5) / monitor.xs.length, name.slice(0, 18)]));
     else if (rows[0].length > 1) plot.xAxis(calendar.positions());
   });
+}
+
+function path(figure, segment) {
+  const points = rowsOf(floats(segment.path ?? ""), 2);
+  if (!points.length || points.flat().some(Number.isNaN)) return;
+  const [curves, tolerance] = [points.at(-1)[0], segment.pathTolerance];
+  const title = "The paper's sequential estimate of the distance, on the latest window's first curves";
+  caption(figure, title, [["observed", "estimate"], ["tolerance", "tolerance"]]);
+  const plot = new Plot(figure, title, 160, [0, curves], [0, 1.1 * largest(points.map(([, size]) => size), tolerance)]);
+  plot.yAxis(segment.monitor.distance === "slope" ? "slope" : segment.monitor.unit);
+  plot.xAxis(roundTicks(0, curves, 4).map((count) => [count, `${number(count, 6)} curves`]));
+  plot.line([[[0, tolerance], [curves, tolerance]]], "tolerance");
+  plot.line([points], "observed");
 }

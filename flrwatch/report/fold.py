@@ -11,8 +11,11 @@ from flrwatch.store.overview import SegmentState
 
 MUCH_OUTSIDE = 0.1
 EXPLANATIONS = """
-SELECT id, e.*, components, method
-FROM explanations AS e JOIN shown USING (monitor, segment) JOIN decisions USING (monitor, segment, window_end)
+SELECT id, e.*, d.components, method, p AS paper
+FROM explanations AS e
+JOIN shown USING (monitor, segment)
+JOIN decisions AS d USING (monitor, segment, window_end)
+LEFT JOIN sequential_paths AS p USING (monitor, segment, window_end)
 WHERE in_full QUALIFY window_end = max(window_end) OVER (PARTITION BY id)
 """
 CHANGES = """
@@ -21,10 +24,20 @@ FROM change_points JOIN shown USING (monitor, segment) GROUP BY id
 """
 
 
-def drawn(explanation: Row) -> Row:
+def drawn(explanation: Row, sketch: Row) -> Row:
     kernels = np.array([explanation["reference_kernel"], explanation["kernel_change"]], float)
     shares = np.array(explanation["share_by_y"], float)
-    return {"shares": packed(shares), "kernels": packed(np.nan_to_num(kernels)), "kernelRows": len(shares)}
+    if sketch["map_rows"] == 1:  # A Y of one number is stored as if it were a level curve.
+        kernels, shares = kernels.reshape(2, len(shares), -1)[:, 0], shares[:1]
+    paper = explanation["paper"] or {}
+    path = np.array([paper.get(name) or [] for name in ("prefix_curves", "path")], float)
+    return {
+        "shares": packed(shares),
+        "kernels": packed(np.nan_to_num(kernels)),
+        "kernelRows": len(shares),
+        "path": packed(path.T),
+        "pathTolerance": paper.get("tolerance"),
+    }
 
 
 def in_words(monitor: Monitor, state: SegmentState, sketch: Row, explanation: Row | None) -> Iterator[str]:
@@ -39,6 +52,12 @@ def in_words(monitor: Monitor, state: SegmentState, sketch: Row, explanation: Ro
         )
     if explanation:
         yield from _reasons(monitor, explanation)
+        if (paper := explanation["paper"]) and paper["decision"] and monitor.method != "paper":
+            found = paper["reason"] or (
+                f"“{paper['decision']}”, with a distance of {number(paper['estimate'])} and bounds of "
+                f"{number(paper['lower'])} and {number(paper['upper'])}"
+            )
+            yield f"The paper's own test, which knows only the straight model and decides nothing here: {found}."
 
 
 def _reasons(monitor: Monitor, row: Row) -> Iterator[str]:

@@ -145,7 +145,7 @@ def _rows(
         shown = Shown(
             state,
             in_full,
-            drawn | (fold.drawn(explanations[n]) if n in explanations else {}),
+            drawn | (fold.drawn(explanations[n], sketches[n]) if n in explanations else {}),
             sketches[n]["usable_curves"],
             list(stretches.in_words(monitor, left_out[n], unjudged[n])),
             [_about_change(monitor, *change) for change in changes.get(n, {}).get("changes", ())],

@@ -82,7 +82,8 @@ def test_it_says_what_is_wrong_in_plain_words_and_names_series_and_units(page, v
     expect(row(page, "school").locator("[data-chart=timeline] svg")).to_be_visible()
     assert not re.search("distance|kernel|component", page.inner_text("body"), re.I)
     north.get_by_text("For statisticians").click()
-    expect(north.get_by_text("The reference's kernel").first).to_be_visible()
+    for words in ("The reference's kernel", "The paper's own test", "The paper's sequential estimate"):
+        expect(north.get_by_text(words).first).to_be_visible()
 
 
 def test_the_map_shows_the_gap_at_its_day_and_hour(page, visit, demo):
@@ -125,13 +126,13 @@ def test_both_schemes_are_legible(page, visit, demo, scheme):
 def test_print_opens_closed_rows_and_needs_no_backgrounds(page, visit, demo):
     page.emulate_media(color_scheme="dark")
     visit(demo)
+    assert len(re.findall(rb"/Type /Page\b", page.pdf())) >= 6
+    expect(page.locator(".row[open]")).to_have_count(1)
     page.emulate_media(media="print")
     expect(page.locator("[data-chart=timeline] svg:visible")).to_have_count(6)
     expect(page.get_by_text("Earlier incident, opened")).to_be_visible()
     expect(page.get_by_role("searchbox")).to_be_hidden()
     assert min(badge.evaluate(CONTRAST, False) for badge in page.locator(".badge").all()) >= 4.5
-    page.emulate_media(media="screen")
-    expect(page.locator(".row[open]")).to_have_count(1)
 
 
 def test_the_keyboard_reaches_search_rows_and_charts(page, visit, demo):

@@ -7,6 +7,7 @@ import pytest
 from support import SHARED, needs_shared, query
 
 from flrwatch.cli import main
+from flrwatch.commands.demo import write_demo
 from flrwatch.commands.demo_fleet import CHANGE_DAY, DAYS, FAULT_DAYS
 
 NUMBER = r"([\d,]+\.?\d*)"
@@ -53,6 +54,13 @@ def test_the_demo_finds_what_was_planted_within_days(finished_demo):
     assert north.gap == pytest.approx(27 + 64 * 3 / 24, rel=0.05)
     fault = [(day.date() - first).days for day in (harbour.change_date, harbour.recovered)]
     assert (harbour.segment, harbour.ended_by, range(*fault)) == ("harbour", "recovery", FAULT_DAYS)
+
+
+def test_a_demo_replaces_that_of_an_earlier_day(tmp_path):
+    file = write_demo(tmp_path, datetime.now(UTC).date() - timedelta(30))
+    assert main(["run", str(file), "--direct"]) == 0
+    assert main(["demo", str(tmp_path), "--direct"]) == 0
+    assert query(tmp_path / "results.duckdb", "FROM segments").usable_curves.max() == DAYS
 
 
 @needs_shared
