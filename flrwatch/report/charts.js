@@ -98,7 +98,9 @@ function readOut(figure, plot, { monitor, calendar }, points) {
     const off = points.map(([at]) => Math.abs(plot.x(at) - event.clientX + plot.svg.getBoundingClientRect().x));
     show(off.indexOf(smallest(off)));
   };
-  plot.svg.onkeydown = ({ key }) => key in { ArrowLeft: 0, ArrowRight: 0 } && show(place + (key === "ArrowLeft" ? -1 : 1));
+  plot.svg.addEventListener("keydown", ({ key }) => {
+    if (key === "ArrowLeft" || key === "ArrowRight") show(place + (key === "ArrowLeft" ? -1 : 1));
+  });
 }
 
 function total(figure, segment) {

@@ -151,7 +151,7 @@ def test_the_keyboard_reaches_search_rows_and_charts(page, visit, demo):
     expect(row(page, "harbour").locator("output")).to_contain_text(
         re.compile(r"observed [\d.]+ kW, expected")
     )
-    for key in ("Tab", "Tab", "Tab", "Tab", "Enter"):
+    for key in ("Tab", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(row(page, "harbour").locator("[data-chart=timeline] b")).to_contain_text("by day")
 
