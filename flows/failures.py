@@ -45,7 +45,6 @@ def record_failure(
             write(run, [], None)
             notify(run)
             report(run)
-            report(run)
 
 
 @contextmanager

@@ -28,5 +28,5 @@ OF_THE_FIT = (
 
 def describe_flaw(monitor: Monitor, flaw: int, variable: int) -> str:
     where = " that pass `where`" if monitor.where else ""
-    name = monitor.variables[variable].label
+    name = "this segment's column" if monitor.variables[variable].each else monitor.variables[variable].label
     return REASONS[Flaw(flaw)].format(name=name, coverage=monitor.coverage, where=where)

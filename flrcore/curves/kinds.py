@@ -50,8 +50,11 @@ def follows_its_interval(intervals: Floats, curves: Floats) -> bool:
 
 def likely_absent(trace: Trace, length: int) -> Absent:
     """What the missing rows seem to mean: no value ever repeats, or the readings fade out and are never 0."""
-    trace = trace[np.isfinite(trace.value) & ~trace.repeats()]
-    gaps, steps, sizes = trace.gaps(length), np.abs(np.diff(trace.value)), np.abs(trace.value)
+    trace = trace[~trace.repeats()]
+    # A bad reading is infinite. The gap that it leaves is known to be one, and says nothing of missing rows.
+    sizes, good = np.abs(trace.value), np.isfinite(trace.value)
+    pairs = np.flatnonzero(good[:-1] & good[1:])
+    gaps, steps = trace.gaps(length)[pairs], np.abs(trace.value[pairs + 1] - trace.value[pairs])
     if len(gaps) < FEWEST_MOVES:
         return "gap"
     long = gaps > SKIPPED * np.quantile(gaps, 0.1)
@@ -60,7 +63,7 @@ def likely_absent(trace: Trace, length: int) -> Absent:
     # In steps as coarse as these, a value that was read again would often be the same.
     if np.mean(steps == 0) < 0.01 and np.mean(steps < 2.5 * steps[steps > 0].min()) > 0.25:
         return "previous"
-    edges = np.r_[sizes[:-1][long], sizes[1:][long]]
+    edges, sizes = np.r_[sizes[pairs[long]], sizes[pairs[long] + 1]], sizes[good]
     fades = (
         np.quantile(edges, 0.75) < 0.4 * np.quantile(sizes, 0.9) and np.median(edges) < np.median(sizes) / 2
     )

@@ -57,7 +57,7 @@ def smooth_irregular(
     `times[n]` and `values[n]` are the readings of curve n, in any order and within the grid's range.
     All else is as for `smooth`.
 
-    >>> smooth_irregular([[0.0, 0.3, 1.0]], [[0.0, 0.6, 2.0]], [0, 0.5, 1]).round(4).clip(0).tolist()
+    >>> smooth_irregular([[0.0, 0.3, 1.0]], [[0.0, 0.6, 2.0]], [0, 0.5, 1]).round(6).clip(0).tolist()
     [[0.0, 1.0, 2.0]]
     """
     grid = _grid(grid)
@@ -70,10 +70,12 @@ def smooth_irregular(
     counts = np.array([len(t) for t, _ in curves])
     space = basis(_size(size, int(counts.max()), penalty))
     grams, sums = np.empty((len(curves), space.size, space.size)), np.empty((len(curves), space.size))
-    levels, squares = np.empty((2, len(curves)))
+    lines, squares = np.empty((len(curves), 2)), np.empty(len(curves))
     for n, (t, y) in enumerate(curves):
-        design, shape = space.at(t), y - y[0]
-        grams[n], sums[n], levels[n], squares[n] = design.T @ design, shape @ design, y[0], shape @ shape
+        # Straight lines are not penalised. Taking one out first keeps a large penalty's rounding out of it.
+        design, lines[n] = space.at(t), np.polynomial.polynomial.polyfit(t, y, 1)
+        shape = y - lines[n, 0] - lines[n, 1] * t
+        grams[n], sums[n], squares[n] = design.T @ design, shape @ design, shape @ shape
     if penalty is None:
         fullest = np.argsort(-counts, kind="stable")[:TUNING_CURVES]
         shares, rotations = diagonalise(grams[fullest], space.roughness)
@@ -82,7 +84,9 @@ def smooth_irregular(
     fits = np.linalg.solve(grams + penalty * space.roughness, sums[..., None])[..., 0]
     first, last = np.array([(t.min(), t.max()) for t, _ in curves]).T
     points = (grid - grid[0]) / (grid[-1] - grid[0])
-    return _evaluate(space, fits + levels[:, None] * space.one, points, first, last)
+    fine = np.linspace(0, 1, 4 * space.size)
+    ramp = np.linalg.lstsq(space.at(fine), fine)[0]
+    return _evaluate(space, fits + lines @ np.array([space.one, ramp]), points, first, last)
 
 
 def _evaluate(space: Basis, coordinates: Floats, points: Floats, first: Floats, last: Floats) -> Floats:

@@ -51,7 +51,9 @@ class Hint:
 def find_hints(sources: Sources, layout: Layout) -> list[Hint]:
     if not layout.timed:
         return []
-    query = SAMPLE.format(readings=sources.read(layout).sql)
+    # With `absent`, a `missing` code arrives as an infinite reading, and so is not taken for a missing row.
+    *x, y = (variable.model_copy(update={"absent": "zero"}) for variable in layout.variables)
+    query = SAMPLE.format(readings=sources.read(layout.model_copy(update={"x": tuple(x), "y": y})).sql)
     with sources.explained():
         found = sources.connection.execute(query, {"segments": SEGMENTS, "readings": READINGS}).fetchnumpy()
     segment, period, position, *values = map(np.asarray, found.values())
@@ -69,7 +71,9 @@ def _of_segment(layout: Layout, traces: list[Trace]) -> Iterator[Hint]:
     length, meanings = layout.calendar.length, []
     for n, (variable, trace) in enumerate(zip(layout.variables, traces, strict=True)):
         stated = meaning_of(layout, variable)
-        meanings.append(likely := _likely(trace, stated, length) if len(trace) else stated)
+        meanings.append(
+            likely := _likely(trace, stated, length) if np.isfinite(trace.value).any() else stated
+        )
         for key in ("kind", "absent"):
             if (value := getattr(likely, key)) != getattr(stated, key):
                 yield Hint(n, key, value, SIGNS[key, value])

@@ -150,10 +150,11 @@ def test_a_draft_runs_as_it_is_with_the_keys_that_the_readings_suggest(tmp_path,
         (CASES["previous"][0], "give it `absent: previous`"),
         (PLAIN.assign(y=(PLAIN.x + PLAIN.y / 10).shift(2)), "`y` seems to be 1 hour behind `x`."),
         (PLAIN, None),
+        (DARK.assign(y=DARK.y.where(DARK.y > 0, -999)), None),
     ],
 )
 def test_check_proposes_what_the_monitor_lacks(tmp_path, capsys, readings, advice):
-    text = said(capsys, "check", Folder(tmp_path, readings, **QUESTION).file)
+    text = said(capsys, "check", Folder(tmp_path, readings, missing=-999, **QUESTION).file)
     assert advice in text if advice else "absent" not in text and "seems to be" not in text
 
 
