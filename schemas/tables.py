@@ -239,6 +239,9 @@ class Sketches(SegmentRow):
     reference_end: np.datetime64 = optional("Its last period.")
     y_span: object = numbers("Where Y's first point starts and its last ends, as shares of the period.")
     period_total: float = optional("What a gap of 1 adds to `gap_total` in one period.")
+    tolerance: float = optional(
+        "In the distance's unit. The charts are scaled by it, also before any window."
+    )
     earlier: object = packed("The middle, observed and expected of bins of the time that `periods` lacks.")
     earlier_step: int = column("The periods in such a bin.", ge=1)
     gap_map: object = packed("The mean gap by time and by position, in 127ths of `map_limit`.")

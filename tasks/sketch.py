@@ -9,6 +9,7 @@ from flrcore.curves.habits import resampled
 from flrcore.curves.outline import bin_length, binned, in_levels
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.curves import Curves
+from flrwatch.pipeline.fitting import tolerances
 from flrwatch.pipeline.identity import mix, range_sums, reuse
 from flrwatch.pipeline.models import Models
 from flrwatch.pipeline.series import series_of
@@ -78,7 +79,8 @@ def sketch(
 
     rows = reuse(ids, before and before.segments, draw)
     totals = np.array([period_total(batch, curves, n) for n in range(len(ids))])
-    return Sketches(rows, _spans(batch, curves), totals, incidents.segment)
+    tolerance = tolerances(batch.monitor, models.fits.sizes[batch.bases.edges[:-1]])
+    return Sketches(rows, _spans(batch, curves), totals, tolerance, incidents.segment)
 
 
 def _spans(batch: Batch, curves: Curves) -> Floats:

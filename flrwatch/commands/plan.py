@@ -25,6 +25,11 @@ from flrwatch.tasks.smooth import smooth
 MULTIPLES = (1.25, 1.5, 2, 3)
 ALARM_MULTIPLES = (2, 4, 8)
 SEGMENTS_SHOWN = 3
+MEASURED = {
+    "total": "",
+    "prediction": ", on the part of the gap that varies with X",
+    "slope": ", on the slope",
+}
 
 
 def plan(file: Path, monitors: list[str], segment: str | None) -> int:
@@ -89,7 +94,7 @@ def _sentences(run: Run, intake: Intake, batch: Batch, segment: int) -> Iterator
 
     yield (
         f"A window of {count(monitor.window, monitor.unit)} holds about {window:,} usable curves. "
-        f"The tolerance is {size(tolerance)} on the {monitor.distance} distance."
+        f"The tolerance is {size(tolerance)}{MEASURED[monitor.distance]}."
     )
     sharing = sum(len(each.tuning) for each in intake.batches) if monitor.alarm_scope == "fleet" else 1
     risk, pace = Risk(monitor.alpha / sharing, monitor.horizon), monitor.window / window

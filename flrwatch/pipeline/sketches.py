@@ -36,6 +36,7 @@ class Sketches(Value):
     segments: Sketched
     y_span: Floats
     period_total: Floats
+    tolerance: Floats
     incident_segment: Ints
 
     def tables(self, batch: Batch) -> dict[str, Columns]:
@@ -51,6 +52,7 @@ class Sketches(Value):
             | {
                 "y_span": lists(self.y_span),
                 "period_total": self.period_total,
+                "tolerance": self.tolerance,
                 "map_limit": rows.map_limit,
                 "earlier": _blobs(rows.earlier, "<f4"),
                 "gap_map": _blobs(rows.gap_map, "i1"),

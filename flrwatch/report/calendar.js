@@ -54,7 +54,15 @@ class Calendar {
     const week = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"].map((day, n) => [(n + 0.5) / 7, day]);
     const hour = (n) => `${String(n ? ((this.startsAt + 6 * n - 1) % 24) + 1 : this.startsAt).padStart(2, "0")}:00`;
     const quarters = (label) => [0, 1, 2, 3, 4].map((n) => [n / 4, label(n)]);
-    const all = { week, day: quarters(hour), hour: quarters((n) => `${15 * n} min`), curve: [[0, "start"], [1, "end"]] };
+    const all = {
+      week,
+      day: quarters(hour),
+      hour: quarters((n) => `${15 * n} min`),
+      curve: [
+        [0, "start"],
+        [1, "end"],
+      ],
+    };
     return all[this.period].filter(([share]) => share >= from - 1e-6 && share <= to + 1e-6);
   }
 }

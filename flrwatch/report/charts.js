@@ -1,46 +1,11 @@
-// A segment's charts. Each takes the figure to draw in and the segment, and `drawing.py` says what that holds.
+// A segment's charts. Each takes the figure to draw in and the segment.
 
-const PIXELS_A_POINT = 3;
-const SILENCE_SHOWN = 0.12;
-
-class Segment {
-  constructor(monitor, data) {
-    Object.assign(this, data, { monitor, calendar: new Calendar(monitor) });
-    this.series = rowsOf(floats(data.series), 6);
-    this.earlier = rowsOf(floats(data.earlier), 3);
-    const ends = [...this.earlier, ...this.series].map(([at]) => at);
-    const [start, stop] = [smallest([...ends, data.first]), largest([...ends, ...data.leftOut.map((s) => s[1] - 1)]) + 1];
-    this.end = Math.max(stop, start + 1);
-    // A source that ended years ago must not squeeze its readings into a corner.
-    const silence = data.silent ? Math.min(monitor.now - this.end, SILENCE_SHOWN * (stop - start)) : 0;
-    this.whole = this.shown = [start, this.end + Math.max(silence, 0)];
-  }
-
-  plot(figure, label, height, ys) {
-    const plot = new Plot(figure, label, height, this.shown, ys);
-    plot.xAxis(this.calendar.ticks(this.shown, plot.width));
-    return plot;
-  }
-
-  /** The series in bins that are wide enough to see: [middle, observed, expected, lower, upper]. */
-  binned(width) {
-    const least = ((this.shown[1] - this.shown[0]) * PIXELS_A_POINT) / width;
-    const step = least <= this.step ? this.step : this.step * Math.ceil(this.calendar.whole(least) / this.step);
-    const [last, bins] = [this.series.at(-1)?.[0] + (this.step - 1) / 2, new Map()];
-    const rows = this.series.filter(([at]) => at + 1 > this.shown[0]);
-    // What is left over at the start joins the first whole bin, for one Sunday alone would look like a fault.
-    const first = Math.max(Math.floor((last + 1 - rows[0]?.[0]) / step) - 1, 0);
-    for (const [at, count, ...values] of rows) {
-      const bin = Math.min(Math.floor((last - at) / step), first);
-      const sums = bins.get(bin) ?? Array(6).fill(0);
-      bins.set(bin, [1, at + 0.5, ...values].map((value, n) => sums[n] + count * value));
-    }
-    return { step, points: [...bins.values()].map(([count, ...sums]) => sums.map((sum) => sum / count)) };
-  }
+function shadeReference(plot, segment) {
+  if (segment.reference) plot.shade(...segment.reference, "reference", ["reference period", "reference"]);
 }
 
 function shadeStretches(plot, segment, labelled) {
-  if (segment.reference) plot.shade(...segment.reference, "reference", ["reference period", "reference"]);
+  shadeReference(plot, segment);
   for (const { from, to } of segment.incidents) {
     plot.shade(from, to ?? segment.end, "fault", [labelled ? "incident" : ""]);
   }
@@ -50,34 +15,57 @@ function timeline(figure, segment) {
   const { monitor, calendar } = segment;
   const { step, points } = segment.binned(figure.clientWidth - MARGIN.left - MARGIN.right);
   const earlier = segment.earlier.filter(([at]) => at >= segment.shown[0]).map(([at, ...rest]) => [at + 0.5, ...rest]);
-  const key = [["observed", "observed"], ["expected", "expected"], ["usual", `usual range of one ${monitor.period}`]];
+  const key = [
+    ["observed", "observed"],
+    ["expected", "expected"],
+    ["usual", `usual range of one ${monitor.period}`],
+  ];
   if (segment.leftOut.length) key.push(["left-out", "left out"]);
   if (segment.unjudged.length) key.push(["unjudged", "no decision"]);
   const title = `${monitor.y}, observed and expected, by ${calendar.several(step)}`;
   caption(figure, title, key);
   const values = [...earlier, ...points].flatMap((point) => point.slice(1));
-  const plot = segment.plot(figure, title, figure.clientWidth < 500 ? 230 : 270, honestRange(values, segment.tolerance));
+  const plot = segment.plot(
+    figure,
+    title,
+    figure.clientWidth < 500 ? 230 : 270,
+    honestRange(values, segment.tolerance),
+  );
   shadeStretches(plot, segment, true);
   const strip = (row) => [plot.bottom - 6 * row - 5, plot.bottom - 6 * row];
   for (const [start, stop, why] of segment.leftOut) {
     const wide = plot.x(stop) - plot.x(start) > 8;
     const labels = [`left out: ${why}`, why, "left out"];
     if (wide) plot.shade(start, stop, "hole", labels);
-    plot.shade(start, stop, "left-out", [labels[0].padEnd(999)], strip(0));
+    plot.shade(start, stop, "left-out", labels, strip(0));
   }
   for (const [start, stop, why] of segment.unjudged) {
-    plot.shade(start, stop, "unjudged", [`no decision: ${why}`.padEnd(999)], strip(1));
+    plot.shade(start, stop, "unjudged", [`no decision: ${why}`], strip(1));
   }
   if (segment.silent) plot.shade(segment.end, segment.whole[1], "hole", ["no readings since", "silent"]);
   plot.yAxis(monitor.unit);
-  plot.band(runsOf(points.map(([at, , , lower, upper]) => [at, lower, upper]), 1.9 * step), "usual");
+  plot.band(
+    runsOf(
+      points.map(([at, , , lower, upper]) => [at, lower, upper]),
+      1.9 * step,
+    ),
+    "usual",
+  );
   const apart = 1.9 * Math.max(step, segment.earlierStep);
-  for (const [place, kind] of [[2, "expected"], [1, "observed"]]) {
+  for (const [place, kind] of [
+    [2, "expected"],
+    [1, "observed"],
+  ]) {
     const pairs = (rows) => rows.map((row) => [row[0], row[place]]);
     plot.line(runsOf(pairs([...earlier, ...points.slice(0, 1)]), apart), kind);
     plot.line(runsOf(pairs(points), 1.9 * step), kind);
   }
-  readOut(figure, plot, segment, [...earlier, ...points].filter((point) => !Number.isNaN(point[1])));
+  readOut(
+    figure,
+    plot,
+    segment,
+    [...earlier, ...points].filter((point) => !Number.isNaN(point[1])),
+  );
 }
 
 /** The figures at the pointer, or where the arrow keys have led. */
@@ -111,12 +99,19 @@ function total(figure, segment) {
   const points = [[start, 0, 0]];
   for (const [at, count, observed, expected] of rows) {
     const [[, sum, allowed], weight] = [points.at(-1), count * (monitor.totalUnit === null ? 1 : segment.weight)];
-    points.push([at + (count + 1) / 2, sum + weight * (observed - expected), allowed + weight * (segment.tolerance ?? 0)]);
+    points.push([
+      at + (count + 1) / 2,
+      sum + weight * (observed - expected),
+      allowed + weight * (segment.tolerance ?? 0),
+    ]);
   }
   let [unit, factor] = [monitor.totalUnit ?? `${monitor.unit || monitor.y} × ${monitor.period}s`, 1];
   const reach = largest(points.flatMap(([, sum, allowed]) => [Math.abs(sum), allowed]));
   for (const larger of monitor.largerUnits) if (reach / factor >= 1e4) [unit, factor] = [larger, 1000 * factor];
-  const [sums, wedge] = [points.map(([at, sum]) => [at, sum / factor]), points.map(([at, , a]) => [at, -a / factor, a / factor])];
+  const [sums, wedge] = [
+    points.map(([at, sum]) => [at, sum / factor]),
+    points.map(([at, , a]) => [at, -a / factor, a / factor]),
+  ];
   const last = sums.at(-1)[1];
   const title = `Running total of the gap since ${calendar.name(start)}: ${last > 0 ? "+" : ""}${number(last)} ${unit}`;
   const key = [["observed", `${monitor.y}, observed less expected`]];
@@ -132,13 +127,19 @@ function gapMap(figure, segment) {
   const { monitor, calendar, map } = segment;
   if (!map || map.rows < 2) return;
   const limit = Math.max(map.limit, 3 * (segment.tolerance ?? 0));
-  const shares = Array.from(new Int8Array(bytes(map.levels).buffer), (n) => (n < -127 ? NaN : ((n / 127) * map.limit) / limit || 0));
+  const shares = Array.from(new Int8Array(bytes(map.levels).buffer), (n) =>
+    n < -127 ? NaN : ((n / 127) * map.limit) / limit || 0,
+  );
   const within = { day: "hour", week: "time of the week", hour: "minute", curve: "position" }[monitor.period];
   const title = `Gap in ${monitor.y} by ${calendar.several(map.step)} and ${within}`;
   const size = `${number(limit, 2)} ${monitor.unit}`;
-  caption(figure, title, [["below", `below expected, to ${size} or more`], ["above", "above"], ["none", "no readings"]]);
+  caption(figure, title, [
+    ["below", `below expected, to ${size} or more`],
+    ["above", "above"],
+    ["none", "no readings"],
+  ]);
   const [plot, grid] = [segment.plot(figure, title, 170, segment.span), rowsOf(shares, map.rows)];
-  if (segment.reference) plot.shade(...segment.reference, "reference", ["reference period", "reference"]);
+  shadeReference(plot, segment);
   plot.heat(grid, map.start, map.start + map.step * grid.length);
   plot.yAxis("", calendar.positions(segment.span));
 }
@@ -151,8 +152,14 @@ function typical(figure, segment) {
   const values = floats(own.typical);
   const curves = rowsOf(values, values.length / 4);
   const scalar = values.length === 4;
-  caption(figure, `${monitor.y} ${monitor.period === "curve" ? "of" : "in"} a typical ${monitor.period}`, [["observed", "observed"], ["expected", "expected"]]);
-  const [ys, panels] = [honestRange(scalar ? [0, ...values] : values, segment.tolerance), add(figure, "div", { class: "panels" })];
+  caption(figure, `${monitor.y} ${monitor.period === "curve" ? "of" : "in"} a typical ${monitor.period}`, [
+    ["observed", "observed"],
+    ["expected", "expected"],
+  ]);
+  const [ys, panels] = [
+    honestRange(scalar ? [0, ...values] : values, segment.tolerance),
+    add(figure, "div", { class: "panels" }),
+  ];
   const places = own.titles.map(() => add(panels, "div"));
   own.titles.forEach((title, n) => {
     const [observed, expected] = curves.slice(2 * n);
@@ -161,29 +168,69 @@ function typical(figure, segment) {
     plot.yAxis(monitor.unit);
     plot.text((plot.left + plot.right) / 2, 11, title, "middle", "strong");
     if (scalar) {
-      for (const [at, [value], kind] of [[0.3, observed, "observed"], [0.7, expected, "expected"]]) {
-        plot.band([[[at - 0.12, 0, value], [at + 0.12, 0, value]]], `bar-${kind}`);
+      for (const [at, [value], kind] of [
+        [0.3, observed, "observed"],
+        [0.7, expected, "expected"],
+      ]) {
+        plot.band(
+          [
+            [
+              [at - 0.12, 0, value],
+              [at + 0.12, 0, value],
+            ],
+          ],
+          `bar-${kind}`,
+        );
         plot.xAxis([[at, `${kind} ${number(value)}`]]);
       }
       return;
     }
     const at = (point) => own.span[0] + ((point + 0.5) / observed.length) * (own.span[1] - own.span[0]);
     plot.xAxis(calendar.positions(own.span));
-    for (const [kind, pick] of [["above", Math.max], ["below", Math.min]]) {
-      plot.band(runsOf(observed.map((value, p) => [at(p), expected[p], pick(value, expected[p])]), 1), `gap-${kind}`);
+    for (const [kind, pick] of [
+      ["above", Math.max],
+      ["below", Math.min],
+    ]) {
+      plot.band(
+        runsOf(
+          observed.map((value, p) => [at(p), expected[p], pick(value, expected[p])]),
+          1,
+        ),
+        `gap-${kind}`,
+      );
     }
-    plot.line(runsOf(expected.map((value, point) => [at(point), value]), 1), "expected");
-    plot.line(runsOf(observed.map((value, point) => [at(point), value]), 1), "observed");
+    plot.line(
+      runsOf(
+        expected.map((value, point) => [at(point), value]),
+        1,
+      ),
+      "expected",
+    );
+    plot.line(
+      runsOf(
+        observed.map((value, point) => [at(point), value]),
+        1,
+      ),
+      "observed",
+    );
   });
 }
 
 /** The gap since the reference, over a band as wide as the tolerance. */
 function spark(place, segment) {
   if (!segment.series.length) return;
-  const { step, points } = segment.binned((place.clientWidth * (segment.end - segment.whole[0])) / (segment.end - segment.series[0][0]));
-  const [gaps, tolerance] = [points.map(([at, observed, expected]) => [at, observed - expected]), segment.tolerance ?? 0];
+  const { step, points } = segment.binned(
+    (place.clientWidth * (segment.end - segment.whole[0])) / (segment.end - segment.series[0][0]),
+  );
+  const [gaps, tolerance] = [
+    points.map(([at, observed, expected]) => [at, observed - expected]),
+    segment.tolerance ?? 0,
+  ];
   const values = gaps.map(([, gap]) => gap);
-  const [xs, ys] = [[segment.series[0][0] - 1, segment.whole[1]], [smallest(values, -2 * tolerance), largest(values, 2 * tolerance || 1e-30)]];
+  const [xs, ys] = [
+    [segment.series[0][0] - 1, segment.whole[1]],
+    [smallest(values, -2 * tolerance), largest(values, 2 * tolerance || 1e-30)],
+  ];
   const plot = new Plot(place, "The gap over time", 36, xs, ys, { left: 2, right: 2, top: 2, bottom: 2 });
   plot.band([xs.map((at) => [at, -tolerance, tolerance])], "allowed");
   plot.line(runsOf(gaps, 1.9 * step), "observed thin");

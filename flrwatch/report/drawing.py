@@ -48,7 +48,7 @@ ORDER BY id, period
 """
 SKETCHES = """
 SELECT id, first_period, usable_curves, terms, reference_error,
-       reference_start, reference_end, y_span, period_total, earlier_step, base64(earlier) AS earlier,
+       reference_start, reference_end, y_span, period_total, tolerance, earlier_step, base64(earlier) AS earlier,
        map_start, map_step, map_rows, map_limit, CASE WHEN in_full THEN base64(gap_map) END AS gap_map,
        recent_start, recent_end, CASE WHEN in_full THEN base64(typical_curves) END AS typical
 FROM segments JOIN shown USING (monitor, segment) LEFT JOIN sketches USING (monitor, segment)
@@ -126,7 +126,6 @@ def of_segment(
     unjudged: Sequence[Stretch],
 ) -> Row:
     period, reference = monitor.calendar.holding, sketch["reference_start"]
-    tolerance = state.tolerance or (state.incident and state.incident.tolerance)
     drawn = {
         "first": period(sketch["first_period"]),
         "series": "" if series is None else packed(series[:, 1:]),
@@ -136,7 +135,7 @@ def of_segment(
         "reference": reference and [period(reference), period(sketch["reference_end"]) + 1],
         "span": sketch["y_span"] or [0, 1],
         "weight": sketch["period_total"],
-        "tolerance": None if monitor.distance == "slope" else tolerance,
+        "tolerance": None if monitor.distance == "slope" else state.tolerance or sketch["tolerance"],
         "silent": state.blindness == "stale",
         "leftOut": [[period(part.first), period(part.last) + 1, part.why] for part in left_out],
         "unjudged": [[period(s.first) + 1 - monitor.every, period(s.last) + 1, s.reason] for s in unjudged],

@@ -22,7 +22,12 @@ function offerRanges(row) {
   const [place, { monitor, whole, end }] = [row.querySelector(".ranges"), segmentOf(row)];
   const shorter = RANGES[monitor.period].filter((periods) => 1.3 * periods < end - whole[0]);
   for (const periods of place.firstChild || !shorter.length ? [] : [0, ...shorter]) {
-    add(place, "button", { value: periods, "aria-pressed": !periods }, periods ? `Last ${periods} ${monitor.period}s` : "All");
+    add(
+      place,
+      "button",
+      { value: periods, "aria-pressed": !periods },
+      periods ? `Last ${periods} ${monitor.period}s` : "All",
+    );
   }
 }
 
@@ -39,17 +44,23 @@ function draw(row) {
 function list(section) {
   const words = (section.querySelector("input")?.value ?? "").toLowerCase().split(/\s+/);
   const state = section.querySelector(".states [aria-pressed=true]")?.value;
-  const fits = ({ dataset }) => (!state || dataset.state === state) && words.every((word) => dataset.name.toLowerCase().includes(word));
+  const fits = ({ dataset }) =>
+    (!state || dataset.state === state) && words.every((word) => dataset.name.toLowerCase().includes(word));
   let found = 0;
   for (const row of section.rows) {
     row.hidden = !fits(row);
     row.classList.toggle("later", !row.hidden && ++found > section.most && !row.open);
   }
-  for (const place of all(section, ".row:not([hidden], .later) .spark:empty")) spark(place, segmentOf(place.closest(".row")));
+  for (const place of all(section, ".row:not([hidden], .later) .spark:empty"))
+    spark(place, segmentOf(place.closest(".row")));
   const [more, shown] = [section.querySelector(".more"), Math.min(found, section.most)];
   more.hidden = shown === found;
   section.querySelector(".found").textContent =
-    shown === section.rows.length ? "" : found ? `Showing ${number(shown, 9)} of ${number(found, 9)}.` : "No segment matches.";
+    shown === section.rows.length
+      ? ""
+      : found
+        ? `Showing ${number(shown, 9)} of ${number(found, 9)}.`
+        : "No segment matches.";
 }
 
 function press(button) {
@@ -102,7 +113,9 @@ function follow() {
 let openedToPrint = [];
 function printing(starts) {
   if (starts && !openedToPrint.length) {
-    openedToPrint = all(document, ".row:not([hidden])").slice(0, PRINTED_IN_FULL).filter((row) => !row.open);
+    openedToPrint = all(document, ".row:not([hidden])")
+      .slice(0, PRINTED_IN_FULL)
+      .filter((row) => !row.open);
   }
   for (const row of openedToPrint) row.open = starts;
   if (starts) openedToPrint.forEach(draw);
@@ -114,7 +127,11 @@ let drawnAt = innerWidth;
 all(document, "section.monitor").forEach(setUp);
 drawOpen();
 follow();
-document.addEventListener("toggle", ({ target }) => target.open && target.closest(".row") && draw(target.closest(".row")), true);
+document.addEventListener(
+  "toggle",
+  ({ target }) => target.open && target.closest(".row") && draw(target.closest(".row")),
+  true,
+);
 addEventListener("hashchange", follow);
 addEventListener("resize", () => drawnAt !== (drawnAt = innerWidth) && drawOpen());
 addEventListener("beforeprint", () => printing(true));

@@ -30,7 +30,7 @@ from flrwatch.store.phrases import about_monitor, in_tolerance_unit
 from flrwatch.store.reading import reading
 
 IN_FULL = 100
-SCRIPTS = ("plot.js", "calendar.js", "charts.js", "fold.js", "fleet.js")
+SCRIPTS = ("plot.js", "calendar.js", "segment.js", "charts.js", "fold.js", "fleet.js")
 MONITORS = "SELECT monitor, file, clock, checked_at, stale_after FROM monitors WHERE is_current"
 QUALITY = """
 SELECT monitor, issue, count FROM quality JOIN runs USING (run_id) JOIN monitors USING (monitor)
@@ -103,10 +103,13 @@ def _headline(states: Mapping[str, list[SegmentState]]) -> str:
     every = [state for found in states.values() for state in found]
     failed = len({state.monitor for state in every if state.state == "failed"})
     incidents, blind = sum(bool(state.incident) for state in every), sum(s.state == "blind" for s in every)
+    seen = sum(map(sentences.is_acknowledged, every))
+    acknowledged = f" ({seen:,} acknowledged)" if seen else ""
     waiting = sum(not found for found in states.values())
     parts = [
         failed and ("the last run failed" + (f" for {count(failed, 'monitor')}" if len(states) > 1 else "")),
-        incidents and f"{count(incidents, 'incident')} {'is' if incidents == 1 else 'are'} open",
+        incidents
+        and f"{count(incidents, 'incident')} {'is' if incidents == 1 else 'are'} open{acknowledged}",
         blind and f"{count(blind, 'segment')} cannot be judged",
         waiting and f"{count(waiting, 'monitor')} {'has' if waiting == 1 else 'have'} no results yet",
     ]

@@ -13,7 +13,11 @@ function add(parent, tag, attributes = {}, text = "") {
 const bytes = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
 const floats = (text) => Array.from(new Float32Array(bytes(text).buffer));
 const largest = (values, least = -Infinity) => values.filter(Number.isFinite).reduce((a, b) => Math.max(a, b), least);
-const smallest = (values, most = Infinity) => -largest(values.map((value) => -value), -most);
+const smallest = (values, most = Infinity) =>
+  -largest(
+    values.map((value) => -value),
+    -most,
+  );
 
 function rowsOf(values, width) {
   return Array.from({ length: values.length / width }, (_, n) => values.slice(n * width, (n + 1) * width));
@@ -47,7 +51,7 @@ class Plot {
   constructor(parent, label, height, xs, ys, margin = MARGIN) {
     const width = parent.clientWidth || 600;
     this.svg = add(parent, "svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label });
-    Object.assign(this, { xs, ys, left: margin.left, right: width - margin.right });
+    Object.assign(this, { xs, ys, named: [], left: margin.left, right: width - margin.right });
     Object.assign(this, { top: margin.top, bottom: height - margin.bottom, width: this.right - this.left });
   }
 
@@ -79,18 +83,27 @@ class Plot {
     for (const [value, label] of ticks) {
       add(this.svg, "path", { d: `M${this.x(value)} ${this.bottom}v4`, class: "zero" });
       const half = 3.9 * label.length;
-      this.text(Math.max(half, Math.min(this.x(value), this.right + MARGIN.right - half)), this.bottom + 17, label, "middle");
+      this.text(
+        Math.max(half, Math.min(this.x(value), this.right + MARGIN.right - half)),
+        this.bottom + 17,
+        label,
+        "middle",
+      );
     }
   }
 
-  /** Shades a stretch, and names it as fully as fits, by the first of `labels` that does. */
+  /** Shades a stretch, and names it as fully as fits, by the first of `labels` that does. A thin strip has no name. */
   shade(start, stop, kind, labels, [top, bottom] = [this.top, this.bottom]) {
     if (stop <= this.xs[0] || start >= this.xs[1]) return;
     const x = this.x(start);
     const width = Math.max(this.x(stop) - x, 1.5);
     add(add(this.svg, "rect", { x, y: top, width, height: bottom - top, class: kind }), "title", {}, labels[0]);
     const label = labels.find((words) => 6.3 * words.length + 6 < width);
-    if (label) this.text(x + width / 2, top + 13, label, "middle", `on-${kind}`);
+    if (!label || bottom - top <= 20) return;
+    // An incident that was adopted lies within the new reference, and each needs its name.
+    const line = this.named.filter(([from, to]) => from < stop && start < to).length;
+    this.named.push([start, stop]);
+    this.text(x + width / 2, top + 13 + 14 * line, label, "middle", `on-${kind}`);
   }
 
   /** `runs` are lists of [x, y]; a run of one is a dot. */

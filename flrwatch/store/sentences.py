@@ -69,7 +69,7 @@ def _known(monitor: Monitor, state: SegmentState) -> Iterator[str]:
 def about_decision(monitor: Monitor, state: SegmentState) -> str:
     periods = count(monitor.window, monitor.unit)
     if state.window_end is None:
-        return f"No incident so far. It takes {periods} to confirm that the relation holds."
+        return f"No incident is open. It takes {periods} to confirm that the relation holds."
     window = f"In the {periods} to {spelt(monitor, state.window_end)}"
     if state.tolerance is None or state.estimate is None:
         return f"{window} there is no decision: {state.reason}."

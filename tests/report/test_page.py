@@ -214,6 +214,7 @@ def test_an_adopted_reference_keeps_the_incident_and_all_its_notes(page, visit, 
     visit(demo)
     past = opened(page, "north").locator("article")
     expect(row(page, "north").locator(".badge")).to_have_text("ok")
+    expect(row(page, "north").locator("[data-chart=total] .allowed")).to_be_visible()
     size = re.search(r"\d+% \([\d.]+ kW\) above", told)[0]
     for words in (
         size,
