@@ -44,8 +44,11 @@ class Moments:
         return pivot._replace(whole=pivot.whole + leaked)
 
     def screen(self) -> Pivot:
-        """An upper bound for a sum over many components, which is close to normal."""
-        return self._pivot(self.bias, self._net_variance, tuned.X_SHORTFALL, 1.0)
+        """An upper bound for a sum over many components, which is close to normal.
+
+        It has no allowance for X falling short, with which one smog episode withholds `equivalent` for months.
+        """
+        return self._pivot(self.bias, self._net_variance, 0.0, 1.0)
 
     @cached_property
     def _signal_share(self) -> Floats:

@@ -197,4 +197,8 @@ def test_a_run_with_no_server_leaves_nothing_but_its_own_folder(folder, tmp_path
     done = flrwatch("run", folder.file, env=environment | {"HOME": str(home)})
     assert "1 open incident and 1 blind" in done.stdout, done.stderr
     assert not list(home.iterdir())
-    assert {path.name for path in folder.path.glob("res*")} == {"results.duckdb", "results.duckdb.flrwatch"}
+    assert {path.name for path in folder.path.glob("res*")} == {
+        "results.duckdb",
+        "results.duckdb.flrwatch",
+        "results.html",
+    }

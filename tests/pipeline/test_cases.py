@@ -36,6 +36,12 @@ def test_repeated_stamps_and_a_long_gap(case):
     )
 
 
+def test_two_steady_stations(case):
+    decisions, _ = case("beijing")
+    assert "deviation" not in set(decisions.decision)
+    assert (decisions.decision == "equivalent").mean() >= 0.8
+
+
 def test_a_latin_1_header_and_day_first_dates(case):
     decisions, _ = case("seoul")
     assert len(decisions) == 5
