@@ -65,8 +65,10 @@ def _usual_span(trace: Trace, meaning: Meaning, length: int | None, lead: float)
         return Grid(0, length, 1, 1, length, 1) if length else Grid(-1e30, 2e30, 1, 1, 1, 1)
     gaps, count = np.concatenate([np.diff(curve) for curve in curves]), np.mean([len(c) for c in curves])
     first, last = (quantile(np.array([c[end] for c in curves]), q) for end, q in ((0, 0.15), (-1, 0.85)))
+    # Where half the readings are skipped, the median gap may be of two intervals, yet one is the commonest.
+    share = max((0.5, 0.25), key=lambda share: np.count_nonzero(alike(gaps, quantile(gaps, share))))
     # Bursts of readings have a tiny typical gap, which would leave nearly every slot empty.
-    step = max(_typical(gaps, 0.5), (last - first) / (4 * count))
+    step = max(_typical(gaps, share), (last - first) / (4 * count))
     if length:
         most = max(round(length / step), 1)
         step = length / most
