@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from flrwatch.report.glossary import GLOSSARY
-from flrwatch.schemas.layout import Layout, Series, Source, Variable
+from flrwatch.schemas.layout import Layout, SeriesColumns, Source, Variable
 from flrwatch.schemas.monitor import Monitor, Reference
 from flrwatch.schemas.operations import Operations, Schedule
 from flrwatch.schemas.project import Project
@@ -34,7 +34,7 @@ def keys() -> Iterator[str]:
     yield from _keys("A monitor: its readings", Layout)
     yield from _keys("A monitor: its question", Monitor, Layout, Operations)
     yield from _keys("A monitor: running it", Operations)
-    for title, model in (("source", Source), ("x` and `y", Variable), ("series", Series)):
+    for title, model in (("source", Source), ("x` and `y", Variable), ("series", SeriesColumns)):
         yield from _keys(f"`{title}`", model)
     yield from _keys("`reference`", Reference)
     yield from _keys("`schedule`", Schedule)

@@ -4,14 +4,14 @@ import re
 
 from prefect.artifacts import create_image_artifact, create_markdown_artifact, create_table_artifact
 
+from flrwatch.digests import digest
 from flrwatch.pipeline.run import Run
 from flrwatch.report.picture import picture
 from flrwatch.schemas.wording import printable
-from flrwatch.store.cache import digest
-from flrwatch.store.changes import CHANGE_HEADER, change_rows
 from flrwatch.store.overview import segment_states
 from flrwatch.store.reading import reading
-from flrwatch.store.sentences import HEADER, about_fleet, about_segment, as_row
+from flrwatch.words.changes import CHANGE_HEADER, change_rows
+from flrwatch.words.sentences import HEADER, about_fleet, about_segment, as_row
 
 MONITORS_DESCRIBED, SEGMENTS_DESCRIBED, ROWS = 20, 3, 200
 

@@ -20,12 +20,12 @@ from prefect.exceptions import TerminationSignal
 from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
 
+from flrwatch.digests import digest
 from flrwatch.flows.forms import ANY_SCHEDULE, BOUND_FILE, find_changes, monitor, replay, trial
 from flrwatch.flows.leftovers import CATCH_UP, clear_leftovers
 from flrwatch.schemas.errors import MonitorFileError
 from flrwatch.schemas.project import Project, load
 from flrwatch.schemas.wording import printable
-from flrwatch.store.cache import digest
 
 RUNS_AT_ONCE = 2
 SECONDS_BETWEEN_POLLS = 3

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from prefect.events import emit_event
 
 from flrwatch.delivery.messages import KINDS, NAME_LENGTH, Alert, gather
-from flrwatch.store.cache import digest
+from flrwatch.digests import digest
 
 SEGMENTS_LISTED = 100
 

@@ -6,9 +6,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from flrwatch.flows.home import house_secrets
-from flrwatch.pipeline.alerts import failure
-from flrwatch.pipeline.journal import Unrecorded, last_good
-from flrwatch.pipeline.run import Run, describe
+from flrwatch.pipeline.alerting.alerts import failure
+from flrwatch.pipeline.alerting.journal import Unrecorded, last_good
+from flrwatch.pipeline.run import Run, why_failed
 from flrwatch.pipeline.starting import new_run, workspace_of
 from flrwatch.schemas.errors import MonitorFileError, StoreError
 from flrwatch.schemas.monitor import Monitor
@@ -58,13 +58,15 @@ def never_silent(project: Project, monitors: Sequence[Monitor], run_id: str | No
         told = {name for other in run.journal.unrecorded() for name in other.told}
         untold = [monitor for monitor in monitors if monitor.name not in told]
         for setting in project.all_destinations():
-            alerts = [failure(m.name, describe(error)) for m in untold if setting in project.destinations(m)]
+            alerts = [
+                failure(m.name, why_failed(error)) for m in untold if setting in project.destinations(m)
+            ]
             if alerts:
                 deliver(run, setting, alerts)
         if run.workspace.folder.exists():
             names = [] if run.undelivered else [monitor.name for monitor in untold]
             run.journal.note(
-                Unrecorded(run_id=run_id, started_at=run.started_at, error=describe(error), told=names)
+                Unrecorded(run_id=run_id, started_at=run.started_at, error=why_failed(error), told=names)
             )
         call_heartbeat(run)
         raise
@@ -73,5 +75,5 @@ def never_silent(project: Project, monitors: Sequence[Monitor], run_id: str | No
 def _failed(project: Project, monitors: Sequence[Monitor], error: Exception, run_id: str) -> Run:
     run = new_run(project, monitors, Workspace(project.results_path), None, official=True)
     run.run_id, run.is_stand_in = run_id, True
-    run.failures = {monitor.name: describe(error) for monitor in monitors}
+    run.failures = {monitor.name: why_failed(error) for monitor in monitors}
     return run

@@ -15,12 +15,13 @@ from flrwatch.pipeline.steps import Step
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project
 from flrwatch.store.workspace import Workspace
-from flrwatch.tasks.changes import find_changes as search_history
+from flrwatch.tasks.changes import search_history
 from flrwatch.tasks.estimate import estimate
 from flrwatch.tasks.explain import explain
 from flrwatch.tasks.fit import fit
 from flrwatch.tasks.ingest import ingest
 from flrwatch.tasks.notify import notify
+from flrwatch.tasks.peers import pool_peers
 from flrwatch.tasks.report import report
 from flrwatch.tasks.sketch import sketch
 from flrwatch.tasks.smooth import smooth
@@ -33,6 +34,7 @@ from flrwatch.tasks.write import write
 @repairing
 def take_steps(run: Run) -> None:
     run.each_monitor(ingest)
+    run.each_fleet(pool_peers, lambda monitor: any(x.peers for x in monitor.x))
     readings = run.each_batch(validate)
     curves = run.each_batch(smooth, readings)
     models = run.each_batch(fit, curves)

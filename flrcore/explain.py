@@ -6,7 +6,7 @@ import numpy as np
 
 from flrcore.arrays import Floats, Ints, Texts
 from flrcore.inference.design import ROTATED, distance_index
-from flrcore.inference.pairs import Modelled, Pairs, Reference, pair_up
+from flrcore.inference.pairs import AnyReference, Modelled, Pairs, pair_up
 from flrcore.model.reference import Fitted
 from flrcore.model.samples import Samples, no_reasons, ratio, samples_of, squared_norms
 
@@ -43,7 +43,7 @@ def explain(
     y: Floats,
     windows: Ints,
     components: Ints,
-    reference: Reference,
+    reference: AnyReference,
     distance: str = "total",
     calendar: Floats | None = None,
 ) -> Explanations:
@@ -99,7 +99,7 @@ def _of_window(pairs: Pairs, observed: Samples, distance: str) -> dict[str, Floa
     }
 
 
-def _of_reference(x: Floats, y: Floats, pairs: Pairs, reference: Reference) -> dict[str, Floats]:
+def _of_reference(x: Floats, y: Floats, pairs: Pairs, reference: AnyReference) -> dict[str, Floats]:
     windows, k = pairs.windows, pairs.components
     if isinstance(reference, Fitted):
         ranges, own = np.unique(reference.ranges[pairs.index], axis=0, return_inverse=True)

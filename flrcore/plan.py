@@ -9,7 +9,7 @@ from flrcore.arrays import Floats, Ints
 from flrcore.errors import InsufficientDataError
 from flrcore.inference.decide import decide
 from flrcore.inference.design import Method, design_of, distance_index
-from flrcore.inference.measure import Fitted, Modelled, Reference, measure
+from flrcore.inference.measure import AnyReference, Fitted, Modelled, measure
 from flrcore.model.drivers import Drivers
 from flrcore.model.fit import Model
 from flrcore.model.samples import ratio
@@ -123,7 +123,7 @@ def plan(
         rows, y = np.r_[:n, stretches.ravel()], np.vstack([model.residuals, *errors])
         y += of.expected[rows]
         y[n:] += change * of.steeper[rows[n:]]
-        against: Reference = Modelled(of.features[rows], model.coefficients)
+        against: AnyReference = Modelled(of.features[rows], model.coefficients)
         if of.reference != "known" and of.straight:
             against = Fitted(np.tile([0, n], (count, 1)), of.reference == "frozen")
         elif of.reference != "known":

@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from flrwatch.flows.monitor import dry_run
-from flrwatch.pipeline.points import points
 from flrwatch.pipeline.rows import Value, stamped
 from flrwatch.pipeline.run import Run
+from flrwatch.pipeline.segment.points import points
 from flrwatch.pipeline.steps import Step
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.monitor import Monitor

@@ -65,7 +65,7 @@ class Source(Strict):
         return self
 
 
-class Series(Strict):
+class SeriesColumns(Strict):
     """The two columns of a source whose rows are (series, time, value)."""
 
     name: str
@@ -163,7 +163,7 @@ class Layout(Strict):
     """In place of `time`: the column that says which curve a row belongs to."""
     position: str | None = None
     """With `curve`: the column that says where on its curve a reading lies."""
-    series: Series | None = None
+    series: SeriesColumns | None = None
     """`{name, value}`: the columns of a source whose rows are (series, time, value)."""
     by: OneOrMore[str] = ()
     """Columns whose values each make a segment."""

@@ -17,7 +17,7 @@ from flrwatch.schemas.operations import Destinations, Schedule, WebAddress
 from flrwatch.schemas.strict import Strict
 from flrwatch.schemas.syntax import read
 
-Model = TypeVar("Model", bound=BaseModel)
+M = TypeVar("M", bound=BaseModel)
 
 
 class Project(Strict):
@@ -146,7 +146,7 @@ def load_text(text: bytes, path: Path, results: Path | str | None = None) -> Pro
     return project
 
 
-def parse(model: type[Model], content: Mapping[str, Any], origin: str) -> Model:
+def parse(model: type[M], content: Mapping[str, Any], origin: str) -> M:
     """Validate settings, naming each bad key by its place."""
     try:
         return model.model_validate(dict(content))

@@ -31,14 +31,14 @@ def packed(description: str) -> Any:
     return column(description, metadata={"sql": "BLOB"})
 
 
-class Table(pa.DataFrameModel):
+class ResultTable(pa.DataFrameModel):
     """Has exactly its model's columns."""
 
     class Config:
         strict = True
 
 
-class MonitorRow(Table):
+class MonitorRow(ResultTable):
     """Belongs to a monitor."""
 
     monitor: str = column("The monitor's name.")
@@ -59,7 +59,7 @@ class WindowRow(SegmentRow):
     window_end: np.datetime64 = column("When the window's last period starts, in local time.")
 
 
-class Measured(Table):
+class Measured(ResultTable):
     """Holds a distance with its bounds."""
 
     distance: str = column("What is measured: `total`, `prediction` or `slope`.", isin=get_args(Distance))
@@ -288,7 +288,7 @@ class Monitors(MonitorRow):
     stale_after: int = column("Periods without a usable curve that make a segment stale.")
 
 
-class Runs(Table):
+class Runs(ResultTable):
     """One row per run."""
 
     run_id: str = column("The Prefect flow run's id, where there is one.")
@@ -335,7 +335,7 @@ class Acknowledgements(MonitorRow):
     note: str = column("What the person said.")
 
 
-TABLES: dict[str, type[Table]] = {
+TABLES: dict[str, type[ResultTable]] = {
     "decisions": Decisions,
     "distances": Distances,
     "incidents": Incidents,
@@ -359,13 +359,13 @@ KEPT = ("decisions", "distances", "incidents", "change_points")
 """Those whose replaced rows go to `superseded_NAME`."""
 
 
-class Superseded(Table):
+class Superseded(ResultTable):
     """The columns that `superseded_NAME` adds to the table NAME."""
 
     superseded_by: str = column("The run that replaced or removed this row.")
 
 
-class Freshness(Table):
+class Freshness(ResultTable):
     """The columns that the views `freshness` and `latest_decisions` add."""
 
     last_curve: np.datetime64 = optional("The last period with a usable curve.")

@@ -4,17 +4,17 @@ import numpy as np
 
 from flrcore.monitoring.change import relevant_changes
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.curves import Curves
-from flrwatch.pipeline.explanations import Changes
-from flrwatch.pipeline.fitting import tolerances
-from flrwatch.pipeline.models import Models
-from flrwatch.pipeline.series import series_of
+from flrwatch.pipeline.segment.fitting import tolerances
+from flrwatch.pipeline.segment.series import series_of
 from flrwatch.pipeline.steps import Kept, cached
-from flrwatch.pipeline.watches import Watches
+from flrwatch.pipeline.values.curves import Curves
+from flrwatch.pipeline.values.explanations import Changes
+from flrwatch.pipeline.values.models import Models
+from flrwatch.pipeline.values.watches import Watches
 
 
 @cached()
-def find_changes(
+def search_history(
     batch: Batch, before: Changes | None, curves: Kept[Curves], fitted: Kept[Models], watched: Kept[Watches]
 ) -> Changes:
     """Search each segment's whole history, and add the onsets of incidents that are too short or new for that."""

@@ -2,19 +2,20 @@
 
 import numpy as np
 
+from flrcore.arrays import Bools
 from flrcore.curves.screening import Flaw
 from flrcore.inference.design import DISTANCES
 from flrcore.inference.evidence import FIELDS
 from flrcore.model.samples import no_reasons, too_short
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.comparisons import comparisons
-from flrwatch.pipeline.curves import Curves
-from flrwatch.pipeline.estimates import Estimates
 from flrwatch.pipeline.identity import range_sums, reuse
-from flrwatch.pipeline.models import Models
-from flrwatch.pipeline.series import series_of
+from flrwatch.pipeline.segment.comparisons import comparisons
+from flrwatch.pipeline.segment.series import series_of
 from flrwatch.pipeline.steps import Kept, cached
 from flrwatch.pipeline.timeline import Cells, overlong, runs
+from flrwatch.pipeline.values.curves import Curves
+from flrwatch.pipeline.values.estimates import Estimates
+from flrwatch.pipeline.values.models import Models
 from flrwatch.schemas.flaws import describe_flaw
 from flrwatch.schemas.limits import MAX_PERIODS
 from flrwatch.store.arrays import Ids, Words
@@ -37,32 +38,34 @@ def _measure(batch: Batch, curves: Curves, models: Models, windows: Cells, ids: 
     lost = range_sums(curves.cells.flaw == Flaw.REJECTED, cells).astype(np.int64)
     n_curves, wild, components = np.zeros((3, count), np.int64)
     values, reason = np.full((count, len(DISTANCES), FIELDS), np.nan), no_reasons(count)
-    share, sizes = np.empty(count), np.empty((count, 3))
+    share, sizes, of_reference = np.empty(count), np.empty((count, 3)), np.zeros(count, bool)
     for segment, part in runs(windows.segment):
         series, tuned = series_of(batch, curves, segment), models.of_segment(batch, segment)
         for each in comparisons(batch, series, tuned, windows.period[part]):
             rows, fit = np.arange(part.start, part.stop)[each.which], each.fit
             n_curves[rows], components[rows] = np.diff(each.windows)[:, 0], fit.components
             share[rows], sizes[rows] = fit.variance_share, fit.sizes
+            of_reference[rows] = bool(fit.problem) and not batch.monitor.reference.known
             if each.reference is None or not each.series.scales.all():
                 reason[rows] = fit.problem or too_short(each.windows, n_curves[rows] + 1, "window")
                 continue
             measured = each.measure(batch.monitor, each.components)
             values[rows], reason[rows], wild[rows] = measured.values, measured.reason, each.wild_counts()
-    _complete(batch, curves, windows, reason)
+    _complete(batch, curves, windows, reason, of_reference)
     values[reason != ""] = np.nan
     return Estimates(ids, values, reason, n_curves, wild, lost, components, share, sizes)
 
 
-def _complete(batch: Batch, curves: Curves, windows: Cells, reason: Words) -> None:
+def _complete(batch: Batch, curves: Curves, windows: Cells, reason: Words, of_reference: Bools) -> None:
     """Add what only the pipeline knows: why curves are missing, and faults of a whole segment."""
     monitor, segment, base = batch.monitor, windows.segment, batch.base_periods(windows)
     reason[(reason == "") & (base[0] < batch.tuning[segment, 0])] = (
         "too few curves: a later window is the first with enough readings to set a grid by"
     )
     failed = np.flatnonzero(reason != "")
-    of_reference = np.array(["reference" in text for text in reason[failed]], bool)
-    start, stop = np.where(of_reference, np.array(base)[:, failed], batch.window_periods(windows[failed]))
+    start, stop = np.where(
+        of_reference[failed], np.array(base)[:, failed], batch.window_periods(windows[failed])
+    )
     flaws = zip(
         failed, stop - start, *curves.commonest_flaw(batch, segment[failed], start, stop), strict=True
     )

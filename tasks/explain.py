@@ -7,19 +7,19 @@ from flrcore.arrays import Floats, Ints
 from flrcore.curves.habits import resampled
 from flrcore.model.terms import to_values
 from flrwatch.pipeline.batch import Batch, basis_of, widths_of
-from flrwatch.pipeline.comparisons import Comparison, comparisons
-from flrwatch.pipeline.curves import Curves
-from flrwatch.pipeline.decisions import Decisions
-from flrwatch.pipeline.estimates import verdicts
-from flrwatch.pipeline.explanations import Breakdowns, Explanations, ReferenceChecks
 from flrwatch.pipeline.identity import reuse
-from flrwatch.pipeline.models import Models
-from flrwatch.pipeline.paths import paper_tests
-from flrwatch.pipeline.references import lasting_change
-from flrwatch.pipeline.series import series_of
+from flrwatch.pipeline.segment.comparisons import Comparison, comparisons
+from flrwatch.pipeline.segment.references import lasting_change
+from flrwatch.pipeline.segment.series import series_of
 from flrwatch.pipeline.steps import Kept, cached
 from flrwatch.pipeline.timeline import runs
-from flrwatch.pipeline.watches import Watches
+from flrwatch.pipeline.values.curves import Curves
+from flrwatch.pipeline.values.decisions import Decisions
+from flrwatch.pipeline.values.estimates import verdicts
+from flrwatch.pipeline.values.explanations import Breakdowns, Explanations, ReferenceChecks
+from flrwatch.pipeline.values.models import Models
+from flrwatch.pipeline.values.paths import paper_tests
+from flrwatch.pipeline.values.watches import Watches
 from flrwatch.store.arrays import Ids
 
 

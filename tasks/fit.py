@@ -7,13 +7,13 @@ import numpy as np
 from flrcore.arrays import Ints
 from flrcore.model.band import period_figures
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.curves import Curves
-from flrwatch.pipeline.fitting import expectation, fit_reference
 from flrwatch.pipeline.identity import mix, reuse
-from flrwatch.pipeline.models import FIGURES, Fits, LeftOut, Models, Periods
-from flrwatch.pipeline.series import series_of
+from flrwatch.pipeline.segment.fitting import expectation, fit_reference
+from flrwatch.pipeline.segment.series import series_of
 from flrwatch.pipeline.steps import Kept, cached
 from flrwatch.pipeline.timeline import Cells, runs
+from flrwatch.pipeline.values.curves import Curves
+from flrwatch.pipeline.values.models import FIGURES, Fits, LeftOut, Models, Periods
 from flrwatch.schemas.flaws import OF_THE_FIT
 from flrwatch.schemas.monitor import Monitor
 

@@ -8,18 +8,17 @@ from collections import Counter
 
 import numpy as np
 
-from flrwatch.pipeline.intake import Intake, batch_numbers, first_needed, split, strays
-from flrwatch.pipeline.losses import check_edit, lost_segments
-from flrwatch.pipeline.merging import Merger, renumbered
-from flrwatch.pipeline.operators import known_operator
+from flrwatch.pipeline.ingesting.intake import Intake, batch_numbers, first_needed, split, strays
+from flrwatch.pipeline.ingesting.losses import check_edit, lost_segments
+from flrwatch.pipeline.ingesting.merging import Merger, renumbered
+from flrwatch.pipeline.ingesting.operators import known_operator
+from flrwatch.pipeline.ingesting.survey import Survey
 from flrwatch.pipeline.run import Run
-from flrwatch.pipeline.survey import Survey
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.sources import Sources
 from flrwatch.sources.table import choices
 from flrwatch.store.history import Ledger
-from flrwatch.tasks.peers import pool_peers
 
 NO_END = 2**38
 
@@ -70,8 +69,6 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> Intake:
     batches = split(
         monitor, ledger, used, last, anchors, history, run.workspace.cache, known_operator(sources, monitor)
     )
-    if batches and any(x.peers for x in monitor.x):
-        pool_peers(batches)
     reached = calendar.starts([last + 1]).tolist()[0] if monitor.timed else None
     return Intake(
         monitor, max(clock, reached or clock), reached, batches, problems, +counts, list(readings.notes)

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 
 from flrwatch.delivery.heartbeat import beat
 from flrwatch.delivery.messages import Alert
-from flrwatch.pipeline import outbox
+from flrwatch.digests import digest
+from flrwatch.pipeline.alerting import outbox
 from flrwatch.pipeline.run import Run
 from flrwatch.schemas.errors import DeliveryError
 from flrwatch.schemas.project import Project
 from flrwatch.schemas.wording import count
-from flrwatch.store.cache import digest
 from flrwatch.store.database import inspecting, transaction
 
 FAIL = "UPDATE runs SET status = 'failed', error = concat_ws(chr(10), error, ?) WHERE run_id = ?"

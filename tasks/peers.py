@@ -10,9 +10,9 @@ from flrcore.arrays import Floats
 from flrcore.curves.peers import middles
 from flrcore.curves.screening import Flaw
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.curves import Curves
-from flrwatch.pipeline.peers import Peers, span_of
+from flrwatch.pipeline.segment.peers import Peers, span_of
 from flrwatch.pipeline.steps import Kept
+from flrwatch.pipeline.values.curves import Curves
 from flrwatch.tasks.smooth import smooth
 from flrwatch.tasks.validate import validate
 

@@ -8,16 +8,16 @@ from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves.habits import resampled
 from flrcore.curves.outline import bin_length, binned, in_levels
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.curves import Curves
-from flrwatch.pipeline.fitting import tolerances
 from flrwatch.pipeline.identity import mix, range_sums, reuse
-from flrwatch.pipeline.models import Models
-from flrwatch.pipeline.series import series_of
-from flrwatch.pipeline.sketches import Sketched, Sketches
+from flrwatch.pipeline.segment.fitting import tolerances
+from flrwatch.pipeline.segment.series import series_of
+from flrwatch.pipeline.segment.watching import period_total
 from flrwatch.pipeline.steps import Kept, cached
 from flrwatch.pipeline.timeline import NO_PERIOD
-from flrwatch.pipeline.watches import Watches
-from flrwatch.pipeline.watching import period_total
+from flrwatch.pipeline.values.curves import Curves
+from flrwatch.pipeline.values.models import Models
+from flrwatch.pipeline.values.sketches import Sketched, Sketches
+from flrwatch.pipeline.values.watches import Watches
 from flrwatch.store.arrays import Ragged
 
 EARLIER_POINTS = 130

@@ -3,13 +3,13 @@
 import numpy as np
 
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.checked import Checked
-from flrwatch.pipeline.curves import Curves, Smoothed
 from flrwatch.pipeline.identity import find, reuse
-from flrwatch.pipeline.making import Making
-from flrwatch.pipeline.peers import span_of
-from flrwatch.pipeline.sheets import sheets
+from flrwatch.pipeline.segment.making import Making
+from flrwatch.pipeline.segment.peers import span_of
+from flrwatch.pipeline.segment.sheets import sheets
 from flrwatch.pipeline.steps import Kept, cached
+from flrwatch.pipeline.values.checked import Checked
+from flrwatch.pipeline.values.curves import Curves, Smoothed
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import Ragged
 

@@ -10,10 +10,10 @@ from flrcore.arrays import Floats
 from flrcore.inference.measure import DISTANCES
 from flrcore.monitoring.alarms import LookLaw, look_law, p_alarm
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.decisions import Decisions, Tested
-from flrwatch.pipeline.estimates import Estimates, verdicts
-from flrwatch.pipeline.fitting import NO_SCALE, tolerances
+from flrwatch.pipeline.segment.fitting import NO_SCALE, tolerances
 from flrwatch.pipeline.steps import Kept, cached
+from flrwatch.pipeline.values.decisions import Decisions, Tested
+from flrwatch.pipeline.values.estimates import Estimates, verdicts
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import Arrays
 from flrwatch.store.cache import Entry

@@ -6,9 +6,9 @@ from pandera.errors import SchemaErrors
 
 from flrcore.arrays import Ints
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.checked import Checked
 from flrwatch.pipeline.identity import reuse
 from flrwatch.pipeline.steps import cached
+from flrwatch.pipeline.values.checked import Checked
 from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.readings import REJECTED, readings_schema
 from flrwatch.store.arrays import Ragged

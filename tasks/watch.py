@@ -10,14 +10,14 @@ from flrcore.monitoring.growth import NoisyStretch
 from flrcore.monitoring.scan import Risk
 from flrcore.monitoring.watch import watch_residuals
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.curves import Curves
-from flrwatch.pipeline.decisions import Decisions
 from flrwatch.pipeline.identity import find, mix, range_sums
-from flrwatch.pipeline.models import Models
-from flrwatch.pipeline.series import series_of
+from flrwatch.pipeline.segment.series import series_of
+from flrwatch.pipeline.segment.watching import cycle_of, period_total, stream_of, windows_of
 from flrwatch.pipeline.steps import Kept, cached
-from flrwatch.pipeline.watches import Finding, Incidents, Judged, Noisy, Watches
-from flrwatch.pipeline.watching import cycle_of, period_total, stream_of, windows_of
+from flrwatch.pipeline.values.curves import Curves
+from flrwatch.pipeline.values.decisions import Decisions
+from flrwatch.pipeline.values.models import Models
+from flrwatch.pipeline.values.watches import Finding, Incidents, Judged, Noisy, Watches
 from flrwatch.store.arrays import Ids
 
 R = TypeVar("R", Incidents, Noisy)

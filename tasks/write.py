@@ -7,16 +7,17 @@ import duckdb
 import numpy as np
 import pandas as pd
 
+from flrwatch.digests import digest
+from flrwatch.pipeline.alerting.books import record_run
+from flrwatch.pipeline.alerting.endings import Endings
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.books import record_run
-from flrwatch.pipeline.endings import Endings
-from flrwatch.pipeline.explanations import Changes
-from flrwatch.pipeline.intake import Intake, segment_rows
+from flrwatch.pipeline.ingesting.intake import Intake, segment_rows
 from flrwatch.pipeline.rows import Value, stamped
 from flrwatch.pipeline.run import Run
 from flrwatch.pipeline.steps import Kept
+from flrwatch.pipeline.values.explanations import Changes
 from flrwatch.schemas.tables import OF_SEGMENTS
-from flrwatch.store.cache import digest, prune
+from flrwatch.store.cache import prune
 from flrwatch.store.database import transaction
 from flrwatch.store.tables import Columns, insert, supersede, synchronise
 from flrwatch.store.versions import Stored, current_versions

@@ -8,7 +8,7 @@ import numpy as np
 
 from flrcore.arrays import Floats, Ints
 from flrcore.inference.evidence import UNMEASURED, Evidence
-from flrcore.inference.measure import Fitted, Known, Reference, measure
+from flrcore.inference.measure import AnyReference, Fitted, Known, measure
 from flrcore.model.samples import describe
 from flrcore.series import autoregress
 
@@ -105,7 +105,7 @@ class Replicates:
     operator: Floats
     truth: Floats  # (replicates, 3), in the order of DISTANCES
 
-    def reference(self, estimated: bool) -> Reference:
+    def reference(self, estimated: bool) -> AnyReference:
         return Fitted(self.references) if estimated else Known(self.operator)
 
     def values(self, components: int | None, estimated: bool, method: str, further: bool = True) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats, Ints
-from flrcore.curves.spaces import Grid, Space, finite_array
+from flrcore.curves.spaces import GridLike, Space, finite_array
 from flrcore.errors import InputError, InsufficientDataError
 from flrcore.inference.design import Method
 from flrcore.model.samples import describe
@@ -24,7 +24,9 @@ class PairedCurves:
     scalar: bool  # y was given as (curves,)
 
     @classmethod
-    def read(cls, x: ArrayLike, y: ArrayLike, x_grid: Grid, y_grid: Grid, prefix: str = "") -> "PairedCurves":
+    def read(
+        cls, x: ArrayLike, y: ArrayLike, x_grid: GridLike, y_grid: GridLike, prefix: str = ""
+    ) -> "PairedCurves":
         xs, ys = finite_array(x, f"{prefix}x"), finite_array(y, f"{prefix}y")
         if xs.ndim != 2 or ys.ndim not in (1, 2) or not xs.size or not ys.size:
             raise InputError(
@@ -67,7 +69,7 @@ class PairedCurves:
         return self.y_space.values(self.x_space.values(operator).T).T
 
 
-def _space(grid: Grid, curves: Floats, name: str) -> Space:
+def _space(grid: GridLike, curves: Floats, name: str) -> Space:
     points = curves.shape[1]
     space = Space.even(points) if grid is None else grid if isinstance(grid, Space) else Space.on_grid(grid)
     if len(space.weights) != points:

@@ -86,4 +86,4 @@ class Space:
         return coordinates / np.sqrt(self.weights)
 
 
-Grid = ArrayLike | Space | None
+GridLike = ArrayLike | Space | None

@@ -7,11 +7,11 @@ import numpy as np
 from flrcore.arrays import Floats, Ints, Texts
 from flrcore.inference import rotated, sequential
 from flrcore.inference.design import DISTANCES, Method, design_of
-from flrcore.inference.pairs import Modelled, Reference
+from flrcore.inference.pairs import AnyReference, Modelled
 from flrcore.model.reference import Fitted, Known
 from flrcore.model.samples import no_reasons
 
-__all__ = ["DISTANCES", "Fitted", "Known", "Measurements", "Modelled", "Reference", "measure"]
+__all__ = ["DISTANCES", "AnyReference", "Fitted", "Known", "Measurements", "Modelled", "measure"]
 
 
 class Measurements(NamedTuple):
@@ -26,7 +26,7 @@ def measure(
     y: Floats,
     windows: Ints,
     components: Ints,
-    reference: Reference,
+    reference: AnyReference,
     method: Method = "rotated",
     further: bool = True,
     calendar: Floats | None = None,

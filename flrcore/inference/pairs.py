@@ -8,7 +8,7 @@ import numpy as np
 from flrcore.arrays import Floats, Ints
 from flrcore.inference.design import ROTATED, Design
 from flrcore.inference.drift import LongRun
-from flrcore.model.reference import Fitted, Known, Models, fit_models
+from flrcore.model.reference import Fitted, Known, StraightFits, fit_models
 from flrcore.model.samples import (
     ROUNDING,
     Reasons,
@@ -44,7 +44,7 @@ class Modelled:
     fitted_on: tuple[int, int] | None = None
 
 
-Reference = Known | Fitted | Modelled
+AnyReference = Known | Fitted | Modelled
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def pair_up(
     y: Floats,
     windows: Ints,
     components: Ints,
-    reference: Reference,
+    reference: AnyReference,
     reasons: Reasons,
     design: Design = ROTATED,
     calendar: Floats | None = None,
@@ -143,7 +143,7 @@ def _against_given(index: Ints, k: int, windows: Samples, given: Modelled, round
     return Pairs(index, k, windows, error, allowance, rounding)
 
 
-def _against_fitted(index: Ints, k: int, windows: Samples, models: Models, own: Ints) -> Pairs:
+def _against_fitted(index: Ints, k: int, windows: Samples, models: StraightFits, own: Ints) -> Pairs:
     features = models.features(windows, own)
     mean_features = windows.present[:, None] @ features / windows.curves[:, None, None]
     coefficients = models.coefficients[own]
@@ -158,7 +158,7 @@ def _against_fitted(index: Ints, k: int, windows: Samples, models: Models, own: 
     return Pairs(index, k, replace(windows, y=residuals, mean_y=level), error, allowance, rounding)
 
 
-def _unseen(windows: Samples, k: int, models: Models, own: Ints) -> Floats:
+def _unseen(windows: Samples, k: int, models: StraightFits, own: Ints) -> Floats:
     """(m, 3): how much of each distance may come from directions of X that the reference could not fit.
 
     The model predicts no response along them, so a response there is no evidence of a change. The

@@ -7,7 +7,7 @@ import numpy as np
 from flrcore.arrays import Floats, Ints
 from flrcore.inference.decide import Verdicts, decide
 from flrcore.inference.design import METHODS, distance_index
-from flrcore.inference.pairs import Reference
+from flrcore.inference.pairs import AnyReference
 from flrcore.inference.sequential import refitted_distances, self_normalise
 from flrcore.model.samples import lengths, no_reasons
 
@@ -30,7 +30,7 @@ def sequential_paths(
     y: Floats,
     windows: Ints,
     components: Ints,
-    reference: Reference,
+    reference: AnyReference,
     tolerance: Floats,
     distance: str = "total",
     alpha: float = 0.05,

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats
 from flrcore.curves.paired import PairedCurves, check_tolerance, choose_components, reduced, require, whole
-from flrcore.curves.spaces import Grid
+from flrcore.curves.spaces import GridLike
 from flrcore.errors import InputError
 from flrcore.inference.decide import decide
 from flrcore.inference.design import Method, design_of, distance_index, paper
-from flrcore.inference.measure import Fitted, Known, Reference, measure
+from flrcore.inference.measure import AnyReference, Fitted, Known, measure
 
 _CONCLUSIONS = {
     "deviation": "the distance exceeds the tolerance",
@@ -74,8 +74,8 @@ def relevant_test(
     method: Method = "rotated",
     k: int | None = None,
     alpha: float = 0.05,
-    x_grid: Grid = None,
-    y_grid: Grid = None,
+    x_grid: GridLike = None,
+    y_grid: GridLike = None,
     *,
     fractions: Sequence[float] | None = None,
     frozen: bool = False,
@@ -142,7 +142,7 @@ def relevant_test(
 
 def _stacked(
     curves: PairedCurves, s0: ArrayLike | None, reference: tuple[ArrayLike, ArrayLike] | None, frozen: bool
-) -> tuple[Floats, Floats, Reference]:
+) -> tuple[Floats, Floats, AnyReference]:
     """The sample's rows and then the reference's, in no more dimensions than they span."""
     if (past := curves.reference(reference, s0, frozen)) is None:
         x, basis = reduced(curves.x)

@@ -21,7 +21,7 @@ from flrcore.inference.influence import (
     variance_by_column,
     variance_of,
 )
-from flrcore.inference.pairs import Pairs, Reference, pair_up
+from flrcore.inference.pairs import AnyReference, Pairs, pair_up
 from flrcore.model.samples import Reasons, Samples, ratio, squared_norms
 
 _HOLDS_LEVEL = np.array([0.0, 0, 1])
@@ -32,7 +32,7 @@ def evidence(
     y: Floats,
     windows: Ints,
     components: Ints,
-    reference: Reference,
+    reference: AnyReference,
     reasons: Reasons,
     further: bool,
     calendar: Floats | None,

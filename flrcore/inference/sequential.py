@@ -7,7 +7,7 @@ import numpy as np
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.inference.design import Design
 from flrcore.inference.evidence import Evidence, Pivot
-from flrcore.inference.pairs import Reference, pair_up
+from flrcore.inference.pairs import AnyReference, pair_up
 from flrcore.model.reference import Fitted
 from flrcore.model.samples import (
     ROUNDING,
@@ -55,7 +55,7 @@ def refitted_distances(
     y: Floats,
     windows: Ints,
     components: Ints,
-    reference: Reference,
+    reference: AnyReference,
     design: Design,
     reasons: Reasons,
 ) -> tuple[Floats, Floats]:

@@ -30,7 +30,7 @@ class Fitted:
 
 
 @dataclass(frozen=True)
-class Models:
+class StraightFits:
     """r straight models. Each expects its sample's mean of Y, plus `features @ coefficients`."""
 
     samples: Samples
@@ -48,7 +48,7 @@ class Models:
         return np.concatenate([present, calendar, x @ self.whitener[own]], axis=2)
 
 
-def fit_models(samples: Samples, components: int, frozen: bool) -> Models:
+def fit_models(samples: Samples, components: int, frozen: bool) -> StraightFits:
     """Fit each sample as a `Fitted` reference."""
     sure = tuned.SURE_MULTIPLE * components
     generous = np.maximum(sure, samples.curves.astype(np.int64) // tuned.CURVES_PER_FITTED)
@@ -61,4 +61,4 @@ def fit_models(samples: Samples, components: int, frozen: bool) -> Models:
         clear = squared_norms(coefficients) > tuned.CLEAR_SIGNAL * squared_norms(influence).sum(axis=1)
         clear_or_before = np.logical_or.accumulate(clear[:, ::-1], axis=1)[:, ::-1]
         kept[:, sure:] &= clear_or_before[:, samples.known + sure :]
-    return Models(samples, samples.whitener(kept), coefficients, influence)
+    return StraightFits(samples, samples.whitener(kept), coefficients, influence)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats
 from flrcore.curves.paired import PairedCurves, choose_components, reduced, whole
-from flrcore.curves.spaces import Grid, Space, finite_array
+from flrcore.curves.spaces import GridLike, Space, finite_array
 from flrcore.errors import InputError
 from flrcore.inference.design import paper
 from flrcore.model.reference import fit_models
@@ -51,7 +51,7 @@ class SlopeFit:
 
 
 def fit_slope(
-    x: ArrayLike, y: ArrayLike, k: int | None = None, x_grid: Grid = None, y_grid: Grid = None
+    x: ArrayLike, y: ArrayLike, k: int | None = None, x_grid: GridLike = None, y_grid: GridLike = None
 ) -> SlopeFit:
     """Estimate S = sum_i cov(Y, <X, v_i>) / l_i (x) v_i over the k leading eigenpairs (l_i, v_i) of X.
 
@@ -75,8 +75,8 @@ def sequential_slopes(
     y: ArrayLike,
     fractions: Sequence[float] = (0.2, 0.4, 0.6, 0.8),
     k: int | None = None,
-    x_grid: Grid = None,
-    y_grid: Grid = None,
+    x_grid: GridLike = None,
+    y_grid: GridLike = None,
 ) -> list[SlopeFit]:
     """The fits on the first floor(f N) curves for each fraction f, then on all N, all with the same k."""
     curves, design = PairedCurves.read(x, y, x_grid, y_grid), paper(fractions)

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats, Ints
 from flrcore.curves.paired import PairedCurves, check_tolerance, choose_components, reduced, require, whole
-from flrcore.curves.spaces import Grid
+from flrcore.curves.spaces import GridLike
 from flrcore.inference.decide import Verdicts, decide
 from flrcore.inference.design import Method, design_of, distance_index
 from flrcore.inference.measure import measure
@@ -47,8 +47,8 @@ def locate_change(
     y: ArrayLike,
     k: int | None = None,
     distance: str = "total",
-    x_grid: Grid = None,
-    y_grid: Grid = None,
+    x_grid: GridLike = None,
+    y_grid: GridLike = None,
 ) -> Change:
     """Date one change in the relation, by the weighted CUSUM of residual (x) X from the pooled fit.
 
@@ -74,8 +74,8 @@ def locate_changes(
     distance: str = "total",
     alpha: float = 0.05,
     method: Method = "rotated",
-    x_grid: Grid = None,
-    y_grid: Grid = None,
+    x_grid: GridLike = None,
+    y_grid: GridLike = None,
 ) -> list[RelevantChange]:
     """Every change that is shown to exceed `tolerance`, in time order. Arguments are as in `relevant_test`.
 
@@ -93,7 +93,7 @@ def locate_changes(
 
 
 def _prepared(
-    x: ArrayLike, y: ArrayLike, k: int | None, x_grid: Grid, y_grid: Grid, method: Method
+    x: ArrayLike, y: ArrayLike, k: int | None, x_grid: GridLike, y_grid: GridLike, method: Method
 ) -> tuple[Floats, Floats, int]:
     curves = PairedCurves.read(x, y, x_grid, y_grid)
     xs, ys = reduced(curves.x)[0], reduced(curves.y)[0]

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from flrcore.arrays import Ints
 from flrcore.curves.paired import PairedCurves, check_tolerance, choose_components
-from flrcore.curves.spaces import Grid, finite_array
+from flrcore.curves.spaces import GridLike, finite_array
 from flrcore.errors import InputError, InsufficientDataError
 from flrcore.inference.design import distance_index
 from flrcore.model.drivers import Drivers
@@ -25,8 +25,8 @@ def watch(
     distance: str = "total",
     k: int | None = None,
     alpha: float = 0.05,
-    x_grid: Grid = None,
-    y_grid: Grid = None,
+    x_grid: GridLike = None,
+    y_grid: GridLike = None,
     *,
     horizon: int = 365,
     periods: ArrayLike | None = None,

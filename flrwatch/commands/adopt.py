@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from flrwatch.flows.monitor import dry_run
-from flrwatch.pipeline.fitting import NO_CURVES
 from flrwatch.pipeline.run import Run
+from flrwatch.pipeline.segment.fitting import NO_CURVES
 from flrwatch.schemas.editing import with_settings
 from flrwatch.schemas.errors import MonitorFileError, StoreError
 from flrwatch.schemas.monitor import Monitor

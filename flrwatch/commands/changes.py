@@ -6,8 +6,8 @@ from pathlib import Path
 from flrwatch.commands.text import MOST_ROWS, table
 from flrwatch.commands.updating import update
 from flrwatch.flows.failures import load_to_run
-from flrwatch.store.changes import CHANGE_HEADER, change_rows
 from flrwatch.store.reading import reading
+from flrwatch.words.changes import CHANGE_HEADER, change_rows
 
 
 def changes(

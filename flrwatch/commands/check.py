@@ -15,13 +15,13 @@ from flrwatch.commands.testing import send_tests
 from flrwatch.commands.text import MOST_ROWS, table
 from flrwatch.flows.monitor import dry_run
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.curves import COUNTED, SPIKES
-from flrwatch.pipeline.fitting import MEAN_SIZE, SPREAD, tolerances
-from flrwatch.pipeline.hints import find_hints
-from flrwatch.pipeline.intake import Intake
-from flrwatch.pipeline.references import lasting_change
+from flrwatch.pipeline.ingesting.hints import find_hints
+from flrwatch.pipeline.ingesting.intake import Intake
 from flrwatch.pipeline.run import Run
-from flrwatch.pipeline.series import series_of
+from flrwatch.pipeline.segment.fitting import MEAN_SIZE, SPREAD, tolerances
+from flrwatch.pipeline.segment.references import lasting_change
+from flrwatch.pipeline.segment.series import series_of
+from flrwatch.pipeline.values.curves import COUNTED, SPIKES
 from flrwatch.schemas.project import load
 from flrwatch.schemas.wording import count, number, printable
 from flrwatch.tasks.fit import fit

@@ -10,6 +10,7 @@ import numpy as np
 from flrwatch.pipeline.starting import workspace_of
 from flrwatch.report import refresh_report
 from flrwatch.schemas.errors import MonitorFileError, StoreError
+from flrwatch.schemas.monitor import Day
 from flrwatch.schemas.project import load
 from flrwatch.schemas.wording import count, printable
 from flrwatch.store.database import inspecting, transaction
@@ -18,7 +19,6 @@ from flrwatch.store.tables import tables_with
 from flrwatch.store.versions import Stored, current_versions
 from flrwatch.store.workspace import Workspace
 
-Day = date | int
 # From these the next run tells the destinations that what they last heard of has ended.
 FOR_LAST_WORDS = ("private.announced", "private.listeners")
 

@@ -10,7 +10,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from flrwatch.pipeline.hints import Hint, find_hints
+from flrwatch.pipeline.ingesting.hints import Hint, find_hints
 from flrwatch.schemas.errors import MonitorFileError, SourceError
 from flrwatch.schemas.layout import Layout, Source
 from flrwatch.schemas.project import parse

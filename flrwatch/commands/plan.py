@@ -12,10 +12,10 @@ from flrcore.errors import InputError
 from flrcore.monitoring.scan import Risk
 from flrwatch.flows.monitor import dry_run
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.fitting import NO_SCALE, SLOPE_NORM, SPREAD, fitted_on, tolerances
-from flrwatch.pipeline.intake import Intake
+from flrwatch.pipeline.ingesting.intake import Intake
 from flrwatch.pipeline.run import Run
-from flrwatch.pipeline.series import gap_calendar, series_of
+from flrwatch.pipeline.segment.fitting import NO_SCALE, fitted_on, percentage_of, tolerances
+from flrwatch.pipeline.segment.series import gap_calendar, series_of
 from flrwatch.schemas.errors import MonitorFileError
 from flrwatch.schemas.project import load
 from flrwatch.schemas.wording import count, number, printable
@@ -87,7 +87,7 @@ def _sentences(run: Run, intake: Intake, batch: Batch, segment: int) -> Iterator
         monitor.fitted_terms == (),
     )
     found = planning.plan(rehearsal, window, tolerance, monitor.alpha, monitor.method)
-    scale = tuned.sizes[SLOPE_NORM if monitor.distance == "slope" else SPREAD]
+    scale = tuned.sizes[percentage_of(monitor)]
 
     def size(value: float) -> str:
         return number(value) + ("" if monitor.reference.known else f" ({value / scale:.0%})")

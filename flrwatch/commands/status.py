@@ -7,11 +7,11 @@ from flrwatch.commands.text import MOST_ROWS, table
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project, load
 from flrwatch.schemas.wording import count, printable
-from flrwatch.store.account import about_incident, next_steps
 from flrwatch.store.definitions import Definitions
 from flrwatch.store.overview import SegmentState, only, segment_states
 from flrwatch.store.reading import reading
-from flrwatch.store.sentences import (
+from flrwatch.words.account import about_incident, next_steps
+from flrwatch.words.sentences import (
     EDITED,
     HEADER,
     about_fleet,

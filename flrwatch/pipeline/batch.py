@@ -10,14 +10,15 @@ from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves import splines
 from flrcore.curves.gridding import NEIGHBOURS
 from flrcore.curves.screening import WILD_RUN
+from flrwatch.digests import digest
 from flrwatch.pipeline.identity import hashed, mix, range_sums
-from flrwatch.pipeline.meaning import gridding_of
-from flrwatch.pipeline.peers import Peers
+from flrwatch.pipeline.segment.meaning import gridding_of
+from flrwatch.pipeline.segment.peers import Peers
 from flrwatch.pipeline.timeline import Bases, Cells, earliest_windows, first_complete, overlong, window_ends
 from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import Ids, Words
-from flrwatch.store.cache import Entry, digest
+from flrwatch.store.cache import Entry
 from flrwatch.store.history import History, Holdings
 from flrwatch.store.readings import Readings
 

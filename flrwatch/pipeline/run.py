@@ -14,9 +14,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 from threadpoolctl import threadpool_limits
 
 from flrwatch.delivery.messages import Alert, gather
+from flrwatch.pipeline.alerting.journal import Journal
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.intake import Intake
-from flrwatch.pipeline.journal import Journal
+from flrwatch.pipeline.ingesting.intake import Intake
 from flrwatch.pipeline.rows import Value
 from flrwatch.pipeline.runner import Runner, Start
 from flrwatch.pipeline.steps import Kept, Step
@@ -41,7 +41,7 @@ def utc_now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
-def describe(error: Exception) -> str:
+def why_failed(error: Exception) -> str:
     is_plain = isinstance(error, FlrwatchError | OSError)
     return str(error) if is_plain else f"unexpected {type(error).__name__}: {error}"
 
@@ -97,6 +97,15 @@ class Run:
                 except Exception as error:
                     self._fail(monitor, error)
 
+    def each_fleet(self, step: Callable[[list[Batch]], None], wanted: Callable[[Monitor], bool]) -> None:
+        """Give a step all of a monitor's batches at once."""
+        for intake in self.intakes:
+            if intake.batches and wanted(intake.monitor):
+                try:
+                    self.runner.call(step, intake.batches)
+                except Exception as error:
+                    self._fail(intake.monitor, error)
+
     def each_batch(self, step: Step[P, T], *inputs: P.args, **_: P.kwargs) -> Kept[T]:
         """Work through the batches side by side."""
         kept = Kept(step, cast("tuple[Kept[Value], ...]", inputs))
@@ -108,7 +117,6 @@ class Run:
             for batch, error in errors:
                 if error is not None:
                     self._fail(batch.monitor, error)
-            self.intakes = [intake for intake in self.intakes if intake.monitor.name not in self.failures]
             self._values[step] = kept
         return kept
 
@@ -171,7 +179,8 @@ class Run:
         if isinstance(error, DamagedFileError):
             raise error
         self.errors.append(error)
-        self.failures[monitor.name] = describe(error)
+        self.intakes = [intake for intake in self.intakes if intake.monitor is not monitor]
+        self.failures[monitor.name] = why_failed(error)
         if not isinstance(error, FlrwatchError | OSError):
             logging.getLogger("flrwatch").error("Unexpected error; please report it.", exc_info=error)
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import partial, wraps
 from typing import TYPE_CHECKING
 
-from flrwatch.pipeline.journal import Unrecorded
+from flrwatch.pipeline.alerting.journal import Unrecorded
 from flrwatch.pipeline.run import Run
 from flrwatch.schemas.errors import DamagedFileError, MonitorFileError
 from flrwatch.schemas.monitor import Monitor

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
 
+from flrwatch.digests import digest
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.rows import Value
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.store.cache import Entry, digest
+from flrwatch.store.cache import Entry
 
 P = ParamSpec("P")
 T = TypeVar("T", bound=Value)

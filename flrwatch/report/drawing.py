@@ -17,7 +17,7 @@ from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import larger_units, spelt
 from flrwatch.store.incidents import Incident
 from flrwatch.store.overview import SegmentState
-from flrwatch.store.phrases import called, response, unit_of_total
+from flrwatch.words.phrases import called, response, unit_of_total
 
 Row = dict[str, Any]
 

@@ -6,10 +6,10 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
+from flrwatch.digests import digest
 from flrwatch.report.page import IN_FULL, page
 from flrwatch.schemas.errors import FlrwatchError
 from flrwatch.schemas.project import Project
-from flrwatch.store.cache import digest
 
 TITLE = b"<title>flrwatch report"
 

@@ -23,11 +23,11 @@ from flrwatch.schemas.calendar import EPOCH
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project
 from flrwatch.schemas.wording import count, joined, spelt
-from flrwatch.store import account, sentences
 from flrwatch.store.definitions import Definitions
 from flrwatch.store.overview import STATES, SegmentState, only, segment_states
-from flrwatch.store.phrases import about_monitor, in_tolerance_unit
 from flrwatch.store.reading import reading
+from flrwatch.words import account, sentences
+from flrwatch.words.phrases import about_monitor, in_tolerance_unit
 
 IN_FULL = 100
 SCRIPTS = ("plot.js", "calendar.js", "segment.js", "charts.js", "fold.js", "fleet.js")

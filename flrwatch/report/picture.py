@@ -11,7 +11,7 @@ from flrwatch.report.templating import templates
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import amount, printable
 from flrwatch.store.overview import SegmentState
-from flrwatch.store.phrases import response
+from flrwatch.words.phrases import response
 
 ACROSS, UP = (100, 790), (235, 30)
 

@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.loading import EMPTY_ROWS
-from flrwatch.sources.rows import CURVE, Rows
+from flrwatch.sources.rows import CURVE, SourceRows
 from flrwatch.sources.table import too_many
 
 
-def account_for(rows: Rows) -> tuple[Counter[str], int | None]:
+def account_for(rows: SourceRows) -> tuple[Counter[str], int | None]:
     """The counts, and the newest period. A clean table costs one scan of its time column."""
     table, source, place = rows.columns.table, rows.whole, rows.time or CURVE
     # Hundreds of monitors may share a table, and differ only in what the source can filter quickly.
@@ -41,7 +41,7 @@ def account_for(rows: Rows) -> tuple[Counter[str], int | None]:
     return counts, None if newest is None else (newest // 10**6 - calendar.offset) // calendar.length
 
 
-def _unplaced(rows: Rows, chosen: str, total: int) -> Counter[str]:
+def _unplaced(rows: SourceRows, chosen: str, total: int) -> Counter[str]:
     columns, table = rows.columns, rows.columns.table
     filled = " OR ".join(f"{identifier(name)} IS NOT NULL" for name in rows.measured) or "true"
     ((lacking, lost),) = table.learn(f"SELECT count(*), count(*) FILTER ({filled}) FROM {chosen}")
@@ -61,7 +61,7 @@ def _unplaced(rows: Rows, chosen: str, total: int) -> Counter[str]:
     )
 
 
-def _unread(rows: Rows, chosen: str) -> Counter[str]:
+def _unread(rows: SourceRows, chosen: str) -> Counter[str]:
     table, columns = rows.table, rows.columns
     sentinels = " + ".join(f"{rows.is_sentinel(name)}::INT" for name in rows.measured) or "0"
     unnamed = f"concat({', '.join(rows.by.values())}) = ''" if rows.by and table.textual else "false"

@@ -28,7 +28,7 @@ def failure(table: Table, key: str, error: duckdb.Error) -> SourceError:
     )
 
 
-class Columns:
+class TypedColumns:
     """Collects typed columns as they are asked for; `relation` then gives them all."""
 
     def __init__(self, table: Table, layout: Layout, clock: Clock) -> None:

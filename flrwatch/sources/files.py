@@ -6,11 +6,12 @@ from pathlib import Path
 
 import duckdb
 
+from flrwatch.digests import digest
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Source
 from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.loading import Loaded, load
-from flrwatch.sources.shelf import Shelf, digest, file_digest
+from flrwatch.sources.shelf import Shelf, file_digest
 from flrwatch.sources.table import Table, bound, folded, match, parquet
 
 PARQUET = (".parquet", ".pq")

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from flrwatch.schemas.errors import SourceError
-from flrwatch.schemas.layout import Layout, Series
+from flrwatch.schemas.layout import Layout, SeriesColumns
 from flrwatch.schemas.quoting import identifier
-from flrwatch.sources.columns import Columns
+from flrwatch.sources.columns import TypedColumns
 from flrwatch.sources.dates import DateOrderError
 from flrwatch.sources.dialect import FEWEST_ALONG_A_ROW, TIME_NAMES
 from flrwatch.sources.numbers import number_in
@@ -36,7 +36,7 @@ class Guess:
     time: tuple[str, ...] = ()
     span: tuple[datetime, datetime] | None = None
     by: list[str] = field(default_factory=list)
-    series: Series | None = None
+    series: SeriesColumns | None = None
     series_names: list[str] = field(default_factory=list)
     along_rows: tuple[str, str] | None = None
     sentinels: list[float] = field(default_factory=list)
@@ -97,9 +97,9 @@ def _has_figures(table: Table, name: str) -> bool:
     return bool(table.rows(rf"SELECT avg(regexp_matches(text, '\d\D+\d')::INT) > 0.5 FROM ({sample})")[0][0])
 
 
-def _timed(table: Table, parts: tuple[str, ...]) -> tuple[Columns, str]:
+def _timed(table: Table, parts: tuple[str, ...]) -> tuple[TypedColumns, str]:
     layout = Layout.model_validate({"time": parts, "x": "x", "y": "y"})
-    columns = Columns(table, layout, Clock.of(layout))
+    columns = TypedColumns(table, layout, Clock.of(layout))
     return columns, columns.time()
 
 
@@ -143,7 +143,7 @@ def _find_segments(table: Table, found: Guess, stamps: int) -> None:
     if kinds and len(found.numbers) == 1 and not found.along_rows:
         name = min(kinds, key=lambda key: (not re.search(SERIES_NAMES, folded(key)), distinct(labels[key])))
         keys.remove(name)
-        found.series = Series(name=name, value=found.numbers[0])
+        found.series = SeriesColumns(name=name, value=found.numbers[0])
         listed = table.rows(f"SELECT DISTINCT {labels[name]} FROM {rows} ORDER BY 1 LIMIT {MOST_SERIES}")
         found.series_names = [text for (text,) in listed if text]
     found.by = keys

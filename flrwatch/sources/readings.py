@@ -8,13 +8,13 @@ from flrwatch.schemas.layout import Layout, Source, Variable
 from flrwatch.schemas.wording import printable
 from flrwatch.sources.accounting import account_for
 from flrwatch.sources.each import EACH, segment_names, turned
-from flrwatch.sources.rows import Rows
+from flrwatch.sources.rows import SourceRows
 from flrwatch.sources.table import Table
 from flrwatch.sources.timing import Clock
 
 
 @dataclass
-class Readings:
+class ReadingsQuery:
     """`sql` selects `segment`, `period`, `position`, and `v0` onwards for each X and then Y.
 
     An X of `peers` is NULL throughout. Where `absent` gives NULL a meaning, a bad reading is minus infinity.
@@ -29,7 +29,7 @@ class Readings:
     notes: list[str] = field(default_factory=list)
 
 
-def read(layout: Layout, open_table: Callable[[Source | None], Table]) -> Readings:
+def read(layout: Layout, open_table: Callable[[Source | None], Table]) -> ReadingsQuery:
     main, *others = every = _rows(layout, open_table)
     reached, counts, notes = [], dict[str, Counter[str]](), dict[str, None]()
     for rows in every:
@@ -38,7 +38,7 @@ def read(layout: Layout, open_table: Callable[[Source | None], Table]) -> Readin
         # A table that is read by two clocks still has each of its flaws once.
         counts[rows.table.label] = counts.get(rows.table.label, Counter()) | found
         notes |= dict.fromkeys(printable(f"{rows.table.label}: {note}") for note in rows.notes)
-    return Readings(
+    return ReadingsQuery(
         " UNION ALL ".join(select for rows in (main, *others) for select in rows.selects(main)),
         min((period for period in reached if period is not None), default=None),
         main.curve_labels() if layout.curve else None,
@@ -47,7 +47,7 @@ def read(layout: Layout, open_table: Callable[[Source | None], Table]) -> Readin
     )
 
 
-def _rows(layout: Layout, open_table: Callable[[Source | None], Table]) -> list[Rows]:
+def _rows(layout: Layout, open_table: Callable[[Source | None], Table]) -> list[SourceRows]:
     """One for each source and way of telling the time in it. The first is of the monitor's own source."""
     names = segment_names(open_table(layout.source), [v for v in layout.variables if v.source is None])
     layout = layout.model_copy(update={"by": (*layout.by, EACH)}) if names else layout
@@ -62,5 +62,5 @@ def _rows(layout: Layout, open_table: Callable[[Source | None], Table]) -> list[
         table = turned(
             open_table(source or layout.source), [v for v in layout.variables if v.source == source], names
         )
-        found.append(Rows(table, layout, variables, clock, source is None))
+        found.append(SourceRows(table, layout, variables, clock, source is None))
     return found

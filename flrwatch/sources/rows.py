@@ -4,11 +4,11 @@ import duckdb
 
 from flrwatch.schemas.layout import Layout, Variable
 from flrwatch.schemas.quoting import identifier
-from flrwatch.sources.columns import Columns, failure
+from flrwatch.sources.columns import TypedColumns, failure
 from flrwatch.sources.sharing import narrowed
 from flrwatch.sources.table import Table, match
 from flrwatch.sources.timing import Clock
-from flrwatch.sources.values import Value, Values
+from flrwatch.sources.values import Values, ValueSql
 
 # Whole-number division rounds towards 0, so times are first moved past the year 0, by about 3,000 years.
 _MICROSECONDS_AHEAD = 10**17
@@ -19,7 +19,7 @@ _NATURAL_ORDER = (
 )
 
 
-class Rows:
+class SourceRows:
     """One table's part in a monitor's readings."""
 
     def __init__(
@@ -33,7 +33,7 @@ class Rows:
         if not layout.timed and layout.curve is None:
             table = table.extended({_ROW: "row_number() OVER ()"})
         self.table, self.layout, self.variables = table, layout, variables
-        self.columns = columns = Columns(table, layout, clock)
+        self.columns = columns = TypedColumns(table, layout, clock)
         self.time = columns.time() if layout.timed else None
         # A second source, such as one weather station for all meters, need not have every column of `by`.
         # Nor does the name of its one file say which device it is for.
@@ -112,7 +112,7 @@ class Rows:
         )
         return f"coalesce({identifier(name)}::{kind} IN ({listed or 'NULL'}), false)"
 
-    def _is_bad(self, value: Value) -> str:
+    def _is_bad(self, value: ValueSql) -> str:
         """SQL for whether a row has a code or words where the reading should be; for a list, a list of that."""
         cells = [
             f"({self.is_sentinel(name)} OR {self.columns.worded.get(name, 'false')})" for name in value.inputs
@@ -156,7 +156,7 @@ class Rows:
             except duckdb.Error as error:
                 raise failure(self.table, key, error) from None
 
-    def selects(self, main: "Rows") -> list[str]:
+    def selects(self, main: "SourceRows") -> list[str]:
         """One SELECT for each set of variables that share their lag and their positions."""
         shapes = {n: (self.variables[n].lag, value.positions) for n, value in self.values.items()}
         return [
@@ -164,7 +164,9 @@ class Rows:
             for shape in dict.fromkeys(shapes.values())
         ]
 
-    def _select(self, main: "Rows", lag: int, positions: tuple[float, ...], values: dict[int, Value]) -> str:
+    def _select(
+        self, main: "SourceRows", lag: int, positions: tuple[float, ...], values: dict[int, ValueSql]
+    ) -> str:
         def reading(number: int) -> str:
             if number not in values:
                 return "NULL::DOUBLE"

@@ -17,7 +17,7 @@ from flrwatch.schemas.wording import printable
 from flrwatch.sources.database import Database
 from flrwatch.sources.expressions import select, set_folder
 from flrwatch.sources.files import open_files
-from flrwatch.sources.readings import Readings, read
+from flrwatch.sources.readings import ReadingsQuery, read
 from flrwatch.sources.table import Table, choices, match
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Sources:
     def __exit__(self, *_: object) -> None:
         self.connection.close()
 
-    def read(self, layout: Layout) -> Readings:
+    def read(self, layout: Layout) -> ReadingsQuery:
         """The readings' SQL holds until the next call, since the monitor's zone is the connection's."""
         if self._frame is not None:
             layout = layout.model_copy(update={"source": None})

@@ -10,9 +10,7 @@ from typing import Any
 
 import duckdb
 
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+from flrwatch.digests import digest
 
 
 def file_digest(path: Path) -> str:

@@ -14,9 +14,10 @@ from typing import Any
 
 import duckdb
 
+from flrwatch.digests import digest
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.quoting import identifier
-from flrwatch.sources.shelf import Shelf, digest
+from flrwatch.sources.shelf import Shelf
 
 NAMES_SHOWN = 30
 _NUMERIC = ("INT", "FLOAT", "DOUBLE", "DECIMAL")

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, replace
 
 from flrwatch.schemas.errors import SourceError
-from flrwatch.schemas.layout import Series, Variable
+from flrwatch.schemas.layout import SeriesColumns, Variable
 from flrwatch.schemas.limits import MAX_SEGMENTS
 from flrwatch.schemas.quoting import identifier
-from flrwatch.sources.columns import Columns
+from flrwatch.sources.columns import TypedColumns
 from flrwatch.sources.expressions import Expression
 from flrwatch.sources.table import as_number, choices, match
 
@@ -15,7 +15,7 @@ _MINDS_GAPS = {"OPERATOR_COALESCE", "OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL", 
 
 
 @dataclass(frozen=True)
-class Value:
+class ValueSql:
     """SQL for a row's reading or, with `positions`, for the list of its readings."""
 
     sql: str
@@ -31,7 +31,7 @@ class Value:
 class Values:
     """The variables of one table."""
 
-    def __init__(self, columns: Columns, series: Series | None) -> None:
+    def __init__(self, columns: TypedColumns, series: SeriesColumns | None) -> None:
         self.columns = columns
         self.series: dict[str, str] = {}
         """SQL for each series that is used, by the name that it is used under."""
@@ -47,12 +47,12 @@ class Values:
             listed = f"SELECT DISTINCT {self._name} FROM {columns.relation()} ORDER BY 1 LIMIT {MAX_SEGMENTS}"
             self._names = tuple(name for (name,) in table.learn(listed) if name)
 
-    def of(self, variable: Variable, key: str) -> Value:
+    def of(self, variable: Variable, key: str) -> ValueSql:
         if variable.columns is not None:
             return self._along_the_row(*variable.columns, key)
         columns, text = self.columns, variable.value or variable.label
         if (name := match(text, self._names)) is not None:
-            return Value(self._one_series(name), inputs=(self._value,), rows=self.rows_used[-1])
+            return ValueSql(self._one_series(name), inputs=(self._value,), rows=self.rows_used[-1])
         if (name := match(text, columns.table.types)) is not None:
             sql = columns.number(name, key)
             if variable.unit and columns.units.get(name, variable.unit) != variable.unit:
@@ -60,7 +60,7 @@ class Values:
                     f"`{key}`: the cells of `{name}` are read in {columns.units[name]}, but `unit` is {variable.unit}; "
                     f"change `unit`, or convert them with an expression such as `{sql} / 1000`"
                 )
-            return Value(sql, inputs=(name,))
+            return ValueSql(sql, inputs=(name,))
         try:
             found = columns.parse(text, key, self._names)
         except SourceError:
@@ -75,7 +75,7 @@ class Values:
         self.rows_used.append(f"{self._name} = {self.columns.table.bound(name)}")
         return f"CASE WHEN {self.rows_used[-1]} THEN {identifier(self._value)} END"
 
-    def _computed(self, found: Expression, key: str) -> Value:
+    def _computed(self, found: Expression, key: str) -> ValueSql:
         """A gap stays a gap. SQL alone would turn `greatest(18 - t, 0)` into 0 where t is missing."""
         inputs = [name for name in self.columns.provide(found) if name in self.columns.numbers]
         used = {spelt: name for spelt in found.names if (name := match(spelt, self._names))}
@@ -89,10 +89,12 @@ class Values:
         if gaps and not found.kinds & _MINDS_GAPS:
             gap = (" AND " if "CASE_EXPR" in found.kinds else " OR ").join(gaps)
             sql = f"CASE WHEN NOT ({gap}) THEN {sql} END"
-        value = Value(sql if "SUBQUERY" in found.kinds else f"try(({sql})::DOUBLE)", (), sql, tuple(inputs))
+        value = ValueSql(
+            sql if "SUBQUERY" in found.kinds else f"try(({sql})::DOUBLE)", (), sql, tuple(inputs)
+        )
         return replace(value, inputs=(*inputs, self._value), rows=self.rows_used[-1]) if used else value
 
-    def _along_the_row(self, first: str, last: str, key: str) -> Value:
+    def _along_the_row(self, first: str, last: str, key: str) -> ValueSql:
         layout, names = self.columns.layout, self.columns.table.between(first, last, key)
         if len(names) < 2:
             raise SourceError(f"`{key}`: `columns` needs a first column and a later one")
@@ -105,4 +107,4 @@ class Values:
             positions = (
                 positions if len(set(positions)) == len(names) else list(map(float, range(len(names))))
             )
-        return Value(f"[{numbers}]", tuple(positions), inputs=tuple(names))
+        return ValueSql(f"[{numbers}]", tuple(positions), inputs=tuple(names))

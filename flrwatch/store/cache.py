@@ -4,27 +4,16 @@ A folder stands for a step, its settings and a batch. It holds one entry, named 
 computed from. The entry that it held before lets a step reuse the rows whose inputs have not changed.
 """
 
-import hashlib
 import shutil
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import numpy as np
-
 import flrcore
 import flrwatch.schemas
+from flrwatch.digests import digest
 from flrwatch.store.arrays import Arrays
 from flrwatch.store.npz import is_whole
-
-
-def digest(*parts: object) -> str:
-    """A short name for these settings and arrays."""
-    state = hashlib.sha256()
-    for part in parts:
-        data = part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode()
-        state.update(len(data).to_bytes(8) + data)
-    return state.hexdigest()[:32]
 
 
 @cache

@@ -16,11 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flrcore.arrays import Bools, Ints
+from flrwatch.digests import digest
 from flrwatch.schemas.errors import DamagedFileError
 from flrwatch.schemas.layout import APPLIED_AFTER_READING, Layout
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import Arrays, Ids, Words
-from flrwatch.store.cache import digest
 from flrwatch.store.readings import ChunkWriter, chunk_path, read_chunk, record
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,8 @@ import pytest
 from support import CHANGE_DAY, Folder, assert_same_tables, day, pair, site
 
 from flrcore.curves.habits import Habits
-from flrwatch.pipeline import intake, runner
+from flrwatch.pipeline import runner
+from flrwatch.pipeline.ingesting import intake
 from flrwatch.tasks import estimate
 
 

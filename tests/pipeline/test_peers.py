@@ -8,7 +8,7 @@ from support import Folder, assert_same_tables
 import flrwatch
 from benchmarks.model import sites
 from flrcore.curves.peers import median_of_others, middles, moved
-from flrwatch.pipeline import intake
+from flrwatch.pipeline.ingesting import intake
 
 MONITOR = sites.MONITOR | {"x": {"peers": "median"}, "tolerance": "5% of mean", "every": 45}
 FAULT = sites.START + pd.Timedelta(days=500)

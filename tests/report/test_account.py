@@ -11,8 +11,8 @@ from support import MONITOR
 from flrwatch.cli import parser
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import parse
-from flrwatch.store.account import about_incident, next_steps
 from flrwatch.store.incidents import Incident
+from flrwatch.words.account import about_incident, next_steps
 
 HOURS = np.arange(24)
 LOAD = {"x": "temperature", "y": {"value": "load", "unit": "kW"}}

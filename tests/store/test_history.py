@@ -10,7 +10,8 @@ import yaml
 from support import MONITOR, Folder, assert_same_tables, day, pair, site
 
 from flrwatch.cli import main
-from flrwatch.pipeline import intake, run
+from flrwatch.pipeline import run
+from flrwatch.pipeline.ingesting import intake
 from flrwatch.schemas.project import load
 from flrwatch.store.history import meaning
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.checked import Checked
-from flrwatch.pipeline.curves import Curves
-from flrwatch.pipeline.models import Models
 from flrwatch.pipeline.rows import repeated
-from flrwatch.pipeline.series import series_of
-from flrwatch.pipeline.sheets import sheets
+from flrwatch.pipeline.segment.series import series_of
+from flrwatch.pipeline.segment.sheets import sheets
+from flrwatch.pipeline.values.checked import Checked
+from flrwatch.pipeline.values.curves import Curves
+from flrwatch.pipeline.values.models import Models
 from flrwatch.store.tables import Columns
 
 

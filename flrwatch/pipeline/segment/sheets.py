@@ -13,11 +13,11 @@ from flrcore.curves.intervals import Trace, alike
 from flrcore.curves.kinds import FEWEST_PERIODS, PERIODS_COMPARED, follows_its_interval, only_rises
 from flrcore.curves.screening import Flaw
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.checked import Checked
-from flrwatch.pipeline.curves import PROFILE, Curves, Profiles
 from flrwatch.pipeline.identity import find
-from flrwatch.pipeline.meaning import gridding_of
+from flrwatch.pipeline.segment.meaning import gridding_of
 from flrwatch.pipeline.timeline import runs
+from flrwatch.pipeline.values.checked import Checked
+from flrwatch.pipeline.values.curves import PROFILE, Curves, Profiles
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.flaws import describe_flaw
 

@@ -13,8 +13,8 @@ from flrcore.monitoring.watch import Incident
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import Rows
 from flrwatch.pipeline.rows import BOUNDS, Value, of_segments, repeated, stamps
+from flrwatch.pipeline.segment.watching import Stream
 from flrwatch.pipeline.timeline import NO_PERIOD
-from flrwatch.pipeline.watching import Stream
 from flrwatch.store.arrays import Arrays, Ids, Ragged
 from flrwatch.store.tables import Columns
 

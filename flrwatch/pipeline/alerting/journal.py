@@ -9,10 +9,10 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from flrwatch.digests import digest
 from flrwatch.schemas.errors import MonitorFileError
 from flrwatch.schemas.limits import MAX_FILE_BYTES
 from flrwatch.schemas.project import Project, load_text
-from flrwatch.store.cache import digest
 from flrwatch.store.names import file_of
 from flrwatch.store.workspace import Workspace
 

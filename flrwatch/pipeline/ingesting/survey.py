@@ -10,7 +10,7 @@ from flrcore.arrays import Ints
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.limits import MAX_SEGMENTS
-from flrwatch.sources import Readings, Sources
+from flrwatch.sources import ReadingsQuery, Sources
 from flrwatch.store.history import Holdings, Ledger
 from flrwatch.store.readings import ChunkWriter, record
 
@@ -53,7 +53,7 @@ class Survey:
     """By slot: the period as the source numbers it."""
 
     @classmethod
-    def take(cls, sources: Sources, read: Readings, layout: Layout) -> "Survey":
+    def take(cls, sources: Sources, read: ReadingsQuery, layout: Layout) -> "Survey":
         con, sql, labels, variables = sources.connection, read.sql, read.labels, len(layout.variables)
         values = [f"v{n}" for n in range(variables)]
         counts = [f"count({value})" for value in values]

@@ -11,7 +11,7 @@ from flrcore.model.fit import FEWEST_CURVES, Expectation, Model, fit_model
 from flrcore.model.known import kernel_coefficients
 from flrcore.model.samples import Description, describe, too_short
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.series import Series
+from flrwatch.pipeline.segment.series import Series
 from flrwatch.schemas.monitor import Monitor
 
 SPREAD, MEAN_SIZE, SLOPE_NORM = range(3)
@@ -92,6 +92,12 @@ def tolerances(monitor: Monitor, sizes: Floats) -> Floats:
     """The tolerance in the distance's unit, for fits of these (..., 3) sizes. NaN where there is none."""
     if isinstance(monitor.tolerance, float):
         return np.full(sizes.shape[:-1], monitor.tolerance)
-    percent, _, of_mean = monitor.tolerance.partition("%")
-    size = sizes[..., MEAN_SIZE if of_mean else SLOPE_NORM if monitor.distance == "slope" else SPREAD]
-    return np.where(size > 0, size * float(percent) / 100, np.nan)
+    size = sizes[..., percentage_of(monitor)]
+    return np.where(size > 0, size * float(monitor.tolerance.partition("%")[0]) / 100, np.nan)
+
+
+def percentage_of(monitor: Monitor) -> int:
+    """Which of a fit's sizes the tolerance is a share of."""
+    if str(monitor.tolerance).partition("%")[2]:
+        return MEAN_SIZE
+    return SLOPE_NORM if monitor.distance == "slope" else SPREAD

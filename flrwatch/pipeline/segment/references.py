@@ -8,10 +8,10 @@ from flrcore.model.fit import Episode, Model
 from flrcore.model.folds import BLOCKS
 from flrcore.monitoring.splits import best_splits
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.estimates import verdicts
-from flrwatch.pipeline.fitting import Fit, fitted_on, tolerances
-from flrwatch.pipeline.series import Series
+from flrwatch.pipeline.segment.fitting import Fit, fitted_on, tolerances
+from flrwatch.pipeline.segment.series import Series
 from flrwatch.pipeline.timeline import NO_PERIOD
+from flrwatch.pipeline.values.estimates import verdicts
 
 CURVES_PER_PLACE = 30
 

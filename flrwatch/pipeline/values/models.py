@@ -10,10 +10,10 @@ from flrcore.arrays import Floats, Ints
 from flrcore.model.fit import Expectation, Model
 from flrcore.model.packing import pack, unpack
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.fitting import SPREAD, Fit, expectation
 from flrwatch.pipeline.identity import Rows
 from flrwatch.pipeline.rows import Value, of_segments, repeated, stamps
-from flrwatch.pipeline.series import Series
+from flrwatch.pipeline.segment.fitting import SPREAD, Fit, expectation
+from flrwatch.pipeline.segment.series import Series
 from flrwatch.store.arrays import Arrays, Ids, Ragged, Words
 from flrwatch.store.tables import Columns
 

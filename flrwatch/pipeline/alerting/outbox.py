@@ -6,8 +6,8 @@ import duckdb
 import pandas as pd
 
 from flrwatch.delivery.messages import KINDS, Alert
+from flrwatch.digests import digest
 from flrwatch.schemas.project import Project
-from flrwatch.store.cache import digest
 
 QUEUE = """
 -- A store of format 1 knew no destinations. Those that it is first run with have heard everything.

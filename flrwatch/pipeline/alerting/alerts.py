@@ -11,13 +11,13 @@ from typing import NamedTuple
 import duckdb
 
 from flrwatch.delivery.messages import Alert
-from flrwatch.pipeline.endings import Endings, Place, Turn
+from flrwatch.pipeline.alerting.endings import Endings, Place, Turn
 from flrwatch.pipeline.run import Run, utc_now
 from flrwatch.schemas.tables import columns_of
 from flrwatch.schemas.wording import count, printable, spelt
-from flrwatch.store.account import ENDINGS, about_incident, what_to_do
 from flrwatch.store.incidents import incidents_of
 from flrwatch.store.tables import insert
+from flrwatch.words.account import ENDINGS, about_incident, what_to_do
 
 STATES = ("failed", "incident", "blind", "ok")
 SEGMENTS_NAMED = 5

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Floats, Ints
-from flrcore.inference.measure import Fitted, Reference
+from flrcore.inference.measure import AnyReference, Fitted
 from flrcore.inference.paths import PREFIXES, sequential_paths
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.comparisons import Comparison, comparisons
-from flrwatch.pipeline.curves import Curves
-from flrwatch.pipeline.decisions import Decisions
 from flrwatch.pipeline.identity import Rows
-from flrwatch.pipeline.models import Models
 from flrwatch.pipeline.rows import BOUNDS, lists, of_windows, repeated
-from flrwatch.pipeline.series import series_of
+from flrwatch.pipeline.segment.comparisons import Comparison, comparisons
+from flrwatch.pipeline.segment.series import series_of
 from flrwatch.pipeline.timeline import Cells, runs
+from flrwatch.pipeline.values.curves import Curves
+from flrwatch.pipeline.values.decisions import Decisions
+from flrwatch.pipeline.values.models import Models
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import Words
 from flrwatch.store.tables import Columns
@@ -82,7 +82,7 @@ def paper_tests(batch: Batch, curves: Curves, models: Models, tested: Decisions,
     )
 
 
-def _straight(monitor: Monitor, each: Comparison) -> Reference:
+def _straight(monitor: Monitor, each: Comparison) -> AnyReference:
     """The paper knows no terms, so a fitted reference is fitted again without them."""
     if each.fit.model and not monitor.reference.known:
         return Fitted(

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import count, joined, moment, number, spelt
-from flrwatch.store.account import about_incident
 from flrwatch.store.incidents import Note
 from flrwatch.store.overview import STATES, SegmentState
-from flrwatch.store.phrases import drivers, expectation, in_tolerance_unit, response
+from flrwatch.words.account import about_incident
+from flrwatch.words.phrases import drivers, in_tolerance_unit, response, what_is_expected
 
 HEADER = (
     "segment",
@@ -76,9 +76,11 @@ def about_decision(monitor: Monitor, state: SegmentState) -> str:
     y, tolerance = response(monitor), f"your tolerance of {in_tolerance_unit(monitor, state.tolerance)}"
     whole, note = monitor.distance == "total", f" Note: {state.reason}." if state.reason else ""
     if state.decision == "equivalent":
-        kept = f"kept to {expectation(monitor)}" if whole else f"kept its response to {drivers(monitor)}"
+        kept = f"kept to {what_is_expected(monitor)}" if whole else f"kept its response to {drivers(monitor)}"
         return f"{window}, {y} {kept}, within {tolerance}.{note}"
-    gap = f"the gap between {y} and {expectation(monitor)}" if whole else f"the change in how {y} responds"
+    gap = (
+        f"the gap between {y} and {what_is_expected(monitor)}" if whole else f"the change in how {y} responds"
+    )
     size = f"{window}, {gap} was about {in_tolerance_unit(monitor, state.estimate)}"
     if state.decision == "inconclusive":
         return f"{size}, and may or may not be within {tolerance}.{note}"

@@ -1,4 +1,4 @@
-"""The values of `explain` and `find_changes`: when, where and why a relation moved."""
+"""The values of `explain` and `search_history`: when, where and why a relation moved."""
 
 from dataclasses import dataclass, fields
 from typing import Self
@@ -8,9 +8,9 @@ import numpy as np
 from flrcore.arrays import Floats, Ints
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import Rows
-from flrwatch.pipeline.paths import PaperTests
 from flrwatch.pipeline.rows import BOUNDS, Value, lists, of_segments, of_windows, repeated, stamps
-from flrwatch.pipeline.watches import DATES
+from flrwatch.pipeline.values.paths import PaperTests
+from flrwatch.pipeline.values.watches import DATES
 from flrwatch.store.arrays import Words
 from flrwatch.store.tables import Columns
 

@@ -12,8 +12,8 @@ from flrcore.curves.peers import Span
 from flrcore.curves.screening import Flaw, gap_flaws
 from flrcore.curves.spikes import NO_LIMITS, blanked
 from flrwatch.pipeline.batch import Batch, basis_of
-from flrwatch.pipeline.curves import Smoothed
-from flrwatch.pipeline.sheets import Sheet
+from flrwatch.pipeline.segment.sheets import Sheet
+from flrwatch.pipeline.values.curves import Smoothed
 from flrwatch.store.arrays import Ragged
 
 # Dividing by the square of anything smaller could overflow.

@@ -10,15 +10,15 @@ import numpy as np
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import amount, count, joined, number, percentage, scaled, spelt, stretch
 from flrwatch.store.incidents import Incident
-from flrwatch.store.phrases import (
+from flrwatch.words.phrases import (
     Gaps,
     called,
     drivers,
-    expectation,
     in_tolerance_unit,
     response,
     standing_out,
     unit_of_total,
+    what_is_expected,
 )
 
 # The mean gap tells the story if it is this share of the gap's whole size; else its mean curve may.
@@ -42,13 +42,13 @@ def what_moved(monitor: Monitor, incident: Incident) -> str:
     y, when, has = response(monitor), _when(monitor, incident), "has " * (incident.resolved is None)
     been = "has been" if has else "was"
     if incident.gap is None:
-        return f"{y} {has}strayed from {expectation(monitor)} {when}."
+        return f"{y} {has}strayed from {what_is_expected(monitor)} {when}."
     gaps, size = np.array(incident.gap_by_position or [incident.gap], float), incident.estimate or 0
     mean = f"{by_how_much(monitor, incident)} {'above' if incident.gap > 0 else 'below'}"
     if monitor.distance != "total":
         return (
             f"{y} {has}responded differently to {drivers(monitor)} {when}, by "
-            f"{in_tolerance_unit(monitor, size)}. On average it {been} {mean} {expectation(monitor)}."
+            f"{in_tolerance_unit(monitor, size)}. On average it {been} {mean} {what_is_expected(monitor)}."
         )
     if abs(incident.gap) >= MOSTLY * size:
         peak = standing_out(monitor, np.sign(incident.gap) * gaps, incident.y_span)
@@ -61,15 +61,15 @@ def what_moved(monitor: Monitor, incident: Incident) -> str:
                 f"{y} {been} {mean} what {sensor}{most}."
             )
         if incident.gradual:
-            return f"{y} {has}moved {when}: it {been} {mean} {expectation(monitor)}{most}."
-        return f"{y} {been} {mean} {expectation(monitor)} {when}{most}."
+            return f"{y} {has}moved {when}: it {been} {mean} {what_is_expected(monitor)}{most}."
+        return f"{y} {been} {mean} {what_is_expected(monitor)} {when}{most}."
     if parts := list(_moved_parts(monitor, incident, gaps, size)):
         return (
-            f"{y} {has}changed its pattern {when}: against {expectation(monitor)}, it {been} "
+            f"{y} {has}changed its pattern {when}: against {what_is_expected(monitor)}, it {been} "
             f"{joined(parts)}, and on average {mean}."
         )
     return (
-        f"{y} {has}strayed both ways from {expectation(monitor)} {when}, typically by "
+        f"{y} {has}strayed both ways from {what_is_expected(monitor)} {when}, typically by "
         f"{amount(size, monitor.y.unit)}. On average it {been} {mean}."
     )
 

@@ -2,9 +2,9 @@
 
 import duckdb
 
-from flrwatch.pipeline import outbox
-from flrwatch.pipeline.alerts import raise_alerts
-from flrwatch.pipeline.endings import Endings
+from flrwatch.pipeline.alerting import outbox
+from flrwatch.pipeline.alerting.alerts import raise_alerts
+from flrwatch.pipeline.alerting.endings import Endings
 from flrwatch.pipeline.run import Run, utc_now
 from flrwatch.store.tables import insert
 

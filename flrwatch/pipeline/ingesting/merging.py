@@ -6,7 +6,7 @@ import numpy as np
 
 from flrcore.arrays import Bools, Ints
 from flrwatch.pipeline.identity import find, mix
-from flrwatch.pipeline.survey import Survey
+from flrwatch.pipeline.ingesting.survey import Survey
 from flrwatch.schemas.errors import SourceError
 from flrwatch.store.history import History, Holdings, Ledger
 from flrwatch.store.readings import ChunkWriter, chunk_path, overlay

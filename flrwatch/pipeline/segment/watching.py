@@ -10,11 +10,11 @@ from flrcore.monitoring.noise import WEEK
 from flrcore.monitoring.residuals import Directions, Residuals
 from flrcore.monitoring.watch import WARM_UPS
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.curves import Curves
-from flrwatch.pipeline.decisions import Decisions
-from flrwatch.pipeline.fitting import fitted_on, tolerances
-from flrwatch.pipeline.models import Models
-from flrwatch.pipeline.series import Series, gap_calendar
+from flrwatch.pipeline.segment.fitting import fitted_on, tolerances
+from flrwatch.pipeline.segment.series import Series, gap_calendar
+from flrwatch.pipeline.values.curves import Curves
+from flrwatch.pipeline.values.decisions import Decisions
+from flrwatch.pipeline.values.models import Models
 from flrwatch.schemas.calendar import SECONDS
 from flrwatch.schemas.monitor import Monitor
 

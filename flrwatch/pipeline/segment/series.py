@@ -10,7 +10,7 @@ from flrcore.curves.habits import balanced
 from flrcore.curves.screening import Flaw
 from flrcore.model.drivers import Drivers
 from flrwatch.pipeline.batch import Batch, widths_of
-from flrwatch.pipeline.curves import Curves
+from flrwatch.pipeline.values.curves import Curves
 from flrwatch.schemas.calendar import SECONDS
 from flrwatch.schemas.monitor import Monitor
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from flrcore.arrays import Bools
-from flrwatch.pipeline.intake import first_needed, periods_held
-from flrwatch.pipeline.merging import on_common_names, places_in, renumbered
-from flrwatch.pipeline.survey import Survey
+from flrwatch.pipeline.ingesting.intake import first_needed, periods_held
+from flrwatch.pipeline.ingesting.merging import on_common_names, places_in, renumbered
+from flrwatch.pipeline.ingesting.survey import Survey
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import count, printable

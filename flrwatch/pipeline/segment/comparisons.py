@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Floats, Ints
-from flrcore.inference.measure import Fitted, Measurements, Modelled, Reference, measure
+from flrcore.inference.measure import AnyReference, Fitted, Measurements, Modelled, measure
 from flrcore.model.faults import wild_counts
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.fitting import Fit, despiked, fit_reference, known_slope
-from flrwatch.pipeline.series import Series, gap_calendar
+from flrwatch.pipeline.segment.fitting import Fit, despiked, fit_reference, known_slope
+from flrwatch.pipeline.segment.series import Series, gap_calendar
 from flrwatch.schemas.monitor import Monitor
 
 
@@ -25,7 +25,7 @@ class Comparison:
     """The curves that the reference was fitted on, then those of the windows."""
     windows: Ints
     """(m, 2): each one's rows in `series`."""
-    reference: Reference | None
+    reference: AnyReference | None
     """None if it could not be fitted."""
     calendar: Floats | None
 
@@ -68,7 +68,7 @@ def _comparison(batch: Batch, series: Series, fit: Fit, ends: Ints, which: slice
     series = series[np.r_[fitted, slice(*np.searchsorted(series.periods, [starts.min(), stops.max()]))]]
     if len(fitted):
         series.y[: len(fitted)] = despiked(monitor, series[: len(fitted)]).y
-    reference: Reference | None = None
+    reference: AnyReference | None = None
     if monitor.reference.known:
         reference = Modelled(*known_slope(batch, series)) if len(series) else None
     elif model and straight:

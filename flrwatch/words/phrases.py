@@ -44,7 +44,7 @@ def drivers(monitor: Monitor) -> str:
     return f"its {names}" if monitor.segmented and not monitor.y.trusted else names
 
 
-def expectation(monitor: Monitor) -> str:
+def what_is_expected(monitor: Monitor) -> str:
     """What Y is above or below."""
     if monitor.reference.operator:
         return "zero" if monitor.reference.operator == "zero" else drivers(monitor)

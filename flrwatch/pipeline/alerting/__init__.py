@@ -1,0 +1,1 @@
+"""A run's record, how incidents end, and the alerts that follow."""

@@ -1,0 +1,1 @@
+"""From a source to the history, and from the history to batches."""

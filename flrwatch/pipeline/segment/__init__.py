@@ -1,0 +1,1 @@
+"""One segment's share of a step, in the terms of `flrcore`."""

@@ -1,0 +1,1 @@
+"""Results in plain words, the same in the terminal, alerts, artifacts and the report."""
