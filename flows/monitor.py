@@ -63,6 +63,7 @@ def run_monitors(
     A run with a `purpose` has a results file of its own, which it may take back in time, and raises no alert.
     """
     workspace = workspace_of(project.aside(purpose) if purpose else project)
+    workspace.guide = project.results_path
     with workspace.locked():
         run = new_run(project, monitors, workspace, as_of, official=not purpose)
         run.runner, run.run_id, run.with_changes = runner or run.runner, run_id or run.run_id, with_changes

@@ -101,4 +101,4 @@ def _recover(workspace: Workspace) -> None:
                 f"{results} is damaged, and no good store is left; restore either from a backup, or move it "
                 "away to compute the results again from the history and the source"
             )
-        copy_whole(results, store, workspace.scratch)
+        copy_whole(results, store, workspace)

@@ -40,13 +40,13 @@ def check_destination(workspace: Workspace) -> bool:
     raise StoreError(f"{results} was left as it is; point `results` at a new file: {problem}")
 
 
-def copy_whole(source: Path, target: Path, scratch: Path) -> None:
+def copy_whole(source: Path, target: Path, workspace: Workspace) -> None:
     """Copy so that `target` is, at every moment, either as it was or complete."""
-    partial = scratch / "copy.duckdb"
+    partial = workspace.scratch / "copy.duckdb"
     shutil.copyfile(source, partial)
     _flush(partial)
-    if target.exists():
-        shutil.copymode(target, partial)
+    if workspace.guide.exists():
+        shutil.copymode(workspace.guide, partial)
     partial.replace(target)
 
 
@@ -69,7 +69,7 @@ def publish(workspace: Workspace, draft: Path) -> None:
     partial.replace(workspace.published)
     _flush(draft)
     draft.replace(workspace.store)
-    copy_whole(workspace.store, results, workspace.scratch)
+    copy_whole(workspace.store, results, workspace)
 
 
 def is_ours(workspace: Workspace, path: Path) -> bool:

@@ -20,6 +20,8 @@ class Workspace:
 
     def __init__(self, results: Path) -> None:
         self.results = results.resolve()
+        self.guide = self.results
+        """The file whose permissions all the others take."""
         self.folder = self.results.with_name(self.results.name + ".flrwatch")
         self.store = self.folder / "store.duckdb"
         self.published = self.folder / "published"
@@ -60,9 +62,9 @@ class Workspace:
 
     def _match_permissions(self, paths: Iterable[Path]) -> None:
         """Whoever may not read the results may not read what they were made from."""
-        if not self.results.exists():
+        if not self.guide.exists():
             return
-        for_files = self.results.stat().st_mode & 0o066 | 0o600
+        for_files = self.guide.stat().st_mode & 0o066 | 0o600
         for path in paths:
             with suppress(OSError):  # Only a file's owner may change them.
                 found = path.stat().st_mode

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from support import MONITOR, Folder, assert_same_tables, day, pair, site
+from support import MONITOR, Folder, assert_same_tables, day, pair, query, site
 
 from flrwatch.cli import main
 from flrwatch.pipeline import run
@@ -298,3 +298,13 @@ def test_private_files_get_the_permissions_of_the_results(folder, mode):
     }
     assert copy.stat().st_mode & 0o777 == 0o600
     assert modes == {(False, mode), (True, mode | (mode & 0o444) >> 2)}
+
+
+def test_a_replay_sees_the_history_and_is_as_private_as_the_results(folder):
+    folder.results.chmod(0o600)
+    folder.edit("DELETE FROM readings WHERE ts < '2023-06-01'")
+    folder.run(day(300), purpose="replay")
+    replay, sql = folder.path / "results.replay.duckdb", "SELECT segment, window_end, estimate FROM decisions"
+    expected = folder.sql(f"{sql} WHERE window_end < '{day(300)}' ORDER BY ALL")
+    pd.testing.assert_frame_equal(query(replay, f"{sql} ORDER BY ALL"), expected)
+    assert [path.stat().st_mode & 0o077 for path in folder.path.glob("results.replay*")] == [0, 0]
