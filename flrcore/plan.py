@@ -15,7 +15,7 @@ from flrcore.model.fit import Model
 from flrcore.model.samples import ratio
 from flrcore.monitoring.residuals import Directions, Residuals
 from flrcore.monitoring.scan import Risk
-from flrcore.monitoring.watch import NOT_JUDGED, watch_residuals
+from flrcore.monitoring.watch import NO_PROGRESS, watch_residuals
 
 POWER = 0.8
 LONGEST_DELAY = 365
@@ -172,7 +172,7 @@ def alarm_delay(rehearsal: Rehearsal, tolerance: float, change: float, risk: Ris
     ):
         gap = (-1) ** number / np.sqrt(errors.shape[1]) if total else rehearsal.steeper[rows[_LEAD_IN:]]
         errors[_LEAD_IN:] += change * gap
-        since = NOT_JUDGED
+        progress = NO_PROGRESS
         # Most alarms come early, which spares judging the whole year.
         for stop in (2 * _LEAD_IN, len(rows)):
             residuals = Residuals(
@@ -184,8 +184,8 @@ def alarm_delay(rehearsal: Rehearsal, tolerance: float, change: float, risk: Ris
                 rehearsal.reference == "estimated",
                 total,
             )
-            since = watch_residuals(residuals, tolerance, risk, judged=since).since
-            if len(raised := np.flatnonzero(since[_LEAD_IN:] >= 0)):
+            progress = watch_residuals(residuals, tolerance, risk, earlier=progress).progress
+            if len(raised := np.flatnonzero(progress.since[_LEAD_IN:] >= 0)):
                 delays[number] = raised[0] + 1
                 break
     return float(np.median(delays))

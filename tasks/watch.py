@@ -8,7 +8,7 @@ import numpy as np
 from flrcore.arrays import Ints
 from flrcore.monitoring.growth import NoisyStretch
 from flrcore.monitoring.scan import Risk
-from flrcore.monitoring.watch import watch_residuals
+from flrcore.monitoring.watch import NO_PROGRESS, Progress, watch_residuals
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import find, mix, range_sums
 from flrwatch.pipeline.segment.series import series_of
@@ -17,7 +17,7 @@ from flrwatch.pipeline.steps import Kept, cached
 from flrwatch.pipeline.values.curves import Curves
 from flrwatch.pipeline.values.decisions import Decisions
 from flrwatch.pipeline.values.models import Models
-from flrwatch.pipeline.values.watches import Finding, Incidents, Judged, Noisy, Watches
+from flrwatch.pipeline.values.watches import Carried, Finding, Incidents, Judged, Noisy, Watches
 from flrwatch.store.arrays import Ids
 
 R = TypeVar("R", Incidents, Noisy)
@@ -50,35 +50,47 @@ def watch(
     evaluated = np.flatnonzero(decisions.windows.decision != "not_evaluated")
     window_edges = np.searchsorted(batch.windows.segment[evaluated], np.arange(len(everyone) + 1))
 
+    begun = np.flatnonzero(np.diff(edges))
+    names = np.zeros(len(everyone), np.uint64)
+    names[begun] = ids[edges[begun]]
+    carried = find(names, before.carried.id if before else None)
+
+    reached: dict[int, Progress] = {}
     found: list[Finding] = []
     noisy: list[tuple[int, NoisyStretch]] = []
-    for segment in np.flatnonzero((same < 0) & (np.diff(edges) > 0)).tolist():
+    for segment in begun[same[begun] < 0].tolist():
         if stream := stream_of(batch, models, series_of(batch, curves, segment), segment):
             rows, windows = (
                 slice(*edges[segment : segment + 2]),
                 evaluated[slice(*window_edges[segment : segment + 2])],
             )
+            earlier = NO_PROGRESS
+            if before and carried[segment] >= 0:
+                judged = since[rows][np.logical_and.accumulate(places[rows] >= 0)]
+                earlier = before.carried.progress(carried[segment], judged)
             watched = watch_residuals(
                 stream.residuals,
                 stream.tolerance,
                 Risk(monitor.alpha, monitor.horizon, sharing[models.cells[rows]]),
                 windows_of(batch, decisions, windows),
                 cycle_of(monitor),
-                judged=since[rows][np.logical_and.accumulate(places[rows] >= 0)],
+                earlier,
             )
-            since[rows] = watched.since
+            since[rows], reached[segment] = watched.progress.since, watched.progress
             bounds, total = decisions.own_bounds(monitor)[:, windows], period_total(batch, curves, segment)
             found += [Finding(segment, each, stream, bounds, total) for each in watched.incidents]
             noisy += [(segment, each) for each in watched.noisy]
 
     incidents, stretches = Incidents.of(found), Noisy.of(noisy)
+    onward = Carried.of(names[list(reached)], list(reached.values()))
     if before:
+        onward = onward.join([onward, before.carried[carried[(same >= 0) & (carried >= 0)]]])
         now = find(before.segment_id, segment_ids)
         incidents, stretches = (
             _with_kept(incidents, before.incidents, now),
             _with_kept(stretches, before.noisy, now),
         )
-    return Watches(segment_ids, Judged(ids, since), incidents, stretches)
+    return Watches(segment_ids, Judged(ids, since), onward, incidents, stretches)
 
 
 def _sharing(batch: Batch) -> Ints:

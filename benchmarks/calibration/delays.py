@@ -30,7 +30,7 @@ _look_law = cache(look_law)
 
 @dataclass(frozen=True)
 class Design:
-    """A year of reference and a year to watch, in tolerances. None of these designs was used for tuning."""
+    """A year of reference and a year to watch, in tolerances."""
 
     change: str
     noise: float
@@ -121,11 +121,13 @@ class Site:
             last - WINDOW + 1, last, alarm, verdicts.estimate <= 1, verdicts.decision == "equivalent"
         )
 
-    def incidents(self, sizes: Floats, windows: Windows = NO_WINDOWS) -> tuple[Incident, ...]:
+    def incidents(
+        self, sizes: Floats, windows: Windows = NO_WINDOWS, louder: float = 1
+    ) -> tuple[Incident, ...]:
         n, found, rows = len(sizes), self.whole, slice(YEAR, YEAR + len(sizes))
         residuals = Residuals(
             DAYS[:n],
-            self.residuals(sizes),
+            self.residuals(sizes) + (louder - 1) * (DAYS[:n, None] >= ONSET) * self.errors[:n],
             self.scores[:n],
             1.0,
             self.model.residuals,
@@ -182,6 +184,12 @@ def _delays(sites: list[Site], timed: list[Site], size: float) -> str:
     return " / ".join(map(_median_delay, found))
 
 
+def _two_wild(random: np.random.Generator) -> Floats:
+    days = ONSET + np.array([0, random.choice([1, 2, 7])])
+    sizes: Floats = random.choice([8, 20, 1e4]) * np.isin(DAYS[: ONSET + 20], days)
+    return sizes
+
+
 def _life(sites: list[Site]) -> list[str]:
     rows = []
     for site in sites:
@@ -216,17 +224,25 @@ def report(_: object, effort: float) -> Iterator[tuple[str, str]]:
         for site in sites:
             edge, calm = site.windows(np.ones(YEAR)), site.windows(np.zeros(YEAR))
             either = bool(site.incidents(np.ones(YEAR), edge))
-            raised.append([either, edge.alarm.any(), bool(site.incidents(np.zeros(YEAR), calm))])
+            others = (
+                site.incidents(np.zeros(YEAR), calm),
+                site.incidents(np.zeros(2 * ONSET), louder=3),
+                site.incidents(_two_wild(random)),
+            )
+            raised.append([either, edge.alarm.any(), *map(bool, others)])
         pooled += raised
-        either, by_window, unchanged = np.array(raised).T
-        false.append([design, with_error(either), percent(by_window), percent(unchanged)])
+        either, *rest = np.array(raised).T
+        false.append([design, with_error(either), *map(percent, rest)])
         delays.append([design, *(_delays(sites, timed, size) for size in SIZES)])
         lives.append([design, *_life(timed)])
-    either, by_window, unchanged = np.array(pooled).T
-    false.append(["all", with_error(either), percent(by_window), percent(unchanged)])
+    either, *rest = np.array(pooled).T
+    false.append(["all", with_error(either), *map(percent, rest)])
     yield (
         "Incidents without cause",
-        table(["Design", "At the tolerance", "Windows alone", "No change"], false),
+        table(
+            ["Design", "At the tolerance", "Windows alone", "No change", "Noise triples", "Two wild days"],
+            false,
+        ),
     )
     yield (
         "Delays: flrwatch / windows alone / oracle / CUSUM",

@@ -1,8 +1,8 @@
 """The alarm's tuned numbers. docs/alarm.md gives what each is worth."""
 
-# Spans of m periods get CHANCES + SHORT / m chances of a false alarm in every m periods. That nets the number
-# of lengths against the slack in the bound on E, and the errors of short spans are further from normal.
-CHANCES, SHORT = 0.45, 3.0
+# Spans of m periods get CHANCES chances of a false alarm in every m periods. That nets the number of lengths
+# against the slack in the bound on E. Long spans get FEWEST in all, since they overlap and slide past one another.
+CHANCES, FEWEST = 0.4, 1.5
 # A reference that is worth only this many independent periods has its variance doubled.
 FEW = 14
 # No direction of the noise is trusted to be quieter than this many tolerances.
@@ -13,6 +13,10 @@ WILD = 2.0
 # which that is believed. So few periods often understate it, so beyond that factor it is rounded up.
 HISTORY = 24
 GROWN = 2.0
+# The log of the odds by which a gap in a short span must beat noise that has just begun to grow.
+ODDS = 6.0
+# A span fits a slope on one score for every so many of its periods.
+PER_SCORE = 5
 # A gap of this many standard deviations may vary by this share of its size before that counts as noise.
 GLARING, VARYING = 10, 0.35
 # An unusual X excuses no gap that would exceed the tolerance even if spread over this many periods.

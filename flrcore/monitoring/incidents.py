@@ -43,11 +43,18 @@ class Course:
 
 
 def courses(
-    series: Series, periods: Ints, since: Ints, windows: Windows, cycle: int, risk: Risk
+    series: Series,
+    periods: Ints,
+    since: Ints,
+    windows: Windows,
+    cycle: int,
+    risk: Risk,
+    lasting: tuple[int | None, int],
 ) -> Iterator[Course]:
     """Follow the alarms of `scan` and of the windows through time.
 
     Once an incident is resolved, only spans and windows that hold none of its fault can open the next.
+    `lasting` is the opening period of an incident, and a row before which it is known not to resolve.
     """
     starts, ends = (
         np.searchsorted(periods, windows.first),
@@ -81,9 +88,8 @@ def courses(
         resolved = int(windows.last[calm[0]]) if calm else None
         # What only a window can see, only a window can see go.
         if window is None or Pattern.fit(series, start, row + 1).size > 1:
-            sooner = find_recovery(
-                series, since, start, row, len(series) if end is None else end + 1, cycle, risk
-            )
+            rows = range(lasting[1] if opened == lasting[0] else 0, len(series) if end is None else end + 1)
+            sooner = find_recovery(series, since, start, row, rows, cycle, risk)
             if sooner is not None:
                 end, resolved = sooner, int(periods[sooner])
 

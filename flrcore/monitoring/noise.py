@@ -1,11 +1,12 @@
 """The noise of a steady relation: its directions, their variances, and how long each persists."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
 
-from flrcore.arrays import Floats
+from flrcore.arrays import Floats, Ints
 from flrcore.model.samples import ratio, squared_norms
 from flrcore.monitoring.constants import FEW, QUIETEST, WILD
 
@@ -75,6 +76,16 @@ class Noise:
             max(float(np.median(steps(errors))), QUIETEST),
         )
 
+    def packed(self) -> Floats:
+        """As one row of numbers."""
+        return np.concatenate([np.ravel(getattr(self, field.name)) for field in fields(self)])
+
+    @classmethod
+    def unpacked(cls, row: Floats) -> "Noise":
+        q = math.isqrt(len(row) + 2) - 2
+        table = row[:-2].reshape(q + 4, q)
+        return cls(table[:q], table[-4], table[-3], table[-2], table[-1], float(row[-2]), float(row[-1]))
+
     @cached_property
     def common_correlation(self) -> float:
         """The one coefficient that whitens all directions best."""
@@ -97,13 +108,13 @@ class Noise:
         filtered[1:] = (series[1:] - common * series[:-1]) / np.sqrt(1 - common**2)
         return filtered
 
-    def of_mean(self, periods: float) -> Floats:
+    def of_mean(self, periods: Ints | float) -> Floats:
         """The variances of the mean of this many consecutive errors."""
         daily = self.variance * _mean_variance(self.correlation, periods)
-        weekly = self.weekly_variance * _mean_variance(self.weekly_correlation, max(periods / WEEK, 1))
+        weekly = self.weekly_variance * _mean_variance(self.weekly_correlation, np.maximum(periods / WEEK, 1))
         return np.maximum(daily, weekly)
 
-    def of_level(self, periods: float) -> Floats:
+    def of_level(self, periods: Ints | float) -> Floats:
         """The same with the error of the model's own level, which all periods share."""
         return self.of_mean(periods) + self._of_model
 
@@ -121,7 +132,7 @@ def _correlation(series: Floats, lag: int) -> Floats:
     return ratio(np.sum(series[lag:] * series[:-lag], axis=0), squared_norms(series.T))
 
 
-def _mean_variance(correlation: Floats, count: float) -> Floats:
+def _mean_variance(correlation: Floats, count: Floats | Ints | float) -> Floats:
     """The variance of the mean of `count` terms of an AR(1) series of variance 1."""
     lost = 2 * correlation * (1 - correlation**count) / (count * (1 - correlation) ** 2)
     variance: Floats = ((1 + correlation) / (1 - correlation) - lost) / count

@@ -7,9 +7,8 @@ import numpy as np
 from flrcore.arrays import Floats
 from flrcore.model.samples import ratio
 from flrcore.monitoring.constants import WILD
-from flrcore.monitoring.noise import WEEK
 from flrcore.monitoring.series import Series
-from flrcore.monitoring.spans import capping, orthonormal, third_largest
+from flrcore.monitoring.spans import FOR_CALENDAR, capping, orthonormal, third_largest
 
 # A regressor joins the pattern if what it explains is this many standard deviations above chance.
 _CLEAR = 4.0
@@ -37,7 +36,7 @@ class Pattern:
         if m >= 3:
             residuals = residuals * capping(sizes, WILD * third_largest(sizes))[:, None]
         regressors = series.regressors[start:stop]
-        offered = regressors.shape[1] if m >= 3 * WEEK else first + min(series.scores.shape[1], m // 2)
+        offered = regressors.shape[1] if m >= FOR_CALENDAR else first + min(series.scores.shape[1], m // 2)
 
         design, innovations = noise.whitened(regressors[:, :offered]), noise.whitened(residuals)
         level = noise.whitened(np.ones(m))

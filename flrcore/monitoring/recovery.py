@@ -1,5 +1,7 @@
 """Is a fault over? Only periods after its alarm can say so."""
 
+from functools import cache
+
 import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
@@ -18,23 +20,26 @@ _CALM = 1.0
 
 
 def find_recovery(
-    series: Series, since: Ints, onset: int, opened: int, stop: int, cycle: int, risk: Risk
+    series: Series, since: Ints, onset: int, opened: int, rows: range, cycle: int, risk: Risk
 ) -> int | None:
-    """The first row before `stop` that ends a calm stretch, or None. `since` is as `scan` gives it."""
-    last, strongest = opened + cycle, -1.0
-    while (first := last) < stop:
+    """The first of `rows` that ends a calm stretch, or None. `since` is as `scan` gives it."""
+    fit = cache(lambda known: Pattern.fit(series, onset, known))
+    last, ages = opened + cycle, []
+    while (first := last) < rows.stop:
         known = first - cycle + 1
-        last = min(first + max(cycle, round((known - onset) * (_AGEING - 1))), stop)
-        ends = np.arange(first, last)
+        last = min(first + max(cycle, round((known - onset) * (_AGEING - 1))), rows.stop)
+        ages.append(known)
+        if last <= rows.start:
+            continue
+        ends = np.arange(max(first, rows.start), last)
         # No stretch is calm if a span within it has just alarmed.
         alarmed = since[ends[:, None] - np.arange(cycle)].max(axis=1)
         possible = alarmed[:, None] <= ends[:, None] - cycle * _CYCLES
         if not possible.any():
             continue
-        if (fitted := Pattern.fit(series, onset, known)).strength > strongest:
-            pattern, strongest = fitted, fitted.strength
+        pattern = max(map(fit, ages), key=lambda each: each.strength)
         for place, kind in np.argwhere(possible & _faded(pattern, onset, opened, ends, cycle, risk.alpha)):
-            if weigh(Spans(series, int(cycle * _CYCLES[kind]), int(ends[place])), _CALM)[0] <= _CALM:
+            if weigh(Spans(series, int(cycle * _CYCLES[kind]), ends[[place]]), _CALM)[0] <= _CALM:
                 return int(ends[place])
     return None
 

@@ -6,15 +6,18 @@ import numpy as np
 
 from flrcore.arrays import Floats, Ints
 from flrcore.errors import InputError
-from flrcore.monitoring.constants import CHANCES, SHORT
+from flrcore.monitoring.constants import CHANCES, FEWEST
 from flrcore.monitoring.evidence import Evidence, evidence
 from flrcore.monitoring.guard import grown_noise
+from flrcore.monitoring.screen import rough_evidence
 from flrcore.monitoring.series import Series
 from flrcore.monitoring.spans import Gaps, Spans
 
-LENGTHS = (3, 4, 6, 9, 14, 21, 28, 42, 63, 98, 154, 238, 364)
+LENGTHS = (3, 4, 5, 6, 7, 9, 10, 14, 21, 28, 42, 63, 98, 154, 238, 364)
 # A long span hardly differs from the one before it, so it is judged only this often within its own length.
 _LOOKS_PER_LENGTH = 7
+# A span is weighed only if a rough look finds this share of the evidence that it needs.
+_WORTH_WEIGHING = 0.7
 
 
 @dataclass(frozen=True)
@@ -31,24 +34,29 @@ class Risk:
                 f"alpha must lie between 0 and 0.5, and horizon be at least 1; got {self.alpha} and {self.horizon}."
             )
 
-    def threshold(self, spans: Spans) -> Floats | float:
+    def threshold(self, lengths: Ints, ends: Ints) -> Floats:
         """The log E at which each span alarms."""
-        chances = max(self.horizon / spans.length, 1) * (CHANCES + SHORT / spans.length)
-        return np.log(chances / self.alpha * (1 if self.sharing is None else self.sharing[spans.ends]))
+        chances = np.maximum(CHANCES * self.horizon / lengths, FEWEST)
+        return np.log(chances / self.alpha * (1 if self.sharing is None else self.sharing[ends]))
 
 
 def scan(series: Series, risk: Risk, first: int = 0) -> Ints:
     """For each row from `first` on, the first row of the shortest span that ends there and alarms, or -1."""
-    n = len(series)
-    since = np.full(n, -1)
-    for length in reversed(LENGTHS):
-        step = max(1, length // _LOOKS_PER_LENGTH)
-        end = length - 1 + step * max(0, -((length - 1 - first) // step))
-        if end < n:
-            spans = Spans(series, length, end, step, (n - 1 - end) // step + 1)
-            threshold = risk.threshold(spans)
-            raised = spans.ends[weigh(spans, threshold) > threshold]
-            since[raised] = raised - length + 1
+    since, lengths = np.full(len(series), -1), np.array(LENGTHS)
+    later = np.arange(first, len(series)) + 1 - lengths[:, None]
+    kinds, ends = np.nonzero(
+        (later >= 0) & (later % np.maximum(lengths // _LOOKS_PER_LENGTH, 1)[:, None] == 0)
+    )
+    if not len(ends):
+        return since[first:]
+    ends += first
+    thresholds = risk.threshold(lengths[kinds], ends)
+    suspect = rough_evidence(series, lengths, kinds, ends) > _WORTH_WEIGHING * thresholds
+    for kind in np.unique(kinds[suspect]):
+        if len(looks := np.flatnonzero(suspect & (kinds == kind) & (since[ends] < 0))):
+            spans = Spans(series, LENGTHS[kind], ends[looks])
+            raised = spans.ends[weigh(spans, thresholds[looks]) > thresholds[looks]]
+            since[raised] = raised - spans.length + 1
     return since[first:]
 
 
@@ -62,10 +70,10 @@ def weigh(spans: Spans, threshold: Floats | float) -> Floats:
         return evidence(squares, gaps.variances, (gaps.squared_radii * room)[chosen] / factor)
 
     kinds = [(gaps, under(gaps, slice(None), inflation)) for gaps in spans.gaps()]
-    total = sum((found.amount for _, found in kinds), np.zeros(spans.count))
-    suspect = total > threshold
+    total = sum((found.amount for _, found in kinds), np.zeros(len(spans.ends)))
+    suspect, unguarded = total > threshold, total.copy()
     for gaps, found in kinds:
         if len(chosen := np.flatnonzero(suspect & (found.amount > 0))):
-            factor = np.maximum(inflation[chosen], grown_noise(spans, gaps, chosen, found))
+            factor = np.maximum(inflation[chosen], grown_noise(spans, gaps, chosen, found, unguarded[chosen]))
             total[chosen] += under(gaps, chosen, factor).amount - found.amount[chosen]
     return total

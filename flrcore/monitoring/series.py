@@ -36,8 +36,10 @@ class Series:
 
     @cached_property
     def sizes(self) -> Floats:
-        """How unusual each period is."""
-        return _surprise(self.residuals, self.noise.variance)
+        """Lengths in standard deviations, beyond what noise in so many directions gives, and at least its spread."""
+        q, squares = self.residuals.shape[1], squared_norms(self.residuals / np.sqrt(self.noise.variance))
+        sizes: Floats = np.sqrt(np.maximum(squares - q, 0) + np.sqrt(2 * q))
+        return sizes
 
     @cached_property
     def steps(self) -> Floats:
@@ -57,11 +59,6 @@ class Series:
         return self.noise.whitened(self.scores)
 
     @cached_property
-    def shocks(self) -> Floats:
-        """The same as `sizes`, for the innovations."""
-        return _surprise(self.innovations, self.noise.innovation)
-
-    @cached_property
     def regressors(self) -> Floats:
         """(n, k): all that a gap that counts may depend on, the level first."""
         if not self.with_level:
@@ -78,10 +75,3 @@ class Series:
         none = np.zeros_like(self.noise.variance)
         noise = replace(self.noise, variance=1.5 * self.noise.of_step, correlation=none, weekly_variance=none)
         return replace(self, residuals=self.steps, scores=scores, noise=noise)
-
-
-def _surprise(rows: Floats, variances: Floats) -> Floats:
-    """Lengths in standard deviations, beyond what noise in so many directions gives, and at least its spread."""
-    q = len(variances)
-    sizes: Floats = np.sqrt(np.maximum(squared_norms(rows / np.sqrt(variances)) - q, 0) + np.sqrt(2 * q))
-    return sizes

@@ -7,12 +7,11 @@ import numpy as np
 
 from flrcore.arrays import Floats, Ints
 from flrcore.model.samples import ratio, squared_norms
-from flrcore.monitoring.constants import SEASON, WILD
+from flrcore.monitoring.constants import PER_SCORE, SEASON, WILD
 from flrcore.monitoring.noise import WEEK
 from flrcore.monitoring.series import Series
 
-# A fit on scores leaves this many periods over, to show the span's own noise.
-_SPARE_PERIODS = 4
+FOR_CALENDAR = 3 * WEEK
 _RIDGE = 1e-9
 _TINY = 1e-150
 
@@ -36,23 +35,19 @@ class Gaps:
 
 @dataclass(frozen=True)
 class Spans:
-    """`count` spans of `length` rows, which end `step` rows apart from the row `first` on."""
+    """Spans of `length` rows, which end at the rows `ends`."""
 
     series: Series
     length: int
-    first: int
-    step: int = 1
-    count: int = 1
+    ends: Ints
 
-    @property
-    def ends(self) -> Ints:
-        return self.first + self.step * np.arange(self.count)
+    @cached_property
+    def _rows(self) -> Ints:
+        return self.ends[:, None] + np.arange(1 - self.length, 1)
 
     def of(self, values: Floats) -> Floats:
-        """(spans, length, ...): each span's rows, as a view."""
-        rows = np.ascontiguousarray(values[self.first - self.length + 1 :], float)
-        shape = (self.count, self.length, *rows.shape[1:])
-        return np.ndarray(shape, float, rows, 0, (self.step * rows.strides[0], *rows.strides))
+        """(spans, length, ...): each span's rows."""
+        return values.take(self._rows, axis=0)
 
     @cached_property
     def _limits(self) -> Floats:
@@ -76,9 +71,9 @@ class Spans:
         series, found = self.series, []
         if series.with_level:
             found.append(self._level())
-            if series.calendar.shape[1] and self.length >= 3 * WEEK:
+            if series.calendar.shape[1] and self.length >= FOR_CALENDAR:
                 found.append(self._calendar())
-        if series.scores.shape[1] and self.length > _SPARE_PERIODS:
+        if series.scores.shape[1] and most_scores(self.length):
             found.append(self._slope())
         return found
 
@@ -93,10 +88,10 @@ class Spans:
 
     def _slope(self) -> Gaps:
         series, noise, m = self.series, self.series.noise, self.length
-        # A wild period spoils two innovations, and a shock that lingers is wild only as an innovation.
-        shocks, sizes = self.of(series.shocks), self.of(series.paired_sizes)
-        weights = np.minimum(capping(sizes, self._limits), capping(shocks, third_largest(shocks)))
-        basis, root = orthonormal(self.of(series.whitened_scores[:, : m - _SPARE_PERIODS]), weights)
+        # A wild period spoils two innovations.
+        sizes = self.of(series.paired_sizes)
+        weights = capping(sizes, self._limits)
+        basis, root = orthonormal(self.of(series.whitened_scores[:, : most_scores(m)]), weights)
         innovations = self.of(series.innovations)
         weights *= capping(sizes, WILD * self._limits)
         rows = (basis[:, 1:] * (weights[:, None] / np.sqrt(m))) @ innovations
@@ -111,11 +106,20 @@ class Spans:
 
     def _calendar(self) -> Gaps:
         series, noise, m = self.series, self.series.noise, self.length
-        basis, _ = orthonormal(self.of(series.calendar), np.ones((self.count, m)))
+        basis, _ = orthonormal(self.of(series.calendar), np.ones((len(self.ends), m)))
         residuals = self.of(series.residuals)
         rows = (basis[:, 1:] * (self.weights[:, None] / np.sqrt(m))) @ residuals
         variances = noise.variance * (1 / m + 1 / noise.fitted_on)
-        return Gaps(rows, variances, np.ones(self.count), residuals, self.weights, noise.variance, basis)
+        return Gaps(rows, variances, np.ones(len(self.ends)), residuals, self.weights, noise.variance, basis)
+
+
+def most_scores(length: Ints | int) -> Ints:
+    """How many scores a span fits a slope on.
+
+    Few, so that the other periods show its own noise. But a large change along further scores would then
+    pass for noise, so two short lengths fit all that they can, and the guard asks more of them.
+    """
+    return np.where((length == 6) | (length == 9), length - 4, length // PER_SCORE)
 
 
 def third_largest(values: Floats) -> Floats:

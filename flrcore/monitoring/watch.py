@@ -21,8 +21,8 @@ from flrcore.monitoring.spans import third_largest
 WARM_UPS = (28, 84, 252)
 _COVERAGE = 0.95
 _LARGEST = 1e20
-NOT_JUDGED, _NEVER = np.zeros(0, np.int64), np.zeros(0, bool)
-NO_WINDOWS = Windows(NOT_JUDGED, NOT_JUDGED, _NEVER, _NEVER, _NEVER)
+_NO_ROWS, _NEVER = np.zeros(0, np.int64), np.zeros(0, bool)
+NO_WINDOWS = Windows(_NO_ROWS, _NO_ROWS, _NEVER, _NEVER, _NEVER)
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,30 @@ class Incident:
 
 
 @dataclass(frozen=True)
+class Progress:
+    """How far watching has come. `since` may be cut short, to the rows that are still the same.
+
+    Attributes:
+        since: As `scan` gives it, for each row that was judged.
+        noise: That of the reference's errors, if there are any.
+        lasting: The period that opened the incident which was still open, if one was.
+    """
+
+    since: Ints
+    noise: Noise | None = None
+    lasting: int | None = None
+
+
+NO_PROGRESS = Progress(_NO_ROWS)
+
+
+@dataclass(frozen=True)
 class Watch:
-    """What watching found. `since` is as `scan` gives it, and spares a later call the same periods."""
+    """What watching found. `progress` spares a later call the same work."""
 
     incidents: tuple[Incident, ...]
     noisy: tuple[NoisyStretch, ...]
-    since: Ints
+    progress: Progress
 
 
 def watch_residuals(
@@ -67,7 +85,7 @@ def watch_residuals(
     risk: Risk,
     windows: Windows = NO_WINDOWS,
     cycle: int = WEEK,
-    judged: Ints = NOT_JUDGED,
+    earlier: Progress = NO_PROGRESS,
     averaging: Floats | None = None,
 ) -> Watch:
     """Judge each period by itself and those before it, and follow the alarms through to incidents.
@@ -76,14 +94,14 @@ def watch_residuals(
         tolerance: One number, or one for each period.
         windows: Decisions that may open and resolve incidents too.
         cycle: The periods in which a fault may come and go, such as a week's.
-        judged: The `since` of an earlier call on the first of these rows, with all else the same.
+        earlier: The `progress` of an earlier call on the first of these rows, with all else the same.
         averaging: The vector whose product with a curve is its mean. By default all points weigh alike.
     """
     periods, (n, q) = residuals.periods, residuals.values.shape
-    since, done = np.full(n, -1), len(judged)
-    since[:done] = judged
+    since, done = np.full(n, -1), len(earlier.since)
+    since[:done] = earlier.since
     if n < (WARM_UPS[0] if residuals.errors is None else 1):
-        return Watch((), (), since)
+        return Watch((), (), Progress(since))
     units = np.broadcast_to(tolerance, n) * residuals.scale
     values, scores = _bounded(coarsened(residuals.values) / units[:, None]), _bounded(residuals.scores)
     calendar = np.zeros((n, 0)) if residuals.calendar is None else residuals.calendar
@@ -94,8 +112,10 @@ def watch_residuals(
         rows = values[:stop] @ noise.axes, scores[:stop], calendar[:stop], inflation[:stop], allowance[:stop]
         return Series(*rows, noise, residuals.with_level)
 
+    fixed = None
     if residuals.errors is not None:
-        series = under(Noise.of(coarsened(residuals.errors) / units[0], residuals.estimated), n)
+        fixed = earlier.noise or Noise.of(coarsened(residuals.errors) / units[0], residuals.estimated)
+        series = under(fixed, n)
         since[done:] = scan(series, risk, done)
     else:
         counts = [count for count in WARM_UPS if count <= n]
@@ -108,9 +128,11 @@ def watch_residuals(
             since[first:stop] = scan(series, risk, first)
 
     mean = np.full(q, q**-0.5) if averaging is None else averaging
-    found = list(courses(series, periods, since, windows, cycle, risk))
+    found = list(courses(series, periods, since, windows, cycle, risk, (earlier.lasting, done)))
     incidents = tuple(_described(course, series, residuals, units, mean) for course in found)
-    return Watch(incidents, noisy_stretches(series, periods, [each.rows for each in incidents]), since)
+    noisy = noisy_stretches(series, periods, [each.rows for each in incidents])
+    lasting = found[-1].opened if found and found[-1].resolved is None else None
+    return Watch(incidents, noisy, Progress(since, fixed, lasting))
 
 
 def _bounded(values: Floats) -> Floats:

@@ -13,7 +13,7 @@ from flrcore.monitoring.incidents import Windows
 from flrcore.monitoring.noise import Noise, coarsened
 from flrcore.monitoring.residuals import Residuals
 from flrcore.monitoring.scan import Risk
-from flrcore.monitoring.watch import watch_residuals
+from flrcore.monitoring.watch import NO_PROGRESS, watch_residuals
 from flrcore.series import autoregress
 
 RISK, DAYS = Risk(0.05, 365), np.arange(240)
@@ -164,12 +164,12 @@ def test_an_unusual_x_excuses_what_it_may_account_for():
 def test_nothing_later_is_used_and_a_daily_run_equals_one_from_nothing(known):
     faulty = shifted(steady(9), 6 * during(90, 104) + 3 * during(170))
     faulty = replace(faulty, errors=None) if known else faulty
-    whole, judged = watch_residuals(faulty, 1.0, RISK), np.zeros(0, int)
+    whole, progress = watch_residuals(faulty, 1.0, RISK), NO_PROGRESS
     assert len(whole.incidents) == 2
     for n in [*range(0, 80, 9), *range(80, 120), *range(120, 241, 8)]:
-        so_far = watch_residuals(head(faulty, n), 1.0, RISK, judged=judged)
-        judged = so_far.since
-        np.testing.assert_array_equal(judged, whole.since[:n])
+        so_far = watch_residuals(head(faulty, n), 1.0, RISK, earlier=progress)
+        progress = so_far.progress
+        np.testing.assert_array_equal(progress.since, whole.progress.since[:n])
         assert [(each.opened, each.resolved) for each in so_far.incidents] == [
             (each.opened, each.resolved if (each.resolved or n) < n else None)
             for each in whole.incidents
@@ -254,3 +254,43 @@ def test_a_glaring_fault_that_varies_is_not_taken_for_noise():
 def test_a_short_and_persistent_start_does_not_make_a_known_reference_nervous():
     raised = [bool(incidents(replace(steady(seed, 1, 2, 0.8), errors=None))) for seed in range(60)]
     assert sum(raised) <= 2
+
+
+@pytest.mark.parametrize(("points", "correlation"), [(1, 0), (1, 0.7), (24, 0.8)])
+def test_the_first_days_of_tripled_noise_seldom_pass_for_a_fault(points, correlation):
+    raised = 0
+    for seed in range(100):
+        calm = head(steady(seed, points, 2, correlation), 60)
+        raised += bool(incidents(replace(calm, values=calm.values * (1 + 2 * during(30)[:60, None]))))
+    assert raised <= 7
+
+
+@pytest.mark.parametrize("points", [1, 24])
+def test_two_wild_periods_do_not_pass_for_a_slope(points):
+    for seed in range(150):
+        wild = (8, 20)[seed % 2] * np.isin(DAYS, [30, 30 + (1, 2, 7)[seed % 3]])
+        assert not incidents(head(shifted(steady(seed, points, 2, 0.5), wild), 45))
+
+
+def test_the_first_week_of_a_shock_that_fades_with_the_errors_does_not_alarm():
+    for seed in range(20):
+        fading = 30 * during(30) * 0.8 ** (DAYS - 30.0)
+        assert not incidents(head(shifted(steady(seed, 24, 1.5, 0.8), fading), 37))
+
+
+@pytest.mark.parametrize("points", [1, 24])
+def test_the_rough_look_loses_no_alarm(points, monkeypatch):
+    calm = steady(12, points)
+    gaps = [3, 3 * calm.scores[:, 0], 3 * calm.scores.sum(axis=1), 8 * (DAYS % 7 == 0), 5 * (DAYS % 7 > 4)]
+    faults = [shifted(calm, during(60) * gap + 1e15 * during(10, 11)) for gap in gaps]
+    screened = [watch_residuals(each, 1.0, RISK).progress.since for each in faults]
+    monkeypatch.setattr("flrcore.monitoring.scan._WORTH_WEIGHING", -1)
+    for each, since in zip(faults, screened, strict=True):
+        assert since.max() >= 0
+        np.testing.assert_array_equal(since, watch_residuals(each, 1.0, RISK).progress.since)
+
+
+@pytest.mark.parametrize("points", [1, 2, 48])
+def test_the_noise_survives_packing(points):
+    noise = Noise.of(steady(0, points).errors, True)
+    np.testing.assert_equal(vars(Noise.unpacked(noise.packed())), vars(noise))

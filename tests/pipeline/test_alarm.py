@@ -93,7 +93,7 @@ def test_daily_runs_and_a_late_reading_give_the_incidents_of_one_run(tmp_path):
 
 
 def test_a_segment_that_joins_a_fleet_leaves_earlier_incidents_alone(tmp_path):
-    old = faulty("a", 0.7, days=260)
+    old = faulty("a", 0.5, days=260)
     folder = Folder(tmp_path, old, tolerance=TOLERANCE, alarm_scope="fleet")
     folder.run()
     (alone,) = incidents(folder)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.monitoring.growth import NoisyStretch
-from flrcore.monitoring.watch import Incident
+from flrcore.monitoring.noise import Noise
+from flrcore.monitoring.watch import Incident, Progress
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import Rows
 from flrwatch.pipeline.rows import BOUNDS, Value, of_segments, repeated, stamps
@@ -27,6 +28,25 @@ class Judged(Rows):
     """One row per period that was judged, named by all the readings up to it."""
 
     since: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Carried(Rows):
+    """One row per segment that was watched, named like the first period that was judged."""
+
+    noise: Ragged
+    lasting: Ints
+
+    @classmethod
+    def of(cls, ids: Ids, reached: list[Progress]) -> Self:
+        noises = [each.noise.packed() if each.noise else np.empty(0) for each in reached]
+        return cls(ids, Ragged.of(noises), np.array([_period(each.lasting) for each in reached], np.int64))
+
+    def progress(self, row: int, since: Ints) -> Progress:
+        noise, lasting = self.noise.row(row), int(self.lasting[row])
+        return Progress(
+            since, Noise.unpacked(noise) if len(noise) else None, None if lasting == NO_PERIOD else lasting
+        )
 
 
 @dataclass(frozen=True)
@@ -129,6 +149,7 @@ class Watches(Value):
     segment_id: Ids
     """For each segment, a name for all that its incidents depend on."""
     judged: Judged
+    carried: Carried
     incidents: Incidents
     noisy: Noisy
 
