@@ -34,7 +34,7 @@ def rough_evidence(series: Series, lengths: Ints, kinds: Ints, ends: Ints) -> Fl
     if series.with_level:
         residuals = part(series.residuals)
         sums = _sums(residuals, starts, stops)
-        total += _evidence(sums[:, None], m[:, None] ** 2.0, noise.of_level(lengths[:, None]), kinds, 1)
+        total += _evidence(sums[:, None], m[:, None] ** 2, noise.of_level(lengths[:, None]), kinds, 1)
         if series.calendar.shape[1] and m[-1] >= FOR_CALENDAR:
             long, days = slice(np.searchsorted(m, FOR_CALENDAR), None), part(series.calendar)
             # The sum stands for the day that has no column of its own.
@@ -71,7 +71,7 @@ def _centred(regressors: Floats, values: Floats, starts: Ints, stops: Ints) -> t
 
 
 def _evidence(
-    sums: Floats, divisors: Floats, variances: Floats, kinds: Ints, radii: Floats | float
+    sums: Floats, divisors: Floats | Ints, variances: Floats, kinds: Ints, radii: Floats | float
 ) -> Floats:
     """As `evidence` of `sums**2 / divisors` on a coarse grid, given each length's `variances`. Overwrites `sums`."""
     spans, rows, q = sums.shape
@@ -79,7 +79,7 @@ def _evidence(
     weights, squares = _SHARPNESS / (1 + scaled), np.square(sums, out=sums).reshape(-1, q)
     edges = (rows * np.searchsorted(kinds, np.arange(len(variances) + 1))).tolist()
     by_row = np.hstack([weights[n] @ squares[a:b].T for n, (a, b) in enumerate(pairwise(edges)) if a < b])
-    by_row *= ratio(np.ones(divisors.size), divisors.ravel())
+    by_row *= ratio(np.ones(divisors.size), divisors.astype(float).ravel())
     by_row -= np.log1p(scaled).sum(axis=2).T.take(kinds.repeat(rows), axis=1)
     total = np.maximum(by_row, 0).reshape(-1, spans, rows) @ np.ones(rows)
     amounts: Floats = (total - _SHARPNESS * _SQUARED_RADIUS * radii).max(axis=0, initial=0) / 2
