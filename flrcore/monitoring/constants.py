@@ -3,6 +3,8 @@
 # Spans of m periods get CHANCES chances of a false alarm in every m periods. That nets the number of lengths
 # against the slack in the bound on E. Long spans get FEWEST in all, since they overlap and slide past one another.
 CHANCES, FEWEST = 0.4, 1.5
+# The bound has the least slack in one dimension, so a scalar Y gets this many times the chances.
+SCALAR = 1.25
 # A reference that is worth only this many independent periods has its variance doubled.
 FEW = 14
 # No direction of the noise is trusted to be quieter than this many tolerances.

@@ -6,7 +6,7 @@ import numpy as np
 
 from flrcore.arrays import Floats, Ints
 from flrcore.errors import InputError
-from flrcore.monitoring.constants import CHANCES, FEWEST
+from flrcore.monitoring.constants import CHANCES, FEWEST, SCALAR
 from flrcore.monitoring.evidence import Evidence, evidence
 from flrcore.monitoring.guard import grown_noise
 from flrcore.monitoring.screen import rough_evidence
@@ -50,7 +50,7 @@ def scan(series: Series, risk: Risk, first: int = 0) -> Ints:
     if not len(ends):
         return since[first:]
     ends += first
-    thresholds = risk.threshold(lengths[kinds], ends)
+    thresholds = risk.threshold(lengths[kinds], ends) + np.log(SCALAR) * (series.residuals.shape[1] == 1)
     suspect = rough_evidence(series, lengths, kinds, ends) > _WORTH_WEIGHING * thresholds
     for kind in np.unique(kinds[suspect]):
         if len(looks := np.flatnonzero(suspect & (kinds == kind) & (since[ends] < 0))):
@@ -71,9 +71,9 @@ def weigh(spans: Spans, threshold: Floats | float) -> Floats:
 
     kinds = [(gaps, under(gaps, slice(None), inflation)) for gaps in spans.gaps()]
     total = sum((found.amount for _, found in kinds), np.zeros(len(spans.ends)))
-    suspect, unguarded = total > threshold, total.copy()
+    unguarded = total.copy()
     for gaps, found in kinds:
-        if len(chosen := np.flatnonzero(suspect & (found.amount > 0))):
+        if len(chosen := np.flatnonzero((total > threshold) & (found.amount > 0))):
             factor = np.maximum(inflation[chosen], grown_noise(spans, gaps, chosen, found, unguarded[chosen]))
             total[chosen] += under(gaps, chosen, factor).amount - found.amount[chosen]
     return total
