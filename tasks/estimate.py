@@ -10,9 +10,8 @@ from flrcore.model.samples import no_reasons, too_short
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import range_sums, reuse
 from flrwatch.pipeline.segment.comparisons import comparisons
-from flrwatch.pipeline.segment.series import series_of
 from flrwatch.pipeline.steps import Kept, cached
-from flrwatch.pipeline.timeline import Cells, overlong, runs
+from flrwatch.pipeline.timeline import Cells, overlong
 from flrwatch.pipeline.values.curves import Curves
 from flrwatch.pipeline.values.estimates import Estimates
 from flrwatch.pipeline.values.models import Models
@@ -39,18 +38,16 @@ def _measure(batch: Batch, curves: Curves, models: Models, windows: Cells, ids: 
     n_curves, wild, components = np.zeros((3, count), np.int64)
     values, reason = np.full((count, len(DISTANCES), FIELDS), np.nan), no_reasons(count)
     share, sizes, of_reference = np.empty(count), np.empty((count, 3)), np.zeros(count, bool)
-    for segment, part in runs(windows.segment):
-        series, tuned = series_of(batch, curves, segment), models.of_segment(batch, segment)
-        for each in comparisons(batch, series, tuned, windows.period[part]):
-            rows, fit = np.arange(part.start, part.stop)[each.which], each.fit
-            n_curves[rows], components[rows] = np.diff(each.windows)[:, 0], fit.components
-            share[rows], sizes[rows] = fit.variance_share, fit.sizes
-            of_reference[rows] = bool(fit.problem) and not batch.monitor.reference.known
-            if each.reference is None or not each.series.scales.all():
-                reason[rows] = fit.problem or too_short(each.windows, n_curves[rows] + 1, "window")
-                continue
-            measured = each.measure(batch.monitor, each.components)
-            values[rows], reason[rows], wild[rows] = measured.values, measured.reason, each.wild_counts()
+    for each in comparisons(batch, curves, models, windows):
+        rows, fit = each.rows, each.fit
+        n_curves[rows], components[rows] = np.diff(each.windows)[:, 0], fit.components
+        share[rows], sizes[rows] = fit.variance_share, fit.sizes
+        of_reference[rows] = bool(fit.problem) and not batch.monitor.reference.known
+        if each.reference is None or not each.series.scales.all():
+            reason[rows] = fit.problem or too_short(each.windows, n_curves[rows] + 1, "window")
+            continue
+        measured = each.measure(batch.monitor, each.components)
+        values[rows], reason[rows], wild[rows] = measured.values, measured.reason, each.wild_counts()
     _complete(batch, curves, windows, reason, of_reference)
     values[reason != ""] = np.nan
     return Estimates(ids, values, reason, n_curves, wild, lost, components, share, sizes)

@@ -1,5 +1,8 @@
 """Where and why: explanations, and the check of each reference."""
 
+from dataclasses import replace
+from functools import cache
+
 import numpy as np
 
 from flrcore import explain as breakdown
@@ -8,11 +11,11 @@ from flrcore.curves.habits import resampled
 from flrcore.model.terms import to_values
 from flrwatch.pipeline.batch import Batch, basis_of, widths_of
 from flrwatch.pipeline.identity import reuse
+from flrwatch.pipeline.rows import repeated
 from flrwatch.pipeline.segment.comparisons import Comparison, comparisons
 from flrwatch.pipeline.segment.references import lasting_change
 from flrwatch.pipeline.segment.series import series_of
 from flrwatch.pipeline.steps import Kept, cached
-from flrwatch.pipeline.timeline import runs
 from flrwatch.pipeline.values.curves import Curves
 from flrwatch.pipeline.values.decisions import Decisions
 from flrwatch.pipeline.values.estimates import verdicts
@@ -20,7 +23,7 @@ from flrwatch.pipeline.values.explanations import Breakdowns, Explanations, Refe
 from flrwatch.pipeline.values.models import Models
 from flrwatch.pipeline.values.paths import paper_tests
 from flrwatch.pipeline.values.watches import Watches
-from flrwatch.store.arrays import Ids
+from flrwatch.store.arrays import Ids, Words
 
 
 @cached()
@@ -41,14 +44,21 @@ def explain(
     ).T
     chosen = np.union1d(evaluated[np.diff(windows.segment, append=-1) != 0], evaluated[first[first < stop]])
 
+    @cache
+    def compared(*rows: int) -> list[Comparison]:
+        return list(comparisons(batch, curves, models, batch.windows[chosen[list(rows)]]))
+
     def break_down(rows: Ints) -> Breakdowns:
-        windows, parts = chosen[rows], []
-        for number, part in runs(batch.windows.segment[windows]):
-            series, tuned = series_of(batch, curves, number), models.of_segment(batch, number)
-            for each in comparisons(batch, series, tuned, batch.windows.period[windows[part]]):
-                own = windows[part][each.which]
-                parts.append(_break_down(batch, each, tested.windows.tolerance[own], tested.id[own]))
-        return Breakdowns.join(parts) if parts else Breakdowns.none()
+        if not len(rows):
+            return Breakdowns.none()
+        windows = chosen[rows]
+        parts = Breakdowns.join(
+            [_break_down(batch, each, tested.id[windows[each.rows]]) for each in compared(*rows)]
+        )
+        fewer, more = (
+            _decided(batch, compared(*rows), step, tested.windows.tolerance[windows]) for step in (-1, 1)
+        )
+        return replace(parts, decision_fewer=fewer, decision_more=more)
 
     def check(segments: Ints) -> ReferenceChecks:
         changes = [
@@ -65,12 +75,21 @@ def explain(
         reuse(
             tested.id[chosen],
             before and before.paper,
-            lambda rows: paper_tests(batch, curves, models, tested, chosen[rows]),
+            lambda rows: paper_tests(batch, compared(*rows), tested, chosen[rows]),
         ),
     )
 
 
-def _break_down(batch: Batch, each: Comparison, tolerance: Floats, ids: Ids) -> Breakdowns:
+def _decided(batch: Batch, compared: list[Comparison], step: int, tolerance: Floats) -> Words:
+    """The decisions with `step` components more."""
+    values = [each.measure(batch.monitor, (each.components + step).clip(1)).values for each in compared]
+    possible = np.concatenate([each.components + step > 0 for each in compared])
+    return np.where(possible, verdicts(batch.monitor, np.concatenate(values), tolerance).decision, "").astype(
+        object
+    )
+
+
+def _break_down(batch: Batch, each: Comparison, ids: Ids) -> Breakdowns:
     """Y is given at as many evenly spaced positions as X, whatever its own slots."""
     assert each.reference
     monitor, series, k = batch.monitor, each.series, each.components
@@ -88,10 +107,6 @@ def _break_down(batch: Batch, each: Comparison, tolerance: Floats, ids: Ids) -> 
     def kernels(operators: Floats) -> Floats:
         return (values(operators.mT).mT @ x_values.T).reshape(len(operators), -1)
 
-    def decisions(components: Ints) -> np.ndarray:
-        decided = verdicts(monitor, each.measure(monitor, components.clip(1)).values, tolerance)
-        return np.where(components > 0, decided.decision, "")
-
     return Breakdowns(
         id=ids,
         level_share=parts.level_share,
@@ -106,6 +121,6 @@ def _break_down(batch: Batch, each: Comparison, tolerance: Floats, ids: Ids) -> 
         window_r_squared=parts.window_r_squared,
         x_shift=parts.x_shift,
         x_outside=parts.x_outside,
-        decision_fewer=decisions(k - 1).astype(object),
-        decision_more=decisions(k + 1).astype(object),
+        decision_fewer=repeated("", len(ids)),
+        decision_more=repeated("", len(ids)),
     )

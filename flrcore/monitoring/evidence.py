@@ -19,7 +19,7 @@ _SHARPEST, _BLUNTEST, _STEP = 100.0, 0.1, 1.5
 
 
 @dataclass(frozen=True)
-class Evidence:
+class SpanEvidence:
     """For each look: log E at the best s, or 0; the row that gave the most of it; and the weights."""
 
     amount: Floats
@@ -27,7 +27,7 @@ class Evidence:
     weights: Floats
 
 
-def evidence(squares: Floats, variances: Floats, squared_radii: Floats) -> Evidence:
+def evidence(squares: Floats, variances: Floats, squared_radii: Floats) -> SpanEvidence:
     """Weigh the h^2 of many looks, given as (looks, rows, q); all rows share the (q,) `variances`.
 
     Of k rows, each counts only if it pays log k for being picked, so that rows of mere noise cost nothing.
@@ -40,4 +40,6 @@ def evidence(squares: Floats, variances: Floats, squared_radii: Floats) -> Evide
     by_row = (weights @ squares.swapaxes(0, 1).reshape(-1, q).T - costs).reshape(-1, rows, looks)
     total = np.maximum(by_row, 0).sum(axis=1) - sharpness * squared_radii
     look, best = np.arange(looks), total.argmax(axis=0)
-    return Evidence(np.maximum(total[best, look] / 2, 0), by_row[best, :, look].argmax(axis=1), weights[best])
+    return SpanEvidence(
+        np.maximum(total[best, look] / 2, 0), by_row[best, :, look].argmax(axis=1), weights[best]
+    )

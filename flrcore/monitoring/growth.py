@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from flrcore.arrays import Ints
 from flrcore.monitoring.noise import steps
-from flrcore.monitoring.series import Series
+from flrcore.monitoring.series import ScaledResiduals
 
 _PERIODS = 29
 # A stretch begins at twice the reference's noise. It ends well below that, or it would flap.
@@ -23,7 +23,7 @@ class NoisyStretch:
     factor: float
 
 
-def noisy_stretches(series: Series, periods: Ints, faults: list[slice]) -> tuple[NoisyStretch, ...]:
+def noisy_stretches(series: ScaledResiduals, periods: Ints, faults: list[slice]) -> tuple[NoisyStretch, ...]:
     """Judge the running median of the steps between residuals, outside the rows of any fault."""
     sizes = steps(series.residuals) / series.noise.usual_step / np.sqrt(series.inflation[1:])
     for rows in faults:

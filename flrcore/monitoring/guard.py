@@ -5,14 +5,14 @@ import numpy as np
 from flrcore.arrays import Floats, Ints
 from flrcore.model.samples import ratio
 from flrcore.monitoring.constants import GLARING, GROWN, HISTORY, ODDS, PER_SCORE, VARYING, WILD
-from flrcore.monitoring.evidence import Evidence
+from flrcore.monitoring.evidence import SpanEvidence
 from flrcore.monitoring.noise import WEEK
 from flrcore.monitoring.spans import Gaps, Spans, most_scores, orthonormal, third_largest
 
 _LEAST_FREEDOM = 0.01
 
 
-def grown_noise(spans: Spans, gaps: Gaps, chosen: Ints, found: Evidence, total: Floats) -> Floats:
+def grown_noise(spans: Spans, gaps: Gaps, chosen: Ints, found: SpanEvidence, total: Floats) -> Floats:
     """The largest factor on the variance that the chosen spans, or the periods just before them, show.
 
     It is sought along the gap itself, which finds growth in one direction, and over all directions

@@ -10,7 +10,7 @@ from flrcore.monitoring.onset import Onset, find_onset
 from flrcore.monitoring.pattern import Pattern
 from flrcore.monitoring.recovery import find_recovery
 from flrcore.monitoring.scan import Risk
-from flrcore.monitoring.series import Series
+from flrcore.monitoring.series import ScaledResiduals
 
 # The periods after an alarm that help to date its fault.
 _LEAST_HINDSIGHT = 28
@@ -43,7 +43,7 @@ class Course:
 
 
 def courses(
-    series: Series,
+    series: ScaledResiduals,
     periods: Ints,
     since: Ints,
     windows: Windows,
@@ -103,7 +103,7 @@ def courses(
         clean, fresh, now = stop, max(stop, end - cycle + 1), resolved
 
 
-def _fault_end(series: Series, start: int, opened: int, resolved: int) -> int:
+def _fault_end(series: ScaledResiduals, start: int, opened: int, resolved: int) -> int:
     """The first row after a fault."""
     ages = (
         np.geomspace(opened + 1 - start, max(resolved, opened + 1) - start, _TRIAL_ENDS).round().astype(int)

@@ -8,7 +8,7 @@ from flrcore.arrays import Floats
 from flrcore.model.samples import ratio
 from flrcore.monitoring.pattern import Pattern
 from flrcore.monitoring.scan import LENGTHS
-from flrcore.monitoring.series import Series
+from flrcore.monitoring.series import ScaledResiduals
 
 # How many periods a gap may take to reach its full size. A step is as likely beforehand as all the rest.
 _RISES = np.array([1, 3, 7, 14, 28, 56, 112, 224, 448])
@@ -37,7 +37,7 @@ class Onset:
         return self.earliest, self.latest
 
 
-def find_onset(series: Series, floor: int, start: int, opened: int, stop: int) -> Onset:
+def find_onset(series: ScaledResiduals, floor: int, start: int, opened: int, stop: int) -> Onset:
     """Date a fault that shows in the rows `start:stop` and began between the rows `floor` and `opened`."""
     floor = max(floor, min(start, opened - LENGTHS[-1]))
     plain, chances = (

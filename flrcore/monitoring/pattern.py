@@ -7,7 +7,7 @@ import numpy as np
 from flrcore.arrays import Floats
 from flrcore.model.samples import ratio
 from flrcore.monitoring.constants import WILD
-from flrcore.monitoring.series import Series
+from flrcore.monitoring.series import ScaledResiduals
 from flrcore.monitoring.spans import FOR_CALENDAR, capping, orthonormal, third_largest
 
 # A regressor joins the pattern if what it explains is this many standard deviations above chance.
@@ -18,7 +18,7 @@ _CLEAR = 4.0
 class Pattern:
     """A gap of `regressors @ coefficients`, whose distance is `size`. `weights` discount noisy directions."""
 
-    series: Series
+    series: ScaledResiduals
     coefficients: Floats
     uncertainty: Floats  # the coefficients' covariance, for innovations of variance 1
     weights: Floats
@@ -26,7 +26,7 @@ class Pattern:
     periods: int
 
     @classmethod
-    def fit(cls, series: Series, start: int, stop: int, plain: bool = False) -> "Pattern":
+    def fit(cls, series: ScaledResiduals, start: int, stop: int, plain: bool = False) -> "Pattern":
         """Regress these rows' residuals on the level, and unless `plain` on each regressor that clearly matters."""
         series, m = series.levelled, stop - start
         noise, sizes, first = series.noise, series.sizes[start:stop], int(series.with_level)
@@ -69,21 +69,23 @@ class Pattern:
         leverages: Floats = np.vecdot(regressors @ self.uncertainty, regressors)
         return leverages * float(self.series.noise.innovation @ self.weights)
 
-    def trace(self, start: int, stop: int) -> "Trace":
+    def trace(self, start: int, stop: int) -> "Projection":
         gaps = self.series.regressors[start:stop] @ self.coefficients
         probes = gaps * self.weights
-        return Trace(probes, np.vecdot(probes, self.series.residuals[start:stop]), np.vecdot(probes, gaps))
+        return Projection(
+            probes, np.vecdot(probes, self.series.residuals[start:stop]), np.vecdot(probes, gaps)
+        )
 
-    def tame_trace(self, start: int, stop: int) -> "Trace":
+    def tame_trace(self, start: int, stop: int) -> "Projection":
         """Without any period far wilder than the fault's own, since it would draw every date to itself."""
         sizes = self.series.sizes[start:stop]
         kept = sizes <= WILD * third_largest(sizes) if len(sizes) >= 3 else np.ones(len(sizes), bool)
         trace = self.trace(start, stop)
-        return Trace(trace.probes * kept[:, None], trace.seen * kept, trace.full * kept)
+        return Projection(trace.probes * kept[:, None], trace.seen * kept, trace.full * kept)
 
 
 @dataclass(frozen=True)
-class Trace:
+class Projection:
     """Each period's residual along its probe: `seen` is about `full` during the fault, and about 0 outside."""
 
     probes: Floats

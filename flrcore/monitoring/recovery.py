@@ -8,7 +8,7 @@ from flrcore.arrays import Bools, Floats, Ints
 from flrcore.model.samples import ratio
 from flrcore.monitoring.pattern import Pattern
 from flrcore.monitoring.scan import Risk, weigh
-from flrcore.monitoring.series import Series
+from flrcore.monitoring.series import ScaledResiduals
 from flrcore.monitoring.spans import Spans
 
 # The calm stretches that are tried, in whole cycles, so that a fault on some days of the week is in each.
@@ -20,7 +20,7 @@ _CALM = 1.0
 
 
 def find_recovery(
-    series: Series, since: Ints, onset: int, opened: int, rows: range, cycle: int, risk: Risk
+    series: ScaledResiduals, since: Ints, onset: int, opened: int, rows: range, cycle: int, risk: Risk
 ) -> int | None:
     """The first of `rows` that ends a calm stretch, or None. `since` is as `scan` gives it."""
     fit = cache(lambda known: Pattern.fit(series, onset, known))

@@ -7,10 +7,10 @@ import numpy as np
 from flrcore.arrays import Floats, Ints
 from flrcore.errors import InputError
 from flrcore.monitoring.constants import CHANCES, FEWEST, SCALAR
-from flrcore.monitoring.evidence import Evidence, evidence
+from flrcore.monitoring.evidence import SpanEvidence, evidence
 from flrcore.monitoring.guard import grown_noise
 from flrcore.monitoring.screen import rough_evidence
-from flrcore.monitoring.series import Series
+from flrcore.monitoring.series import ScaledResiduals
 from flrcore.monitoring.spans import Gaps, Spans
 
 LENGTHS = (3, 4, 5, 6, 7, 9, 10, 14, 21, 28, 42, 63, 98, 154, 238, 364)
@@ -40,7 +40,7 @@ class Risk:
         return np.log(chances / self.alpha * (1 if self.sharing is None else self.sharing[ends]))
 
 
-def scan(series: Series, risk: Risk, first: int = 0) -> Ints:
+def scan(series: ScaledResiduals, risk: Risk, first: int = 0) -> Ints:
     """For each row from `first` on, the first row of the shortest span that ends there and alarms, or -1."""
     since, lengths = np.full(len(series), -1), np.array(LENGTHS)
     later = np.arange(first, len(series)) + 1 - lengths[:, None]
@@ -65,7 +65,7 @@ def weigh(spans: Spans, threshold: Floats | float) -> Floats:
     room = (1 + spans.of(spans.series.allowance).mean(axis=1)) ** 2
     inflation = spans.of(spans.series.inflation).mean(axis=1)
 
-    def under(gaps: Gaps, chosen: Ints | slice, factor: Floats) -> Evidence:
+    def under(gaps: Gaps, chosen: Ints | slice, factor: Floats) -> SpanEvidence:
         squares = gaps.rows[chosen] ** 2 / factor[:, None, None]
         return evidence(squares, gaps.variances, (gaps.squared_radii * room)[chosen] / factor)
 

@@ -11,7 +11,7 @@ import numpy as np
 from flrcore.arrays import Floats, Ints
 from flrcore.model.samples import ratio
 from flrcore.monitoring.constants import PER_SCORE
-from flrcore.monitoring.series import Series
+from flrcore.monitoring.series import ScaledResiduals
 from flrcore.monitoring.spans import FOR_CALENDAR, most_scores
 
 _SHARPNESS = np.array([0.3, 1, 3, 10, 30, 100])[:, None]
@@ -21,7 +21,7 @@ _SQUARED_RADIUS = 0.8
 _LARGEST = 1e5
 
 
-def rough_evidence(series: Series, lengths: Ints, kinds: Ints, ends: Ints) -> Floats:
+def rough_evidence(series: ScaledResiduals, lengths: Ints, kinds: Ints, ends: Ints) -> Floats:
     """About the log E of each span, or more. The spans have `lengths[kinds]` rows, rising, and end at `ends`."""
     noise, m, total = series.noise, lengths[kinds], np.zeros(len(ends))
     first = (ends - m).min() + 1

@@ -11,7 +11,7 @@ from flrcore.monitoring.noise import Noise
 
 
 @dataclass(frozen=True)
-class Series:
+class ScaledResiduals:
     """Usable periods in time order. Sizes are in tolerances, so the tolerance is 1.
 
     Attributes:
@@ -66,7 +66,7 @@ class Series:
         return np.column_stack([np.ones(len(self)), self.scores, self.calendar])
 
     @cached_property
-    def levelled(self) -> "Series":
+    def levelled(self) -> "ScaledResiduals":
         """The series itself if the level counts, and else its steps, in which any level cancels."""
         if self.with_level:
             return self

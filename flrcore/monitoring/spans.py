@@ -9,7 +9,7 @@ from flrcore.arrays import Floats, Ints
 from flrcore.model.samples import ratio, squared_norms
 from flrcore.monitoring.constants import PER_SCORE, SEASON, WILD
 from flrcore.monitoring.noise import WEEK
-from flrcore.monitoring.series import Series
+from flrcore.monitoring.series import ScaledResiduals
 
 FOR_CALENDAR = 3 * WEEK
 _RIDGE = 1e-9
@@ -37,7 +37,7 @@ class Gaps:
 class Spans:
     """Spans of `length` rows, which end at the rows `ends`."""
 
-    series: Series
+    series: ScaledResiduals
     length: int
     ends: Ints
 

@@ -14,7 +14,7 @@ from flrcore.monitoring.onset import Onset
 from flrcore.monitoring.pattern import Pattern
 from flrcore.monitoring.residuals import Residuals
 from flrcore.monitoring.scan import Risk, scan
-from flrcore.monitoring.series import Series
+from flrcore.monitoring.series import ScaledResiduals
 from flrcore.monitoring.spans import third_largest
 
 # Without a reference's errors, the noise is learnt from this many first periods, anew at each count.
@@ -108,9 +108,9 @@ def watch_residuals(
     inflation = np.ones(n) if residuals.noise_factor is None else _bounded(residuals.noise_factor) ** 2
     allowance = np.zeros(n) if residuals.allowance is None else _bounded(residuals.allowance / units)
 
-    def under(noise: Noise, stop: int) -> Series:
+    def under(noise: Noise, stop: int) -> ScaledResiduals:
         rows = values[:stop] @ noise.axes, scores[:stop], calendar[:stop], inflation[:stop], allowance[:stop]
-        return Series(*rows, noise, residuals.with_level)
+        return ScaledResiduals(*rows, noise, residuals.with_level)
 
     fixed = None
     if residuals.errors is not None:
@@ -146,7 +146,9 @@ def _less_own_slope(values: Floats, scores: Floats) -> Floats:
     return left
 
 
-def _described(course: Course, series: Series, residuals: Residuals, units: Floats, mean: Floats) -> Incident:
+def _described(
+    course: Course, series: ScaledResiduals, residuals: Residuals, units: Floats, mean: Floats
+) -> Incident:
     periods, onset, noise = residuals.periods, course.onset, series.noise
     rows = slice(onset.period, course.stop)
     gaps, axis = residuals.values[rows] @ mean, coarsened(mean[None])[0] @ noise.axes

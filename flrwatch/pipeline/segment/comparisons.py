@@ -10,7 +10,10 @@ from flrcore.inference.measure import AnyReference, Fitted, Measurements, Modell
 from flrcore.model.faults import wild_counts
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.segment.fitting import Fit, despiked, fit_reference, known_slope
-from flrwatch.pipeline.segment.series import Series, gap_calendar
+from flrwatch.pipeline.segment.series import Series, gap_calendar, series_of
+from flrwatch.pipeline.timeline import Cells, runs
+from flrwatch.pipeline.values.curves import Curves
+from flrwatch.pipeline.values.models import Models
 from flrwatch.schemas.monitor import Monitor
 
 
@@ -18,8 +21,8 @@ from flrwatch.schemas.monitor import Monitor
 class Comparison:
     """Windows of one segment that share a reference."""
 
-    which: slice
-    """Of the windows that were asked for."""
+    rows: Ints
+    """Among the windows that were asked for."""
     fit: Fit
     series: Series
     """The curves that the reference was fitted on, then those of the windows."""
@@ -48,21 +51,23 @@ class Comparison:
         return wild_counts(self.series.y - expected, self.windows)
 
 
-def comparisons(batch: Batch, series: Series, tuned: Fit, ends: Ints) -> Iterator[Comparison]:
-    """For the windows that end at these periods, given the fit of the segment's tuning stretch."""
+def comparisons(batch: Batch, curves: Curves, models: Models, windows: Cells) -> Iterator[Comparison]:
+    """One for each segment of these windows, or under a lag one for each window."""
     monitor = batch.monitor
-    if not (lag := monitor.reference.lag):
-        yield _comparison(batch, series, tuned, ends, slice(None))
-        return
-    for n, stop in enumerate(ends + 1 - lag):
-        fit = fit_reference(
-            monitor, series.between(stop - monitor.window, stop), monitor.window, tuned.components
-        )
-        yield _comparison(batch, series, fit, ends, slice(n, n + 1))
+    for segment, part in runs(windows.segment):
+        series, tuned = series_of(batch, curves, segment), models.of_segment(batch, segment)
+        rows, stops = np.arange(part.start, part.stop), windows.period[part] + 1
+        if not (lag := monitor.reference.lag):
+            yield _comparison(batch, series, tuned, rows, stops)
+            continue
+        for n, stop in enumerate(stops - lag):
+            reference = series.between(stop - monitor.window, stop)
+            fit = fit_reference(monitor, reference, monitor.window, tuned.components)
+            yield _comparison(batch, series, fit, rows[n : n + 1], stops[n : n + 1])
 
 
-def _comparison(batch: Batch, series: Series, fit: Fit, ends: Ints, which: slice) -> Comparison:
-    monitor, model, stops = batch.monitor, fit.model, ends[which] + 1
+def _comparison(batch: Batch, series: Series, fit: Fit, rows: Ints, stops: Ints) -> Comparison:
+    monitor, model = batch.monitor, fit.model
     frozen, straight, starts = monitor.reference.frozen, monitor.fitted_terms == (), stops - monitor.window
     fitted = np.searchsorted(series.periods, model.periods if model and not monitor.reference.known else [])
     series = series[np.r_[fitted, slice(*np.searchsorted(series.periods, [starts.min(), stops.max()]))]]
@@ -77,6 +82,4 @@ def _comparison(batch: Batch, series: Series, fit: Fit, ends: Ints, which: slice
         seen = model.expect(series.drivers)
         influence, allowance = (None, None) if frozen else (model.influence, seen.allowance)
         reference = Modelled(seen.features, model.coefficients, influence, allowance, (0, len(fitted)))
-    return Comparison(
-        which, fit, series, series.rows(starts, stops), reference, gap_calendar(monitor, series)
-    )
+    return Comparison(rows, fit, series, series.rows(starts, stops), reference, gap_calendar(monitor, series))

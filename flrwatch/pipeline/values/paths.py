@@ -1,5 +1,6 @@
 """The paper's own test of the windows that are explained: the rows of `sequential_paths`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,12 +11,9 @@ from flrcore.inference.paths import PREFIXES, sequential_paths
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import Rows
 from flrwatch.pipeline.rows import BOUNDS, lists, of_windows, repeated
-from flrwatch.pipeline.segment.comparisons import Comparison, comparisons
-from flrwatch.pipeline.segment.series import series_of
-from flrwatch.pipeline.timeline import Cells, runs
-from flrwatch.pipeline.values.curves import Curves
+from flrwatch.pipeline.segment.comparisons import Comparison
+from flrwatch.pipeline.timeline import Cells
 from flrwatch.pipeline.values.decisions import Decisions
-from flrwatch.pipeline.values.models import Models
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import Words
 from flrwatch.store.tables import Columns
@@ -50,25 +48,23 @@ class PaperTests(Rows):
         }
 
 
-def paper_tests(batch: Batch, curves: Curves, models: Models, tested: Decisions, chosen: Ints) -> PaperTests:
+def paper_tests(batch: Batch, compared: Iterable[Comparison], tested: Decisions, chosen: Ints) -> PaperTests:
     """Test the chosen windows of the batch, all of which the monitor's own method could evaluate."""
-    monitor, windows, tolerance = batch.monitor, batch.windows[chosen], tested.windows.tolerance[chosen]
+    monitor, tolerance = batch.monitor, tested.windows.tolerance[chosen]
     components, figures = tested.components[chosen], np.empty((len(chosen), len(PAPERS)))
     (prefixes, path), (decision, reason) = (
         np.empty((2, len(chosen), PREFIXES)),
         np.empty((2, len(chosen)), object),
     )
-    for segment, part in runs(windows.segment):
-        series, tuned = series_of(batch, curves, segment), models.of_segment(batch, segment)
-        for each in comparisons(batch, series, tuned, windows.period[part]):
-            rows = np.arange(part.start, part.stop)[each.which]
-            found = sequential_paths(
-                each.series.x, each.series.y, each.windows, each.components, _straight(monitor, each),
-                tolerance[rows], monitor.distance, monitor.alpha,
-            )  # fmt: skip
-            components[rows], prefixes[rows], path[rows] = found.components, found.curves, found.distances
-            decision[rows], reason[rows] = found.verdicts.decision, found.verdicts.reason
-            figures[rows] = np.column_stack([getattr(found.verdicts, name) for name in PAPERS])
+    for each in compared:
+        rows = each.rows
+        found = sequential_paths(
+            each.series.x, each.series.y, each.windows, each.components, _straight(monitor, each),
+            tolerance[rows], monitor.distance, monitor.alpha,
+        )  # fmt: skip
+        components[rows], prefixes[rows], path[rows] = found.components, found.curves, found.distances
+        decision[rows], reason[rows] = found.verdicts.decision, found.verdicts.reason
+        figures[rows] = np.column_stack([getattr(found.verdicts, name) for name in PAPERS])
     figures = np.column_stack([figures, tolerance, *tested.own_bounds(monitor)[:, chosen]])
     return PaperTests(
         tested.id[chosen],
