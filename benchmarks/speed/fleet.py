@@ -65,7 +65,7 @@ def orchestration(bench: Bench) -> None:
     from flrwatch.flows.server import server
 
     file = _fleet(bench, 200, 24)
-    with server(None, bench.folder / "server.log") as address:
+    with server(None, bench.folder / "server.log", bench.folder / "server.lock") as address:
         api = {"PREFECT_API_URL": f"{address}/api"}
         for what, prepare in (("all history", cleared), ("nothing new", Path)):
             empty = median(lambda _: process(sys.executable, "-c", EMPTY_FLOW, **api))

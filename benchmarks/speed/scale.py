@@ -8,7 +8,7 @@ from benchmarks.speed.bench import Bench, cleared, day, define, median, run
 from flrwatch.flows.monitor import run_monitors
 from flrwatch.schemas.project import load
 
-PAST_RUNS = 200
+PAST_RUNS = 100
 
 
 def segments(bench: Bench) -> None:
