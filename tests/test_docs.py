@@ -63,9 +63,10 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
 
 
-def test_python():
-    failed, attempted = doctest.testfile(str(ROOT / "docs/python.md"), module_relative=False)
-    assert (failed, attempted > 10) == (0, True)
+@pytest.mark.parametrize(("page", "fewest"), [("python", 11), ("alarm", 6)])
+def test_python(page, fewest):
+    failed, attempted = doctest.testfile(str(ROOT / f"docs/{page}.md"), module_relative=False)
+    assert (failed, attempted >= fewest) == (0, True)
 
 
 @pytest.mark.parametrize("sql", blocks("sql"))

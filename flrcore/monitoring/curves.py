@@ -43,11 +43,11 @@ def watch(
         periods: Each curve's rising whole number, in which results are given. The default counts from 0.
 
     >>> from flrcore import simulate
-    >>> data = simulate(500, level=1.5, change_at=400, seed=1)
+    >>> data = simulate(500, level=3.0, change_at=400, seed=1)
     >>> past, new = slice(300), slice(300, None)
     >>> (incident,) = watch(data.x[new], data.y[new], 0.2, reference=(data.x[past], data.y[past])).incidents
     >>> incident.onset.period, incident.opened < 105, round(incident.gap, 1)
-    (100, True, 1.5)
+    (100, True, 3.0)
     """
     distance_index(distance)
     check_tolerance(tolerance)
