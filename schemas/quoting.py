@@ -1,6 +1,4 @@
-"""Text that stays text in SQL. Bound parameters would do for values, but they make DuckDB import pandas."""
-
-from collections.abc import Iterable
+"""Text that stays text in SQL, for the places that take no bound parameter."""
 
 
 def literal(value: object) -> str:
@@ -11,8 +9,3 @@ def literal(value: object) -> str:
 
 def identifier(name: str) -> str:
     return '"' + name.replace("\0", "\ufffd").replace('"', '""') + '"'
-
-
-def listed(values: Iterable[str]) -> str:
-    """For after IN. Unlike a plain list, it may be empty."""
-    return f"(SELECT unnest([{', '.join(map(literal, values))}]::VARCHAR[]))"

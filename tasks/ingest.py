@@ -3,7 +3,6 @@
 The source is scanned at most twice, however many batches there are, and is not needed afterwards.
 """
 
-import shutil
 from collections import Counter
 
 import numpy as np
@@ -14,13 +13,12 @@ from flrwatch.pipeline.ingesting.merging import Merger, renumbered
 from flrwatch.pipeline.ingesting.operators import known_operator
 from flrwatch.pipeline.ingesting.survey import Survey
 from flrwatch.pipeline.run import Run
+from flrwatch.pipeline.timeline import FAR_PERIOD
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.sources import Sources
 from flrwatch.sources.table import choices
 from flrwatch.store.history import Ledger
-
-NO_END = 2**38
 
 
 def ingest(sources: Sources, monitor: Monitor, run: Run) -> Intake:
@@ -30,7 +28,7 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> Intake:
     outdated = stored and old != history and check_edit(sources, stored.monitor, old.ledger(), monitor)
 
     readings, clock = sources.read(monitor), run.clock(monitor)
-    current = calendar.holding(clock) if monitor.timed else NO_END
+    current = calendar.holding(clock) if monitor.timed else FAR_PERIOD
     last = current - 1 if readings.newest is None or not monitor.timed else min(readings.newest, current - 1)
     if stored and stored.reached and monitor.timed:
         # Going back would withdraw decisions, whether the source, the clock or --as-of asks for it.
@@ -58,7 +56,7 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> Intake:
         if run.official:
             history.commit(before, ledger)
     if outdated and run.official:
-        run.cleanups[monitor.name] = lambda: shutil.rmtree(old.folder, ignore_errors=True)
+        run.outdated_histories[monitor.name] = old.folder
 
     continued = stored is not None and old == history
     problems = lost_segments(monitor, ledger, last, stored.periods_held) if stored and continued else {}

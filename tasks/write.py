@@ -1,5 +1,6 @@
 """Put a run's results in the store, in one transaction, and publish them."""
 
+import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -59,8 +60,8 @@ def write(run: Run, values: Sequence[Kept[Value]], changes: Kept[Changes] | None
         _record_monitors(con, run, values, versions, new)
         record_run(con, run, endings)
     run.journal.clear()
-    for name in run.cleanups.keys() & versions:
-        run.cleanups[name]()
+    for name in run.outdated_histories.keys() & versions:
+        shutil.rmtree(run.outdated_histories[name], ignore_errors=True)
     prune(run.workspace.cache, run.project.cache_mb * 2**20)
 
 

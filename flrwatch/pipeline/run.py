@@ -72,8 +72,8 @@ class Run:
     failures: dict[str, str] = field(default_factory=dict)
     """Why each monitor that failed did."""
     errors: list[Exception] = field(default_factory=list)
-    cleanups: dict[str, Callable[[], None]] = field(default_factory=dict)
-    """By monitor: what to do once its results are stored."""
+    outdated_histories: dict[str, Path] = field(default_factory=dict)
+    """By monitor: one that an edit has replaced, to delete once the new version is stored."""
     windows_computed: int = 0
     """The decisions that were new or changed."""
     alerts: list[Alert] = field(default_factory=list)

@@ -12,6 +12,8 @@ from flrwatch.schemas.limits import MAX_PERIODS, MAX_WINDOWS
 from flrwatch.schemas.monitor import Monitor
 
 FEWEST_TO_TUNE = 20
+FAR_PERIOD = 2**38
+"""Later than any period."""
 NO_PERIOD = np.iinfo(np.int64).min
 
 

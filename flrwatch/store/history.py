@@ -47,6 +47,11 @@ class Holdings(Arrays):
     slot: Ints
     """The cell's number within that file."""
 
+    @property
+    def keys(self) -> Ints:
+        """One number per cell, which sorts by segment and then by period."""
+        return (self.segment << 40) + self.period
+
 
 @dataclass(frozen=True, eq=False)
 class Ledger(Arrays):

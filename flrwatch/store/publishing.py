@@ -53,9 +53,10 @@ def copy_whole(source: Path, target: Path, workspace: Workspace) -> None:
 def publish(workspace: Workspace, draft: Path) -> None:
     """Make a closed database the store and the results. Readers keep the file that they opened."""
     results = workspace.results
-    if wal_of(results).exists() or (
-        results.exists() and (not is_ours(workspace, results) or _held_for_writing(results))
-    ):
+    recorded = _recorded(workspace)
+    found = {path: _checksum(path) for path in (results, workspace.store) if path.exists()}
+    ours = {path: checksum for path, checksum in found.items() if checksum.encode() in recorded}
+    if wal_of(results).exists() or (results in found and (results not in ours or _held_for_writing(results))):
         log.warning(
             "%s was changed, is damaged or is open for writing, so that copy is kept as %s. Open results "
             "read-only, and keep your own tables in a database of your own.",
@@ -63,9 +64,8 @@ def publish(workspace: Workspace, draft: Path) -> None:
             set_aside(results, "edited").name,
         )
     # A crash can leave either file as it was, so those that are ours stay on record beside the new one.
-    ours = [_checksum(path) for path in (results, workspace.store) if is_ours(workspace, path)]
     partial = workspace.scratch / "published"
-    partial.write_text(" ".join([*ours, _checksum(draft)]))
+    partial.write_text(" ".join([*ours.values(), _checksum(draft)]))
     partial.replace(workspace.published)
     _flush(draft)
     draft.replace(workspace.store)
@@ -74,8 +74,11 @@ def publish(workspace: Workspace, draft: Path) -> None:
 
 def is_ours(workspace: Workspace, path: Path) -> bool:
     """Whether a file is, to the byte, one that was last published."""
-    record = workspace.published
-    return path.exists() and record.exists() and _checksum(path).encode() in record.read_bytes().split()
+    return path.exists() and _checksum(path).encode() in _recorded(workspace)
+
+
+def _recorded(workspace: Workspace) -> list[bytes]:
+    return workspace.published.read_bytes().split() if workspace.published.exists() else []
 
 
 def wal_of(database: Path) -> Path:

@@ -13,7 +13,7 @@ from flrwatch.pipeline.batch import Batch, Segments
 from flrwatch.pipeline.identity import hashed
 from flrwatch.pipeline.rows import Value, of_segments, stamps
 from flrwatch.pipeline.steps import Kept
-from flrwatch.pipeline.timeline import FEWEST_TO_TUNE, NO_PERIOD
+from flrwatch.pipeline.timeline import FAR_PERIOD, FEWEST_TO_TUNE, NO_PERIOD
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.limits import MAX_SEGMENT_READINGS
 from flrwatch.schemas.monitor import Monitor
@@ -46,7 +46,7 @@ class Intake:
 
 def first_needed(monitor: Monitor) -> int:
     references = monitor.references_of([*monitor.reference.segments, None])
-    return min((periods.start for periods in references), default=-(2**38))
+    return min((periods.start for periods in references), default=-FAR_PERIOD)
 
 
 def batch_numbers(monitor: Monitor, ledger: Ledger) -> tuple[Ints, int]:

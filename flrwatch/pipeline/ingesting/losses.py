@@ -9,6 +9,7 @@ from flrcore.arrays import Bools
 from flrwatch.pipeline.ingesting.intake import first_needed, periods_held
 from flrwatch.pipeline.ingesting.merging import on_common_names, places_in, renumbered
 from flrwatch.pipeline.ingesting.survey import Survey
+from flrwatch.pipeline.timeline import FAR_PERIOD
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import count, printable
@@ -55,7 +56,7 @@ def _gone(sources: Sources, old: Monitor, kept: Ledger, new: Monitor) -> Bools:
     except SourceError:
         # The old settings no longer fit the source, as when a column was renamed, so only the spans can be compared.
         periods = Survey.take(sources, sources.read(new), new).found.cells.period
-        start, stop = new.calendar.starts([periods.min(initial=2**38), periods.max(initial=0) + 1])
+        start, stop = new.calendar.starts([periods.min(initial=FAR_PERIOD), periods.max(initial=0) + 1])
         return np.asarray(
             (old.calendar.starts(kept.cells.period + 1) <= start)
             | (old.calendar.starts(kept.cells.period) >= stop)

@@ -32,7 +32,7 @@ class Merger:
         gone = places[changed & (places >= 0)]
         kept = np.delete(np.arange(len(old.cells.period)), gone)
         cells = Holdings.join([old.cells[kept], new.cells[changed]])
-        order = np.argsort(keys(cells), kind="stable")
+        order = np.argsort(cells.keys, kind="stable")
         rows = np.flatnonzero(order >= len(kept))
         return cls(Ledger(new.names, cells[order]), rows, old.cells[gone], rows[places[changed] >= 0])
 
@@ -69,13 +69,9 @@ class Merger:
         cells.content[changed[mixed]] = mix(cells.seen[changed], replaced.content)[mixed]
 
 
-def keys(cells: Holdings) -> Ints:
-    return (cells.segment << 40) + cells.period
-
-
 def places_in(among: Holdings, cells: Holdings) -> Ints:
     """The row of each cell's segment and period, or -1."""
-    known, wanted = keys(among), keys(cells)
+    known, wanted = among.keys, cells.keys
     places = np.searchsorted(known, wanted)
     return np.where(np.append(known, np.iinfo(np.int64).max)[places] == wanted, places, -1)
 
@@ -114,4 +110,4 @@ def renumbered(stored: Ledger, found: Ledger) -> Ledger:
     cells = replace(
         found.cells, period=np.where(places < 0, last[new.segment] + rank, np.append(old.period, 0)[places])
     )
-    return Ledger(found.names, cells[np.unique(keys(cells), return_index=True)[1]])
+    return Ledger(found.names, cells[np.unique(cells.keys, return_index=True)[1]])

@@ -75,7 +75,7 @@ class Survey:
         cells = Holdings(segment, period, label, readings, complete, seen, seen, np.zeros_like(seen), row)
         periods = np.empty_like(period)
         periods[row] = period
-        return cls(con, sql, variables, Ledger(names, cells[np.argsort((segment << 40) + period)]), periods)
+        return cls(con, sql, variables, Ledger(names, cells[np.argsort(cells.keys)]), periods)
 
     def fetch(self, slots: Sequence[Ints], writers: Sequence[ChunkWriter]) -> None:
         """In one scan, give each writer the readings of its cells, numbered in the order of its slots."""
