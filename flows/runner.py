@@ -1,7 +1,7 @@
 """The pipeline's steps as Prefect tasks."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -16,9 +16,9 @@ from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 from flrwatch.delivery.messages import Alert
 from flrwatch.flows.events import emit_events
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.rows import Value
-from flrwatch.pipeline.runner import Runner, Start, pool_for, threads
-from flrwatch.pipeline.steps import Kept
+from flrwatch.pipeline.cores import threads
+from flrwatch.pipeline.runner import Runner, Start, Steps
+from flrwatch.pipeline.steps import make_in_turn
 from flrwatch.schemas.errors import MonitorFileError, TransientError
 
 P = ParamSpec("P")
@@ -84,6 +84,7 @@ class PrefectRunner(Runner):
     """Runs batches on this machine, or on Dask: `local`, or a scheduler's address."""
 
     def __init__(self, dask: str | None = None) -> None:
+        super().__init__()
         self.dask = dask
         self._patient = True
 
@@ -106,16 +107,22 @@ class PrefectRunner(Runner):
             raise
         return result
 
+    def expect(self, cells: int) -> None:
+        if self.dask is None:
+            super().expect(cells)
+
+    def stages(self, steps: Steps) -> list[Steps]:
+        return [[kept] for kept in steps]
+
     @contextmanager
-    def workers(self, batches: Sequence[Batch]) -> Iterator[Start]:
-        def start(kept: Kept[Value], batch: Batch) -> Callable[[], object]:
+    def workers(self) -> Iterator[Start]:
+        def start(steps: Steps, batch: Batch) -> Callable[[], object]:
+            (kept,), make = steps, partial(make_in_turn, steps, batch)
             task = _cached_task(kept.step.name, kept.step.compute.__doc__, batch.cache)
-            call = (
-                Call(kept.make, batch) if self.dask else Call(lambda: pool.submit(kept.make, batch).result())
-            )
+            call = Call(make) if self.dask else Call(self.cores.call, make)
             return partial(tasks.submit(task, {"call": call, "key": kept.entry(batch).key}).result)
 
-        with self._task_runner() as tasks, pool_for([] if self.dask else batches) as pool:
+        with self._task_runner() as tasks, closing(self.cores):
             yield start
 
     def _task_runner(self) -> TaskRunner[Any]:

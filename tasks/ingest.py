@@ -51,6 +51,8 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> Intake:
     # 0 before the reference, 1 in use and 2 not yet over: a run then reads no file for the sake of a few cells.
     age = (cells.period >= first_needed(monitor)).astype(int) + (cells.period > last)
     if len(merger.changed):
+        touched = np.bincount(cells.segment[merger.changed], minlength=len(ledger.names)) > 0
+        run.runner.expect(int(np.bincount(cells.segment, minlength=len(touched))[touched].sum()))
         numbers, count = batch_numbers(monitor, ledger)
         merger.fill(survey, history, (numbers[cells.segment] + count * age)[merger.changed])
         if run.official:

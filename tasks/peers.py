@@ -52,7 +52,7 @@ def _alone(batch: Batch) -> tuple[Batch, Kept[Curves]]:
     alone, curves = copy.copy(batch), Kept(smooth, (checked,))
     alone.place, alone.entries = f"{batch.place}, alone", dict(batch.entries)
     for kept in (checked, curves):
-        if not kept.entry(alone).path.exists():
+        if not kept.is_made(alone):
             kept.make(alone)
     return alone, curves
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from flrcore.arrays import Ints
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import find, reuse
 from flrwatch.pipeline.segment.making import Making
@@ -30,13 +31,10 @@ def smooth(batch: Batch, before: Curves | None, validated: Kept[Checked]) -> Cur
     for sheet in new:
         making = Making(batch, sheet, span_of(grids[sheet.segment, -1]), habits.setdefault(sheet.segment, {}))
         parts.append(making.curves(rejected[sheet.rows]))
-    if parts:
-        fresh = Smoothed.join(parts)
-        cells = reuse(
-            batch.cell_ids, before and before.cells, lambda rows: fresh[find(batch.cell_ids[rows], fresh.id)]
-        )
-    else:
-        assert before
-        cells = before.cells[find(batch.cell_ids, before.cells.id)]
+
+    def made(rows: Ints) -> Smoothed:
+        return Smoothed.join(parts)
+
+    cells = reuse(batch.cell_ids, before and before.cells, made)
     packed = Ragged.of([habits[segment][n].pack() for segment, n in np.ndindex(grids.shape)])
     return Curves(cells, batch.segment_ids, grids, packed)

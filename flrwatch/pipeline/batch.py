@@ -17,7 +17,7 @@ from flrwatch.pipeline.segment.peers import Peers
 from flrwatch.pipeline.timeline import Bases, Cells, earliest_windows, first_complete, overlong, window_ends
 from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.store.arrays import Ids, Words
+from flrwatch.store.arrays import Arrays, Ids, Words
 from flrwatch.store.cache import Entry
 from flrwatch.store.history import History, Holdings
 from flrwatch.store.readings import Readings
@@ -76,6 +76,8 @@ class Batch:
         self.monitor, self.segments, self.held, self.operator = monitor, segments, held, operator
         self.history, self.place, self.cache = history, place, cache
         self.entries: dict[str, Entry] = {}
+        self.opened: dict[str, Arrays] | None = None
+        """While it is being worked on: the steps' values that have been opened."""
         self.cells, everyone = Cells(held.segment, held.period), np.arange(len(segments.names))
         origin = segments.first + (segments.anchor - segments.first) % monitor.every
         began = (

@@ -2,22 +2,14 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from flrcore.arrays import Ints
-from flrwatch.store.arrays import Arrays, Ids
-
-
-@dataclass(frozen=True, eq=False)
-class Rows(Arrays):
-    """Every field has a row for each id."""
-
-    id: Ids
-
+from flrwatch.store.arrays import Ids
+from flrwatch.store.splicing import Rows as Rows
 
 R = TypeVar("R", bound=Rows)
 
@@ -47,9 +39,18 @@ def find(ids: Ids, among: Ids | None) -> Ints:
     """Where each id is in `among`, or -1."""
     if among is None or not len(among):
         return np.full(len(ids), -1)
-    order = np.argsort(among)
-    places = order[np.searchsorted(among[order], ids).clip(max=len(among) - 1)]
-    return np.where(among[places] == ids, places, -1)
+    # Ids are evenly spread, so their low bits can serve as a hash table. It misses those that share a slot.
+    mask = np.uint64(2 ** (2 * len(among)).bit_length() - 1)
+    table, slots = np.zeros(int(mask) + 1, np.int32), (among & mask).view(np.int64)
+    table[slots] = rows = np.arange(len(among), dtype=np.int32)
+    places = table.take((ids & mask).view(np.int64)).astype(np.int64)
+    missed, hidden = np.flatnonzero(among.take(places) != ids), np.flatnonzero(table.take(slots) != rows)
+    places[missed] = -1
+    if len(missed) and len(hidden):
+        hidden, missed = hidden[np.argsort(among[hidden])], missed[np.argsort(ids[missed])]
+        nearest = hidden[np.searchsorted(among[hidden], ids[missed]).clip(max=len(hidden) - 1)]
+        places[missed] = np.where(among[nearest] == ids[missed], nearest, -1)
+    return places
 
 
 def reuse(ids: Ids, before: R | None, compute: Callable[[Ints], R]) -> R:
@@ -58,11 +59,5 @@ def reuse(ids: Ids, before: R | None, compute: Callable[[Ints], R]) -> R:
     missing = np.flatnonzero(places < 0)
     if before is None or len(missing) == len(ids):
         return compute(missing)
-    if not len(missing):
-        return before[places]
-    # Rows that follow one another, in either part, are copied as one run.
-    parts, is_new = (before, compute(missing)), places < 0
-    places[missing] = np.arange(len(missing))
-    starts = np.flatnonzero(np.r_[True, (np.diff(places) != 1) | np.diff(is_new)])
-    runs = zip(is_new[starts].tolist(), places[starts], np.diff(starts, append=len(ids)), strict=True)
-    return before.join([parts[new][start : start + length] for new, start, length in runs])
+    places[missing] = len(before.id) + np.arange(len(missing))
+    return before.spliced(places, compute(missing) if len(missing) else None)

@@ -4,10 +4,8 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
@@ -18,7 +16,7 @@ from flrwatch.pipeline.alerting.journal import Journal
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.ingesting.intake import Intake
 from flrwatch.pipeline.rows import Value
-from flrwatch.pipeline.runner import Runner, Start
+from flrwatch.pipeline.runner import Runner, Steps
 from flrwatch.pipeline.steps import Kept, Step
 from flrwatch.schemas.calendar import wall_clock
 from flrwatch.schemas.errors import DamagedFileError, FlrwatchError
@@ -83,12 +81,12 @@ class Run:
     warnings: list[str] = field(default_factory=list)
     about_report: str = ""
     """Where the report is, or why it could not be written."""
-    resources: ExitStack = field(default_factory=ExitStack)
     _values: dict[Step[..., Value], Kept[Value]] = field(default_factory=dict)
+    _waiting: list[Kept[Value]] = field(default_factory=list)
 
     def each_monitor(self, step: "Callable[[Sources, Monitor, Run], Intake]") -> None:
         """Read for every monitor before any is computed, so that the source is held only briefly."""
-        self.intakes, self._values = [], {}
+        self.intakes, self._values, self._waiting = [], {}, []
         with self.open_sources() as sources:
             for monitor in self._counted([m for m in self.monitors if m.name not in self.failures], "Read"):
                 try:
@@ -107,20 +105,17 @@ class Run:
                     self._fail(intake.monitor, error)
 
     def each_batch(self, step: Step[P, T], *inputs: P.args, **_: P.kwargs) -> Kept[T]:
-        """Work through the batches side by side."""
+        """Add a step to those that the batches take, side by side, before the next step that is taken `once`."""
         kept = Kept(step, cast("tuple[Kept[Value], ...]", inputs))
         if self.last_step not in self._values:
-            started = [(batch, self._start(kept, batch)) for batch in self.batches]
-            errors = [
-                (batch, _raised(wait)) for batch, wait in self._counted(started, f"{step.name}: done with")
-            ]
-            for batch, error in errors:
-                if error is not None:
-                    self._fail(batch.monitor, error)
             self._values[step] = kept
+            self._waiting.append(kept)
         return kept
 
     def once(self, step: "Callable[Concatenate[Run, P], None]", *args: P.args, **kwargs: P.kwargs) -> None:
+        if waiting := self._waiting:
+            self._waiting = []
+            self._work_through(waiting)
         if self.last_step not in self._values:
             self.runner.call(step, self, *args, **kwargs)
 
@@ -169,11 +164,18 @@ class Run:
         lines += [*self.undelivered, *news, *done, *problems[:PROBLEMS_NAMED], *self.warnings]
         return "\n".join(filter(None, [*lines, self.about_report]))
 
-    @cached_property
-    def _start(self) -> Start:
+    def _work_through(self, steps: Steps) -> None:
+        unmade = (batch for batch in self.batches if not all(kept.is_made(batch) for kept in steps))
+        self.runner.expect(sum(len(batch.cells) for batch in unmade))
         # The matrices are small, so cores are better spent on batches than within the linear algebra.
-        self.resources.enter_context(threadpool_limits(1, "blas"))
-        return self.resources.enter_context(self.runner.workers(self.batches))
+        with threadpool_limits(1, "blas"), self.runner.workers() as start:
+            for stage in self.runner.stages(steps):
+                started = [(batch, start(stage, batch)) for batch in self.batches]
+                doing = f"{stage[0].step.name}: done with" if len(stage) == 1 else "Done with"
+                errors = [(batch, _raised(wait)) for batch, wait in self._counted(started, doing)]
+                for batch, error in errors:
+                    if error is not None:
+                        self._fail(batch.monitor, error)
 
     def _fail(self, monitor: Monitor, error: Exception) -> None:
         if isinstance(error, DamagedFileError):

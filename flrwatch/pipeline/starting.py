@@ -1,6 +1,7 @@
 """What surrounds a run's steps: its workspace, what earlier runs stored, and repairs."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from datetime import datetime
 from functools import partial, wraps
 from typing import TYPE_CHECKING
@@ -73,7 +74,7 @@ def repairing(steps: Callable[[Run], None]) -> Callable[[Run], None]:
     @wraps(steps)
     def patient(run: Run) -> None:
         repaired = set()
-        with run.resources:
+        with closing(run.runner.cores):
             while True:
                 try:
                     return steps(run)

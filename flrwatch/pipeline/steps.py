@@ -1,9 +1,11 @@
 """Cached steps: what names a step's value for a batch, and how that value is made and found."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from pkgutil import resolve_name
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast, get_type_hints
 
 from flrwatch.digests import digest
 from flrwatch.pipeline.batch import Batch
@@ -30,6 +32,11 @@ class Step(Generic[P, T_co]):
     @property
     def name(self) -> str:
         return self.compute.__name__
+
+    @cached_property
+    def kind(self) -> type[T_co]:
+        kind: type[T_co] = get_type_hints(self.compute)["return"]
+        return kind
 
     def __reduce__(self) -> tuple[Any, ...]:
         return resolve_name, (f"{self.compute.__module__}:{self.name}",)
@@ -62,14 +69,24 @@ class Kept(Generic[T_co]):
             )
         return batch.entries[self.step.name]
 
+    def is_made(self, batch: Batch) -> bool:
+        return self.entry(batch).path.exists()
+
     def of(self, batch: Batch) -> T_co:
-        return self._kind().open(self.entry(batch).path)
+        opened = {} if batch.opened is None else batch.opened
+        if self.step.name not in opened:
+            opened[self.step.name] = self.step.kind.open(self.entry(batch).path)
+        return cast(T_co, opened[self.step.name])
 
     def make(self, batch: Batch) -> None:
         entry = self.entry(batch)
-        before = None if (path := entry.latest) is None else self._kind().open(path)
+        before = None if (path := entry.latest) is None else self.step.kind.open(path)
         entry.write(self.step.compute(batch, before, *self.inputs))
 
-    def _kind(self) -> type[T_co]:
-        kind: type[T_co] = get_type_hints(self.step.compute)["return"]
-        return kind
+
+def make_in_turn(steps: Sequence[Kept[Value]], batch: Batch) -> None:
+    """The steps share the values that they open, so each array is checked once."""
+    batch = copy(batch)
+    batch.opened = {}
+    for kept in steps:
+        kept.make(batch)

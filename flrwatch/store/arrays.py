@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flrcore.arrays import Bools, Floats, Ints
-from flrwatch.schemas.errors import DamagedFileError
 from flrwatch.store.npz import Archive, write_arrays
 
 Ids = NDArray[np.uint64]
@@ -22,7 +21,7 @@ Words = NDArray[np.object_]
 
 @dataclass(frozen=True, eq=False)
 class Arrays:
-    """Each field is an array, or itself an `Arrays`. Those of an opened file are read when first used."""
+    """Each field is an array, or itself an `Arrays`. Those of a file are read when first used, and never change."""
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -34,17 +33,27 @@ class Arrays:
         vars(opened)["_place"] = archive, prefix
         return opened
 
+    @cached_property
+    def _place(self) -> tuple[Archive, str] | None:
+        """The file that it was opened from, and how its arrays' names start there."""
+        return None
+
+    def _field(self, name: str) -> Any:
+        assert self._place
+        (archive, prefix), kind = self._place, _kinds(type(self))[name]
+        if isinstance(kind, type) and issubclass(kind, Arrays):
+            return kind._within(archive, f"{prefix}{name}.")
+        if prefix + name in archive:
+            return archive.read(prefix + name)
+        words = np.array(json.loads(archive.read(f"{prefix}{name}.words").item()), object)
+        return np.asarray(words[archive.read(f"{prefix}{name}.codes")])
+
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
             if name not in _kinds(type(self)):
                 raise AttributeError(name)
-            (archive, prefix), kind = self._place, _kinds(type(self))[name]
-            nested = isinstance(kind, type) and issubclass(kind, Arrays)
-            vars(self)[name] = (
-                kind._within(archive, f"{prefix}{name}.") if nested else _read(archive, prefix + name)
-            )
-            return vars(self)[name]
+            return vars(self).setdefault(name, self._field(name))
 
     def __bool__(self) -> Literal[True]:
         return True
@@ -56,13 +65,13 @@ class Arrays:
         """Replace the file in one step."""
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f"{uuid.uuid4().hex}.partial")
-        write_arrays(partial, self._members(""))
+        write_arrays(partial, self._members("", path.parent))
         partial.replace(path)
 
-    def _members(self, prefix: str) -> Iterator[tuple[str, Any]]:
+    def _members(self, prefix: str, folder: Path) -> Iterator[tuple[str, Any]]:
         for name, values in self.fields().items():
             if isinstance(values, Arrays):
-                yield from values._members(f"{prefix}{name}.")
+                yield from values._members(f"{prefix}{name}.", folder)
             elif values.dtype == object:
                 words: dict[str, int] = {}
                 codes = [words.setdefault(text, len(words)) for text in values.flat]
@@ -78,11 +87,7 @@ class Arrays:
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """The rows of each part in turn."""
-        joined = {}
-        for name in _kinds(cls):
-            values = [getattr(part, name) for part in parts]
-            joined[name] = values[0].join(values) if isinstance(values[0], Arrays) else np.concatenate(values)
-        return cls(**joined)
+        return cls(**{name: joined([getattr(part, name) for part in parts]) for name in _kinds(cls)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,11 +123,5 @@ class Ragged(Arrays):
 _kinds: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
-def _read(archive: Archive, name: str) -> NDArray[Any]:
-    try:
-        if name in archive:
-            return archive.read(name)
-        words = np.array(json.loads(archive.read(f"{name}.words").item()), object)
-        return np.asarray(words[archive.read(f"{name}.codes")])
-    except Exception as error:  # Damage surfaces as any of a dozen unrelated errors.
-        raise DamagedFileError(archive.path) from error
+def joined(fields: Sequence[Any]) -> Any:
+    return fields[0].join(fields) if isinstance(fields[0], Arrays) else np.concatenate(fields)

@@ -14,13 +14,15 @@ import flrwatch.schemas
 from flrwatch.digests import digest
 from flrwatch.store.arrays import Arrays
 from flrwatch.store.npz import is_whole
+from flrwatch.store.splicing import BASE, bases_of
 
 
 @cache
 def code_version() -> str:
     """Changes with any code that a cached step can reach."""
     store, schemas = Path(__file__).parent, Path(flrwatch.schemas.__file__).parent
-    folders = Path(flrcore.__file__).parent, schemas, schemas.with_name("tasks"), store.with_name("pipeline")
+    tasks, pipeline = schemas.with_name("tasks"), store.with_name("pipeline")
+    folders = Path(flrcore.__file__).parent, schemas, tasks, pipeline, store
     return digest(*(path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py"))))
 
 
@@ -45,15 +47,18 @@ class Entry:
 
     def write(self, value: Arrays) -> None:
         value.save(self.path)
-        for other in self.path.parent.iterdir():
-            if other.stem != self.path.stem and other.suffix != ".partial":
+        others = [other for other in self.path.parent.iterdir() if other.suffix != ".partial"]
+        needed = bases_of(self.path) if any(other.suffix == BASE for other in others) else set()
+        for other in others:
+            if other not in needed and (other.stem != self.path.stem or other.suffix == BASE):
                 other.unlink(missing_ok=True)
 
 
 def discard_damaged(cache: Path, known: Path) -> None:
     """Remove the folder of a file that is `known` to be damaged, and any other that holds no whole entry."""
     for folder in cache.glob("*"):
-        if folder == known.parent or not any(map(is_whole, folder.glob("*.npz"))):
+        whole = any(map(is_whole, folder.glob("*.npz"))) and all(map(is_whole, folder.glob(f"*{BASE}")))
+        if folder == known.parent or not whole:
             shutil.rmtree(folder)
 
 

@@ -5,8 +5,9 @@ import mmap
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +15,22 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from flrwatch.schemas.errors import DamagedFileError
+
 # A zip member's header with sizes of 64 bits, less its name; and where the lengths of its name and extras lie.
 _HEADER, _SIZES, _LENGTHS = 30, 20, 26
-_LONGEST_NPY_HEADER = 10_000
+# What comes before the text of an array's own header. It ends in the length of that.
+_NPY_PREFIX = 10
 # A mapping holds a file descriptor, and hundreds of small monitors would run out of those.
 _WORTH_MAPPING = 2**21
 
 
 def mapped(path: Path) -> memoryview:
-    """A file's bytes. Changing them leaves the file as it is."""
+    """A file's bytes, read-only."""
     if path.stat().st_size < _WORTH_MAPPING:
-        return memoryview(bytearray(path.read_bytes()))
+        return memoryview(path.read_bytes())
     with path.open("rb") as file:
-        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 def write_arrays(path: Path, arrays: Iterable[tuple[str, NDArray[Any]]]) -> None:
@@ -49,32 +53,50 @@ class Archive:
 
     @cached_property
     def _content(self) -> tuple[memoryview, dict[str, zipfile.ZipInfo]]:
-        with zipfile.ZipFile(self.path) as archive:
-            return mapped(self.path), {member.filename: member for member in archive.infolist()}
+        with self._checked(), zipfile.ZipFile(self.path) as archive:
+            members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+            return mapped(self.path), members
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._content[1])
 
     def __contains__(self, name: str) -> bool:
-        return f"{name}.npy" in self._content[1]
+        return name in self._content[1]
 
     def read(self, name: str) -> NDArray[Any]:
         content, members = self._content
-        member = members[f"{name}.npy"]
-        start = (
-            member.header_offset
-            + _HEADER
-            + sum(struct.unpack_from("<HH", content, member.header_offset + _LENGTHS))
-        )
-        content = content[start : start + member.file_size]
-        if zlib.crc32(content) != member.CRC:
-            raise zipfile.BadZipFile(f"{name} fails its checksum")
-        header = io.BytesIO(content[:_LONGEST_NPY_HEADER])
-        npy.read_magic(header)
-        shape, _, kind = npy.read_array_header_1_0(header)
-        return np.frombuffer(content[header.tell() :], kind).reshape(shape)
+        with self._checked():
+            member = members[name]
+            extras = struct.unpack_from("<HH", content, member.header_offset + _LENGTHS)
+            content = content[member.header_offset + _HEADER + sum(extras) :][: member.file_size]
+            if zlib.crc32(content) != member.CRC:
+                raise zipfile.BadZipFile(f"{name} fails its checksum")
+            start = _NPY_PREFIX + int.from_bytes(content[_NPY_PREFIX - 2 : _NPY_PREFIX], "little")
+            shape, kind = _described(bytes(content[:start]))
+            return np.frombuffer(content[start:], kind).reshape(shape)
+
+    @contextmanager
+    def _checked(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Damage surfaces as any of a dozen unrelated errors.
+            raise DamagedFileError(self.path) from error
+
+
+@lru_cache(1024)
+def _described(header: bytes) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """Parsing a header takes longer than checking a small array, and most arrays share theirs with others."""
+    file = io.BytesIO(header)
+    npy.read_magic(file)
+    shape, _, kind = npy.read_array_header_1_0(file)
+    return shape, kind
 
 
 def is_whole(path: Path) -> bool:
+    archive = Archive(path)
     try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.testzip() is None
-    except Exception:  # Damage surfaces as any of a dozen unrelated errors.
+        for name in archive:
+            archive.read(name)
+    except DamagedFileError:
         return False
+    return True

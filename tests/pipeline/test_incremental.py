@@ -5,7 +5,7 @@ import pytest
 from support import CHANGE_DAY, Folder, assert_same_tables, day, pair, site
 
 from flrcore.curves.habits import Habits
-from flrwatch.pipeline import runner
+from flrwatch.pipeline import cores
 from flrwatch.pipeline.ingesting import intake
 from flrwatch.tasks import estimate
 
@@ -158,7 +158,7 @@ def test_batches_do_not_change_results(tmp_path, monkeypatch, processes):
     whole = from_nothing(folder)
     monkeypatch.setattr(intake, "BATCH_SIZE", 20_000)
     if processes:
-        monkeypatch.setattr(runner, "CELLS_FOR_PROCESSES", 0)
+        monkeypatch.setattr(cores, "CELLS_FOR_PROCESSES", 0)
     assert len(folder.run().intakes[0].batches) > 2
     assert_same_tables(folder.tables(), whole)
 

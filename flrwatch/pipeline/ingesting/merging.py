@@ -52,7 +52,7 @@ class Merger:
         cells, replaced, changed = self.ledger.cells, self.replaced[again], self.of_replaced[again]
         new, old = (
             history.load(cells.chunk[rows], cells.slot[rows]),
-            history.load(replaced.chunk, replaced.slot),
+            history.load(replaced.chunk, replaced.slot).copy(),
         )
         old["cell"] = cells.slot[changed][old["cell"]]
         if not len(left := overlay(old, new)):
