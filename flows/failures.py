@@ -48,7 +48,7 @@ def record_failure(
 
 
 @contextmanager
-def never_silent(project: Project, monitors: Sequence[Monitor], run_id: str | None) -> Iterator[str]:
+def never_silent(project: Project, monitors: Sequence[Monitor], run_id: str | None = None) -> Iterator[str]:
     """Gives the run's id. What keeps the run from its store is announced without the store, once."""
     run_id = run_id or str(uuid.uuid4())
     try:

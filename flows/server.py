@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -15,7 +15,7 @@ from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_se
 
 from flrwatch.schemas.errors import FlrwatchError
 
-HOST, USUAL_PORT = "127.0.0.1", 4200
+HOST, USUAL_PORT, ANY_PORT = "127.0.0.1", 4200, 0
 SECONDS_TO_START, SECONDS_TO_STOP = 180, 10
 
 
@@ -74,17 +74,7 @@ def _listens(port: int) -> bool:
 
 
 def _free_port(wanted: int | None) -> int:
-    if wanted is not None and not _can_bind(wanted):
-        raise FlrwatchError(f"port {wanted} is taken; choose another with --port")
-    if wanted is not None or _can_bind(USUAL_PORT):
-        return wanted or USUAL_PORT
-    with socket.create_server((HOST, 0)) as any_port:
-        return int(any_port.getsockname()[1])
-
-
-def _can_bind(port: int) -> bool:
-    try:
-        socket.create_server((HOST, port)).close()
-    except (OSError, OverflowError):
-        return False
-    return True
+    for port in (USUAL_PORT, ANY_PORT) if wanted is None else (wanted,):
+        with suppress(OSError, OverflowError), socket.create_server((HOST, port)) as probe:
+            return int(probe.getsockname()[1])
+    raise FlrwatchError(f"port {port} is taken or cannot be used; choose another with --port")

@@ -1,11 +1,12 @@
 """Decisions and predictions from a DataFrame, with no Prefect run and nothing kept."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from datetime import datetime
+from contextlib import contextmanager, suppress
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from flrwatch.flows.monitor import dry_run
@@ -13,7 +14,7 @@ from flrwatch.pipeline.rows import Value, stamped
 from flrwatch.pipeline.run import Run
 from flrwatch.pipeline.segment.points import points
 from flrwatch.pipeline.steps import Step
-from flrwatch.schemas.errors import SourceError
+from flrwatch.schemas.errors import MonitorFileError, SourceError
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project, parse
 from flrwatch.schemas.tables import columns_of
@@ -73,9 +74,10 @@ def predict(
         problems = [problem for *_, models in values for problem in models.fits.problem]
     if not parts and problems and all(problems):
         raise SourceError(f"there is nothing to predict from: {problems[0]}")
-    place = ["time"] if run.monitors[0].timed else ["curve", "position"]
+    place = {"time": "datetime64[us]"} if run.monitors[0].timed else {"curve": "int64", "position": "float64"}
     if not parts:
-        return pd.DataFrame(columns=["segment", *place, "observed", "expected"])
+        types = {"segment": "str", **place, "observed": "float64", "expected": "float64"}
+        return pd.DataFrame(columns=list(types)).astype(types)
     return pd.concat(parts).sort_values(["segment", *place], ignore_index=True)
 
 
@@ -91,13 +93,22 @@ def _run_on(
         raise SourceError(f"readings must be a pandas DataFrame, not {type(readings).__name__}")
     if all(name is not None and name not in readings.columns for name in readings.index.names):
         readings = readings.reset_index()
-    if not isinstance(monitor, Monitor):
+    if isinstance(monitor, Mapping):
         monitor = parse(Monitor, monitor, "monitor")
-    project = Project.model_construct(
-        database=None if database is None else Path(database), monitors=(monitor,)
-    )
-    moment = None if as_of is None else pd.Timestamp(as_of).to_pydatetime()
-    with dry_run(project, [monitor], last_step, moment, readings) as run:
+    if not isinstance(monitor, Monitor):
+        raise MonitorFileError(f"monitor must be a dict of one monitor's keys, not {type(monitor).__name__}")
+    project = Project.model_construct(database=Path(database) if database else None, monitors=(monitor,))
+    with dry_run(project, [monitor], last_step, _moment(as_of), readings) as run:
         for error in run.errors:
             raise error
         yield run
+
+
+def _moment(as_of: datetime | str | None) -> datetime | None:
+    if as_of is None:
+        return None
+    # pandas would take a number for nanoseconds since 1970.
+    with suppress(ValueError):
+        if isinstance(as_of, date | str | np.datetime64) and pd.notna(moment := pd.Timestamp(as_of)):
+            return moment.to_pydatetime()
+    raise MonitorFileError(f"as_of must be a time such as '2024-06-30', not {as_of!r}")

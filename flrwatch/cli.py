@@ -14,8 +14,8 @@ from pathlib import Path
 
 from flrwatch.schemas.errors import FlrwatchError, MonitorFileError
 
-EXIT_STATUS = """exit status: 0 done; 1 a monitor or the run failed; 2 bad usage or a bad monitor file;
-under --fail-on-alarm, 3 an open incident and 4 a blind segment"""
+EXIT_STATUS = """exit status: 0 done; 1 a monitor, the run or an alert's delivery failed; 2 bad usage or a bad
+monitor file; under --fail-on-alarm, 3 an open incident and 4 a blind segment"""
 
 
 def _moment(text: str) -> datetime:
@@ -33,7 +33,7 @@ def _words(text: str) -> str:
 
 
 def _day(text: str) -> date | int:
-    return int(text) if text.isdigit() else _moment(text).date()
+    return int(text) if text.isdecimal() else _moment(text).date()
 
 
 OPTIONS = {
@@ -98,7 +98,7 @@ def parser() -> argparse.ArgumentParser:
     check.add_argument("--notify", action="store_true", help="also send a test message to each `notify`")
 
     plan = command(
-        "plan", "say what change a window can detect and what tolerance it can confirm", "file", "--monitor"
+        "plan", "say how soon a change alarms, and what a window can detect and confirm", "file", "--monitor"
     )
     plan.add_argument("--segment", type=_words, help="plan for this segment, and not for a few typical ones")
 
@@ -133,9 +133,7 @@ def parser() -> argparse.ArgumentParser:
         "--port", type=int, help="for a server of its own; by default 4200, or any that is free"
     )
 
-    acknowledge = command(
-        "acknowledge", "mark open incidents as seen", "file", "--results", "--monitor", "--segment"
-    )
+    acknowledge = command("acknowledge", "mark open incidents as seen", *chosen)
     acknowledge.add_argument("--note", type=_words, default="", help="what was found or done")
 
     adopt = command(
@@ -144,14 +142,7 @@ def parser() -> argparse.ArgumentParser:
     adopt.add_argument("--from", dest="first", type=_day, required=True, metavar="DATE", help="its first day")
     adopt.add_argument("--to", dest="last", type=_day, required=True, metavar="DATE", help="its last day")
 
-    forget = command(
-        "forget",
-        "remove a monitor, a segment or a stretch from the history",
-        "file",
-        "--results",
-        "--monitor",
-        "--segment",
-    )
+    forget = command("forget", "remove a monitor, a segment or a stretch from the history", *chosen)
     forget.add_argument("--from", dest="first", type=_day, metavar="DATE", help="the stretch's first day")
     forget.add_argument("--to", dest="last", type=_day, metavar="DATE", help="its last day")
     return root
@@ -174,12 +165,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         status: int = getattr(import_module(f"flrwatch.commands.{name}"), name)(**options)
         sys.stdout.flush()
-    except FlrwatchError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2 if isinstance(error, MonitorFileError) else 1
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except (FlrwatchError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, MonitorFileError) else 1
     except KeyboardInterrupt:
         print("Interrupted. The results are as the last finished run left them.", file=sys.stderr)
         return 130

@@ -1,12 +1,21 @@
 """One monitor: which readings, against which reference, with what tolerance."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from itertools import repeat
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import ConfigDict, Field, StrictInt, WithJsonSchema, field_validator, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    StrictInt,
+    ValidationError,
+    WithJsonSchema,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 
 from flrwatch.schemas.calendar import Calendar
 from flrwatch.schemas.layout import WORDING, Layout
@@ -18,8 +27,17 @@ from flrwatch.schemas.strict import OneOrMore, Strict, listed
 Distance = Literal["slope", "prediction", "total"]
 Term = Literal["weekday", "holidays", "bend", "season", "memory"]
 TERMS: tuple[Term, ...] = get_args(Term)
-Day = StrictInt | date
 Tolerance = Annotated[float | str, WithJsonSchema({"type": ["number", "string"]})]
+
+
+def _day(given: Any, validate: Callable[[Any], date | int]) -> date | int:
+    try:
+        return validate(given)
+    except ValidationError:
+        raise ValueError(f"`{given}` is not a date such as 2024-01-31, nor a curve's number") from None
+
+
+Day = Annotated[StrictInt | date, WrapValidator(_day)]
 
 
 class Stretch(Strict):

@@ -38,7 +38,6 @@ class Project(Strict):
     monitors: tuple[Monitor, ...] = Field(min_length=1, max_length=MAX_MONITORS)
     """The relations to watch."""
 
-    _folder: Path = PrivateAttr(default_factory=Path.cwd)
     _file: Path | None = PrivateAttr(default=None)
     _text: bytes = PrivateAttr(default=b"")
 
@@ -62,7 +61,7 @@ class Project(Strict):
 
     @property
     def folder(self) -> Path:
-        return self._folder
+        return self._file.parent if self._file else Path.cwd()
 
     @property
     def file(self) -> Path | None:
@@ -142,21 +141,24 @@ def load_text(text: bytes, path: Path, results: Path | str | None = None) -> Pro
     if results:
         content["results"] = Path(results).expanduser().absolute()
     project = parse(Project, content, path.name)
-    project._folder, project._file, project._text = path.parent, path, text
+    project._file, project._text = path, text
     return project
 
 
 def parse(model: type[M], content: Mapping[str, Any], origin: str) -> M:
     """Validate settings, naming each bad key by its place."""
     try:
-        return model.model_validate(dict(content))
+        return model.model_validate(content)
     except ValidationError as error:
         # A list whose only item is bad is also reported as too short, which would mislead.
         problems = [p for p in error.errors() if p["type"] != "too_short"] or error.errors()
-        lines = [
-            f"{_place(p['loc'], content)}{p['msg'].removeprefix('Value error, ')}" for p in problems[:10]
-        ]
+        lines = [_place(p["loc"], content) + _in_yaml_terms(p["msg"]) for p in problems[:10]]
         raise MonitorFileError(f"{origin}: " + "\n  ".join(lines)) from None
+
+
+def _in_yaml_terms(message: str) -> str:
+    message = re.sub("^Value error, | after validation", "", message)
+    return re.sub("^Tuple", "The list", message).replace("a valid tuple", "a list")
 
 
 def _place(location: tuple[int | str, ...], content: Any) -> str:

@@ -1,5 +1,6 @@
 """The base of every part of the monitor file."""
 
+from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -11,6 +12,8 @@ from pydantic import (
     GetPydanticSchema,
     model_validator,
 )
+
+KEYS_NAMED = 3
 
 
 class Strict(BaseModel):
@@ -42,17 +45,19 @@ class Strict(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, data: Any) -> Any:
-        if isinstance(data, dict):
-            known = [field.alias or name for name, field in cls.model_fields.items()]
-            for key in data:
-                if key not in known and key not in cls.model_fields:
-                    (nearest,) = get_close_matches(str(key).lower(), known, n=1, cutoff=0)
-                    raise ValueError(f"unknown key `{key}`; the nearest known key is `{nearest}`")
-            fields = cls.model_fields
-            if empty := [
-                k for k, v in data.items() if v is None and k in fields and fields[k].default is not None
-            ]:
-                raise ValueError(f"fill in {', '.join(f'`{key}`' for key in empty)}")
+        if isinstance(data, cls):
+            return data
+        fields = cls.model_fields
+        known = [field.alias or name for name, field in fields.items()]
+        if not isinstance(data, Mapping):
+            raise ValueError(f"give keys, as in {{KEY: VALUE}}, such as {', '.join(known[:KEYS_NAMED])}")
+        for key in data:
+            if key not in known and key not in fields:
+                (nearest,) = get_close_matches(str(key).lower(), known, n=1, cutoff=0)
+                raise ValueError(f"unknown key `{key}`; the nearest known key is `{nearest}`")
+        blank = [key for key, value in data.items() if value is None and key in fields]
+        if needed := [f"`{key}`" for key in blank if fields[key].default is not None]:
+            raise ValueError(f"fill in {', '.join(needed)}")
         return data
 
 

@@ -310,7 +310,7 @@ class Quality(MonitorRow):
 
 
 class Alerts(MonitorRow):
-    """One row per change of a segment's state, as a run found it."""
+    """One row per change of a segment's or a monitor's state, as a run found it."""
 
     segment: str = column("The segment.")
     alert_id: int = column("Counts from 1.", ge=1)
@@ -321,7 +321,7 @@ class Alerts(MonitorRow):
     state: str = optional("The state in `health` afterwards; for a monitor, its worst. NULL once it is gone.")
     clock: np.datetime64 = optional("The local time that the run took as now.")
     raised_at: np.datetime64 = column("In UTC.")
-    message: str = column("What moved, by how much and since when.")
+    message: str = column("What was announced; of an incident, what moved, by how much and since when.")
     run_id: str = column("The run that found it.")
 
 
@@ -330,7 +330,7 @@ class Acknowledgements(MonitorRow):
 
     segment: str = column("The segment.")
     opened: np.datetime64 = column("The incident's `opened`, as then known.")
-    window_end: np.datetime64 = column("The segment's latest window at the time.")
+    window_end: np.datetime64 = column("The segment's latest usable period at the time.")
     acknowledged_at: np.datetime64 = column("In UTC.")
     note: str = column("What the person said.")
 

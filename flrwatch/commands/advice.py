@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from flrcore.model.fit import Episode, Model
 from flrcore.model.selection import DAYS_FOR_A_SEASON
+from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.timeline import NO_PERIOD
 from flrwatch.schemas.calendar import SECONDS
 from flrwatch.schemas.monitor import Monitor
@@ -22,7 +23,7 @@ class Facts:
     model: Model | None
     problem: str
     periods: int
-    """In the reference, usable or not."""
+    """See `periods_read`."""
     curves: int
     """The usable ones."""
     needed: int
@@ -36,6 +37,12 @@ class Facts:
     """The period after the reference, if that is still being collected."""
     spikes: int
     """The wild readings that were taken for gaps."""
+
+
+def periods_read(batch: Batch, segment: int) -> int:
+    """The reference's periods, usable or not, less those before the first reading and those still to come."""
+    start, stop = batch.tuning[segment]
+    return int(min(stop, batch.segments.last[segment] + 1) - max(start, batch.segments.first[segment]))
 
 
 def findings(monitor: Monitor, facts: Facts) -> Iterator[tuple[str, str]]:

@@ -14,7 +14,7 @@ def changes(
     file: Path, results: Path | None, monitors: list[str], as_of: datetime | None, direct: bool
 ) -> int:
     project = load_to_run(file, results, lambda _: monitors)
-    if not update(file, project, monitors, as_of, direct, with_changes=True):
+    if not update(project, monitors, as_of, direct, with_changes=True):
         return 1
     with reading(project.results_path) as con:
         for monitor in project.select(monitors):

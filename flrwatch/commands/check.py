@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from flrcore.inference.design import design_of
-from flrwatch.commands.advice import Facts, findings
-from flrwatch.commands.testing import send_tests
+from flrwatch.commands.advice import Facts, findings, periods_read
 from flrwatch.commands.text import MOST_ROWS, table
+from flrwatch.flows.home import house_secrets
 from flrwatch.flows.monitor import dry_run
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.ingesting.hints import find_hints
@@ -22,7 +22,8 @@ from flrwatch.pipeline.segment.fitting import MEAN_SIZE, SPREAD, tolerances
 from flrwatch.pipeline.segment.references import lasting_change
 from flrwatch.pipeline.segment.series import series_of
 from flrwatch.pipeline.values.curves import COUNTED, SPIKES
-from flrwatch.schemas.project import load
+from flrwatch.schemas.errors import DeliveryError
+from flrwatch.schemas.project import Project, load
 from flrwatch.schemas.wording import count, number, printable
 from flrwatch.tasks.fit import fit
 from flrwatch.tasks.smooth import smooth
@@ -46,7 +47,7 @@ MOST_FINDINGS = 12
 def check(file: Path, monitors: list[str], notify: bool) -> int:
     project = load(file)
     if notify:
-        send_tests(project, project.select(monitors))
+        _send_tests(project, monitors, file)
     with dry_run(project, project.select(monitors), fit) as run:
         advice = _hints(run)
         for intake in run.intakes:
@@ -58,6 +59,21 @@ def check(file: Path, monitors: list[str], notify: bool) -> int:
             f"Next, `flrwatch plan {file}` says which change can be detected, and `flrwatch run {file}` starts."
         )
     return 1 if run.failures else 0
+
+
+def _send_tests(project: Project, names: list[str], file: Path) -> None:
+    from flrwatch.delivery.destinations import destination  # Apprise is slow to load, and seldom needed.
+
+    house_secrets(project)
+    settings, problems = dict.fromkeys(d for m in project.select(names) for d in project.destinations(m)), []
+    for setting in settings:
+        try:
+            destination(setting).test(f"Alerts for {file.name} will come here.")
+        except DeliveryError as error:
+            problems.append(f"{project.name_destination(setting)}: {error}")
+    print(f"Sent a test message to {count(len(settings) - len(problems), 'destination')}.")
+    if problems:
+        raise DeliveryError("\n".join(problems))
 
 
 def _hints(run: Run) -> dict[str, list[str]]:
@@ -116,16 +132,14 @@ def _bullet(text: str) -> str:
 def _segments(run: Run, batch: Batch) -> Iterator[tuple[str, int, tuple[str, ...], Facts]]:
     """Each segment's name, usable curves, row of the table, and facts."""
     monitor, curves, models = batch.monitor, run.value(smooth).of(batch), run.value(fit).of(batch)
-    windows, r_squared = (
-        np.bincount(batch.windows.segment, minlength=len(batch.tuning)),
-        models.r_squared(batch),
-    )
+    windows = np.bincount(batch.windows.segment, minlength=len(batch.tuning))
+    r_squared = models.r_squared(batch)
     for n, (name, (start, stop)) in enumerate(zip(batch.segments.names, batch.tuning, strict=True)):
         series, tuned = series_of(batch, curves, n), models.of_segment(batch, n)
         facts = Facts(
             tuned.model,
             tuned.problem,
-            periods=stop - start,
+            periods=periods_read(batch, n),
             curves=len(series.between(start, stop)),
             needed=int(design_of(monitor.method).curves_needed(np.array([tuned.components]))[0]),
             r_squared=r_squared[n],

@@ -4,6 +4,8 @@ from contextlib import redirect_stdout, suppress
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
+import duckdb
+
 from flrwatch.commands.demo_fleet import (
     CHANGE_DAY,
     DAYS,
@@ -66,7 +68,7 @@ def demo(folder: Path, direct: bool) -> int:
         # An earlier day's demo has its readings on other dates, and the history would keep them.
         with suppress(FlrwatchError), redirect_stdout(None):
             forget(file, None, [project.monitors[0].name], [], None, None)
-    if not update(file, project, [], None, direct):
+    if not update(project, [], None, direct):
         return 1
     show(file, project, [])
     print(f"\nThe monitor is {file}. Try this on {folder / 'results.duckdb'}:\n  {QUERY};")
@@ -86,8 +88,11 @@ def write_demo(folder: Path, today: date | None = None) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     first = (today or datetime.now(UTC).date()) - timedelta(DAYS)
     last = first + timedelta(REFERENCE_DAYS - 1)
-    file.write_text(MONITORS.format(mark=MARK, first=first, last=last), encoding="utf-8")
-    with attached(database, WRITABLE) as con:
-        con.register("simulated", readings(first))
-        con.execute("CREATE OR REPLACE TABLE readings AS FROM simulated")
+    try:
+        with attached(database, WRITABLE) as con:
+            file.write_text(MONITORS.format(mark=MARK, first=first, last=last), encoding="utf-8")
+            con.register("simulated", readings(first))
+            con.execute("CREATE OR REPLACE TABLE readings AS FROM simulated")
+    except duckdb.IOException as error:
+        raise FlrwatchError(f"cannot write {database}; if it is open elsewhere, close it: {error}") from None
     return file

@@ -10,6 +10,7 @@ import numpy as np
 from flrcore import plan as planning
 from flrcore.errors import InputError
 from flrcore.monitoring.scan import Risk
+from flrwatch.commands.advice import periods_read
 from flrwatch.flows.monitor import dry_run
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.ingesting.intake import Intake
@@ -76,7 +77,7 @@ def _sentences(run: Run, intake: Intake, batch: Batch, segment: int) -> Iterator
     if tuned.model is None or np.isnan(tolerance):
         raise InputError(f"Cannot plan: {tuned.problem or NO_SCALE}.")
     reference = fitted_on(series_of(batch, run.value(smooth).of(batch), segment), tuned.model)
-    window = len(reference) * monitor.window // int(np.ptp(batch.tuning[segment]))
+    window = len(reference) * monitor.window // periods_read(batch, segment)
     kind = "known" if monitor.reference.known else "frozen" if monitor.reference.frozen else "estimated"
     rehearsal = planning.Rehearsal(
         reference.drivers,
@@ -112,7 +113,7 @@ def _sentences(run: Run, intake: Intake, batch: Batch, segment: int) -> Iterator
     else:
         yield f"Detect:  a true change of {size(found.detectable)} or more gives `deviation` in {often}."
     chances = ", ".join(f"{found.power(m * tolerance):.0%} at {m:g}x" for m in MULTIPLES)
-    yield f"         The chance is {chances} the tolerance."
+    yield f"         The chance is {chances} the tolerance. The change tried is a steeper response to X."
     yield f"Confirm: with no change, a tolerance of {size(found.confirmable)} or more gives `equivalent` in {often}."
     yield f"         At your tolerance the chance is {found.confirmation_power:.0%}."
     if found.window_needed is None:

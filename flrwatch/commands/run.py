@@ -19,7 +19,7 @@ def run(
     fail_on_alarm: bool,
 ) -> int:
     project = load_to_run(file, results, lambda _: monitors)
-    if not update(file, project, monitors, as_of, direct):
+    if not update(project, monitors, as_of, direct):
         return 1
     states = show(file, project, monitors)
     if not fail_on_alarm:

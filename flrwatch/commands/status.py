@@ -10,7 +10,7 @@ from flrwatch.schemas.wording import count, printable
 from flrwatch.store.definitions import Definitions
 from flrwatch.store.overview import SegmentState, only, segment_states
 from flrwatch.store.reading import reading
-from flrwatch.words.account import about_incident, next_steps
+from flrwatch.words.account import about_incident, what_to_do
 from flrwatch.words.sentences import (
     EDITED,
     HEADER,
@@ -72,7 +72,7 @@ def _told(monitor: Monitor, state: SegmentState, file: Path, with_past: Definiti
     yield name + about_segment(monitor, state)
     if state.incident:
         yield from map(about_note, state.incident.notes)
-        yield from (f"{step}: {command}" for step, command in next_steps(monitor, state.incident, file))
+        yield from what_to_do(monitor, state.incident, file)
     if state.blind_action:
         yield state.blind_action
     if with_past:

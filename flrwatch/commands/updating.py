@@ -3,7 +3,6 @@
 import os
 import sys
 from datetime import datetime
-from pathlib import Path
 
 from flrwatch.flows.failures import never_silent, record_failure
 from flrwatch.flows.home import house_prefect, house_secrets
@@ -14,30 +13,25 @@ from flrwatch.schemas.project import Project
 
 
 def update(
-    file: Path,
-    project: Project,
-    names: list[str],
-    as_of: datetime | None,
-    direct: bool,
-    with_changes: bool = False,
+    project: Project, names: list[str], as_of: datetime | None, direct: bool, with_changes: bool = False
 ) -> bool:
     """Run the monitors, and say how it went. True if none failed and every alert got through."""
     monitors = project.select(names)
     if direct:
         house_secrets(project)
-        with never_silent(project, monitors, None) as run_id:
+        with never_silent(project, monitors) as run_id:
             run = run_monitors(project, monitors, as_of, run_id=run_id, with_changes=with_changes)
         succeeded, message = run.succeeded, run.summary()
     else:
-        succeeded, message = _through_prefect(file, project, names, as_of, with_changes)
+        succeeded, message = _through_prefect(project, names, as_of, with_changes)
     print(message if succeeded else f"error: {message}", file=sys.stdout if succeeded else sys.stderr)
     return succeeded
 
 
 def _through_prefect(
-    file: Path, project: Project, names: list[str], as_of: datetime | None, with_changes: bool
+    project: Project, names: list[str], as_of: datetime | None, with_changes: bool
 ) -> tuple[bool, str]:
-    with never_silent(project, project.select(names), None):
+    with never_silent(project, project.select(names)):
         workspace_of(project)
         house_prefect(project)
     # The Prefect UI still gets every line. On the terminal, failures are reported once, in our words.
@@ -46,7 +40,7 @@ def _through_prefect(
 
     try:
         state = command(
-            str(file.absolute()), names, as_of, str(project.results_path), with_changes, return_state=True
+            str(project.file), names, as_of, str(project.results_path), with_changes, return_state=True
         )
     except RuntimeError as error:
         failure = TransientError(f"cannot reach Prefect: {error}. Check PREFECT_API_URL, or use --direct")

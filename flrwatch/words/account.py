@@ -28,7 +28,7 @@ ENDINGS = {
     "adopt": "a new reference was adopted",
     "edit": "the monitor was edited",
     "correction": "its readings were corrected",
-    "removal": "it is no longer watched",
+    "retired": "it is no longer watched",
 }
 
 
@@ -130,11 +130,10 @@ def _ending(monitor: Monitor, incident: Incident) -> Iterator[str]:
     if incident.resolved is None:
         return
     day = spelt(monitor, incident.resolved)
-    if incident.ended_by in (None, "recovery"):
-        yield f"By {day} the readings showed that it had recovered."
-    else:
-        why = ENDINGS.get(incident.ended_by or "", ENDINGS["removal"])
+    if why := ENDINGS.get(incident.ended_by or "recovery"):
         yield f"The incident was closed as of {day} because {why}, not because it recovered."
+    else:
+        yield f"By {day} the readings showed that it had recovered."
 
 
 def how_sure(monitor: Monitor, incident: Incident) -> str:
@@ -166,9 +165,9 @@ def next_steps(monitor: Monitor, incident: Incident, file: Path) -> list[tuple[s
     return steps
 
 
-def what_to_do(monitor: Monitor, incident: Incident, file: Path) -> str:
-    """`next_steps` as text, a line each."""
-    return "\n".join(f"{step}: {typed}" for step, typed in next_steps(monitor, incident, file))
+def what_to_do(monitor: Monitor, incident: Incident, file: Path) -> list[str]:
+    """`next_steps` as lines of text."""
+    return [f"{step}: {typed}" for step, typed in next_steps(monitor, incident, file)]
 
 
 def command(name: str, file: Path, monitor: str, segment: str, *more: str) -> str:

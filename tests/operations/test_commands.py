@@ -3,12 +3,15 @@
 import os
 import subprocess
 import sys
+from datetime import date
 
+import duckdb
 import pytest
 import yaml
 from support import SHARED, Folder, day, flrwatch, needs_shared, pair
 
 from flrwatch.cli import main
+from flrwatch.commands.demo import write_demo
 from flrwatch.schemas.project import load
 
 
@@ -37,6 +40,17 @@ def test_the_demo(tmp_path, cli):
     assert str(tmp_path / "demo/results.html") in lines[-1]
 
 
+def test_what_the_system_refuses_is_one_line(tmp_path, cli):
+    (tmp_path / "file").touch()
+    assert cli("demo", tmp_path / "file/demo", status=1).startswith("error: ")
+    file = write_demo(tmp_path / "demo", date(2024, 1, 1))
+    before = file.read_bytes()
+    with duckdb.connect(tmp_path / "demo/readings.duckdb", read_only=True):
+        done = flrwatch("demo", tmp_path / "demo")
+    assert (done.returncode, done.stderr.startswith("error: cannot write")) == (1, True)
+    assert file.read_bytes() == before
+
+
 def test_the_demo_overwrites_nothing_of_the_users(folder, cli):
     before = files(folder.path)
     assert "not a demo's" in cli("demo", folder.path, status=2)
@@ -50,7 +64,18 @@ def test_the_demo_overwrites_nothing_of_the_users(folder, cli):
         ({"tolerance": None}, 2, "fill in `tolerance`"),
         ({"tolerance": "-3"}, 2, "`tolerance`: `-3` is not a tolerance"),
         ({"reference": "zero"}, 2, "give a plain number"),
-        ({"reference": {"from": "2023-02-30", "to": "2023-03-01"}}, 2, "`reference.from"),
+        (
+            {"reference": {"from": "2023-02-30", "to": "2023-03-01"}},
+            2,
+            "`reference.from`: `2023-02-30` is not a date",
+        ),
+        ({"exclude": ["2023-1-1"]}, 2, "`2023-1-1` is not a date such as 2024-01-31"),
+        (
+            {"source": "readings.csv"},
+            2,
+            "`source`: give keys, as in {KEY: VALUE}, such as table, query, file",
+        ),
+        ({"x": []}, 2, "`x`: The list should have at least 1 item, not 0"),
         ({"timezone": "Mars/Olympus"}, 2, "not a time zone"),
         ({"schedule": "0 25 * * *"}, 2, "not a cron schedule"),
         ({"grid": 10**6}, 2, "`grid`"),
@@ -142,6 +167,13 @@ def test_check_and_plan_write_nothing_and_advise(folder, cli):
     assert "poor" not in good
     assert "gives `deviation` in 80% of windows" in cli("plan", folder.file, "--monitor", "good")
     assert files(folder.path) == before
+
+
+@pytest.mark.parametrize(("first", "last"), [("2020-01-01", "2023-04-30"), ("2023-01-01", "2026-12-31")])
+def test_a_reference_longer_than_the_readings_does_not_make_windows_look_sparse(folder, cli, first, last):
+    folder.define(reference={"from": first, "to": last})
+    assert "holds about 90 usable curves" in cli("plan", folder.file, "--segment", "steady")
+    assert "Set `window" not in cli("check", folder.file)
 
 
 def test_changes_lists_the_one_change(folder, cli):

@@ -159,6 +159,13 @@ def test_an_incident_ended_by_a_person_is_announced_as_that_and_kept(alarmed, ca
     assert kept.to_numpy().tolist() == [[cause, day(179), "a new boiler"]]
 
 
+def test_a_superseded_incident_still_says_how_it_ended(fleet):
+    fleet.advance(20, north=8).advance(40).go()
+    fleet.define(tolerance=20)
+    fleet.go()
+    assert fleet.sql("FROM superseded_incidents").ended_by.tolist() == ["recovery"]
+
+
 def test_an_incident_that_a_correction_withdraws_is_not_a_recovery(alarmed):
     alarmed.store(pd.concat([readings("north", 120, 180), readings("south", 120, 180)]))
     alarmed.go()

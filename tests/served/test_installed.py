@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from datetime import date
 
 import pytest
 from support import ROOT, query
@@ -13,6 +14,7 @@ from flrwatch.commands.demo import write_demo
 pytestmark = pytest.mark.xdist_group("served")
 PACKAGES = ("flrcore", "flrwatch", "flows", "schemas", "tasks")
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+NAME = "load_vs_temperature"
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
 
 
@@ -87,7 +89,9 @@ def test_the_demo_runs_among_a_users_own_modules(served, installed, crowded, ori
     assert "1 open incident, 1 blind and 4 ok" in done.stdout
 
 
-def test_prefect_deploy_and_a_process_worker_run_the_wheel(served, installed, crowded):
+def test_a_process_worker_runs_the_wheel_as_deployed_by_0_1_0_and_then_by_this_version(
+    served, installed, crowded
+):
     environment = served.environment | {
         "PYTHONPATH": str(installed / "wheel"),
         "FLRWATCH_FILE": str(write_demo(crowded)),
@@ -95,22 +99,29 @@ def test_prefect_deploy_and_a_process_worker_run_the_wheel(served, installed, cr
     served.post(
         "/work_pools/", name="flrwatch", type="process", base_job_template=process_template(environment)
     )
-    (crowded / "prefect.yaml").write_text(
-        (ROOT / "prefect.yaml").read_text().replace("0 6 * * *", "* * * * *")
-    )
     prefect = [sys.executable, "-m", "prefect", "--no-prompt"]
-    subprocess.run([*prefect, "deploy", "--all"], cwd=crowded, env=environment, check=True)
-    deployment = served.deployment("monitor", "flrwatch")
+
+    def deploy(text):
+        (crowded / "prefect.yaml").write_text(text)
+        subprocess.run([*prefect, "deploy", "--all"], cwd=crowded, env=environment, check=True)
+
+    deploy((ROOT / "tests/served/prefect-0.1.0.yaml").read_text())
     quick = environment | {"PREFECT_WORKER_QUERY_SECONDS": "2"}
+    del quick["FLRWATCH_FILE"]
     with subprocess.Popen(
         [*prefect, "worker", "start", "--pool", "flrwatch"], cwd=crowded, env=quick
     ) as worker:
         try:
-            triggered = served.trigger(
-                served.deployment("find_changes", "flrwatch"), monitors=["load_vs_temperature"]
-            )
+            # The file of 0.1.0 names the monitor file in a parameter, and all its deployments alike.
+            forms = {"monitor": {}, "replay": {"until": str(date.today())}, "trial": {"monitor": NAME}}
+            for name, form in forms.items():
+                run = served.trigger(served.deployment(name, "flrwatch"), **form)
+                assert served.finished(run)["type"] == "COMPLETED"
+            served.client.delete(f"/deployments/{served.deployment('find_changes', 'flrwatch')['id']}")
+            deploy((ROOT / "prefect.yaml").read_text().replace("0 6 * * *", "* * * * *"))
+            triggered = served.trigger(served.deployment("find_changes", "flrwatch"), monitors=[NAME])
             assert served.finished(triggered)["type"] == "COMPLETED"
-            scheduled = served.scheduled_run(deployment)
+            scheduled = served.scheduled_run(served.deployment("monitor", "flrwatch"))
         finally:
             worker.terminate()
     assert {triggered, scheduled} <= set(query(crowded / "results.duckdb", "FROM runs").run_id)

@@ -16,10 +16,10 @@ from flrwatch.pipeline.run import Run, utc_now
 from flrwatch.schemas.tables import columns_of
 from flrwatch.schemas.wording import count, printable, spelt
 from flrwatch.store.incidents import incidents_of
+from flrwatch.store.overview import STATES
 from flrwatch.store.tables import insert
 from flrwatch.words.account import ENDINGS, about_incident, what_to_do
 
-STATES = ("failed", "incident", "blind", "ok")
 SEGMENTS_NAMED = 5
 HEALTH = """
 SELECT monitor, segment, state, health.blindness, blind_reason, blind_action
@@ -136,7 +136,7 @@ def _of_incidents(
             else:
                 lines = [about_incident(monitor, row)]
                 if row.resolved is None:
-                    lines += [what_to_do(monitor, row, run.journal.file), *([link] if link else [])]
+                    lines += what_to_do(monitor, row, run.journal.file) + ([link] if link else [])
             now = conditions[place].state if place in conditions else None
             state = now if order == 0 else "incident" if kind == "opened" else "ok"
             size = (row.estimate or 0) / row.tolerance if row else 0

@@ -40,6 +40,7 @@ WHERE earlier.rowid = row
 """
 PUT_BACK = """
 UPDATE incidents SET ended_by = 'recovery' WHERE resolved IS NOT NULL AND ended_by IS NULL;
+UPDATE superseded_incidents SET ended_by = 'recovery' WHERE resolved IS NOT NULL AND ended_by IS NULL;
 INSERT INTO incidents SELECT * EXCLUDE (carried) FROM earlier ANTI JOIN incidents USING (monitor, segment, opened)
 WHERE carried;
 """
@@ -102,7 +103,7 @@ class Endings:
         old = next((span for span in self.before.get(place, ()) if span.resolved is None), None)
         successor = self._successor(place, old) if announced and old else None
         if announced and not successor:
-            yield Turn(self._cause(place) if old else "removal", old.opened if old else None)
+            yield Turn(self._cause(place) if old else "retired", old.opened if old else None)
         for span in self.after.get(place, ()):
             # Those that were over before the segment was last judged, or ever was, are history.
             is_news = span.resolved is None or span.resolved > self.watched.get(place, datetime.max)
