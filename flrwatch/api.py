@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from flrwatch.flows.monitor import dry_run
-from flrwatch.pipeline.rows import Value, stamped
+from flrwatch.pipeline.rows import Value, named, stamped
 from flrwatch.pipeline.run import Run
 from flrwatch.pipeline.segment.points import points
 from flrwatch.pipeline.steps import Step
@@ -42,11 +42,13 @@ def evaluate(
         ValueError: The monitor is not valid, or the readings do not fit it.
     """
     with _run_on(readings, monitor, test, as_of, database) as run:
-        parts = [run.value(test).of(batch).tables(batch)["decisions"] for batch in run.batches]
+        parts = [
+            named(batch, run.value(test).of(batch).tables(batch)["decisions"], 1) for batch in run.batches
+        ]
     columns = list(columns_of("decisions"))
     if not parts:
         return pd.DataFrame(columns=columns)
-    frame = validated("decisions", stamped(parts, {run.monitors[0].name: 1}, run.run_id))
+    frame = validated("decisions", stamped(parts, run.run_id))
     return frame[columns].sort_values(["segment", "window_end"], ignore_index=True)
 
 

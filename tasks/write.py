@@ -1,29 +1,26 @@
 """Put a run's results in the store, in one transaction, and publish them."""
 
 import shutil
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import duckdb
-import numpy as np
-import pandas as pd
 
 from flrwatch.digests import digest
 from flrwatch.pipeline.alerting.books import record_run
 from flrwatch.pipeline.alerting.endings import Endings
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.ingesting.intake import Intake, segment_rows
-from flrwatch.pipeline.rows import Value, stamped
+from flrwatch.pipeline.ingesting.intake import Intake
+from flrwatch.pipeline.rows import Value
 from flrwatch.pipeline.run import Run
 from flrwatch.pipeline.steps import Kept
 from flrwatch.pipeline.values.explanations import Changes
+from flrwatch.pipeline.writing import segment_names, write_rows
 from flrwatch.schemas.tables import OF_SEGMENTS
 from flrwatch.store.cache import prune
 from flrwatch.store.database import transaction
-from flrwatch.store.tables import Columns, insert, supersede, synchronise
+from flrwatch.store.tables import insert, supersede
 from flrwatch.store.versions import Stored, current_versions
 
-CELLS_AT_ONCE = 500_000
 CHANGES_FOUND = "SELECT count(*) FROM change_points WHERE monitor IN ?"
 DEPARTED = """
 CREATE OR REPLACE TEMP TABLE departed AS
@@ -43,12 +40,12 @@ def write(run: Run, values: Sequence[Kept[Value]], changes: Kept[Changes] | None
         keys = {batch: _key(batch, values) for batch in run.batches}
         changed = [batch for batch, key in keys.items() if key not in held[batch.monitor.name]]
         endings = Endings.lift(con, [intake.monitor for intake in run.intakes], stored)
-        run.windows_computed = _write(con, run, changed, values, versions)["decisions"]
+        run.windows_computed = write_rows(con, changed, values, versions, run.run_id)["decisions"]
         _drop_departed(
             con, run, [i for i in run.intakes if {keys[b] for b in i.batches} != held[i.monitor.name]], new
         )
         if changes:
-            _write(con, run, run.batches, [changes], versions)
+            write_rows(con, run.batches, [changes], versions, run.run_id)
             ((run.changes_found,),) = con.execute(CHANGES_FOUND, [list(versions)]).fetchall()
         endings.settle(con)
         con.execute("DELETE FROM private.written WHERE monitor IN ?", [list(versions)])
@@ -74,46 +71,6 @@ def _key(batch: Batch, values: Iterable[Kept[Value]]) -> str:
     return digest(*(kept.entry(batch).key for kept in values), batch.segments.periods_held)
 
 
-def _groups(batches: Sequence[Batch]) -> Iterator[list[Batch]]:
-    """As many batches as fit in memory, since each statement has a fixed cost."""
-    group, size = [], 0
-    for batch in batches:
-        group.append(batch)
-        size += len(batch.cells)
-        if size > CELLS_AT_ONCE or batch is batches[-1]:
-            yield group
-            group, size = [], 0
-
-
-def _write(
-    con: duckdb.DuckDBPyConnection,
-    run: Run,
-    batches: Sequence[Batch],
-    values: Sequence[Kept[Value]],
-    versions: Mapping[str, int],
-) -> Counter[str]:
-    """Returns how many rows of each table were new or changed."""
-    written: Counter[str] = Counter()
-    for group in _groups(batches):
-        parts: dict[str, list[Columns]] = defaultdict(list)
-        for batch in group:
-            tables: dict[str, Columns] = defaultdict(dict)
-            for kept in values:
-                for table, columns in kept.of(batch).tables(batch).items():
-                    tables[table] |= columns | (segment_rows(batch) if table == "segments" else {})
-            for table, columns in tables.items():
-                parts[table].append(columns)
-        con.register("scope", _names((batch.monitor.name, batch.segments.names) for batch in group))
-        for table, rows in parts.items():
-            written[table] += synchronise(con, table, stamped(rows, versions, run.run_id), run.run_id)
-    return written
-
-
-def _names(segments: Iterable[tuple[str, Iterable[str]]]) -> pd.DataFrame:
-    pairs = [(monitor, name) for monitor, names in segments for name in names]
-    return pd.DataFrame(np.array(pairs, object).reshape(-1, 2), columns=["monitor", "segment"], dtype="str")
-
-
 def _drop_departed(
     con: duckdb.DuckDBPyConnection, run: Run, changed: Sequence[Intake], new: list[str]
 ) -> None:
@@ -122,7 +79,7 @@ def _drop_departed(
         return
     present = [(batch.monitor.name, batch.segments.names) for intake in changed for batch in intake.batches]
     con.register(
-        "present", _names([*present, *((intake.monitor.name, intake.problems) for intake in changed)])
+        "present", segment_names([*present, *((intake.monitor.name, intake.problems) for intake in changed)])
     )
     ((departed,),) = con.execute(DEPARTED, [[intake.monitor.name for intake in changed]]).fetchall()
     for table in (*OF_SEGMENTS, "private.tallies") if departed else ():

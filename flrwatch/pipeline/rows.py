@@ -1,7 +1,7 @@
 """Values as rows of the result tables."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,7 +47,8 @@ def lists(rows: Floats, lengths: Ints | None = None) -> NDArray[np.object_]:
 
 
 def of_segments(batch: Batch, segment: Ints) -> Columns:
-    return {"monitor": repeated(batch.monitor.name, len(segment)), "segment": batch.segments.names[segment]}
+    """Segments go by their numbers until the rows are `named`, since text is slow and most rows are already stored."""
+    return {"segment": segment}
 
 
 def of_windows(batch: Batch, windows: Cells) -> Columns:
@@ -58,9 +59,17 @@ def of_windows(batch: Batch, windows: Cells) -> Columns:
     }
 
 
-def stamped(parts: Sequence[Columns], versions: Mapping[str, int], run_id: str) -> Columns:
-    """Join batches' rows, and add the version and the run."""
+def named(batch: Batch, rows: Columns, version: int) -> Columns:
+    """With the monitor's name and version, and the segments' names."""
+    count = len(rows["segment"])
+    return rows | {
+        "monitor": repeated(batch.monitor.name, count),
+        "segment": batch.segments.names[rows["segment"]],
+        "version": np.full(count, version),
+    }
+
+
+def stamped(parts: Sequence[Columns], run_id: str) -> Columns:
+    """Join batches' rows, and add the run."""
     rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    numbers = [versions[part["monitor"][0]] if len(part["monitor"]) else 0 for part in parts]
-    version = np.repeat(numbers, [len(part["monitor"]) for part in parts])
-    return rows | {"version": version, "run_id": repeated(run_id, len(version))}
+    return rows | {"run_id": repeated(run_id, len(rows["segment"]))}

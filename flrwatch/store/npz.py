@@ -1,4 +1,4 @@
-"""Files in numpy's .npz format whose arrays are mapped into memory and not copied, which is ten times as quick."""
+"""Files in numpy's .npz format whose large arrays are mapped into memory, which is far quicker than copying."""
 
 import io
 import mmap
@@ -25,12 +25,12 @@ _NPY_PREFIX = 10
 _WORTH_MAPPING = 2**21
 
 
-def mapped(path: Path) -> memoryview:
-    """A file's bytes, read-only."""
-    if path.stat().st_size < _WORTH_MAPPING:
-        return memoryview(path.read_bytes())
-    with path.open("rb") as file:
-        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+def mapped(file: io.FileIO, start: int, size: int) -> memoryview:
+    """Some of a file's bytes, read-only."""
+    if size < _WORTH_MAPPING:
+        file.seek(start)
+        return memoryview(file.read(size))
+    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))[start : start + size]
 
 
 def write_arrays(path: Path, arrays: Iterable[tuple[str, NDArray[Any]]]) -> None:
@@ -52,23 +52,21 @@ class Archive:
         self.path = path
 
     @cached_property
-    def _content(self) -> tuple[memoryview, dict[str, zipfile.ZipInfo]]:
+    def _members(self) -> dict[str, zipfile.ZipInfo]:
         with self._checked(), zipfile.ZipFile(self.path) as archive:
-            members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-            return mapped(self.path), members
+            return {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._content[1])
+        return iter(self._members)
 
     def __contains__(self, name: str) -> bool:
-        return name in self._content[1]
+        return name in self._members
 
     def read(self, name: str) -> NDArray[Any]:
-        content, members = self._content
-        with self._checked():
-            member = members[name]
-            extras = struct.unpack_from("<HH", content, member.header_offset + _LENGTHS)
-            content = content[member.header_offset + _HEADER + sum(extras) :][: member.file_size]
+        with self._checked(), self.path.open("rb", buffering=0) as file:
+            member = self._members[name]
+            extras = struct.unpack("<HH", mapped(file, member.header_offset + _LENGTHS, 4))
+            content = mapped(file, member.header_offset + _HEADER + sum(extras), member.file_size)
             if zlib.crc32(content) != member.CRC:
                 raise zipfile.BadZipFile(f"{name} fails its checksum")
             start = _NPY_PREFIX + int.from_bytes(content[_NPY_PREFIX - 2 : _NPY_PREFIX], "little")

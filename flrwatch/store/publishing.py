@@ -54,7 +54,7 @@ def publish(workspace: Workspace, draft: Path) -> None:
     """Make a closed database the store and the results. Readers keep the file that they opened."""
     results = workspace.results
     recorded = _recorded(workspace)
-    found = {path: _checksum(path) for path in (results, workspace.store) if path.exists()}
+    found = {path: _checksum(workspace, path) for path in (results, workspace.store) if path.exists()}
     ours = {path: checksum for path, checksum in found.items() if checksum.encode() in recorded}
     if wal_of(results).exists() or (results in found and (results not in ours or _held_for_writing(results))):
         log.warning(
@@ -65,7 +65,7 @@ def publish(workspace: Workspace, draft: Path) -> None:
         )
     # A crash can leave either file as it was, so those that are ours stay on record beside the new one.
     partial = workspace.scratch / "published"
-    partial.write_text(" ".join([*ours.values(), _checksum(draft)]))
+    partial.write_text(" ".join([*ours.values(), _checksum(workspace, draft)]))
     partial.replace(workspace.published)
     _flush(draft)
     draft.replace(workspace.store)
@@ -74,7 +74,7 @@ def publish(workspace: Workspace, draft: Path) -> None:
 
 def is_ours(workspace: Workspace, path: Path) -> bool:
     """Whether a file is, to the byte, one that was last published."""
-    return path.exists() and _checksum(path).encode() in _recorded(workspace)
+    return path.exists() and _checksum(workspace, path).encode() in _recorded(workspace)
 
 
 def _recorded(workspace: Workspace) -> list[bytes]:
@@ -90,12 +90,17 @@ def _flush(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def _checksum(path: Path) -> str:
-    value = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            value = zlib.crc32(block, value)
-        return f"{file.tell()}-{value}"
+def _checksum(workspace: Workspace, path: Path) -> str:
+    """Only a run writes the store, so that is read once while the workspace is locked."""
+    found = path.stat()
+    key = found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns
+    if path != workspace.store or key not in workspace.checksums:
+        value, block = 0, memoryview(bytearray(2**18))
+        with path.open("rb", buffering=0) as file:
+            while size := file.readinto(block):
+                value = zlib.crc32(block[:size], value)
+            workspace.checksums[key] = f"{file.tell()}-{value}"
+    return workspace.checksums[key]
 
 
 def _held_for_writing(results: Path) -> bool:

@@ -60,7 +60,8 @@ def chunk_path(folder: Path, chunk: int) -> Path:
 
 def read_chunk(path: Path, variables: int) -> NDArray[Any]:
     try:
-        content = mapped(path)
+        with path.open("rb", buffering=0) as file:
+            content = mapped(file, 0, path.stat().st_size)
     except FileNotFoundError:
         raise DamagedFileError(path) from None
     if zlib.crc32(content) != int(path.stem, 16) & _CHECKSUM:

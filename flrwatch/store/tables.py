@@ -9,7 +9,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from flrwatch.schemas.tables import KEPT, TABLES
-from flrwatch.store.tallies import without_held_rows
 
 Columns = dict[str, NDArray[Any]]
 
@@ -71,9 +70,11 @@ def tables_with(con: duckdb.DuckDBPyConnection, column: str) -> list[str]:
     return [name for (name,) in con.execute(HAVING, [column]).fetchall()]
 
 
-def synchronise(con: duckdb.DuckDBPyConnection, table: str, columns: Columns, run_id: str) -> int:
-    """Make these the rows of the segments in the relation `scope`. Returns how many were new or changed."""
-    frame = validated(table, without_held_rows(con, table, columns))
+def synchronise(
+    con: duckdb.DuckDBPyConnection, table: str, columns: Columns, unsettled: pd.DataFrame, run_id: str
+) -> int:
+    """Add these rows, which are all that the `unsettled` segments are to have. Returns how many were new or changed."""
+    frame = validated(table, columns)
     types = {name: kind for name, kind, *_ in con.execute(f"DESCRIBE {table}").fetchall()}
     # Single precision, because the last digits depend on which windows were computed together.
     compared = [
@@ -83,6 +84,7 @@ def synchronise(con: duckdb.DuckDBPyConnection, table: str, columns: Columns, ru
     ]
     typed = ", ".join(f'"{name}"::{kind} AS "{name}"' for name, kind in types.items())
     con.register("frame", frame)
+    con.register("unsettled", unsettled)
     con.execute(COMPARE.format(table=table, typed=typed, fingerprint=f"hash({', '.join(compared)})"))
     con.unregister("frame")
     supersede(con, table, OUTDATED, run_id)

@@ -29,6 +29,8 @@ class Workspace:
         self.journals = self.folder / "files"
         self.cache = self.folder / "cache"
         self.scratch = self.folder / "scratch"
+        self.checksums: dict[object, str] = {}
+        """Those taken since it was locked, by the identity, size and time of the file."""
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -42,6 +44,7 @@ class Workspace:
                 lock.acquire()
             shutil.rmtree(self.scratch, ignore_errors=True)
             self.scratch.mkdir()
+            self.checksums.clear()
             self._match_permissions([self.folder])
         except OSError as error:
             lock.release()
