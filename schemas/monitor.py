@@ -19,7 +19,7 @@ from pydantic import (
 
 from flrwatch.schemas.calendar import Calendar
 from flrwatch.schemas.layout import WORDING, Layout
-from flrwatch.schemas.limits import MAX_GRID, MAX_PERIODS
+from flrwatch.schemas.limits import FAR_PERIOD, MAX_GRID, MAX_PERIODS
 from flrwatch.schemas.operations import Operations
 from flrwatch.schemas.regions import known_region, public_holidays
 from flrwatch.schemas.strict import OneOrMore, Strict, listed
@@ -244,7 +244,8 @@ class Monitor(Operations, Layout):
             usual: Iterable[range] = repeat(calendar.between(reference.start, reference.end))
         elif count := reference.first:
             usual = (
-                range(anchor, anchor + count) for anchor in (repeat(-(2**38)) if anchors is None else anchors)
+                range(anchor, anchor + count)
+                for anchor in (repeat(-FAR_PERIOD) if anchors is None else anchors)
             )
         else:
             return []

@@ -7,14 +7,14 @@ from collections import Counter
 
 import numpy as np
 
-from flrwatch.pipeline.ingesting.intake import Intake, batch_numbers, first_needed, split, strays
+from flrwatch.pipeline.ingesting.intake import Deal, Intake, after_strays, first_needed, split
 from flrwatch.pipeline.ingesting.losses import check_edit, lost_segments
 from flrwatch.pipeline.ingesting.merging import Merger, renumbered
 from flrwatch.pipeline.ingesting.operators import known_operator
 from flrwatch.pipeline.ingesting.survey import Survey
 from flrwatch.pipeline.run import Run
-from flrwatch.pipeline.timeline import FAR_PERIOD
 from flrwatch.schemas.errors import SourceError
+from flrwatch.schemas.limits import FAR_PERIOD
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.sources import Sources
 from flrwatch.sources.table import choices
@@ -35,7 +35,8 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> Intake:
         last = max(last, calendar.holding(stored.reached) - 1)
     reach = current + max(variable.lag for variable in monitor.variables)
 
-    before, survey = history.ledger(), Survey.take(sources, readings, monitor)
+    before = history.ledger()
+    survey = Survey.take(sources, readings, monitor, before, reach)
     found = survey.found if monitor.timed else renumbered(before, survey.found)
     _check_span(monitor, found, before)
     future = found.cells.period > reach
@@ -48,13 +49,13 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> Intake:
     merger = Merger.of(before, Ledger(found.names, found.cells[~future]))
     ledger, cells = merger.ledger, merger.ledger.cells
     _check_segments(monitor, ledger, last)
-    # 0 before the reference, 1 in use and 2 not yet over: a run then reads no file for the sake of a few cells.
-    age = (cells.period >= first_needed(monitor)).astype(int) + (cells.period > last)
+    deal, needed = Deal.of(monitor, ledger), first_needed(monitor)
     if len(merger.changed):
-        touched = np.bincount(cells.segment[merger.changed], minlength=len(ledger.names)) > 0
-        run.runner.expect(int(np.bincount(cells.segment, minlength=len(touched))[touched].sum()))
-        numbers, count = batch_numbers(monitor, ledger)
-        merger.fill(survey, history, (numbers[cells.segment] + count * age)[merger.changed])
+        segment, period = cells.segment[merger.changed], cells.period[merger.changed]
+        run.runner.expect(int(np.diff(ledger.edges)[np.unique(segment)].sum()))
+        # 0 before the reference, 1 in use and 2 not yet over: a run then reads no file for the sake of a few cells.
+        age = (period >= needed).astype(int) + (period > last)
+        merger.fill(survey, history, deal.numbers[segment] + deal.batches * age)
         if run.official:
             history.commit(before, ledger)
     if outdated and run.official:
@@ -62,13 +63,12 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> Intake:
 
     continued = stored is not None and old == history
     problems = lost_segments(monitor, ledger, last, stored.periods_held) if stored and continued else {}
-    stray = strays(monitor, cells) & (age == 1)
-    counts["periods over a year before the rest, taken for wrong stamps"] = int(stray.sum())
-    used = (age == 1) & ~stray & ~np.array([name in problems for name in ledger.names], bool)[cells.segment]
-    anchors = stored.anchors if stored and continued else {}
-    batches = split(
-        monitor, ledger, used, last, anchors, history, run.workspace.cache, known_operator(sources, monitor)
-    )
+    start, stop = ledger.rows_from(needed), ledger.rows_from(max(last + 1, needed))
+    sound = after_strays(monitor, ledger).clip(start, stop)
+    counts["periods over a year before the rest, taken for wrong stamps"] = int((sound - start).sum())
+    used = sound, np.where([name in problems for name in ledger.names], sound, stop)
+    anchors, operator = stored.anchors if stored and continued else {}, known_operator(sources, monitor)
+    batches = split(monitor, ledger, deal, used, last, anchors, history, run.workspace.cache, operator)
     reached = calendar.starts([last + 1]).tolist()[0] if monitor.timed else None
     return Intake(
         monitor, max(clock, reached or clock), reached, batches, problems, +counts, list(readings.notes)
@@ -76,9 +76,11 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> Intake:
 
 
 def _check_span(monitor: Monitor, found: Ledger, before: Ledger) -> None:
-    if not len(found.cells.period):
+    if not len(found.names):
         raise SourceError("the source has no readings" + (" that pass `where`" if monitor.where else ""))
-    if (last := np.r_[found.cells.period, before.cells.period].max()) < first_needed(monitor):
+    if (last := max(side.cells.period.max(initial=-FAR_PERIOD) for side in (found, before))) < first_needed(
+        monitor
+    ):
         raise SourceError(
             f"the readings end at {monitor.name_period(last)}, before the reference starts; check `reference`"
         )

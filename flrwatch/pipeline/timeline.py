@@ -10,10 +10,9 @@ from flrwatch.pipeline.identity import range_sums
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.limits import MAX_PERIODS, MAX_WINDOWS
 from flrwatch.schemas.monitor import Monitor
+from flrwatch.store.history import cell_keys
 
 FEWEST_TO_TUNE = 20
-FAR_PERIOD = 2**38
-"""Later than any period."""
 NO_PERIOD = np.iinfo(np.int64).min
 
 
@@ -32,15 +31,15 @@ class Cells:
 
     @cached_property
     def _keys(self) -> Ints:
-        return (self.segment << 40) + self.period
+        return cell_keys(self.segment, self.period)
 
     def sorted(self) -> "Cells":
         return self[np.argsort(self._keys)]
 
-    def ranges(self, segment: Ints, start: Ints, stop: Ints) -> Ints:
+    def ranges(self, segment: Ints, start: Ints | int, stop: Ints | int) -> Ints:
         """(m, 2): the half-open range of rows that hold each segment's periods from `start` up to `stop`."""
         return np.column_stack(
-            [np.searchsorted(self._keys, (segment << 40) + edge) for edge in (start, stop)]
+            [np.searchsorted(self._keys, cell_keys(segment, edge)) for edge in (start, stop)]
         )
 
 

@@ -8,7 +8,8 @@ import json
 import logging
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from flrcore.arrays import Bools, Ints
 from flrwatch.digests import digest
 from flrwatch.schemas.errors import DamagedFileError
 from flrwatch.schemas.layout import APPLIED_AFTER_READING, Layout
+from flrwatch.schemas.limits import FAR_PERIOD
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import Arrays, Ids, Words
 from flrwatch.store.readings import ChunkWriter, chunk_path, read_chunk, record
@@ -26,6 +28,11 @@ from flrwatch.store.readings import ChunkWriter, chunk_path, read_chunk, record
 log = logging.getLogger(__name__)
 # The files are of no use without the ledger, so it is kept twice.
 LEDGERS = ("ledger.npz", "ledger-copy.npz")
+
+
+def cell_keys(segment: Ints, period: Ints | int) -> Ints:
+    """One number per cell, which sorts by segment and then by period."""
+    return segment * (4 * FAR_PERIOD) + period
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +54,16 @@ class Holdings(Arrays):
     slot: Ints
     """The cell's number within that file."""
 
-    @property
+    @cached_property
     def keys(self) -> Ints:
-        """One number per cell, which sorts by segment and then by period."""
-        return (self.segment << 40) + self.period
+        return cell_keys(self.segment, self.period)
+
+    def places_of(self, cells: "Holdings") -> Ints:
+        """The row here of each one's segment and period, or -1."""
+        places = np.searchsorted(self.keys, cells.keys)
+        found = places < len(self.keys)
+        found[found] = self.keys[places[found]] == cells.keys[found]
+        return np.where(found, places, -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +72,39 @@ class Ledger(Arrays):
     """The segments, sorted."""
     cells: Holdings
 
+    @cached_property
+    def edges(self) -> Ints:
+        """Where each segment's cells start, and then their number."""
+        return np.searchsorted(self.cells.segment, np.arange(len(self.names) + 1))
+
+    @property
+    def chunks(self) -> Ids:
+        """The files that it needs."""
+        chunk = self.cells.chunk
+        return np.unique(np.r_[chunk[:1], chunk[1:][chunk[1:] != chunk[:-1]]])
+
+    def rows_from(self, period: int) -> Ints:
+        """For each segment, where its cells from this period on start."""
+        return np.searchsorted(self.cells.keys, cell_keys(np.arange(len(self.names)), period))
+
     @classmethod
     def empty(cls) -> "Ledger":
         ints, ids = np.empty(0, np.int64), np.empty(0, np.uint64)
         return cls(np.empty(0, object), Holdings(ints, ints, ids, ints, ints > 0, ids, ids, ids, ints))
+
+
+def on_common_names(left: Ledger, right: Ledger) -> tuple[Ledger, Ledger]:
+    """Both, with their segments numbered alike."""
+    names = np.union1d(left.names, right.names)
+    left, right = (
+        side
+        if len(side.names) == len(names)
+        else Ledger(
+            names, replace(side.cells, segment=np.searchsorted(names, side.names)[side.cells.segment])
+        )
+        for side in (left, right)
+    )
+    return left, right
 
 
 def folder_of(histories: Path, monitor: str) -> Path:
@@ -127,7 +169,7 @@ class History:
 
     def commit(self, before: Ledger, after: Ledger) -> None:
         """Make `after` the ledger, and delete the files that only `before` needed."""
-        old, new = (set(np.unique(ledger.cells.chunk).tolist()) for ledger in (before, after))
+        old, new = (set(ledger.chunks.tolist()) for ledger in (before, after))
         self.folder.mkdir(parents=True, exist_ok=True)
         for chunk in new - old:
             self._path(chunk).replace(chunk_path(self.folder, chunk))
@@ -153,7 +195,7 @@ class History:
     def discard_damaged(self) -> None:
         """Put each damaged file aside. Its cells are then new to the history, and are read from the source."""
         ledger, damaged = self.ledger(), []
-        for chunk in np.unique(ledger.cells.chunk):
+        for chunk in ledger.chunks:
             try:
                 read_chunk(self._path(int(chunk)), self.variables)
             except DamagedFileError as error:

@@ -12,8 +12,13 @@ from support import MONITOR, Folder, assert_same_tables, day, pair, query, site
 from flrwatch.cli import main
 from flrwatch.pipeline import run
 from flrwatch.pipeline.ingesting import intake
+from flrwatch.pipeline.ingesting.blocks import BLOCK, RECENT
+from flrwatch.pipeline.ingesting.merging import Merger
+from flrwatch.pipeline.ingesting.survey import Survey
 from flrwatch.schemas.project import load
-from flrwatch.store.history import meaning
+from flrwatch.sources import Sources
+from flrwatch.store.history import History, meaning
+from flrwatch.store.workspace import Workspace
 
 TODAY = day(360)
 
@@ -308,3 +313,28 @@ def test_a_replay_sees_the_history_and_is_as_private_as_the_results(folder):
     expected = folder.sql(f"{sql} WHERE window_end < '{day(300)}' ORDER BY ALL")
     pd.testing.assert_frame_equal(query(replay, f"{sql} ORDER BY ALL"), expected)
     assert [path.stat().st_mode & 0o077 for path in folder.path.glob("results.replay*")] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("edit", "changed"),
+    [
+        ("UPDATE readings SET y = y WHERE false", set()),
+        ("UPDATE readings SET y = y + 1e-9 WHERE site = 'steady' AND ts = '2023-01-01'", {0}),
+        # Both days lie in one block, and the sum of its hashes stays the same.
+        (
+            "UPDATE readings SET ts = ts + to_days(IF(day(ts) = 12, 1, -1)) "
+            "WHERE site = 'steady' AND ts::DATE IN ('2023-06-12', '2023-06-13')",
+            {162, 163},
+        ),
+    ],
+    ids=["nothing", "first-reading", "swapped-days"],
+)
+def test_a_survey_lists_only_recent_cells_and_the_blocks_that_differ(folder, tmp_path, edit, changed):
+    folder.edit(edit)
+    (monitor,), workspace = load(folder.file).monitors, Workspace(folder.results)
+    known = History.of(workspace.histories, tmp_path, monitor).ledger()
+    with Sources(folder.path, folder.database, tmp_path) as sources:
+        found = Survey.take(sources, sources.read(monitor), monitor, known).found
+    assert len(found.cells.period) <= 2 * (BLOCK + RECENT) + BLOCK * bool(changed)
+    merger = Merger.of(known, found)
+    assert set(merger.ledger.cells.period[merger.changed] - monitor.calendar.holding(day(0))) == changed

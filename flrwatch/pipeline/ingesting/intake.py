@@ -2,22 +2,23 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from flrcore.arrays import Bools, Floats, Ints
+from flrcore.arrays import Floats, Ints
 from flrwatch.pipeline.batch import Batch, Segments
-from flrwatch.pipeline.identity import hashed
+from flrwatch.pipeline.identity import hashed, range_sums
 from flrwatch.pipeline.rows import Value, of_segments, stamps
 from flrwatch.pipeline.steps import Kept
-from flrwatch.pipeline.timeline import FAR_PERIOD, FEWEST_TO_TUNE, NO_PERIOD
+from flrwatch.pipeline.timeline import FEWEST_TO_TUNE, NO_PERIOD, progressions
 from flrwatch.schemas.errors import SourceError
-from flrwatch.schemas.limits import MAX_SEGMENT_READINGS
+from flrwatch.schemas.limits import FAR_PERIOD, MAX_SEGMENT_READINGS
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.store.history import History, Holdings, Ledger
+from flrwatch.store.history import History, Ledger
 from flrwatch.store.tables import Columns
 
 # A batch's size in readings. A curve takes about as much memory and time as CELL_COST readings.
@@ -49,64 +50,67 @@ def first_needed(monitor: Monitor) -> int:
     return min((periods.start for periods in references), default=-FAR_PERIOD)
 
 
-def batch_numbers(monitor: Monitor, ledger: Ledger) -> tuple[Ints, int]:
-    """Each segment's batch, and how many there are. By names' hashes, so that a new segment disturbs only one."""
-    sizes = np.bincount(ledger.cells.segment, ledger.cells.readings) / len(monitor.variables)
-    if sizes.max(initial=0) > MAX_SEGMENT_READINGS:
-        raise SourceError(
-            f"segment `{ledger.names[sizes.argmax()]}` has over {MAX_SEGMENT_READINGS:,} readings; "
-            "average them by the minute in a `query`, or split them with `by`"
-        )
-    count = 1 << (int(sizes.sum() + CELL_COST * len(ledger.cells.period)) // BATCH_SIZE).bit_length()
-    return (hashed(ledger.names) % np.uint64(count)).astype(np.int64), count
+class Deal(NamedTuple):
+    """Segments dealt out to batches by their names' hashes, so that a new one disturbs only one batch."""
+
+    numbers: Ints
+    """Each segment's batch."""
+    batches: int
+
+    @classmethod
+    def of(cls, monitor: Monitor, ledger: Ledger) -> "Deal":
+        ranges = np.column_stack([ledger.edges[:-1], ledger.edges[1:]])
+        sizes = range_sums(ledger.cells.readings, ranges) / len(monitor.variables)
+        if sizes.max(initial=0) > MAX_SEGMENT_READINGS:
+            raise SourceError(
+                f"segment `{ledger.names[sizes.argmax()]}` has over {MAX_SEGMENT_READINGS:,} readings; "
+                "average them by the minute in a `query`, or split them with `by`"
+            )
+        count = 1 << (int(sizes.sum() + CELL_COST * len(ledger.cells.period)) // BATCH_SIZE).bit_length()
+        return cls((hashed(ledger.names) % np.uint64(count)).astype(np.int64), count)
 
 
-def strays(monitor: Monitor, cells: Holdings) -> Bools:
-    """A few cells that lie over a year before the rest of their segment, as from a clock that was not yet set."""
-    long_gap = np.diff(cells.period) > max(YEAR // monitor.calendar.length, monitor.window)
-    starts, found = (
-        np.searchsorted(cells.segment, cells.segment[:-1][long_gap]),
-        np.zeros(len(cells.period), bool),
-    )
-    for start, end in zip(starts, np.flatnonzero(long_gap) + 1, strict=True):
-        if end - start < FEWEST_TO_TUNE and cells.segment[end] == cells.segment[start]:
-            found[start:end] = True
-    return found
+def after_strays(monitor: Monitor, ledger: Ledger) -> Ints:
+    """Each segment's first row, but for a few that lie over a year before the rest, as from a clock not yet set."""
+    cells, starts = ledger.cells, ledger.edges[:-1].copy()
+    rows = np.flatnonzero(np.diff(cells.period) > max(YEAR // monitor.calendar.length, monitor.window)) + 1
+    rows = rows[rows - starts[cells.segment[rows]] < FEWEST_TO_TUNE]
+    np.maximum.at(starts, cells.segment[rows], rows)
+    return starts
 
 
 def split(
     monitor: Monitor,
     ledger: Ledger,
-    used: Bools,
+    deal: Deal,
+    used: tuple[Ints, Ints],
     last: int,
     anchors: Mapping[str, datetime],
     history: History,
     cache: Path,
     operator: Floats | None,
 ) -> list[Batch]:
-    """Batches of the cells that are `used`, as far as the period `last`."""
-    cells, (numbers, count) = ledger.cells, batch_numbers(monitor, ledger)
-    held, rows = periods_held(ledger, last), np.flatnonzero(used)
-    present, starts, lengths = np.unique(cells.segment[rows], return_index=True, return_counts=True)
-    names, first = ledger.names[present], cells.period[rows[starts]]
-    ends = np.full(len(names), last) if monitor.timed else cells.period[rows[starts + lengths - 1]]
+    """Batches of the cells as far as the period `last`. `used` is where each segment's rows start and stop."""
+    cells, present = ledger.cells, np.flatnonzero(used[0] < used[1])
+    names, numbers, (start, stop) = ledger.names[present], deal.numbers[present], np.array(used)[:, present]
+    first = cells.period[start]
+    ends = np.full(len(names), last) if monitor.timed else cells.period[stop - 1]
     anchor = [
         monitor.calendar.holding(anchors[name]) if name in anchors else n
         for name, n in zip(names, first, strict=True)
     ]
-    segments, batches = Segments(names, first, ends, np.array(anchor), held[present]), []
-    of_row, fleet = numbers[cells.segment[rows]], np.sort(first)
-    for number in np.unique(numbers[present]):
-        chosen, own = np.flatnonzero(numbers[present] == number), cells[rows[of_row == number]]
-        own.segment[:] = np.repeat(np.arange(len(chosen)), lengths[chosen])
-        place = f"{number} of {count}"
+    segments = Segments(names, first, ends, np.array(anchor), periods_held(ledger, last)[present])
+    batches, fleet = [], np.sort(first)
+    for number in np.unique(numbers):
+        chosen = np.flatnonzero(numbers == number)
+        rows = progressions(start[chosen], stop[chosen] - 1)
         batches.append(
             Batch(
                 monitor,
                 segments[chosen],
-                own,
+                replace(cells[rows.period], segment=rows.segment),
                 history=history,
-                place=place,
+                place=f"{number} of {deal.batches}",
                 cache=cache,
                 operator=operator,
                 fleet=fleet,
@@ -116,7 +120,7 @@ def split(
 
 
 def periods_held(ledger: Ledger, last: int) -> Ints:
-    return np.bincount(ledger.cells.segment[ledger.cells.period <= last], minlength=len(ledger.names))
+    return ledger.rows_from(last + 1) - ledger.edges[:-1]
 
 
 def segment_rows(batch: Batch) -> Columns:

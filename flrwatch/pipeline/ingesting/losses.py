@@ -7,14 +7,14 @@ import numpy as np
 
 from flrcore.arrays import Bools
 from flrwatch.pipeline.ingesting.intake import first_needed, periods_held
-from flrwatch.pipeline.ingesting.merging import on_common_names, places_in, renumbered
+from flrwatch.pipeline.ingesting.merging import renumbered
 from flrwatch.pipeline.ingesting.survey import Survey
-from flrwatch.pipeline.timeline import FAR_PERIOD
 from flrwatch.schemas.errors import SourceError
+from flrwatch.schemas.limits import FAR_PERIOD
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import count, printable
 from flrwatch.sources import Sources
-from flrwatch.store.history import Ledger
+from flrwatch.store.history import Ledger, on_common_names
 
 LOST = (
     "{lost} that the results rest on are in neither the source nor the history, so the results stand still; "
@@ -64,4 +64,4 @@ def _gone(sources: Sources, old: Monitor, kept: Ledger, new: Monitor) -> Bools:
     if not old.timed:
         found = renumbered(kept, found)
     before, now = (ledger.cells for ledger in on_common_names(kept, found))
-    return np.asarray(np.append(now.readings, 0)[places_in(now, before)] < before.readings)
+    return np.asarray(np.append(now.readings, 0)[now.places_of(before)] < before.readings)

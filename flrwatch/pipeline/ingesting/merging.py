@@ -8,7 +8,7 @@ from flrcore.arrays import Bools, Ints
 from flrwatch.pipeline.identity import find, mix
 from flrwatch.pipeline.ingesting.survey import Survey
 from flrwatch.schemas.errors import SourceError
-from flrwatch.store.history import History, Holdings, Ledger
+from flrwatch.store.history import History, Holdings, Ledger, on_common_names
 from flrwatch.store.readings import ChunkWriter, chunk_path, overlay
 
 
@@ -26,15 +26,19 @@ class Merger:
     @classmethod
     def of(cls, stored: Ledger, found: Ledger) -> "Merger":
         old, new = on_common_names(stored, found)
-        places = places_in(old.cells, new.cells)
-        changed = new.cells.seen != np.append(old.cells.seen, np.uint64(0))[places]
-        changed |= places < 0
-        gone = places[changed & (places >= 0)]
-        kept = np.delete(np.arange(len(old.cells.period)), gone)
-        cells = Holdings.join([old.cells[kept], new.cells[changed]])
-        order = np.argsort(cells.keys, kind="stable")
-        rows = np.flatnonzero(order >= len(kept))
-        return cls(Ledger(new.names, cells[order]), rows, old.cells[gone], rows[places[changed] >= 0])
+        places = old.cells.places_of(new.cells)
+        changed = places < 0
+        changed[~changed] = new.cells.seen[~changed] != old.cells.seen[places[~changed]]
+        cells, places = new.cells[changed], places[changed]
+        added, at = places < 0, np.searchsorted(old.cells.keys, cells.keys)
+        rows, replaced = at + np.cumsum(added) - added, old.cells[places[~added]]
+        if not len(rows):
+            return cls(old, rows, replaced, rows)
+        merged = {}
+        for name, values in cells.fields().items():
+            merged[name] = np.insert(getattr(old.cells, name), at[added], values[added])
+            merged[name][rows] = values
+        return cls(Ledger(new.names, Holdings(**merged)), rows, replaced, rows[~added])
 
     def fill(self, survey: Survey, history: History, files: Ints) -> None:
         """Fetch the waiting readings, and note where they lie. Cells with the same number in `files` share one."""
@@ -69,23 +73,6 @@ class Merger:
         cells.content[changed[mixed]] = mix(cells.seen[changed], replaced.content)[mixed]
 
 
-def places_in(among: Holdings, cells: Holdings) -> Ints:
-    """The row of each cell's segment and period, or -1."""
-    known, wanted = among.keys, cells.keys
-    places = np.searchsorted(known, wanted)
-    return np.where(np.append(known, np.iinfo(np.int64).max)[places] == wanted, places, -1)
-
-
-def on_common_names(left: Ledger, right: Ledger) -> tuple[Ledger, Ledger]:
-    """Both, with their segments numbered alike."""
-    names = np.union1d(left.names, right.names)
-    left, right = (
-        Ledger(names, replace(side.cells, segment=np.searchsorted(names, side.names)[side.cells.segment]))
-        for side in (left, right)
-    )
-    return left, right
-
-
 def renumbered(stored: Ledger, found: Ledger) -> Ledger:
     """Numbered curves keep the numbers that they were first given, and new ones follow the last of those."""
     old, new = (ledger.cells for ledger in on_common_names(stored, found))
@@ -100,7 +87,7 @@ def renumbered(stored: Ledger, found: Ledger) -> Ledger:
                 "the source has fewer curves than before, and none of the same; name each in a `curve` column, "
                 "or start again with `flrwatch forget`"
             )
-        stayed = new.seen == np.append(old.seen, np.uint64(0))[places_in(old, new)]
+        stayed = new.seen == np.append(old.seen, np.uint64(0))[old.places_of(new)]
         if 2 * np.count_nonzero(stayed) >= np.count_nonzero(places >= 0):
             return found
     last = np.zeros(len(stored.names) + len(found.names), np.int64)
