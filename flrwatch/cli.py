@@ -136,9 +136,7 @@ def parser() -> argparse.ArgumentParser:
     acknowledge = command("acknowledge", "mark open incidents as seen", *chosen)
     acknowledge.add_argument("--note", type=_words, default="", help="what was found or done")
 
-    adopt = command(
-        "adopt", "take a new period as the reference, keeping the history", "file", "--monitor", "--segment"
-    )
+    adopt = command("adopt", "take a new period as the reference, keeping the history", *chosen)
     adopt.add_argument("--from", dest="first", type=_day, required=True, metavar="DATE", help="its first day")
     adopt.add_argument("--to", dest="last", type=_day, required=True, metavar="DATE", help="its last day")
 

@@ -40,6 +40,7 @@ class Project(Strict):
 
     _file: Path | None = PrivateAttr(default=None)
     _text: bytes = PrivateAttr(default=b"")
+    _options: tuple[str, ...] = PrivateAttr(default=())
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -71,6 +72,11 @@ class Project(Strict):
     def text(self) -> bytes:
         """What the file held when it was read."""
         return self._text
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """What a command needs beside the file to reach the same results."""
+        return self._options
 
     @property
     def database_path(self) -> Path | None:
@@ -138,10 +144,11 @@ def load_text(text: bytes, path: Path, results: Path | str | None = None) -> Pro
     if not isinstance(content, dict):
         raise MonitorFileError(f"{path} must hold keys such as `monitors:`; `flrwatch init` drafts one")
     _check_size(content, path)
-    if results:
-        content["results"] = Path(results).expanduser().absolute()
     project = parse(Project, content, path.name)
     project._file, project._text = path, text
+    if results and (given := Path(results).expanduser().absolute()) != project.results_path:
+        project = project.model_copy(update={"results": given})
+        project._options = ("--results", str(given))
     return project
 
 

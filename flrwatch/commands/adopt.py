@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from flrwatch.pipeline.run import Run
 from flrwatch.pipeline.segment.fitting import NO_CURVES
 from flrwatch.schemas.editing import with_settings
 from flrwatch.schemas.errors import MonitorFileError, StoreError
-from flrwatch.schemas.monitor import Monitor
+from flrwatch.schemas.monitor import Day, Monitor
 from flrwatch.schemas.project import Project, load, load_text, parse
 from flrwatch.schemas.syntax import inline
 from flrwatch.schemas.wording import count, printable
@@ -22,8 +21,10 @@ from flrwatch.tasks.fit import fit
 BLINDNESS = "SELECT segment, blindness FROM private.sight WHERE monitor = ?"
 
 
-def adopt(file: Path, monitors: list[str], segments: list[str], first: date | int, last: date | int) -> int:
-    project = load(file)
+def adopt(
+    file: Path, results: Path | None, monitors: list[str], segments: list[str], first: Day, last: Day
+) -> int:
+    project = load(file, results)
     chosen = project.select(monitors)
     if len(chosen) > 1 and not monitors:
         raise MonitorFileError("the file has several monitors; say which with --monitor")
@@ -40,15 +41,13 @@ def adopt(file: Path, monitors: list[str], segments: list[str], first: date | in
     return 0
 
 
-def _try(
-    run: Run, monitor: Monitor, segments: list[str], first: date | int, last: date | int
-) -> Iterator[str]:
+def _try(run: Run, monitor: Monitor, segments: list[str], first: Day, last: Day) -> Iterator[str]:
     """Refuse a reference that would switch a segment off. Else say when watching resumes."""
     end, name = monitor.calendar.between(first, last).stop, printable(monitor.name)
     if monitor.timed and end > monitor.calendar.holding(run.clock(monitor)):
         raise MonitorFileError(f"a reference to {last} is not over yet; adopt it then, or end it earlier")
     if why := run.failures.get(monitor.name):
-        if not _is_unready(load(run.journal.file), monitor.name):
+        if not _is_unready(load(run.journal.file, run.project.results_path), monitor.name):
             raise MonitorFileError(f"monitor `{name}` would fail with that reference: {why}")
         yield f"{name} has never run, and the reference could not be tried: {why}"
         return
@@ -119,7 +118,7 @@ def _rewritten(project: Project, file: Path, references: dict[str, dict[str, Any
             if not wrong:
                 return draft
             text = with_settings(draft.text.decode(), "reference", wrong)
-            draft = load_text(text.encode(), file.absolute())
+            draft = load_text(text.encode(), file.absolute(), project.results_path)
     raise MonitorFileError(
         f"cannot change the reference in {file} and leave the rest as it is; set it by hand, to "
         + inline(next(iter(references.values())))

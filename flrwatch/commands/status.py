@@ -54,7 +54,8 @@ def show(
             continue
         wrong = [state for state in found if segments or state.incident or state.blindness]
         for state in wrong if segments else wrong[:MOST_TOLD]:
-            first, *more = map(printable, _told(monitor, state, file, definitions if segments else None))
+            steps = what_to_do(monitor, state.incident, file, *project.options) if state.incident else []
+            first, *more = map(printable, _told(monitor, state, steps, definitions if segments else None))
             print(f"\n  {first}", *more, sep="\n    ")
         shown = found if everything or segments else found[:MOST_ROWS]
         print("\n" * bool(wrong) + table(HEADER, [as_row(monitor, state) for state in shown]), end="")
@@ -67,12 +68,14 @@ def show(
     return [state for found in states.values() for state in found]
 
 
-def _told(monitor: Monitor, state: SegmentState, file: Path, with_past: Definitions | None) -> Iterator[str]:
+def _told(
+    monitor: Monitor, state: SegmentState, steps: list[str], with_past: Definitions | None
+) -> Iterator[str]:
     name = f"{segment_name(monitor, state.segment)}: " if monitor.segmented else ""
     yield name + about_segment(monitor, state)
     if state.incident:
         yield from map(about_note, state.incident.notes)
-        yield from what_to_do(monitor, state.incident, file)
+        yield from steps
     if state.blind_action:
         yield state.blind_action
     if with_past:

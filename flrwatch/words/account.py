@@ -150,24 +150,24 @@ def how_sure(monitor: Monitor, incident: Incident) -> str:
     return f"{words}. The mean gap is between {bounds}."
 
 
-def next_steps(monitor: Monitor, incident: Incident, file: Path) -> list[tuple[str, str]]:
-    """What can be done about an open incident, each with its command."""
+def next_steps(monitor: Monitor, incident: Incident, file: Path, *options: str) -> list[tuple[str, str]]:
+    """What can be done about an open incident, each with its command, which gets the `options` too."""
     place = file, monitor.name, incident.segment
     note = "To add a note" if incident.notes else "Look for the cause, and mark this as seen"
-    steps = [(note, command("acknowledge", *place, "--note", "what you found"))]
+    steps = [(note, command("acknowledge", *place, "--note", "what you found", *options))]
     if monitor.reference.is_period:
         first, last = incident.onset, incident.last_curve or incident.onset
         ready = monitor.calendar.holding(last) - monitor.calendar.holding(first) >= monitor.window - 1
         once = "" if ready else f", then once it has lasted {count(monitor.window, monitor.unit)}"
         end = last if ready else first + timedelta(seconds=monitor.calendar.length * (monitor.window - 1))
-        adopt = command("adopt", *place, "--from", _as_typed(monitor, first), "--to", _as_typed(monitor, end))
-        steps.append((f"If it is the new normal{once}", adopt))
+        days = "--from", _as_typed(monitor, first), "--to", _as_typed(monitor, end)
+        steps.append((f"If it is the new normal{once}", command("adopt", *place, *days, *options)))
     return steps
 
 
-def what_to_do(monitor: Monitor, incident: Incident, file: Path) -> list[str]:
+def what_to_do(monitor: Monitor, incident: Incident, file: Path, *options: str) -> list[str]:
     """`next_steps` as lines of text."""
-    return [f"{step}: {typed}" for step, typed in next_steps(monitor, incident, file)]
+    return [f"{step}: {typed}" for step, typed in next_steps(monitor, incident, file, *options)]
 
 
 def command(name: str, file: Path, monitor: str, segment: str, *more: str) -> str:

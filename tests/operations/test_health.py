@@ -1,13 +1,15 @@
 """One state for each segment, and one alert for each change of it."""
 
 import os
+import re
+import shlex
 import shutil
 import socket
 
 import pandas as pd
 import pytest
 from fleet import Fleet, readings
-from support import day, flrwatch
+from support import day, flrwatch, query
 
 from flrwatch.cli import main
 from flrwatch.store import database
@@ -157,6 +159,17 @@ def test_an_incident_ended_by_a_person_is_announced_as_that_and_kept(alarmed, ca
         "SELECT ended_by, resolved, note FROM incidents JOIN acknowledgements USING (segment, opened)"
     )
     assert kept.to_numpy().tolist() == [[cause, day(179), "a new boiler"]]
+
+
+def test_the_commands_in_an_alert_reach_the_results_that_raised_it(fleet, capsys):
+    other = fleet.path / "other.duckdb"
+    fleet.advance(80, north=8).go("--results", str(other))
+    fleet.heard()
+    fleet.edit(f"DELETE FROM readings WHERE ts < '{day(195)}'")
+    commands = re.findall(r": flrwatch (.*)", fleet.text)
+    assert commands == re.findall(r": flrwatch (.*)", capsys.readouterr().out)
+    assert [main(shlex.split(command)) for command in commands] == [0, 0]
+    assert (len(query(other, "FROM acknowledgements")), fleet.results.exists()) == (1, False)
 
 
 def test_a_superseded_incident_still_says_how_it_ended(fleet):

@@ -136,7 +136,8 @@ def _of_incidents(
             else:
                 lines = [about_incident(monitor, row)]
                 if row.resolved is None:
-                    lines += what_to_do(monitor, row, run.journal.file) + ([link] if link else [])
+                    lines += what_to_do(monitor, row, run.journal.file, *run.project.options)
+                    lines += [link] if link else []
             now = conditions[place].state if place in conditions else None
             state = now if order == 0 else "incident" if kind == "opened" else "ok"
             size = (row.estimate or 0) / row.tolerance if row else 0
