@@ -1,6 +1,7 @@
 # Two cheap metal-oxide sensors against the certified analyser beside them, hourly for a year.
 # Data: S. De Vito and others, "Air Quality", UCI Machine Learning Repository (data set 360).
 # Download it from archive.ics.uci.edu, and put AirQualityUCI.csv beside this file.
+# The readings are old, so run it with --as-of 2005-04-04.
 results: air-quality.duckdb
 monitors:
   - &sensor
