@@ -23,18 +23,23 @@ def _settings(monitor: Monitor) -> set[str]:
 def smooth(batch: Batch, before: Curves | None, validated: Kept[Checked]) -> Curves:
     """Put the new readings on their grids, judge each curve, fill its gaps, and smooth X."""
     checked, places = validated.of(batch), find(batch.segment_ids, before and before.segment_id)
-    habits = {
-        s: dict(enumerate(before.habits_of(place))) for s, place in enumerate(places) if before and place >= 0
-    }
     grids, new = sheets(batch, checked, before)
-    rejected, parts = checked.rejected(len(batch.monitor.x)), []
+    rejected, parts, learnt = checked.rejected(len(batch.monitor.x)), [], []
     for sheet in new:
-        making = Making(batch, sheet, span_of(grids[sheet.segment, -1]), habits.setdefault(sheet.segment, {}))
+        earlier = places[batch.cells.segment[sheet.rows]]
+        known = before.habits_of(earlier) if before and earlier[0] >= 0 else []
+        making = Making(batch, sheet, span_of(grids[sheet.segment, -1]), dict(enumerate(known)))
         parts.append(making.curves(rejected[sheet.rows]))
+        learnt += [] if known else [making.habits[n].pack() for n in range(grids.shape[1])]
 
     def made(rows: Ints) -> Smoothed:
-        return Smoothed.join(parts)
+        fresh = Smoothed.join(parts)
+        ids = batch.cell_ids[rows]
+        return fresh if np.array_equal(fresh.id, ids) else fresh[find(ids, fresh.id)]
 
-    cells = reuse(batch.cell_ids, before and before.cells, made)
-    packed = Ragged.of([habits[segment][n].pack() for segment, n in np.ndindex(grids.shape)])
-    return Curves(cells, batch.segment_ids, grids, packed)
+    habits = Ragged.of(learnt)
+    if before:
+        places[places < 0] = len(before.segment_id) + np.arange(np.count_nonzero(places < 0))
+        rows = places[:, None] * grids.shape[1] + np.arange(grids.shape[1])
+        habits = habits.join([before.habits, habits])[rows.ravel()]
+    return Curves(reuse(batch.cell_ids, before and before.cells, made), batch.segment_ids, grids, habits)

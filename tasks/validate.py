@@ -22,17 +22,18 @@ def validate(batch: Batch, before: Checked | None) -> Checked:
 
 def _check(batch: Batch, rows: Ints) -> Checked:
     readings = batch.readings(rows)
-    for variable, values in zip(batch.monitor.variables, readings.values, strict=True):
+    columns = [values.copy() for values in readings.values]
+    for variable, values in zip(batch.monitor.variables, columns, strict=True):
         if variable.absent != "gap":
             values[values == -np.inf] = np.nan  # These stand for bad cells, which the source has counted.
-    frame = pd.DataFrame({f"v{n}": values for n, values in enumerate(readings.values)}, copy=False)
+    frame = pd.DataFrame({f"v{n}": values for n, values in enumerate(columns)}, copy=False)
     counts, rejects = np.zeros((len(rows), len(REJECTED)), np.int64), [np.empty((0, 3))]
     try:
         readings_schema(batch.monitor.variables).validate(frame, lazy=True, inplace=True)
     except SchemaErrors as errors:
         for error in errors.schema_errors:
             n, passed = int(error.schema.name.removeprefix("v")), error.check_output
-            failed, values = passed.index[~passed].to_numpy(), readings.values[n]
+            failed, values = passed.index[~passed].to_numpy(), columns[n]
             failed = failed[~np.isnan(values[failed])]
             counts[:, REJECTED.index(error.check.title)] += np.bincount(
                 readings.cell[failed], minlength=len(rows)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from flrcore.arrays import Floats, Ints
+from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves import intervals
 from flrcore.curves.grids import Grid
 from flrcore.curves.intervals import BEFORE, JITTER, SKIPPED, STEADY_GAPS, Intervals, Meaning, Trace, alike
@@ -45,14 +45,25 @@ class Filling:
     is_response: bool
     together: list[Trace]
     """The variables that its logger writes, itself included."""
+    twin: "Filling | None" = None
+    """That of another variable whose readings go to the same slots."""
+
+    def quickly(self) -> tuple[Slotted, Bools]:
+        """The curves if each reading has a slot to itself and few are skipped, and the periods where that fails."""
+        none = np.zeros(len(self.periods), np.int64)
+        values = np.full((len(self.periods), self.grid.points), np.nan)
+        if not (values.size and len(self.trace)):
+            return Slotted(values, none, none), none > 0
+        if not self._may_be_on_grid:
+            return Slotted(values, none, none), none == 0
+        (slot, unfit), repeated = (self.twin or self)._places, (self.twin or self)._repeated
+        values.reshape(-1)[slot] = (intervals.averaged(self.trace) if repeated.any() else self.trace).value
+        return Slotted(values, repeated, none), unfit
 
     def slots(self) -> Slotted:
-        grid, periods = self.grid, self.periods
-        none = np.zeros(len(periods), np.int64)
-        if not (grid.points and len(self.trace) and len(periods)):
-            return Slotted(np.full((len(periods), grid.points), np.nan), none, none)
-        if (values := self._already_on_grid()) is not None:
-            return Slotted(values, self._repeated, none)
+        grid, periods, (slotted, unfit) = self.grid, self.periods, self.quickly()
+        if not unfit.any():
+            return slotted
         spans = self._intervals()
         spills = self.matched or self.meaning.spills
         # A reading that is about as wide as a slot goes whole to the nearest, unless its exact time matters.
@@ -78,9 +89,7 @@ class Filling:
 
     @cached_property
     def _repeated(self) -> Ints:
-        trace = self.trace
-        same = np.flatnonzero(trace.position[1:] == trace.position[:-1])
-        return self._count(trace.period[same[trace.period[same] == trace.period[same + 1]]])
+        return self._count(self.trace.period[self.trace.repeats()])
 
     @property
     def _holds(self) -> bool:
@@ -91,24 +100,26 @@ class Filling:
             return np.zeros(len(self.periods), np.int64)
         return np.bincount(rows_of(period, self.periods) + 1, minlength=len(self.periods) + 1)[1:]
 
-    def _already_on_grid(self) -> Floats | None:
-        """The curves, if each reading has a slot to itself and few are skipped. Most data takes this quick way."""
+    @property
+    def _may_be_on_grid(self) -> bool:
         grid = self.grid
-        if not self.length or self.meaning.spills or grid.spot or grid.step != grid.interval:
-            return None
-        trace = intervals.averaged(self.trace) if self._repeated.any() else self.trace
-        place = (trace.position - grid.left) / grid.step - BEFORE[intervals.stamps_of(trace, self.meaning)]
-        slot, row = np.rint(place).astype(np.int64), rows_of(trace.period, self.periods)
-        if np.abs(place - slot).max() > 1e-6 or min(slot.min(), row.min()) < 0 or slot.max() >= grid.points:
-            return None
-        slot += row * grid.points
-        steps = np.diff(slot)
-        skips, run = np.flatnonzero(steps != 1), 1 if self.meaning.kind == "amount" else STEADY_GAPS - 1
-        if np.any(steps[skips] == 0) or np.any(skips[run:] - skips[:-run] == run):
-            return None
-        values = np.full(len(self.periods) * grid.points, np.nan)
-        values[slot] = trace.value
-        return values.reshape(-1, grid.points)
+        return bool(self.length) and not (self.meaning.spills or grid.spot) and grid.step == grid.interval
+
+    @cached_property
+    def _places(self) -> tuple[Ints, Bools]:
+        """The slot nearest to each time, numbered through all the periods, and the periods that this misstates."""
+        grid, trace = self.grid, self.trace[~self.trace.repeats()] if self._repeated.any() else self.trace
+        place = (trace.position - grid.left) / grid.step
+        place -= BEFORE[intervals.stamps_of(trace, self.meaning)]
+        nearest, row = np.rint(place).clip(0, grid.points - 1), rows_of(trace.period, self.periods)
+        place -= nearest
+        slot, unfit = nearest.astype(np.int64) + row * grid.points, np.zeros(len(self.periods), bool)
+        unfit[row[(np.abs(place, out=place) > 1e-6) | (row < 0)]] = True
+        skips = np.flatnonzero(slot[1:] - slot[:-1] != 1)
+        run = 1 if self.meaning.kind == "amount" else STEADY_GAPS - 1
+        unfit[row[skips[slot[skips] == slot[skips + 1]]]] = True
+        unfit[row[skips[run:][skips[run:] - skips[:-run] == run]]] = True
+        return slot, unfit
 
     def _intervals(self) -> Intervals:
         meaning, length, usual = self.meaning, self.length, self.grid.interval

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flrcore.arrays import Ints
+from flrcore.arrays import Bools, Ints
 from flrcore.curves.filling import Filling, Slotted
 from flrcore.curves.grids import Grid, learn_grid, shared
-from flrcore.curves.intervals import Meaning, Trace, pace_of
+from flrcore.curves.intervals import Meaning, Trace, lie_short, pace_of, stamps_of
 from flrcore.curves.silences import OUTAGES, patience, rows_written
 from flrcore.curves.slots import rows_of
 
@@ -35,8 +35,11 @@ class Gridding:
     def learn(self, traces: Sequence[Trace], tuning: Ints) -> list[Grid]:
         """Each variable's grid, from its readings in the `tuning` periods."""
         traces, grids = [_within(trace, tuning) for trace in traces], []
+        learnt: list[Grid] = []
         for n, (trace, meaning) in enumerate(zip(traces, self.meanings, strict=True)):
-            grid = learn_grid(trace, meaning, self.length, self.cap)
+            twin = self._twin(n, traces)
+            learnt.append(learn_grid(trace, meaning, self.length, self.cap) if twin is None else learnt[twin])
+            grid = learnt[n]
             if self.length and meaning.kind == "counter":
                 grid = grid._replace(pace=pace_of(trace[np.isfinite(trace.value)], self.length))
             if self.length and meaning.absent != "gap":
@@ -57,23 +60,73 @@ class Gridding:
         as many periods on either side as hold NEIGHBOURS complete ones. Where a result is `slower`, give the
         `tuning` periods too.
         """
-        slotted = []
-        for n, (trace, meaning, grid) in enumerate(zip(traces, self.meanings, grids, strict=True)):
-            together = self._together(n, traces)
-            # Where an absent reading has a value, a bad one must stay, so as to make a gap.
-            unwanted = meaning.absent == "gap" or meaning.kind == "counter"
-            good = (
-                trace[np.isfinite(trace.value)] if unwanted and not np.isfinite(trace.value).all() else trace
-            )
-            is_response = n == len(traces) - 1
-            filling = Filling(
-                good, meaning, grid, self.length, periods, tuning, self.matched, is_response, together
-            )
-            slotted.append(filling.slots())
+        slotted = [filling.slots() for filling in self._fillings(traces, grids, periods, tuning)]
         for one, other in zip(slotted, reversed(slotted), strict=True):
             if self.matched and one.slower is not None:
                 one.slower.coarsen(other.values)
         return slotted
+
+    def stacked(
+        self, traces: Sequence[Trace], grids: Sequence[Grid], count: int
+    ) -> tuple[list[Slotted], Bools]:
+        """The curves of several segments at once, where the traces number them from 0 in the place of periods.
+
+        It also gives the curves whose segments need `slots`, which all do if the gridding `needs_neighbours`.
+        """
+        rows, slotted, unfit = np.arange(count), [], np.full(count, self.needs_neighbours)
+        for filling in self._fillings(traces, grids, rows, rows[:0]):
+            (curves, failed), trace = filling.quickly(), filling.trace
+            slotted.append(curves)
+            unfit |= failed
+            if filling.meaning.stamps is None:
+                ends = stamps_of(trace, filling.meaning) == "end"
+                unfit[trace.period[lie_short(trace.position) != ends]] = True
+        return slotted, unfit
+
+    def _fillings(
+        self, traces: Sequence[Trace], grids: Sequence[Grid], periods: Ints, tuning: Ints
+    ) -> list[Filling]:
+        # Where an absent reading has a value, a bad one must stay, so as to make a gap.
+        good = [
+            trace[np.isfinite(trace.value)]
+            if (meaning.absent == "gap" or meaning.kind == "counter") and not np.isfinite(trace.value).all()
+            else trace
+            for trace, meaning in zip(traces, self.meanings, strict=True)
+        ]
+        fillings: list[Filling] = []
+        for n, (trace, meaning, grid) in enumerate(zip(good, self.meanings, grids, strict=True)):
+            is_response, together, other = (
+                n == len(traces) - 1,
+                self._together(n, traces),
+                self._twin(n, good),
+            )
+            twin = fillings[other] if other is not None and grids[other] == grid else None
+            fillings.append(
+                Filling(
+                    trace,
+                    meaning,
+                    grid,
+                    self.length,
+                    periods,
+                    tuning,
+                    self.matched,
+                    is_response,
+                    together,
+                    twin,
+                )
+            )
+        return fillings
+
+    def _twin(self, n: int, traces: Sequence[Trace]) -> int | None:
+        """An earlier variable with the same meaning that is read at the same times, as in the same rows."""
+        for other in range(n):
+            if (
+                self.meanings[other] == self.meanings[n]
+                and np.array_equal(traces[other].position, traces[n].position)
+                and np.array_equal(traces[other].period, traces[n].period)
+            ):
+                return other
+        return None
 
     def _together(self, n: int, traces: Sequence[Trace]) -> list[Trace]:
         loggers = [meaning.logger for meaning in self.meanings]

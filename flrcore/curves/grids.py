@@ -63,7 +63,7 @@ def _usual_span(trace: Trace, meaning: Meaning, length: int | None, lead: float)
     curves = _typical_curves(trace)
     if not curves:
         return Grid(0, length, 1, 1, length, 1) if length else Grid(-1e30, 2e30, 1, 1, 1, 1)
-    gaps, count = np.concatenate([np.diff(curve) for curve in curves]), np.mean([len(c) for c in curves])
+    gaps, count = np.concatenate([c[1:] - c[:-1] for c in curves]), np.mean([len(c) for c in curves])
     first, last = (quantile(np.array([c[end] for c in curves]), q) for end, q in ((0, 0.15), (-1, 0.85)))
     # Where half the readings are skipped, the median gap may be of two intervals, yet one is the commonest.
     share = max((0.5, 0.25), key=lambda share: np.count_nonzero(alike(gaps, quantile(gaps, share))))
@@ -88,9 +88,10 @@ def _usual_span(trace: Trace, meaning: Meaning, length: int | None, lead: float)
 
 def _typical_curves(trace: Trace) -> list[Floats]:
     """The positions in a few curves that have the usual rate; none if curves usually have one reading."""
+    trace = trace[~repeats] if (repeats := trace.repeats()).any() else trace
     edges = np.r_[0, np.flatnonzero(trace.period[1:] != trace.period[:-1]) + 1, len(trace)]
     chosen = np.unique(np.arange(CURVES_FOR_SPACING) * (len(edges) - 1) // CURVES_FOR_SPACING)
-    curves = [np.unique(trace.position[edges[n] : edges[n + 1]]) for n in chosen]
+    curves = [trace.position[edges[n] : edges[n + 1]] for n in chosen]
     if 2 * sum(len(curve) > 1 for curve in curves) < len(curves):
         return []
     curves = [curve for curve in curves if len(curve) > 1]

@@ -10,11 +10,12 @@ from typing import Literal, Self
 
 import numpy as np
 
-from flrcore.arrays import Floats
+from flrcore.arrays import Bools, Floats
 from flrcore.curves.grids import quantile
-from flrcore.curves.screening import Norms
+from flrcore.curves.screening import Each, Norms
 from flrcore.curves.spikes import NO_LIMITS, blanked, spike_limits
 from flrcore.curves.splines import PENALTIES, GridSmoother, basis, midpoints
+from flrcore.curves.streaks import Streaks
 from flrcore.model.samples import ROUNDING
 
 Reduction = Literal["sum", "mean", "min", "max"]
@@ -22,7 +23,7 @@ Reduction = Literal["sum", "mean", "min", "max"]
 
 @dataclass(frozen=True)
 class Habits:
-    """Learnt on the tuning stretch, and then kept.
+    """Learnt on the tuning stretch, and then kept. For the curves of several segments, each has a row a curve.
 
     Attributes:
         usual: The readings in a good curve.
@@ -30,11 +31,11 @@ class Habits:
         limits: The range outside which a reading is one of many scattered spikes.
     """
 
-    usual: float
-    penalty: float
+    usual: Each
+    penalty: Each
     norms: Norms
     curve: Floats
-    limits: tuple[float, float] = NO_LIMITS
+    limits: tuple[Each, Each] = NO_LIMITS
 
     @classmethod
     def learn(cls, values: Floats, is_x: bool, splines: int | None) -> Self:
@@ -58,13 +59,18 @@ class Habits:
         return cls(usual, penalty, norms, curve)
 
     def pack(self) -> Floats:
-        return np.concatenate([(self.usual, self.penalty, *self.limits, *self.norms), self.curve])
+        return np.hstack([np.transpose([self.usual, self.penalty, *self.limits, *self.norms]), self.curve])
 
     @classmethod
     def unpack(cls, numbers: Floats) -> Self:
+        """From what `pack` gave, or from a row of that for each curve."""
         count = 4 + len(Norms._fields)
-        usual, penalty, low, high, *norms = numbers[:count].tolist()
-        return cls(usual, penalty, Norms(*norms), numbers[count:], (low, high))
+        usual, penalty, low, high, *norms = numbers.T[:count]
+        return cls(usual, penalty, Norms(*norms), numbers[..., count:], (low, high))
+
+    def of(self, chosen: Bools) -> Self:
+        """Those of some of the curves."""
+        return self if self.curve.ndim == 1 else self.unpack(self.pack()[chosen])
 
     def filled(self, values: Floats) -> Floats:
         """Each gap follows the usual curve, at a distance that is interpolated from the readings beside it.
@@ -72,17 +78,17 @@ class Habits:
         >>> Habits(3, 1, Norms(), np.array([0.0, 9.0, 0.0])).filled(np.array([[1.0, np.nan, 3.0]])).tolist()
         [[1.0, 11.0, 3.0]]
         """
-        gaps, points = np.isnan(values), values.shape[1]
-        if not gaps.any():
+        gaps, points = Streaks.of(np.isnan(values)), values.shape[1]
+        if not len(gaps.slots):
             return values
-        row, slot = np.nonzero(gaps)
-        seen = np.flatnonzero(~gaps)
-        after = np.searchsorted(seen, row * points + slot)
-        left, right = (seen[place.clip(0, len(seen) - 1)] - row * points for place in (after - 1, after))
-        left, right = (np.where((a >= 0) & (a < points), a, b) for a, b in ((left, right), (right, left)))
-        start, end = (values[row, side] - self.curve[side] for side in (left, right))
-        result = values.copy()
-        result[gaps] = self.curve[slot] + start + (end - start) * (slot - left) / np.maximum(right - left, 1)
+        left, right = gaps.first - 1, gaps.first + gaps.length
+        left, right = np.where(left < 0, right, left), np.where(right == points, left, right)
+        usual = np.broadcast_to(self.curve, values.shape)
+        start, end = (values[gaps.curve, side] - usual[gaps.curve, side] for side in (left, right))
+        each = np.arange(len(left)).repeat(gaps.length)
+        curve, slot, result = gaps.curve[each], gaps.slots % points, values.copy()
+        rise, run = (end - start)[each], np.maximum(right - left, 1)[each]
+        result.put(gaps.slots, usual[curve, slot] + start[each] + rise * (slot - left[each]) / run)
         return result
 
     def as_read(self, values: Floats) -> Floats:
@@ -91,7 +97,7 @@ class Habits:
     def smoothed(self, values: Floats, splines: int) -> Floats:
         if values.shape[1] == 1:
             return values * basis(splines).one
-        return _smoother(values.shape[1], splines).coordinates(self.filled(values), self.penalty)
+        return _smoother(values.shape[1], splines).of_complete(self.filled(values), self.penalty)
 
     def reduced(self, values: Floats, how: Reduction, readings: float) -> Floats:
         """(curves, 1). A sum is of as many `readings` as a complete curve has."""

@@ -59,16 +59,13 @@ class Trace:
         """From rows in any order, with NaN where there is no reading."""
         trace = cls(period, position, value)
         trace = trace[~absent] if (absent := np.isnan(value)).any() else trace
-        if len(trace) < 2:
+        period, position = trace.period, trace.position
+        if np.all(
+            (period[1:] > period[:-1]) | ((period[1:] == period[:-1]) & (position[1:] > position[:-1]))
+        ):
             return trace
         # One key sorts twenty times quicker than three, which are left to settle its ties.
-        key = (
-            trace.period
-            - trace.period[0]
-            + (trace.position - trace.position[0]) / (2 * np.ptp(trace.position) + 1)
-        )
-        if np.all(key[1:] > key[:-1]):
-            return trace
+        key = period - period[0] + (position - position[0]) / (2 * np.ptp(position) + 1)
         order = np.argsort(key, kind="stable")
         same = np.diff(key[order]) == 0
         tied = np.flatnonzero(np.r_[same, False] | np.r_[False, same])
@@ -92,7 +89,9 @@ class Trace:
 
     def repeats(self) -> Bools:
         """Which readings have the time of the one before."""
-        return np.concatenate([[False], self.gaps(None) == 0])[: len(self)]
+        same = np.zeros(len(self), bool)
+        same[1:] = (self.position[1:] == self.position[:-1]) & (self.period[1:] == self.period[:-1])
+        return same
 
 
 @dataclass(frozen=True)
@@ -114,7 +113,11 @@ def stamps_of(trace: Trace, meaning: Meaning) -> Stamps:
     if meaning.stamps is not None:
         return meaning.stamps
     sample = trace.position[:: len(trace) // 16 + 1]
-    return "end" if 2 * np.count_nonzero(np.rint(sample * 1e6) % 1000 == 999) > len(sample) else "start"
+    return "end" if 2 * np.count_nonzero(lie_short(sample)) > len(sample) else "start"
+
+
+def lie_short(positions: Floats) -> Bools:
+    return np.asarray(np.rint(positions * 1e6) % 1000 == 999)
 
 
 def averaged(trace: Trace) -> Trace:

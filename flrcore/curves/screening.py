@@ -11,6 +11,10 @@ import numpy as np
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves.grids import quantile
 from flrcore.curves.smoothing import LONG_EDGE_GAP
+from flrcore.curves.streaks import Streaks
+
+Each = float | Floats
+"""One number for all the curves, or one for each."""
 
 LONG_GAP = 1 / 4
 # A curve is still, or stuck, if one value lasts for this share of it, and this many times as long as is usual.
@@ -42,34 +46,29 @@ class Flaw(IntEnum):
     EMPTY = 13
 
 
-def gap_flaws(values: Floats, usual: float, coverage: float) -> Ints:
+def gap_flaws(values: Floats, usual: Each, coverage: float) -> Ints:
     """The flaw that its gaps give each curve, where a good one has `usual` readings."""
-    points, gaps = values.shape[1], np.isnan(values)
-    flaws, rows = np.zeros(len(values), np.int64), np.flatnonzero(gaps.any(axis=1))
-    if len(rows):
-        seen, slots, spacing = ~gaps[rows], np.arange(points), points / usual
-        filled, edge = seen.sum(axis=1), np.maximum(seen.argmax(1), seen[:, ::-1].argmax(1))
-        longest = (slots - np.maximum.accumulate(np.where(seen, slots, -1), axis=1)).max(axis=1)
-        found = {
-            Flaw.ABSENT: filled == 0,
-            Flaw.SPARSE: (filled < coverage * usual) | (filled < min(points, 2)),
-            Flaw.EDGE: edge > max(LONG_EDGE_GAP * points, spacing),
-            Flaw.GAP: longest > max(LONG_GAP * points, 2 * spacing),
-        }
-        flaws[rows] = np.select(list(found.values()), list(found))
+    (count, points), gaps = values.shape, Streaks.of(np.isnan(values))
+    filled, spacing = points - np.bincount(gaps.curve, gaps.length, count), points / usual
+    edge = gaps.longest(count, (gaps.first == 0) | (gaps.first + gaps.length == points))
+    flaws = np.zeros(count, np.int64)
+    flaws[gaps.longest(count) > np.maximum(LONG_GAP * points, 2 * spacing)] = Flaw.GAP
+    flaws[edge > np.maximum(LONG_EDGE_GAP * points, spacing)] = Flaw.EDGE
+    flaws[(filled < points) & (filled < np.maximum(coverage * usual, min(points, 2)))] = Flaw.SPARSE
+    flaws[filled == 0] = Flaw.ABSENT
     return flaws
 
 
 class Norms(NamedTuple):
     """What is usual for an X. NaN where that is not known, which no curve then offends against."""
 
-    low: float = np.nan
+    low: Each = np.nan
     """With `high`, the range that nearly all curves keep within."""
-    high: float = np.nan
-    floor: float = np.nan
+    high: Each = np.nan
+    floor: Each = np.nan
     """With `ceiling`, a value at which X rests, as sunlight does at night."""
-    ceiling: float = np.nan
-    standstill: float = np.nan
+    ceiling: Each = np.nan
+    standstill: Each = np.nan
     """The share of a curve for which one value may usually last. It is long where readings are coarse."""
 
     @classmethod
@@ -100,13 +99,13 @@ class Norms(NamedTuple):
             for times in (STILL_TIMES, STUCK_TIMES)
         )
         margin = WILD_WIDTHS * (self.high - self.low)
-        wild = ((highest > self.high + margin) | (lowest < self.low - margin)) & (
-            margin > 0 and not trust_range
+        wild = (
+            ((highest > self.high + margin) | (lowest < self.low - margin)) & (margin > 0) & (not trust_range)
         )
         if len(rows := np.flatnonzero(wild & ~in_reference)):
             filled = np.count_nonzero(~np.isnan(values[rows]), axis=1)
             low, high = _extremes(np.sort(values[rows], axis=1), filled, filled // FEWEST_FOR_A_SHAPE)
-            reach = margin + WILD_WIDTHS * (high - low)
+            reach = np.broadcast_to(margin, len(values))[rows] + WILD_WIDTHS * (high - low)
             spiked = (highest[rows] > high + reach) | (lowest[rows] < low - reach)
             wild[rows] = spiked | (filled < FEWEST_FOR_A_SHAPE)
         return np.select([stuck, wild, still], [Flaw.STUCK, Flaw.WILD, Flaw.STILL])
@@ -119,12 +118,10 @@ def _extremes(ordered: Floats, filled: Ints, skipped: Ints | int) -> tuple[Float
 
 def _standstill(values: Floats) -> Floats:
     """The longest share of each curve for which the value stays the same. A gap does not end that."""
-    points, seen = values.shape[1], ~np.isnan(values)
-    slots, longest = np.arange(points), np.ones(len(values))
-    if not seen.all():
-        values = np.take_along_axis(values, np.maximum.accumulate(np.where(seen, slots, 0), axis=1), axis=1)
-    same = values[:, 1:] == values[:, :-1]
-    rows = same.any(axis=1)
-    began = np.maximum.accumulate(np.where(same[rows], 0, slots[1:]), axis=1)
-    longest[rows] += (slots[1:] - began).max(axis=1, initial=0)
-    return np.asarray(longest / points)
+    gaps = Streaks.of(np.isnan(values))
+    if len(gaps.slots):
+        before = values[gaps.curve, (gaps.first - 1).clip(0)]
+        values = values.copy()
+        values.put(gaps.slots, before.repeat(gaps.length))
+    same = Streaks.of(values[:, 1:] == values[:, :-1])
+    return np.asarray((1 + same.longest(len(values))) / values.shape[1])

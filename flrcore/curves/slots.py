@@ -125,6 +125,13 @@ def rows_of(period: Ints, periods: Ints) -> Ints:
     """Where each period is among some sorted ones, or -1."""
     if not len(periods):
         return np.full(len(period), -1)
+    first, last = periods[0], periods[-1]
+    if (
+        last - first < len(periods)
+        and first <= period.min(initial=first)
+        and period.max(initial=last) <= last
+    ):
+        return np.asarray(period - first)
     changes = np.flatnonzero(np.diff(period, prepend=period[:1] - 1))
     rows = np.searchsorted(periods, period[changes]).clip(max=len(periods) - 1)
     return np.repeat(

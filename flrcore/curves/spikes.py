@@ -3,6 +3,7 @@
 import numpy as np
 
 from flrcore.arrays import Floats, Ints
+from flrcore.curves.screening import Each
 
 # In widths of the usual range beyond it. Between the two there must be next to nothing, unlike in a heavy tail.
 _ORDINARY, _WILD = 1.5, 4
@@ -28,8 +29,9 @@ def spike_limits(ordered: Floats, counts: Ints) -> tuple[float, float]:
     return limits if apart and wild > _MANY * counts.max() else NO_LIMITS
 
 
-def blanked(values: Floats, limits: tuple[float, float]) -> Floats:
-    return np.where((values < limits[0]) | (values > limits[1]), np.nan, values)
+def blanked(values: Floats, limits: tuple[Each, Each]) -> Floats:
+    low, high = (np.reshape(limit, (-1, 1)) for limit in limits)
+    return np.where((values < low) | (values > high), np.nan, values)
 
 
 def without_spikes(values: Floats) -> Floats:

@@ -136,6 +136,12 @@ class Batch:
         return np.searchsorted(self.cells.segment, np.arange(len(self.tuning) + 1))
 
     @cached_property
+    def is_tuning(self) -> Bools:
+        """Which cells their segments are tuned on."""
+        start, stop = self.tuning.T[:, self.cells.segment]
+        return np.asarray((self.cells.period >= start) & (self.cells.period < stop) & ~self.excluded)
+
+    @cached_property
     def bases(self) -> Bases:
         return Bases.of(self.monitor, self.tuning, self.segments.last)
 
@@ -164,9 +170,12 @@ class Batch:
         """The readings of these cells, numbered in this order. A cell that is excluded has none."""
         used = np.flatnonzero(~self.excluded[rows])
         found = self.history.load(self.held.chunk[rows[used]], self.held.slot[rows[used]])
-        if len(used) < len(rows):
-            found["cell"] = used[found["cell"]]
-        return Readings.of(found)
+        readings = Readings.of(found)
+        return (
+            readings
+            if len(used) == len(rows)
+            else replace(readings, cell=used.astype(np.int32)[readings.cell])
+        )
 
     def left_out(self, periods: Ints) -> Bools:
         """Which periods the monitor's `exclude` names."""

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from flrcore.arrays import Floats, Ints
+from flrcore.arrays import Floats
 from flrwatch.schemas.errors import DamagedFileError
 from flrwatch.store.npz import mapped
 
@@ -23,16 +23,16 @@ def record(variables: int) -> np.dtype[Any]:
 
 @dataclass(frozen=True)
 class Readings:
-    """The same as columns, in no particular order."""
+    """The same as columns, in no particular order. They are views of the rows, and may be read-only."""
 
-    cell: Ints
+    cell: NDArray[np.int32]
     position: Floats
     values: list[Floats]
 
     @classmethod
     def of(cls, rows: NDArray[Any]) -> Self:
         cell, position, *values = (rows[name] for name in rows.dtype.names or ())
-        return cls(cell.astype(np.int64), position.copy(), [column.copy() for column in values])
+        return cls(cell, position, values)
 
 
 class ChunkWriter:

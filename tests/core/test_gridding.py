@@ -121,7 +121,7 @@ def test_skipped_readings_are_gaps_and_not_a_slower_rate(kind, monkeypatch):
     kept[2::4] = True
     expected = np.where(kept, values, np.nan).reshape(DAYS, -1)
     assert_array_equal(curves(seconds[kept], values[kept], kind=kind), expected)
-    monkeypatch.setattr(Filling, "_already_on_grid", lambda _: None)
+    monkeypatch.setattr(Filling, "_may_be_on_grid", False)
     assert_array_equal(curves(seconds[kept], values[kept], kind=kind), expected)
 
 

@@ -1,5 +1,6 @@
 """Later runs do only new work, and end with the tables that a run from nothing gives."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from support import CHANGE_DAY, Folder, assert_same_tables, day, pair, site
@@ -7,7 +8,10 @@ from support import CHANGE_DAY, Folder, assert_same_tables, day, pair, site
 from flrcore.curves.habits import Habits
 from flrwatch.pipeline import cores
 from flrwatch.pipeline.ingesting import intake
+from flrwatch.pipeline.segment import sheets
+from flrwatch.pipeline.segment.making import Making
 from flrwatch.tasks import estimate
+from flrwatch.tasks.smooth import smooth
 
 
 @pytest.fixture
@@ -113,6 +117,38 @@ def test_running_as_readings_arrive_equals_one_run_and_never_revises(tmp_path, m
         folder.run(day(today) + pd.Timedelta(hours=5))
     assert folder.sql("FROM superseded_decisions").empty
     assert_same_tables(folder.tables(), from_nothing(folder, day(360)))
+
+
+@pytest.mark.parametrize("monitor", [{}, {"y": {"value": "y", "reduce": "sum"}}], ids=["curves", "sums"])
+def test_new_curves_that_are_made_together_are_those_made_one_segment_at_a_time(
+    tmp_path, monkeypatch, monitor
+):
+    sites = [site(f"s{n}", seed=n, days=140, points=48 if n % 3 == 0 else 24) for n in range(12)]
+    for n, each in enumerate(sites):
+        each[["x", "y"]] = each[["x", "y"]] * (n + 1) + 10 * n
+    late = sites[1].ts >= day(133)
+    sites[1].loc[late, "ts"] += pd.Timedelta(minutes=7)
+    sites[2] = sites[2][~late | (sites[2].ts.dt.hour % 2 == 0)]
+    sites[4].loc[sites[4].index % 50 == 0, "x"] = 1e4
+    sites[5].loc[late, "x"] = 3.0
+    sites[7].loc[late & (sites[7].ts.dt.hour == 5), "x"] = 1e4
+    sites[8].loc[late & (sites[8].ts.dt.hour < 9), "y"] = np.nan
+    sites[10] = pd.concat([sites[10], sites[10][late].assign(y=0.0)])
+    folder = Folder(tmp_path, pd.concat(sites).sample(frac=0.97, random_state=0), **monitor)
+    made, curves, found = [], Making.curves, []
+    monkeypatch.setattr(Making, "curves", lambda self, *args: made.append(1) or curves(self, *args))
+    for most in (0, sheets.MOST_STACKED):
+        monkeypatch.setattr(sheets, "MOST_STACKED", most)
+        folder.run(day(130), purpose=f"up-to-{most}")
+        made.clear()
+        run = folder.run(day(140), purpose=f"up-to-{most}")
+        cells = run.value(smooth).of(run.batches[0]).cells
+        found.append((len(made), np.c_[cells.x, cells.flaw, cells.culprit, cells.counts], cells.y.values))
+    (one_by_one, *expected), (together, *stacked) = found
+    # One sheet for each rate of reading, and one for each of the two sites that left their grids.
+    assert (one_by_one, together) == (12, 4)
+    for left, right in zip(stacked, expected, strict=True):
+        np.testing.assert_allclose(left, right, atol=1e-9)
 
 
 def test_a_period_in_progress_is_not_used(folder):

@@ -1,7 +1,6 @@
-"""One segment's rows of slots, made into curves."""
+"""A sheet's rows of slots, made into curves."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves.habits import Habits, resampled
 from flrcore.curves.peers import Span
 from flrcore.curves.screening import Flaw, gap_flaws
-from flrcore.curves.spikes import NO_LIMITS, blanked
+from flrcore.curves.spikes import blanked
 from flrwatch.pipeline.batch import Batch, basis_of
 from flrwatch.pipeline.segment.sheets import Sheet
 from flrwatch.pipeline.values.curves import Smoothed
@@ -59,35 +58,28 @@ class Making:
             counts=np.column_stack([sheet.counts, sum(each.spikes for each in (*xs, y))]),
         )
 
-    @cached_property
-    def _tuning(self) -> Bools:
-        periods, (start, stop) = (
-            self.batch.cells.period[self.sheet.rows],
-            self.batch.tuning[self.sheet.segment],
-        )
-        return np.asarray((periods >= start) & (periods < stop) & ~self.batch.excluded[self.sheet.rows])
-
     def _made(self, n: int, read: Floats) -> _Made:
         monitor, splines = self.batch.monitor, basis_of(self.batch.monitor).size
         variable, is_x, (count, slots) = monitor.variables[n], n < len(monitor.x), read.shape
+        tuning = self.batch.is_tuning[self.sheet.rows]
         if n not in self.habits:
             # A known slope acts on X as it was, so steadying X would itself look like a departure from it.
             steadied = is_x and not (variable.reduce or monitor.reference.known)
-            self.habits[n] = Habits.learn(read[self._tuning], is_x, splines if steadied else None)
+            self.habits[n] = Habits.learn(read[tuning], is_x, splines if steadied else None)
         habits, trusted, values = self.habits[n], variable.valid != (None, None), read
-        if habits.limits != NO_LIMITS and not trusted:
+        if np.isfinite(habits.limits[0]).any() and not trusted:
             # After the reference, a wild Y is an observation.
-            doubted = is_x | (self._tuning & monitor.reference.is_period)
+            doubted = is_x | (tuning & monitor.reference.is_period)
             values = np.where(doubted[:, None], blanked(read, habits.limits), read)
         flaws = gap_flaws(values, habits.usual, monitor.coverage) if slots else np.full(count, Flaw.UNTUNED)
         if is_x and slots:
-            flaws = np.maximum(flaws, habits.norms.flaws(values, self._tuning, trusted))
+            flaws = np.maximum(flaws, habits.norms.flaws(values, tuning, trusted))
         flaws = np.maximum(flaws, self.sheet.doubts[:, n])
         flaws[self.batch.excluded[self.sheet.rows]] = Flaw.EXCLUDED
 
         coordinates = np.zeros((count, 1 if variable.reduce else splines if is_x else max(slots, 1)))
         if (good := flaws <= Flaw.WILD).any():
-            usable = values if good.all() else values[good]
+            usable, habits = (values, habits) if good.all() else (values[good], habits.of(good))
             if variable.reduce:
                 readings = slots if variable.peers else self.sheet.readings[n]
                 coordinates[good] = habits.reduced(usable, variable.reduce, readings)
@@ -113,7 +105,7 @@ class Making:
             return x.coordinates
         beside, slots = np.zeros_like(y.coordinates), y.coordinates.shape[1]
         if (good := x.flaws <= Flaw.WILD).any():
-            beside[good] = resampled(self.habits[0].filled(x.values[good]), slots) / np.sqrt(slots)
+            beside[good] = resampled(self.habits[0].of(good).filled(x.values[good]), slots) / np.sqrt(slots)
         return beside
 
 

@@ -29,7 +29,8 @@ class Checked(Rows, Value):
         variable, rejected = self.rejects[rows].values.reshape(-1, 2).T
         for n in np.unique(variable).astype(int):
             bad = np.nan if batch.monitor.variables[n].absent == "gap" else np.inf
-            readings.values[n][np.isin(readings.values[n], rejected[variable == n])] = bad
+            values = readings.values[n]
+            readings.values[n] = np.where(np.isin(values, rejected[variable == n]), bad, values)
         return readings
 
     def rejected(self, variable: int) -> Bools:

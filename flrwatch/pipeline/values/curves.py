@@ -65,9 +65,14 @@ class Curves(Value):
     habits: Ragged
     """One row for each of the `grids`."""
 
-    def habits_of(self, segment: int) -> list[Habits]:
-        count = self.grids.shape[1]
-        return [Habits.unpack(self.habits.row(segment * count + n)) for n in range(count)]
+    def habits_of(self, segment: int | Ints) -> list[Habits]:
+        """Of a segment, or with a row for each of several that have the same grids."""
+        habits, count = self.habits, self.grids.shape[1]
+        rows = (np.asarray(segment) * count + n for n in range(count))
+        return [
+            Habits.unpack(habits.values[habits.edges[row][..., None] + np.arange(habits.lengths[row].max())])
+            for row in rows
+        ]
 
     def usable(self, batch: Batch, start: int, stop: int) -> Bools:
         """For the cells in these rows: those with no flaw, the first of a still X, and a wild X that lasts."""
