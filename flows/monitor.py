@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,11 @@ from flrwatch.pipeline.run import Run
 from flrwatch.pipeline.runner import Runner
 from flrwatch.pipeline.starting import new_run, repairing, take_stock, workspace_of
 from flrwatch.pipeline.steps import Step
+from flrwatch.schemas.errors import StoreError
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project
+from flrwatch.store.reading import reading
+from flrwatch.store.versions import current_versions
 from flrwatch.store.workspace import Workspace
 from flrwatch.tasks.changes import search_history
 from flrwatch.tasks.estimate import estimate
@@ -87,6 +90,9 @@ def dry_run(
         workspace.scratch.mkdir(parents=True)
         run = new_run(project, monitors, workspace, as_of, official=False, frame=frame)
         run.last_step = last_step
+        if frame is None:  # So that it refuses an edit that a real run would.
+            with suppress(StoreError), reading(project.results_path) as con:
+                run.stored = current_versions(con)
         take_steps(run)
         yield run
 

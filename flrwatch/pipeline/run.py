@@ -4,6 +4,7 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -167,15 +168,22 @@ class Run:
     def _work_through(self, steps: Steps) -> None:
         unmade = (batch for batch in self.batches if not all(kept.is_made(batch) for kept in steps))
         self.runner.expect(sum(len(batch.cells) for batch in unmade))
-        # The matrices are small, so cores are better spent on batches than within the linear algebra.
-        with threadpool_limits(1, "blas"), self.runner.workers() as start:
+        with ExitStack() as resources:
+            # The matrices are small, so cores are better spent on batches than within the linear algebra.
+            resources.enter_context(threadpool_limits(1, "blas"))
+            try:
+                start = resources.enter_context(self.runner.workers())
+            except Exception as error:
+                for intake in self.intakes:
+                    self._fail(intake.monitor, error)
+                return
             for stage in self.runner.stages(steps):
                 started = [(batch, start(stage, batch)) for batch in self.batches]
                 doing = f"{stage[0].step.name}: done with" if len(stage) == 1 else "Done with"
                 errors = [(batch, _raised(wait)) for batch, wait in self._counted(started, doing)]
-                for batch, error in errors:
-                    if error is not None:
-                        self._fail(batch.monitor, error)
+                for batch, failure in errors:
+                    if failure is not None:
+                        self._fail(batch.monitor, failure)
 
     def _fail(self, monitor: Monitor, error: Exception) -> None:
         if isinstance(error, DamagedFileError):

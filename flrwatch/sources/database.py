@@ -37,7 +37,9 @@ class Database:
         return self._tables
 
     def _attach(self) -> None:
-        if self.path is None or not self.path.is_file():
+        if self.path is None:
+            raise SourceError("a `table` needs a `database`, and none is given")
+        if not self.path.is_file():
             raise SourceError(f"there is no database at {self.path}; check `database`")
         while (error := self._try(self.path)) is not None:
             with self.path.open("rb") as file:

@@ -58,7 +58,7 @@ SELECT
     CASE blindness
         WHEN 'lost' THEN 'Restore its readings, or remove it with `flrwatch forget`.'
         WHEN 'stale' THEN 'Check its meter and the export; `excluded_curves` says why periods were left out. '
-            || 'If it is gone for good, leave it out with `where`.'
+            || 'If it is gone for good, take it out of the source, and then `flrwatch forget` it.'
         WHEN 'no_reference' THEN 'Give it a reference of its own with `flrwatch adopt --segment`, '
             || 'or give the monitor `reference: {first: 365}` and wait for the readings.'
         WHEN 'not_evaluated' THEN '`flrwatch check` says what it lacks; a longer `window` may do.'

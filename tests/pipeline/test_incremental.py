@@ -6,10 +6,13 @@ import pytest
 from support import CHANGE_DAY, Folder, assert_same_tables, day, pair, site
 
 from flrcore.curves.habits import Habits
+from flrwatch.flows.monitor import run_monitors
 from flrwatch.pipeline import cores
 from flrwatch.pipeline.ingesting import intake
+from flrwatch.pipeline.runner import Runner
 from flrwatch.pipeline.segment import sheets
 from flrwatch.pipeline.segment.making import Making
+from flrwatch.schemas.project import load
 from flrwatch.tasks import estimate
 from flrwatch.tasks.smooth import smooth
 
@@ -208,6 +211,16 @@ def test_a_damaged_cache_entry_is_recomputed(folder, step):
     entry.write_bytes(content)
     folder.run()
     assert_same_tables(folder.tables(), from_nothing(folder))
+
+
+def test_workers_that_cannot_start_fail_every_monitor_on_record(folder):
+    class Unstaffed(Runner):
+        def workers(self):
+            raise OSError("no workers")
+
+    project = load(folder.file)
+    assert run_monitors(project, project.monitors, runner=Unstaffed()).failures == {"m": "no workers"}
+    assert folder.sql("FROM health").state.tolist() == ["failed"]
 
 
 def test_the_cache_keeps_to_its_limit(folder):

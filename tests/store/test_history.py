@@ -110,6 +110,8 @@ def test_an_edit_that_needs_lost_readings_is_refused_until_they_are_given_up(fol
     before = folder.tables()
     folder.edit("DELETE FROM readings WHERE ts < '2023-01-11'")
     folder.define(x="2 * x")
+    assert command("check", folder) == 1
+    assert "no longer has all of" in capsys.readouterr().err
     assert "no longer has all of 2023-01-01 to 2023-01-10" in run_failing(folder, capsys)
     assert_same_tables(folder.tables(), before)
     assert folder.sql("FROM monitors").version.tolist() == [1]
