@@ -70,10 +70,11 @@ class Batch:
         fleet: Ints,
     ) -> None:
         """`operator` is that of a kernel `table`. `fleet` is the sorted first period of all segments."""
-        if any(x.peers for x in monitor.x):
-            held = replace(held, complete=held.readings > 0)  # That X has no readings of its own.
+        # An X of peers has no readings of its own.
+        self.complete = held.readings > 0 if any(x.peers for x in monitor.x) else held.complete
+        self._chunk, self._slot = held.chunk, held.slot
         self.peers: Peers | None = None
-        self.monitor, self.segments, self.held, self.operator = monitor, segments, held, operator
+        self.monitor, self.segments, self.operator = monitor, segments, operator
         self.history, self.place, self.cache = history, place, cache
         self.entries: dict[str, Entry] = {}
         self.opened: dict[str, Arrays] | None = None
@@ -81,14 +82,14 @@ class Batch:
         self.cells, everyone = Cells(held.segment, held.period), np.arange(len(segments.names))
         origin = segments.first + (segments.anchor - segments.first) % monitor.every
         began = (
-            first_complete(self.cells, held.complete, segments.anchor) if monitor.reference.first else None
+            first_complete(self.cells, self.complete, segments.anchor) if monitor.reference.first else None
         )
         self.tuning = (
             np.array(
                 [(periods.start, periods.stop) for periods in monitor.references_of(segments.names, began)]
             )
             if monitor.reference.is_period
-            else earliest_windows(monitor, self.cells, held.complete, origin, segments.last)
+            else earliest_windows(monitor, self.cells, self.complete, origin, segments.last)
         )
         """The periods that settle each segment's grid, penalties and components, which later ones never change."""
         self.excluded = overlong(segments.first, segments.last)[held.segment] | self.left_out(held.period)
@@ -114,7 +115,7 @@ class Batch:
 
     def _neighbourhoods(self) -> Ints:
         """For each cell, the range of rows that reaches NEIGHBOURS complete cells on either side."""
-        complete, rows = np.flatnonzero(self.held.complete & ~self.excluded), np.arange(len(self.cells))
+        complete, rows = np.flatnonzero(self.complete & ~self.excluded), np.arange(len(self.cells))
         padded = np.pad(complete, NEIGHBOURS, constant_values=(0, len(rows)))
         start = padded[np.searchsorted(complete, rows)]
         stop = padded[np.searchsorted(complete, rows, "right") + 2 * NEIGHBOURS - 1] + 1
@@ -138,7 +139,7 @@ class Batch:
     @cached_property
     def is_tuning(self) -> Bools:
         """Which cells their segments are tuned on."""
-        start, stop = self.tuning.T[:, self.cells.segment]
+        start, stop = self.tuning.T.repeat(np.diff(self.edges), axis=1)
         return np.asarray((self.cells.period >= start) & (self.cells.period < stop) & ~self.excluded)
 
     @cached_property
@@ -169,7 +170,7 @@ class Batch:
     def readings(self, rows: Ints) -> Readings:
         """The readings of these cells, numbered in this order. A cell that is excluded has none."""
         used = np.flatnonzero(~self.excluded[rows])
-        found = self.history.load(self.held.chunk[rows[used]], self.held.slot[rows[used]])
+        found = self.history.load(self._chunk[rows[used]], self._slot[rows[used]])
         readings = Readings.of(found)
         return (
             readings

@@ -11,8 +11,8 @@ from flrwatch.schemas.quoting import identifier
 
 SECONDS_FOR_A_LOCK = 5.0
 TABLES = """
-SELECT schema_name, table_name FROM duckdb_tables() WHERE database_name = 'flrwatch_source' UNION ALL
-SELECT schema_name, view_name FROM duckdb_views() WHERE database_name = 'flrwatch_source' AND NOT internal
+SELECT schema_name, table_name, false FROM duckdb_tables() WHERE database_name = 'flrwatch_source' UNION ALL
+SELECT schema_name, view_name, true FROM duckdb_views() WHERE database_name = 'flrwatch_source' AND NOT internal
 ORDER BY ALL
 """
 
@@ -21,6 +21,8 @@ class Database:
     def __init__(self, con: duckdb.DuckDBPyConnection, path: Path | None) -> None:
         self._con, self.path = con, path
         self._tables: dict[str, str] | None = None
+        self.views: set[str] = set()
+        """The SQL of those `tables` that are views."""
         self._patience = SECONDS_FOR_A_LOCK
 
     def tables(self) -> dict[str, str]:
@@ -28,12 +30,12 @@ class Database:
         if self._tables is None:
             self._attach()
             self._con.execute("USE flrwatch_source")
-            self._tables = {
-                name if schema == "main" else f"{schema}.{name}": (
-                    f"flrwatch_source.{identifier(schema)}.{identifier(name)}"
-                )
-                for schema, name in self._con.execute(TABLES).fetchall()
-            }
+            self._tables = {}
+            for schema, name, is_view in self._con.execute(TABLES).fetchall():
+                sql = f"flrwatch_source.{identifier(schema)}.{identifier(name)}"
+                self._tables[name if schema == "main" else f"{schema}.{name}"] = sql
+                if is_view:
+                    self.views.add(sql)
         return self._tables
 
     def _attach(self) -> None:

@@ -27,6 +27,8 @@ class ReadingsQuery:
     """With `curve`: SQL for each curve's `segment`, `period` before any lag, and `label`."""
     counts: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    plain: bool = False
+    """Whether it only scans a table of the database."""
 
 
 def read(layout: Layout, open_table: Callable[[Source | None], Table]) -> ReadingsQuery:
@@ -44,6 +46,7 @@ def read(layout: Layout, open_table: Callable[[Source | None], Table]) -> Readin
         main.curve_labels() if layout.curve else None,
         sum(counts.values(), Counter()),
         list(notes),
+        main.table.stored and layout.timed and main.typed == main.whole and not others,
     )
 
 

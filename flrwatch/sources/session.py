@@ -1,10 +1,10 @@
 """The one connection through which a run reads its sources."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import duckdb
 import numpy as np
@@ -23,13 +23,18 @@ from flrwatch.sources.table import Table, choices, match
 if TYPE_CHECKING:
     import pandas as pd
 
+T = TypeVar("T")
+MEMORY_MB, SCAN_MB, SCAN_MB_PER_THREAD = 1500, 128, 64
 # With no extension but the built-in ones, DuckDB has no way to reach a network.
 SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
-    "memory_limit": "1500MB",
+    "memory_limit": f"{MEMORY_MB}MB",
 }
+_IN_USE = """
+SELECT current_setting('threads'), sum(memory_usage_bytes) FROM duckdb_memory() WHERE tag <> 'BASE_TABLE'
+"""
 _PASSWORD = re.compile(r"(?<=://)\S*@|(?<=password=)\S+", re.IGNORECASE)
 
 
@@ -67,6 +72,25 @@ class Sources:
         with self.explained():
             self.connection.execute("SET TimeZone = ?", [layout.timezone])
             return read(layout, self.open)
+
+    def sparingly(self, readings: ReadingsQuery, scan: Callable[[], T], spare_bytes: int = 0) -> T:
+        """Scan with little memory, if that will do.
+
+        DuckDB keeps a table's blocks until it reaches its limit, and fresh memory costs more than reading them again.
+        """
+        if readings.plain:
+            ((threads, held),) = self.connection.execute(_IN_USE).fetchall()
+            enough = (held + spare_bytes) // 10**6 + SCAN_MB + SCAN_MB_PER_THREAD * threads
+            try:
+                with suppress(duckdb.OutOfMemoryException):
+                    self._limit(min(enough, MEMORY_MB))
+                    return scan()
+            finally:
+                self._limit(MEMORY_MB)
+        return scan()
+
+    def _limit(self, megabytes: int) -> None:
+        self.connection.execute(f"SET memory_limit = '{megabytes}MB'")
 
     def open(self, source: Source | None) -> Table:
         if source not in self._tables:
@@ -108,7 +132,9 @@ class Sources:
                 raise SourceError(
                     f"{self.database.path} has no table `{source.table}`; {choices(source.table, known)}"
                 )
-            return Table(con, known[name], f"the table `{name}`")
+            return Table(
+                con, known[name], f"the table `{name}`", stored=known[name] not in self.database.views
+            )
         if self.database.path is not None:
             self.database.tables()
         view = f"flrwatch_query_{len(self._tables)}"

@@ -82,6 +82,8 @@ class Table:
     sql: str
     label: str
     """How messages name it."""
+    stored: bool = False
+    """Whether it is a table of the database, and so takes no work to read."""
     textual: bool = False
     """Whether it came from text, so that its columns' types are still to be found."""
     decimal: str | None = None

@@ -7,7 +7,7 @@ segment's readings in one period. Replacing the ledger is the one step that chan
 import json
 import logging
 import os
-import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -174,8 +174,8 @@ class History:
         for chunk in new - old:
             self._path(chunk).replace(chunk_path(self.folder, chunk))
         draft, copy = (self.scratch / name for name in LEDGERS)
-        after.save(draft)
-        shutil.copyfile(draft, copy)
+        with ThreadPoolExecutor(len(LEDGERS)) as pool:
+            list(pool.map(after.save, (draft, copy)))
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         for path in (draft, copy):

@@ -15,18 +15,17 @@ Columns = dict[str, NDArray[Any]]
 IN_PLACE = {"decisions": "p_alarm_fleet"}
 """This moves with every segment that joins a fleet, which does not make other segments' decisions new."""
 
-COMPARE = """
-CREATE OR REPLACE TEMP TABLE incoming AS
-SELECT *, {fingerprint} AS fingerprint FROM (SELECT {typed} FROM frame);
+HELD = """
 CREATE OR REPLACE TEMP TABLE held AS
-SELECT rowid AS row, {fingerprint} AS fingerprint FROM {table} SEMI JOIN unsettled USING (monitor, segment);
+SELECT rowid AS row, {fingerprint} AS fingerprint FROM {table} SEMI JOIN unsettled USING (monitor, segment)
 """
+INCOMING = "CREATE OR REPLACE TEMP TABLE incoming AS SELECT *, {fingerprint} AS fingerprint FROM ({typed})"
 OUTDATED = "rowid IN (SELECT row FROM held ANTI JOIN incoming USING (fingerprint))"
 UPDATE = """
 UPDATE {table} SET {column} = incoming.{column} FROM held JOIN incoming USING (fingerprint)
 WHERE {table}.rowid = held.row AND {table}.{column} <> incoming.{column}
 """
-INSERT = "INSERT INTO {table} SELECT * EXCLUDE (fingerprint) FROM incoming ANTI JOIN held USING (fingerprint)"
+UNHELD = "SELECT * EXCLUDE (fingerprint) FROM incoming ANTI JOIN held USING (fingerprint)"
 HAVING = """
 SELECT schema_name || '.' || table_name FROM duckdb_columns() SEMI JOIN duckdb_tables() USING (table_oid)
 WHERE database_name = current_database() AND column_name = ?
@@ -83,12 +82,15 @@ def synchronise(
         if name not in ("run_id", IN_PLACE.get(table))
     ]
     typed = ", ".join(f'"{name}"::{kind} AS "{name}"' for name, kind in types.items())
+    rows, fingerprint = f"SELECT {typed} FROM frame", f"hash({', '.join(compared)})"
     con.register("frame", frame)
     con.register("unsettled", unsettled)
-    con.execute(COMPARE.format(table=table, typed=typed, fingerprint=f"hash({', '.join(compared)})"))
+    if len(unsettled) and con.execute(HELD.format(table=table, fingerprint=fingerprint)).fetchall() != [(0,)]:
+        con.execute(INCOMING.format(typed=rows, fingerprint=fingerprint))
+        supersede(con, table, OUTDATED, run_id)
+        if table in IN_PLACE:
+            con.execute(UPDATE.format(table=table, column=IN_PLACE[table]))
+        rows = UNHELD
+    ((written,),) = con.execute(f"INSERT INTO {table} {rows}").fetchall()
     con.unregister("frame")
-    supersede(con, table, OUTDATED, run_id)
-    if table in IN_PLACE:
-        con.execute(UPDATE.format(table=table, column=IN_PLACE[table]))
-    ((written,),) = con.execute(INSERT.format(table=table)).fetchall()
     return int(written)

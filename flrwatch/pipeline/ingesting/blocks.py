@@ -30,10 +30,14 @@ def first_recent(known: Ledger, until: int) -> int:
 def differing(blocks: Ledger, weighed: Ids, known: Ledger) -> Cells:
     """The first cell of each block whose sums are not those of the `known` cells in it."""
     cells = known.cells
-    within = cells.period & (BLOCK - 1)
-    starts = np.flatnonzero(np.diff(cells.keys - within, prepend=np.iinfo(np.int64).min // 2))
-    sums = np.add.reduceat(cells.seen, starts)
-    weighed_sums = np.add.reduceat(cells.seen * within.view(np.uint64), starts) & np.uint64(_BITS)
+    keys = cells.keys & -BLOCK
+    starts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
+    weights = np.subtract(cells.keys, keys, out=keys).view(np.uint64)
+    weights *= cells.seen
+    sums, weighed_sums = (
+        np.add.reduceat(cells.seen, starts),
+        np.add.reduceat(weights, starts) & np.uint64(_BITS),
+    )
     firsts = Ledger(known.names, replace(cells[starts], period=cells.period[starts] & -BLOCK))
     old, new = on_common_names(firsts, blocks)
     places = old.cells.places_of(new.cells)

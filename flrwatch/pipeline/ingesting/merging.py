@@ -32,8 +32,8 @@ class Merger:
         cells, places = new.cells[changed], places[changed]
         added, at = places < 0, np.searchsorted(old.cells.keys, cells.keys)
         rows, replaced = at + np.cumsum(added) - added, old.cells[places[~added]]
-        if not len(rows):
-            return cls(old, rows, replaced, rows)
+        if not (len(rows) and len(old.cells.period)):
+            return cls(Ledger(new.names, cells) if len(rows) else old, rows, replaced, rows[:0])
         merged = {}
         for name, values in cells.fields().items():
             merged[name] = np.insert(getattr(old.cells, name), at[added], values[added])
@@ -45,10 +45,9 @@ class Merger:
         cells = self.ledger.cells
         order = np.argsort(files, kind="stable")
         groups = np.split(self.changed[order], np.flatnonzero(np.diff(files[order])) + 1)
-        writers = [ChunkWriter(history.scratch) for _ in groups]
-        survey.fetch([cells.slot[rows] for rows in groups], writers)
-        for rows, writer in zip(groups, writers, strict=True):
-            cells.chunk[rows], cells.slot[rows] = writer.finish(), np.arange(len(rows))
+        chunks = survey.fetch([cells.slot[rows] for rows in groups], history.scratch)
+        for rows, chunk in zip(groups, chunks, strict=True):
+            cells.chunk[rows], cells.slot[rows] = chunk, np.arange(len(rows))
             if (again := np.isin(self.of_replaced, rows)).any():
                 self._keep_vanished(history, rows, again)
 

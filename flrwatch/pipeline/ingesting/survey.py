@@ -1,11 +1,15 @@
 """What a source holds, cell by cell, and the readings of the cells that are wanted."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import duckdb
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from flrcore.arrays import Ints
 from flrwatch.pipeline.ingesting.blocks import BLOCK, WEIGHED, differing, first_recent
@@ -20,6 +24,8 @@ from flrwatch.store.readings import ChunkWriter, record
 
 # In DuckDB's vectors of 2,048 rows. With many files a fetch grows, so that writes do not become tiny.
 FEWEST_VECTORS, VECTORS_PER_FILE, MOST_VECTORS = 64, 4, 4096
+# What DuckDB takes to look a wanted cell up by.
+BYTES_PER_CELL = 250
 
 SUMS = """
 SELECT segment, {period} AS period, {total} AS readings, least({counts}) > 0 AS complete,
@@ -47,8 +53,8 @@ JOIN (FROM flrwatch_wanted JOIN flrwatch_segments USING (number)) USING (segment
 class Survey:
     """Holds until the connection's next survey."""
 
-    con: duckdb.DuckDBPyConnection
-    sql: str
+    sources: Sources
+    read: ReadingsQuery
     variables: int
     found: Ledger
     """Every segment. A cell's `slot` is its row here, before any renumbering."""
@@ -65,48 +71,65 @@ class Survey:
         """It may leave out cells before the period `until` that are as the `known` ledger last saw them."""
         con, variables = sources.connection, len(layout.variables)
         recent = first_recent(known, until) if known and layout.timed else -FAR_PERIOD
-        with sources.explained():
+
+        def scan() -> Ledger:
             con.execute(SURVEY.format(sums=_sums(f"({read.sql})", variables, recent)))
             names, (cells, weighed) = _names(con), _cells(con, "flrwatch_survey", read.labels)
+            con.execute("DROP TABLE flrwatch_survey")
             if known and (old := cells.period < recent).any():
                 blocks, cells = differing(Ledger(names, cells[old]), weighed[old], known), cells[~old]
                 if len(blocks):
                     sums = _sums(_wanted(con, read.sql, blocks, BLOCK), variables, -FAR_PERIOD)
                     cells = Holdings.join([cells, _cells(con, f"({sums})", None)[0]])
-        cells = cells[np.argsort(cells.keys, kind="stable")]
-        cells.slot[:] = np.arange(len(cells.slot))
-        return cls(con, read.sql, variables, Ledger(names, cells))
+            return Ledger(names, cells[np.argsort(cells.keys)])
 
-    def fetch(self, slots: Sequence[Ints], writers: Sequence[ChunkWriter]) -> None:
-        """In one scan, give each writer the readings of its cells, numbered in the order of its slots."""
+        with sources.explained():
+            found = sources.sparingly(read, scan)
+        found.cells.slot[:] = np.arange(len(found.cells.slot))
+        return cls(sources, read, variables, found)
+
+    def fetch(self, slots: Sequence[Ints], folder: Path) -> list[int]:
+        """In one scan, write a file for each set of cells, numbered in the order of its slots. Gives their chunks."""
+        con, cells, count = self.sources.connection, self.found.cells, len(slots)
         rows = _wanted(
-            self.con,
-            self.sql,
-            Cells(self.found.cells.segment, self.found.cells.period)[np.concatenate(slots)],
+            con,
+            self.read.sql,
+            Cells(cells.segment, cells.period)[np.concatenate(slots)],
             1,
-            file=np.repeat(
-                np.arange(len(slots), dtype=np.min_scalar_type(len(slots))), list(map(len, slots))
-            ),
+            file=np.repeat(np.arange(count, dtype=np.min_scalar_type(count)), list(map(len, slots))),
             cell=np.concatenate([np.arange(len(part), dtype=np.int32) for part in slots]),
         )
         values = ", ".join(f"coalesce(v{n}, 'nan') AS v{n}" for n in range(self.variables))
-        result = self.con.execute(f"SELECT file, cell, position, {values} FROM {rows}")
-        kind, vectors = (
-            record(self.variables),
-            min(FEWEST_VECTORS + VECTORS_PER_FILE * len(slots), MOST_VECTORS),
-        )
-        while len(frame := result.fetch_df_chunk(vectors)):
-            file, records = frame["file"].to_numpy(), np.empty(len(frame), kind)
-            # A source that keeps each segment's readings together needs no sorting.
-            together = np.count_nonzero(file[1:] != file[:-1]) < vectors
-            order = slice(None) if together else np.argsort(file, kind="stable")
-            for name in kind.names or ():
-                records[name] = frame[name].to_numpy()[order]
-            file = file[order]
-            starts = np.flatnonzero(file[1:] != file[:-1]) + 1
-            for number, part in zip(file[np.r_[0, starts]], np.split(records, starts), strict=True):
-                writers[number].add(part)
-        self.con.unregister("flrwatch_wanted")
+        vectors = min(FEWEST_VECTORS + VECTORS_PER_FILE * count, MOST_VECTORS)
+
+        def scan() -> list[int]:
+            writers, written = [ChunkWriter(folder) for _ in slots], list[Future[None]]()
+            result = con.execute(f"SELECT file, cell, position, {values} FROM {rows}")
+            # One part is written while the next is fetched.
+            with ThreadPoolExecutor(1) as scribe:
+                while len(frame := result.fetch_df_chunk(vectors)):
+                    parts = _by_file(frame, record(self.variables), vectors)
+                    for write in written:
+                        write.result()
+                    written = [scribe.submit(writers[file].add, part) for file, part in parts]
+                for write in written:
+                    write.result()
+            return [writer.finish() for writer in writers]
+
+        chunks = self.sources.sparingly(self.read, scan, BYTES_PER_CELL * sum(map(len, slots)))
+        con.unregister("flrwatch_wanted")
+        return chunks
+
+
+def _by_file(frame: pd.DataFrame, kind: np.dtype[Any], most: int) -> list[tuple[int, NDArray[Any]]]:
+    """Runs of records, each of one file. They are sorted only if there would be more than `most`."""
+    file, records = frame["file"].to_numpy(), np.empty(len(frame), kind)
+    order = slice(None) if np.count_nonzero(file[1:] != file[:-1]) < most else np.argsort(file, kind="stable")
+    for name in kind.names or ():
+        records[name] = frame[name].to_numpy()[order]
+    file = file[order]
+    starts = np.flatnonzero(file[1:] != file[:-1]) + 1
+    return list(zip(file[np.r_[0, starts]].tolist(), np.split(records, starts), strict=True))
 
 
 def _sums(rows: str, variables: int, recent: int) -> str:

@@ -126,7 +126,7 @@ class Curves(Value):
         monitor, count, flaw = batch.monitor, len(batch.tuning), self.cells.flaw
         usable = self.usable(batch, 0, len(flaw))
         # A segment that began after its reference cannot be judged, but its readings are not stale.
-        arriving = usable | (flaw == Flaw.WILD) | ((flaw == Flaw.UNTUNED) & batch.held.complete)
+        arriving = usable | (flaw == Flaw.WILD) | ((flaw == Flaw.UNTUNED) & batch.complete)
 
         def last(cells: Cells) -> NDArray[np.datetime64]:
             periods = np.full(count, NO_PERIOD)
