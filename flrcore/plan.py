@@ -14,7 +14,7 @@ from flrcore.model.drivers import Drivers
 from flrcore.model.fit import Model
 from flrcore.model.samples import ratio
 from flrcore.monitoring.residuals import Directions, Residuals
-from flrcore.monitoring.scan import Risk
+from flrcore.monitoring.risk import Risk
 from flrcore.monitoring.watch import NO_PROGRESS, watch_residuals
 
 POWER = 0.8

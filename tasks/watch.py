@@ -7,7 +7,7 @@ import numpy as np
 
 from flrcore.arrays import Ints
 from flrcore.monitoring.growth import NoisyStretch
-from flrcore.monitoring.scan import Risk
+from flrcore.monitoring.risk import Risk
 from flrcore.monitoring.watch import NO_PROGRESS, Progress, watch_residuals
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import find, mix, range_sums

@@ -16,7 +16,7 @@ from flrcore.model.fit import fit_model
 from flrcore.monitoring.alarms import look_law, p_alarm
 from flrcore.monitoring.incidents import Windows
 from flrcore.monitoring.residuals import Directions, Residuals
-from flrcore.monitoring.scan import Risk
+from flrcore.monitoring.risk import Risk
 from flrcore.monitoring.watch import NO_WINDOWS, Incident, watch_residuals
 from flrcore.series import autoregress
 

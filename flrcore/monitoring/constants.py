@@ -1,10 +1,8 @@
 """The alarm's tuned numbers. docs/alarm.md gives what each is worth."""
 
 # Spans of m periods get CHANCES chances of a false alarm in every m periods. That nets the number of lengths
-# against the slack in the bound on E. Long spans get FEWEST in all, since they overlap and slide past one another.
+# against the slack in the bound on E. Each length gets FEWEST at least, since its spans slide past one another.
 CHANCES, FEWEST = 0.4, 1.5
-# The bound has the least slack in one dimension, so a scalar Y gets this many times the chances.
-SCALAR = 1.25
 # A reference that is worth only this many independent periods has its variance doubled.
 FEW = 14
 # No direction of the noise is trusted to be quieter than this many tolerances.
@@ -13,10 +11,10 @@ QUIETEST = 0.03
 WILD = 2.0
 # The periods before a span that show whether the noise has grown, and the factor on its variance from
 # which that is believed. So few periods often understate it, so beyond that factor it is rounded up.
-HISTORY = 24
+HISTORY = 12
 GROWN = 2.0
-# The log of the odds by which a gap in a short span must beat noise that has just begun to grow.
-ODDS = 6.0
+# Noise seldom begins to grow, so a gap needs this much less log E against that than against steady noise.
+RARE_GROWTH = 1.0
 # A span fits a slope on one score for every so many of its periods.
 PER_SCORE = 5
 # A gap of this many standard deviations may vary by this share of its size before that counts as noise.

@@ -12,7 +12,7 @@ from flrcore.model.drivers import Drivers
 from flrcore.model.fit import fit_model
 from flrcore.monitoring.noise import coarsened
 from flrcore.monitoring.residuals import Directions, Residuals
-from flrcore.monitoring.scan import Risk
+from flrcore.monitoring.risk import Risk
 from flrcore.monitoring.watch import WARM_UPS, Watch, watch_residuals
 
 

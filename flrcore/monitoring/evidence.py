@@ -20,26 +20,30 @@ _SHARPEST, _BLUNTEST, _STEP = 100.0, 0.1, 1.5
 
 @dataclass(frozen=True)
 class SpanEvidence:
-    """For each look: log E at the best s, or 0; the row that gave the most of it; and the weights."""
+    """For each look: log E at the best s, or 0; the row that gave the most of it; that s; and its weights."""
 
     amount: Floats
     row: Ints
+    sharpness: Floats
     weights: Floats
 
 
 def evidence(squares: Floats, variances: Floats, squared_radii: Floats) -> SpanEvidence:
     """Weigh the h^2 of many looks, given as (looks, rows, q); all rows share the (q,) `variances`.
 
-    Of k rows, each counts only if it pays log k for being picked, so that rows of mere noise cost nothing.
+    The i-th row counts only if it pays log i for being picked, so that rows of mere noise cost nothing.
     """
     looks, rows, q = squares.shape
     count = np.log(_SHARPEST * max(variances.max(), 1) / _BLUNTEST) / np.log(_STEP)
     sharpness = (_SHARPEST / _STEP ** np.arange(count))[:, None]
     weights = 1 / (variances + 1 / sharpness)
-    costs = np.log1p(sharpness * variances).sum(axis=1, keepdims=True) + 2 * np.log(rows)
-    by_row = (weights @ squares.swapaxes(0, 1).reshape(-1, q).T - costs).reshape(-1, rows, looks)
+    costs = np.log1p(sharpness * variances).sum(axis=1, keepdims=True) + 2 * np.log(np.arange(1, rows + 1))
+    by_row = (weights @ squares.swapaxes(0, 1).reshape(-1, q).T).reshape(-1, rows, looks) - costs[..., None]
     total = np.maximum(by_row, 0).sum(axis=1) - sharpness * squared_radii
     look, best = np.arange(looks), total.argmax(axis=0)
     return SpanEvidence(
-        np.maximum(total[best, look] / 2, 0), by_row[best, :, look].argmax(axis=1), weights[best]
+        np.maximum(total[best, look] / 2, 0),
+        by_row[best, :, look].argmax(axis=1),
+        sharpness[best, 0],
+        weights[best],
     )

@@ -9,7 +9,7 @@ from flrcore.arrays import Bools, Ints
 from flrcore.monitoring.onset import Onset, find_onset
 from flrcore.monitoring.pattern import Pattern
 from flrcore.monitoring.recovery import find_recovery
-from flrcore.monitoring.scan import Risk
+from flrcore.monitoring.scan import Scan
 from flrcore.monitoring.series import ScaledResiduals
 
 # The periods after an alarm that help to date its fault.
@@ -43,15 +43,13 @@ class Course:
 
 
 def courses(
-    series: ScaledResiduals,
+    scan: Scan,
     periods: Ints,
-    since: Ints,
     windows: Windows,
     cycle: int,
-    risk: Risk,
     lasting: tuple[int | None, int],
 ) -> Iterator[Course]:
-    """Follow the alarms of `scan` and of the windows through time.
+    """Follow the alarms of spans and of windows through time.
 
     Once an incident is resolved, only spans and windows that hold none of its fault can open the next.
     `lasting` is the opening period of an incident, and a row before which it is known not to resolve.
@@ -62,34 +60,31 @@ def courses(
     )
     # Under a lag, a window can be evaluated although hardly any of its periods has an expectation.
     held = ends - starts >= 2
-    clean, fresh, now = 0, 0, periods[0] - 1
+    series, clean, fresh, now = scan.series, 0, 0, periods[0] - 1
     while True:
-        by_span = np.flatnonzero((since >= fresh) & (periods > now))
         by_window = np.flatnonzero(held & windows.alarm & (starts >= clean) & (windows.last > now))
-        window = None
-        if len(by_window) and not (len(by_span) and periods[by_span[0]] <= windows.last[by_window[0]]):
+        until = ends[by_window[0]] + 1 if len(by_window) else len(series)
+        row, window = scan.first_alarm(range(np.searchsorted(periods, now, "right"), until), fresh), None
+        if row is not None:
+            opened, start = int(periods[row]), int(scan.since[row])
+        elif len(by_window):
             window = int(by_window[0])
             opened, start, row = int(windows.last[window]), int(starts[window]), int(ends[window])
-        elif len(by_span):
-            row = int(by_span[0])
-            opened, start = int(periods[row]), int(since[row])
         else:
             return
         start = min(find_onset(series, clean, start, row, row + 1).period, max(start, row - 2))
 
         # A window that a span's alarm overtook dilutes the fault, and may be too noisy to see it at all.
         back = windows.within if window is not None else windows.equivalent & (starts >= start)
-        calm = [
-            n
-            for n in np.flatnonzero(held & back & (windows.last > opened))
-            if since[ends[n]] < max(starts[n], row)
-        ]
-        end = int(ends[calm[0]]) if calm else None
-        resolved = int(windows.last[calm[0]]) if calm else None
+        end = resolved = None
+        for n in np.flatnonzero(held & back & (windows.last > opened)):
+            if scan.first_alarm(range(ends[n], ends[n] + 1), max(starts[n], row)) is None:
+                end, resolved = int(ends[n]), int(windows.last[n])
+                break
         # What only a window can see, only a window can see go.
         if window is None or Pattern.fit(series, start, row + 1).size > 1:
             rows = range(lasting[1] if opened == lasting[0] else 0, len(series) if end is None else end + 1)
-            sooner = find_recovery(series, since, start, row, rows, cycle, risk)
+            sooner = find_recovery(scan, start, row, rows, cycle)
             if sooner is not None:
                 end, resolved = sooner, int(periods[sooner])
 

@@ -58,14 +58,20 @@ class Noise:
         axes[1:] *= np.where(np.sum(axes[1:] * axes[0], axis=1, keepdims=True) < 0, -1, 1)
         held_out = np.vstack([fold @ own for fold, own in zip(folds, axes[1:], strict=True)])
 
-        daily = _correlation(held_out, 1)
-        daily += (1 + 3 * daily) / n + np.sqrt((1 - daily**2) / n) / 2
-        daily = daily.clip(0, _STRONGEST_CORRELATION)
+        squares = held_out**2
+        variance, own = squares.mean(axis=0), _correlation(held_out, 1)
+        daily, error = _pooled(own, (1 - own**2) / n, variance)
+        variance *= ratio(1 - own**2, 1 - daily**2)
+        daily = (daily + (1 + 3 * daily) / n + error).clip(0, _STRONGEST_CORRELATION)
         sums = np.cumsum(held_out, axis=0)
         weekly = (sums[WEEK:] - sums[:-WEEK]) / WEEK
         slow = (_correlation(weekly, WEEK) - np.sqrt(WEEK / n)).clip(0, _STRONGEST_CORRELATION)
-        variance = squared_norms(held_out.T) / n / (1 - _mean_variance(daily, n).clip(max=0.5))
-        doubt = 1 + np.sqrt(2 / n) + np.minimum(FEW / (n * (1 - daily)), 2) ** 2
+        variance /= 1 - _mean_variance(daily, n).clip(max=0.5)
+        doubt = (
+            1
+            + ratio(squares.std(axis=0), squares.mean(axis=0)) / np.sqrt(n)
+            + np.minimum(FEW / (n * (1 - daily)), 2) ** 2
+        )
         return cls(
             axes[0],
             variance * doubt + QUIETEST**2,
@@ -130,6 +136,18 @@ def steps(curves: Floats) -> Floats:
 
 def _correlation(series: Floats, lag: int) -> Floats:
     return ratio(np.sum(series[lag:] * series[:-lag], axis=0), squared_norms(series.T))
+
+
+def _pooled(estimates: Floats, errors: Floats, importance: Floats) -> tuple[Floats, Floats]:
+    """Draw estimates with these error variances together, as far as chance explains how they differ.
+
+    Gives their standard errors too. The mean and the spread about it are weighted by `importance`.
+    """
+    shares = ratio(importance, importance.sum())
+    mean, of_mean = shares @ estimates, shares**2 @ errors
+    spread = ratio(shares @ (estimates - mean) ** 2, 1 - shares @ shares)
+    pull = ratio(errors, np.maximum(spread, errors))
+    return estimates + pull * (mean - estimates), np.sqrt(errors + pull * (of_mean - errors))
 
 
 def _mean_variance(correlation: Floats, count: Floats | Ints | float) -> Floats:

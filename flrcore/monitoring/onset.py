@@ -7,8 +7,8 @@ import numpy as np
 from flrcore.arrays import Floats
 from flrcore.model.samples import ratio
 from flrcore.monitoring.pattern import Pattern
-from flrcore.monitoring.scan import LENGTHS
 from flrcore.monitoring.series import ScaledResiduals
+from flrcore.monitoring.spans import LENGTHS
 
 # How many periods a gap may take to reach its full size. A step is as likely beforehand as all the rest.
 _RISES = np.array([1, 3, 7, 14, 28, 56, 112, 224, 448])
@@ -39,7 +39,7 @@ class Onset:
 
 def find_onset(series: ScaledResiduals, floor: int, start: int, opened: int, stop: int) -> Onset:
     """Date a fault that shows in the rows `start:stop` and began between the rows `floor` and `opened`."""
-    floor = max(floor, min(start, opened - LENGTHS[-1]))
+    floor = max(floor, min(start, opened - int(LENGTHS[-1])))
     plain, chances = (
         _chances(Pattern.fit(series, start, stop, plain), floor, stop)[:, : opened + 1 - floor]
         for plain in (True, False)

@@ -7,9 +7,9 @@ import numpy as np
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.model.samples import ratio
 from flrcore.monitoring.pattern import Pattern
-from flrcore.monitoring.scan import Risk, weigh
-from flrcore.monitoring.series import ScaledResiduals
+from flrcore.monitoring.scan import Scan
 from flrcore.monitoring.spans import Spans
+from flrcore.monitoring.weighing import Weighing
 
 # The calm stretches that are tried, in whole cycles, so that a fault on some days of the week is in each.
 _CYCLES = np.array([1, 2, 3, 5, 8, 13, 26])
@@ -19,10 +19,9 @@ _AGEING = 1.5
 _CALM = 1.0
 
 
-def find_recovery(
-    series: ScaledResiduals, since: Ints, onset: int, opened: int, rows: range, cycle: int, risk: Risk
-) -> int | None:
-    """The first of `rows` that ends a calm stretch, or None. `since` is as `scan` gives it."""
+def find_recovery(scan: Scan, onset: int, opened: int, rows: range, cycle: int) -> int | None:
+    """The first of `rows` that ends a calm stretch, or None."""
+    series = scan.series
     fit = cache(lambda known: Pattern.fit(series, onset, known))
     last, ages = opened + cycle, []
     while (first := last) < rows.stop:
@@ -32,15 +31,13 @@ def find_recovery(
         if last <= rows.start:
             continue
         ends = np.arange(max(first, rows.start), last)
-        # No stretch is calm if a span within it has just alarmed.
-        alarmed = since[ends[:, None] - np.arange(cycle)].max(axis=1)
-        possible = alarmed[:, None] <= ends[:, None] - cycle * _CYCLES
-        if not possible.any():
-            continue
         pattern = max(map(fit, ages), key=lambda each: each.strength)
-        for place, kind in np.argwhere(possible & _faded(pattern, onset, opened, ends, cycle, risk.alpha)):
-            if weigh(Spans(series, int(cycle * _CYCLES[kind]), ends[[place]]), _CALM)[0] <= _CALM:
-                return int(ends[place])
+        for place, kind in np.argwhere(_faded(pattern, onset, opened, ends, cycle, scan.risk.alpha)):
+            end, length = int(ends[place]), int(cycle * _CYCLES[kind])
+            # No stretch is calm if a span within it has just alarmed.
+            quiet = scan.first_alarm(range(end + 1 - cycle, end + 1), end + 1 - length) is None
+            if quiet and not Weighing(Spans(series, length, ends[[place]])).exceeds(_CALM)[0]:
+                return end
     return None
 
 

@@ -12,7 +12,7 @@ from flrcore.arrays import Floats, Ints
 from flrcore.model.samples import ratio
 from flrcore.monitoring.constants import PER_SCORE
 from flrcore.monitoring.series import ScaledResiduals
-from flrcore.monitoring.spans import FOR_CALENDAR, most_scores
+from flrcore.monitoring.spans import FOR_CALENDAR, LENGTHS, most_scores
 
 _SHARPNESS = np.array([0.3, 1, 3, 10, 30, 100])[:, None]
 # One regressor at a time misses up to a sixth of a gap on several days of the week.
@@ -21,12 +21,12 @@ _SQUARED_RADIUS = 0.8
 _LARGEST = 1e5
 
 
-def rough_evidence(series: ScaledResiduals, lengths: Ints, kinds: Ints, ends: Ints) -> Floats:
-    """About the log E of each span, or more. The spans have `lengths[kinds]` rows, rising, and end at `ends`."""
-    noise, m, total = series.noise, lengths[kinds], np.zeros(len(ends))
+def rough_evidence(series: ScaledResiduals, kinds: Ints, ends: Ints) -> Floats:
+    """About the log E of each span, or more. The spans have `LENGTHS[kinds]` rows, rising, and end at `ends`."""
+    noise, m, total = series.noise, LENGTHS[kinds], np.zeros(len(ends))
     first = (ends - m).min() + 1
     starts, stops = ends + 1 - m - first, ends + 1 - first
-    of_fit = 1 / lengths[:, None] + 1 / noise.fitted_on
+    of_fit = 1 / LENGTHS[:, None] + 1 / noise.fitted_on
 
     def part(values: Floats) -> Floats:
         return values[first:].clip(-_LARGEST, _LARGEST)
@@ -34,7 +34,7 @@ def rough_evidence(series: ScaledResiduals, lengths: Ints, kinds: Ints, ends: In
     if series.with_level:
         residuals = part(series.residuals)
         sums = _sums(residuals, starts, stops)
-        total += _evidence(sums[:, None], m[:, None] ** 2, noise.of_level(lengths[:, None]), kinds, 1)
+        total += _evidence(sums[:, None], m[:, None] ** 2, noise.of_level(LENGTHS[:, None]), kinds, 1)
         if series.calendar.shape[1] and m[-1] >= FOR_CALENDAR:
             long, days = slice(np.searchsorted(m, FOR_CALENDAR), None), part(series.calendar)
             # The sum stands for the day that has no column of its own.

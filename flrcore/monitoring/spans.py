@@ -11,6 +11,7 @@ from flrcore.monitoring.constants import PER_SCORE, SEASON, WILD
 from flrcore.monitoring.noise import WEEK
 from flrcore.monitoring.series import ScaledResiduals
 
+LENGTHS = np.array([3, 4, 5, 6, 7, 9, 10, 12, 14, 17, 21, 25, 30, 36, 44, 54, 70, 98, 154, 238, 364])
 FOR_CALENDAR = 3 * WEEK
 _RIDGE = 1e-9
 _TINY = 1e-150
@@ -22,6 +23,7 @@ class Gaps:
 
     A gap at the tolerance has at most `squared_radii`. It was fitted to `fitted`, whose noise has the
     variances `usual` about that fit, on the orthonormal `basis`; None stands for the level alone.
+    `history` is the whole series of the rows' regressors, and of what they are fitted to.
     """
 
     rows: Floats  # (spans, rows, q)
@@ -30,6 +32,7 @@ class Gaps:
     fitted: Floats  # (spans, length, q)
     weights: Floats  # (spans, length)
     usual: Floats
+    history: tuple[Floats, Floats] | None
     basis: Floats | None = None
 
 
@@ -62,6 +65,12 @@ class Spans:
         """Shrinks a span's two most unusual periods to the size of its third, and wild ones on towards 0."""
         return capping(self.of(self.series.sizes), self._limits) * self._tamed
 
+    @cached_property
+    def _room(self) -> Floats:
+        """The square of the tolerance with the allowance for an unusual X."""
+        room: Floats = (1 + self.of(self.series.allowance).mean(axis=1)) ** 2
+        return room
+
     @property
     def _most_stretch(self) -> float:
         """However unusual X is, a gap matters if this span alone takes a whole season beyond the tolerance."""
@@ -84,7 +93,8 @@ class Spans:
         radii = squared_norms((shares @ self.of(series.scores))[:, 0]).clip(1, self._most_stretch)
         about_mean = (noise.variance - np.minimum(noise.of_mean(m), 0.95 * noise.variance)) * m / (m - 1)
         # A shock that fades must show as noise, which it cannot if its first periods are cut to its third.
-        return Gaps(shares @ residuals, noise.of_level(m), radii, residuals, self._tamed, about_mean)
+        rows, history = shares @ residuals, (series.regressors, series.residuals)
+        return Gaps(rows, noise.of_level(m), radii * self._room, residuals, self._tamed, about_mean, history)
 
     def _slope(self) -> Gaps:
         series, noise, m = self.series, self.series.noise, self.length
@@ -102,7 +112,10 @@ class Spans:
             rho = noise.common_correlation
             radii = radii.clip(max=self._most_stretch * (1 + rho**2) / (1 - rho**2))
         variances = noise.innovation * (1 / m + 1 / noise.fitted_on)
-        return Gaps(rows, variances, radii, innovations, weights, noise.innovation, basis)
+        history = series.whitened_scores, series.innovations
+        return Gaps(
+            rows, variances, radii * self._room, innovations, weights, noise.innovation, history, basis
+        )
 
     def _calendar(self) -> Gaps:
         series, noise, m = self.series, self.series.noise, self.length
@@ -110,7 +123,35 @@ class Spans:
         residuals = self.of(series.residuals)
         rows = (basis[:, 1:] * (self.weights[:, None] / np.sqrt(m))) @ residuals
         variances = noise.variance * (1 / m + 1 / noise.fitted_on)
-        return Gaps(rows, variances, np.ones(len(self.ends)), residuals, self.weights, noise.variance, basis)
+        return Gaps(rows, variances, self._room, residuals, self.weights, noise.variance, None, basis)
+
+
+@dataclass(frozen=True)
+class Lead:
+    """The `chosen` spans, each with the `row` of these gaps that holds most of its evidence.
+
+    `weights` are those that the evidence gave each direction, and `conceded` is the log E that the tolerance cost.
+    """
+
+    spans: Spans
+    gaps: Gaps
+    chosen: Ints
+    row: Ints
+    weights: Floats
+    conceded: Floats
+
+    @cached_property
+    def starts(self) -> Ints:
+        return self.spans.ends[self.chosen] + 1 - self.spans.length
+
+    @cached_property
+    def gap(self) -> Floats:
+        return self.gaps.rows[self.chosen, self.row]
+
+    @cached_property
+    def probe(self) -> Floats:
+        """The direction in which the evidence looks."""
+        return self.gap * self.weights
 
 
 def most_scores(length: Ints | int) -> Ints:

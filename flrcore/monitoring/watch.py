@@ -13,7 +13,8 @@ from flrcore.monitoring.noise import WEEK, Noise, coarsened
 from flrcore.monitoring.onset import Onset
 from flrcore.monitoring.pattern import Pattern
 from flrcore.monitoring.residuals import Residuals
-from flrcore.monitoring.scan import Risk, scan
+from flrcore.monitoring.risk import Risk
+from flrcore.monitoring.scan import QUIET, UNJUDGED, Scan
 from flrcore.monitoring.series import ScaledResiduals
 from flrcore.monitoring.spans import third_largest
 
@@ -57,7 +58,7 @@ class Progress:
     """How far watching has come. `since` may be cut short, to the rows that are still the same.
 
     Attributes:
-        since: As `scan` gives it, for each row that was judged.
+        since: As `Scan` has it.
         noise: That of the reference's errors, if there are any.
         lasting: The period that opened the incident which was still open, if one was.
     """
@@ -98,8 +99,10 @@ def watch_residuals(
         averaging: The vector whose product with a curve is its mean. By default all points weigh alike.
     """
     periods, (n, q) = residuals.periods, residuals.values.shape
-    since, done = np.full(n, -1), len(earlier.since)
+    since, done = np.full(n, UNJUDGED), len(earlier.since)
     since[:done] = earlier.since
+    if residuals.errors is None:
+        since[: WARM_UPS[0] - 1] = QUIET
     if n < (WARM_UPS[0] if residuals.errors is None else 1):
         return Watch((), (), Progress(since))
     units = np.broadcast_to(tolerance, n) * residuals.scale
@@ -114,21 +117,19 @@ def watch_residuals(
 
     fixed = None
     if residuals.errors is not None:
-        fixed = earlier.noise or Noise.of(coarsened(residuals.errors) / units[0], residuals.estimated)
-        series = under(fixed, n)
-        since[done:] = scan(series, risk, done)
+        noise = fixed = earlier.noise or Noise.of(coarsened(residuals.errors) / units[0], residuals.estimated)
     else:
-        counts = [count for count in WARM_UPS if count <= n]
-        for count, stop in zip(counts, [*(count - 1 for count in counts[1:]), n], strict=True):
+        noise = _first_noise(values[: WARM_UPS[0]], scores)
+        for count in (count for count in WARM_UPS[1:] if count <= n):
             # What is learnt after an alarm would take the fault for noise.
-            by_window = windows.alarm & (windows.last < periods[count - 1])
-            if count == WARM_UPS[0] or not (by_window.any() or since[: count - 1].max() >= 0):
-                noise = Noise.of(_less_own_slope(values[:count], scores[:count]), False)
-            series, first = under(noise, stop), max(count - 1, done)
-            since[first:stop] = scan(series, risk, first)
+            by_span = Scan(under(noise, count - 1), risk, since).first_alarm(range(count - 1), 0)
+            if by_span is not None or (windows.alarm & (windows.last < periods[count - 1])).any():
+                break
+            noise = _first_noise(values[:count], scores)
 
+    series = under(noise, n)
     mean = np.full(q, q**-0.5) if averaging is None else averaging
-    found = list(courses(series, periods, since, windows, cycle, risk, (earlier.lasting, done)))
+    found = list(courses(Scan(series, risk, since), periods, windows, cycle, (earlier.lasting, done)))
     incidents = tuple(_described(course, series, residuals, units, mean) for course in found)
     noisy = noisy_stretches(series, periods, [each.rows for each in incidents])
     lasting = found[-1].opened if found and found[-1].resolved is None else None
@@ -140,10 +141,12 @@ def _bounded(values: Floats) -> Floats:
     return np.fmax(np.fmin(values, _LARGEST), -_LARGEST)
 
 
-def _less_own_slope(values: Floats, scores: Floats) -> Floats:
-    """The slope is fitted on steps, since a plain fit of so few periods would absorb the errors' slow part."""
-    left: Floats = values - scores @ np.linalg.lstsq(np.diff(scores, axis=0), np.diff(values, axis=0))[0]
-    return left
+def _first_noise(values: Floats, scores: Floats) -> Noise:
+    """About a slope that is fitted on steps, since a plain fit of so few periods would absorb their slow part."""
+    scores = scores[: len(values)]
+    return Noise.of(
+        values - scores @ np.linalg.lstsq(np.diff(scores, axis=0), np.diff(values, axis=0))[0], False
+    )
 
 
 def _described(

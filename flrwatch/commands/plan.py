@@ -9,7 +9,7 @@ import numpy as np
 
 from flrcore import plan as planning
 from flrcore.errors import InputError
-from flrcore.monitoring.scan import Risk
+from flrcore.monitoring.risk import Risk
 from flrwatch.commands.advice import periods_read
 from flrwatch.flows.monitor import dry_run
 from flrwatch.pipeline.batch import Batch

@@ -8,7 +8,7 @@ from flrcore.inference.decide import decide
 from flrcore.inference.measure import Fitted, Known, measure
 from flrcore.model.drivers import Drivers
 from flrcore.model.fit import fit_model
-from flrcore.monitoring.scan import Risk
+from flrcore.monitoring.risk import Risk
 from flrcore.plan import Rehearsal, alarm_delay, plan
 from flrcore.series import autoregress
 

@@ -12,7 +12,9 @@ from flrcore.monitoring.evidence import evidence
 from flrcore.monitoring.incidents import Windows
 from flrcore.monitoring.noise import Noise, coarsened
 from flrcore.monitoring.residuals import Residuals
-from flrcore.monitoring.scan import Risk
+from flrcore.monitoring.risk import Risk
+from flrcore.monitoring.scan import UNJUDGED, Scan
+from flrcore.monitoring.series import ScaledResiduals
 from flrcore.monitoring.watch import NO_PROGRESS, watch_residuals
 from flrcore.series import autoregress
 
@@ -169,7 +171,8 @@ def test_nothing_later_is_used_and_a_daily_run_equals_one_from_nothing(known):
     for n in [*range(0, 80, 9), *range(80, 120), *range(120, 241, 8)]:
         so_far = watch_residuals(head(faulty, n), 1.0, RISK, earlier=progress)
         progress = so_far.progress
-        np.testing.assert_array_equal(progress.since, whole.progress.since[:n])
+        both = (progress.since != UNJUDGED) & (whole.progress.since[:n] != UNJUDGED)
+        np.testing.assert_array_equal(progress.since[both], whole.progress.since[:n][both])
         assert [(each.opened, each.resolved) for each in so_far.incidents] == [
             (each.opened, each.resolved if (each.resolved or n) < n else None)
             for each in whole.incidents
@@ -278,16 +281,53 @@ def test_the_first_week_of_a_shock_that_fades_with_the_errors_does_not_alarm():
         assert not incidents(head(shifted(steady(seed, 24, 1.5, 0.8), fading), 37))
 
 
+def every_row_judged(residuals):
+    noise, n = Noise.of(residuals.errors, True), len(DAYS)
+    rows = residuals.values @ noise.axes, residuals.scores, residuals.calendar[:, 1:], np.ones(n), np.zeros(n)
+    scan = Scan(ScaledResiduals(*rows, noise, True), RISK, np.full(n, UNJUDGED))
+    assert scan.first_alarm(range(n), fresh=n) is None
+    return scan.since
+
+
 @pytest.mark.parametrize("points", [1, 24])
 def test_the_rough_look_loses_no_alarm(points, monkeypatch):
     calm = steady(12, points)
     gaps = [3, 3 * calm.scores[:, 0], 3 * calm.scores.sum(axis=1), 8 * (DAYS % 7 == 0), 5 * (DAYS % 7 > 4)]
     faults = [shifted(calm, during(60) * gap + 1e15 * during(10, 11)) for gap in gaps]
-    screened = [watch_residuals(each, 1.0, RISK).progress.since for each in faults]
+    screened = [every_row_judged(each) for each in faults]
     monkeypatch.setattr("flrcore.monitoring.scan._WORTH_WEIGHING", -1)
     for each, since in zip(faults, screened, strict=True):
         assert since.max() >= 0
-        np.testing.assert_array_equal(since, watch_residuals(each, 1.0, RISK).progress.since)
+        np.testing.assert_array_equal(since, every_row_judged(each))
+
+
+def test_a_fault_alarms_sooner_after_calm_than_after_a_gap_at_the_tolerance():
+    def delays(before):
+        faults = (shifted(steady(seed, 1, 1.5), before + (3 - before) * during(120)) for seed in range(40))
+        return np.array([incidents(each)[0].opened - 119 for each in faults])
+
+    after_calm, after_edge = delays(0 * during(0)), delays(during(0))
+    assert (after_calm > 0).all()
+    assert np.median(after_calm) < np.median(after_edge[after_edge > 0])
+
+
+@pytest.mark.parametrize(
+    "gaps", [during(120), 1.0 * (DAYS // 40 % 2), 2 * during(120) - 1], ids=["up", "on and off", "across"]
+)
+def test_a_gap_that_moves_within_the_tolerance_is_no_more_likely_to_alarm(gaps):
+    raised = [bool(incidents(shifted(steady(seed, 24, 2, 0.6), gaps))) for seed in range(100)]
+    assert sum(raised) <= stats.binom.ppf(0.95, 100, 0.05)
+
+
+def test_persistence_is_pooled_only_over_directions_that_share_it():
+    def errors(correlations):
+        shocks = np.random.default_rng(0).normal(size=(60, 365, 12)) / np.arange(1, 13) ** 0.5
+        found = [Noise.of(each, True).correlation[-1] for each in autoregress(shocks, correlations)]
+        return np.array(found) - 0.7
+
+    alike, apart = errors(np.full(12, 0.7)), errors(np.r_[0.7, np.zeros(11)])
+    assert alike.std() < 0.7 * np.sqrt((1 - 0.7**2) / 365)
+    assert 0 < apart.mean() < 0.06
 
 
 @pytest.mark.parametrize("points", [1, 2, 48])
