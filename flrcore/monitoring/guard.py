@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flrcore.arrays import Floats
+from flrcore.arrays import Bools, Floats
 from flrcore.model.samples import ratio
 from flrcore.monitoring.constants import GLARING, GROWN, HISTORY, PER_SCORE, VARYING, WILD
+from flrcore.monitoring.noise import WEEK
 from flrcore.monitoring.spans import Lead, most_scores, orthonormal, third_largest
 
 _LEAST_FREEDOM = 0.01
@@ -19,12 +20,14 @@ class OwnNoise:
     Attributes:
         factor: The largest variance that the span, or the periods just before it, show. It is infinite if the
             gap is only a shock that fades.
+        wild: Whether a slope was fitted through a period that stands far out.
         squares: (spans, 1 + HISTORY): the sum of squares along the gap, in the span and then back from it.
         freedom: Their degrees of freedom.
         handicap: The log of the odds on growth before these periods are seen.
     """
 
     factor: Floats
+    wild: Bools
     squares: Floats
     freedom: Floats
     handicap: float
@@ -63,25 +66,34 @@ class OwnNoise:
         # Steps, less the two largest, leave out an earlier fault.
         steps = energies(series.steps[(lead.starts[:, None] - 1 - np.arange(HISTORY)).clip(0)])
         past = ratio(np.minimum(steps, third_largest(steps)), usual(noise.of_step)[..., None])
-        factor = np.maximum(_rounded_up(own, spare), _rounded_up(past.mean(axis=2), HISTORY / 2)).max(axis=0)
+        # Over all directions, two weeks show the noise well enough.
+        freedom = np.stack([spare, spare if m < 2 * WEEK else np.inf * spare])
+        factor = np.maximum(_rounded_up(own, freedom), _rounded_up(past.mean(axis=2), HISTORY / 2)).max(
+            axis=0
+        )
 
         # The more directions there are, the less likely it is that the noise grew along just this one.
         handicap, rho = -np.log(len(noise.variance)) / 2, noise.common_correlation
+        wild = np.zeros(len(chosen), bool)
         if gaps.basis is None:
             # One shock that fades as the errors do renews none of what it loses, as a lasting gap must.
             seen = along(gaps.fitted[chosen])
             later = np.sort(seen[:, 1:] - rho * seen[:, :-1])[:, :-1]
             factor[later.mean(axis=1) <= (1 - rho) / 2 * np.sqrt(size[0])] = np.inf
         else:
-            # What each period adds to the row. Whitening has spread it over two of the terms.
-            terms = np.pad(basis[np.arange(len(chosen)), 1 + lead.row] * shrunk, ((0, 0), (1, 1)))
-            shares = terms[:, :-1] - rho * terms[:, 1:] if gaps.history else terms[:, :-1]
+            regressor = basis[np.arange(len(chosen)), 1 + lead.row]
+            by_term = regressor * (along(left) + regressor * np.vecdot(regressor, along(fitted))[:, None])
+            # A shock is one term of the row, but whitening spreads a wild period over two.
+            padded = np.pad(regressor * shrunk, ((0, 0), (1, 1)))
             seen = along(series.residuals[(lead.starts[:, None] + np.arange(-1, m)).clip(0)])
-            factor = np.maximum(factor, _carried_by_two(shares, seen - np.median(seen, axis=1)[:, None]))
+            seen -= np.median(seen, axis=1)[:, None]
+            by_period = seen * (padded[:, :-1] - (rho if gaps.history else 0) * padded[:, 1:])
+            factor = np.max([factor, _carried_by_two(by_term), _carried_by_two(by_period)], axis=0)
+            wild = (np.abs(seen) > WILD * third_largest(np.abs(seen))).any(axis=1)
             # Noise mimics a slope the better, the more scores there are to fit it on.
             handicap += max(basis.shape[1] - 1 - m // PER_SCORE, 0)
         squares = np.column_stack([own[0] * spare, past[0]]).cumsum(axis=1)
-        return cls(factor, squares, spare[:, None] + np.arange(1 + HISTORY), handicap)
+        return cls(factor, wild, squares, spare[:, None] + np.arange(1 + HISTORY), handicap)
 
     def odds(self, evidence: Floats) -> Floats:
         """The log odds of a gap with this log E against noise alone, which began to grow at any of these periods."""
@@ -96,11 +108,9 @@ class OwnNoise:
         return odds
 
 
-def _carried_by_two(shares: Floats, seen: Floats) -> Floats:
-    """How many times smaller the square of the sum of their products is, without wild periods and outsized parts."""
-    parts = shares * seen
-    tame = parts * (np.abs(seen) <= WILD * third_largest(np.abs(seen)))
-    whole, kept = parts.sum(axis=1), np.minimum(tame, WILD * third_largest(parts)).sum(axis=1)
+def _carried_by_two(parts: Floats) -> Floats:
+    """How many times smaller the square of a sum is once its wild parts are cut back."""
+    whole, kept = parts.sum(axis=1), np.minimum(parts, WILD * third_largest(parts)).sum(axis=1)
     factors: Floats = np.divide(whole, kept, out=np.full(len(kept), np.inf), where=kept > 0) ** 2
     return factors
 

@@ -38,7 +38,8 @@ class Risk:
         chances = np.full(len(ends), max(CHANCES * self.horizon / length, FEWEST))
         if exposure is not None:
             chances = np.minimum(chances, FEWEST + CHANCES * exposure / length)
-        return self.least(ends) + np.log(chances / FEWEST)
+        threshold: Floats = self.least(ends) + np.log(chances / FEWEST)
+        return threshold
 
     def exposure(self, lead: Lead) -> Floats | None:
         """For how many periods each span's gap could have been a false alarm.

@@ -26,9 +26,10 @@ class Weighing:
             needed = risk.threshold(m, ends, risk.exposure(lead))
             if (total > needed).any():
                 own = OwnNoise.of(lead)
-                # That all was calm before the span says nothing against noise that has only just grown.
-                no_growth = own.odds(total) > risk.threshold(m, ends) - RARE_GROWTH
-                raised[lead.chosen] = no_growth & (self._under(lead.chosen, own.factor) > needed)
+                # That all was calm before the span says nothing against wild periods, or noise that has just grown.
+                full = risk.threshold(m, ends)
+                stands = self._under(lead.chosen, own.factor) > np.where(own.wild, full, needed)
+                raised[lead.chosen] = stands & (own.odds(total) > full - RARE_GROWTH)
         return raised
 
     def exceeds(self, limit: float) -> Bools:
