@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Floats, Ints, Texts
-from flrcore.inference.design import ROTATED, distance_index
-from flrcore.inference.pairs import AnyReference, Modelled, Pairs, pair_up
-from flrcore.model.reference import Fitted
+from flrcore.inference.design import distance_index
+from flrcore.inference.pairs import AnyReference, Pairs, pair_up
+from flrcore.model.reference import Fitted, Modelled
 from flrcore.model.samples import Samples, no_reasons, ratio, samples_of, squared_norms
 
 _RANGE_IN_DEVIATIONS = 3.0
@@ -62,7 +62,7 @@ def explain(
     fields = {name: np.full((count, *shape), np.nan) for name, shape in shapes.items()}
     reasons = no_reasons(count)
     for pairs in pair_up(x, y, windows, components, reference, reasons, calendar=calendar):
-        observed = samples_of(x, y, windows[pairs.index], ROTATED, calendar)
+        observed = pairs.windows.with_response(y)
         found = _of_window(pairs, observed, distance) | _of_reference(x, y, pairs, reference)
         for name, values in found.items():
             fields[name][pairs.index] = values
@@ -105,10 +105,11 @@ def _of_reference(x: Floats, y: Floats, pairs: Pairs, reference: AnyReference) -
         ranges, own = np.unique(reference.ranges[pairs.index], axis=0, return_inverse=True)
         source, own = samples_of(x, y, ranges), own.ravel()
         r_squared = source.r_squared(k)
-    elif isinstance(reference, Modelled) and reference.fitted_on:
-        source, own = samples_of(x, y, np.array([reference.fitted_on])), np.zeros_like(pairs.index)
-        rows = slice(*reference.fitted_on)
-        misfit = squared_norms(y[rows] - reference.features[rows] @ reference.coefficients).mean()
+    elif isinstance(reference, Modelled) and reference.fitted_on is not None:
+        models, own = np.unique(reference.of_windows(pairs.index), return_inverse=True)
+        source = samples_of(x, y, reference.fitted_on[models])
+        misfit = squared_norms(y[source.rows] - reference.expected[source.rows])
+        misfit = np.vecdot(misfit, source.present) / source.curves
         r_squared = ratio(source.variance_y - misfit, source.variance_y)
     else:
         return {}

@@ -123,12 +123,13 @@ def plan(
         rows, y = np.r_[:n, stretches.ravel()], np.vstack([model.residuals, *errors])
         y += of.expected[rows]
         y[n:] += change * of.steeper[rows[n:]]
-        against: AnyReference = Modelled(of.features[rows], model.coefficients)
+        against: AnyReference = Modelled(of.expected[rows])
         if of.reference != "known" and of.straight:
             against = Fitted(np.tile([0, n], (count, 1)), of.reference == "frozen")
-        elif of.reference != "known":
-            influence = model.influence if of.reference == "estimated" else None
-            against = Modelled(of.features[rows], model.coefficients, influence, fitted_on=(0, n))
+        elif of.reference == "estimated":
+            against = Modelled(
+                of.expected[rows], None, np.array([[0, n]]), of.features[rows], model.influence[None]
+            )
         windows = n + window * (np.arange(count)[:, None] + np.arange(2))
         calendar = None if of.calendar is None else of.calendar[rows]
         values = measure(

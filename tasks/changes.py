@@ -5,7 +5,7 @@ import numpy as np
 from flrcore.monitoring.change import relevant_changes
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.segment.fitting import tolerances
-from flrwatch.pipeline.segment.series import series_of
+from flrwatch.pipeline.segment.subject import subject_of
 from flrwatch.pipeline.steps import Kept, cached
 from flrwatch.pipeline.values.curves import Curves
 from flrwatch.pipeline.values.explanations import Changes
@@ -22,12 +22,13 @@ def search_history(
     tolerance = tolerances(monitor, models.fits.sizes[batch.bases.edges[:-1]])
     found = []
     for segment in np.flatnonzero(np.isfinite(tolerance)).tolist():
-        series, fit = series_of(batch, smoothed, segment), models.of_segment(batch, segment)
+        subject = subject_of(batch, smoothed, models.fits, segment)
+        series, fit = subject.series, subject.fit
         if not series.scales.all():
             continue
         # The search fits straight lines, to which a bend or a season that the model knows would be a change.
         y = (
-            series.y - fit.model.predict(series.drivers)
+            series.y - subject.expect(slice(None), fit).expected
             if fit.model and monitor.reference.is_period
             else series.y
         )

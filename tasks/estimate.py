@@ -6,10 +6,11 @@ from flrcore.arrays import Bools
 from flrcore.curves.screening import Flaw
 from flrcore.inference.design import DISTANCES
 from flrcore.inference.evidence import FIELDS
+from flrcore.model.faults import wild_counts
 from flrcore.model.samples import no_reasons, too_short
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import range_sums, reuse
-from flrwatch.pipeline.segment.comparisons import comparisons
+from flrwatch.pipeline.segment.comparisons import Served, joined, served
 from flrwatch.pipeline.steps import Kept, cached
 from flrwatch.pipeline.timeline import Cells, overlong
 from flrwatch.pipeline.values.curves import Curves
@@ -38,16 +39,20 @@ def _measure(batch: Batch, curves: Curves, models: Models, windows: Cells, ids: 
     n_curves, wild, components = np.zeros((3, count), np.int64)
     values, reason = np.full((count, len(DISTANCES), FIELDS), np.nan), no_reasons(count)
     share, sizes, of_reference = np.empty(count), np.empty((count, 3)), np.zeros(count, bool)
-    for each in comparisons(batch, curves, models, windows):
-        rows, fit = each.rows, each.fit
-        n_curves[rows], components[rows] = np.diff(each.windows)[:, 0], fit.components
+
+    def noted(group: Served) -> bool:
+        """Fill in what needs no measuring, and say whether the rest can be measured."""
+        rows, fit = group.rows, group.fit
+        n_curves[rows], components[rows] = np.diff(group.curves)[:, 0], fit.components
         share[rows], sizes[rows] = fit.variance_share, fit.sizes
         of_reference[rows] = bool(fit.problem) and not batch.monitor.reference.known
-        if each.reference is None or not each.series.scales.all():
-            reason[rows] = fit.problem or too_short(each.windows, n_curves[rows] + 1, "window")
-            continue
-        measured = each.measure(batch.monitor, each.components)
-        values[rows], reason[rows], wild[rows] = measured.values, measured.reason, each.wild_counts()
+        if not group.is_comparable:
+            reason[rows] = fit.problem or too_short(group.curves, n_curves[rows] + 1, "window")
+        return group.is_comparable
+
+    for each in joined(filter(noted, served(batch, curves, models, windows))):
+        values[each.rows], reason[each.rows] = each.measure(batch.monitor, each.components)
+        wild[each.rows] = wild_counts(each.y - each.modelled.expected, each.windows)
     _complete(batch, curves, windows, reason, of_reference)
     values[reason != ""] = np.nan
     return Estimates(ids, values, reason, n_curves, wild, lost, components, share, sizes)

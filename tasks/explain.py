@@ -1,6 +1,5 @@
 """Where and why: explanations, and the check of each reference."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,10 +10,9 @@ from flrcore.curves.habits import resampled
 from flrcore.model.terms import to_values
 from flrwatch.pipeline.batch import Batch, basis_of, widths_of
 from flrwatch.pipeline.identity import reuse
-from flrwatch.pipeline.rows import repeated
-from flrwatch.pipeline.segment.comparisons import Comparison, comparisons
+from flrwatch.pipeline.segment.comparisons import Comparison, joined, served
 from flrwatch.pipeline.segment.references import lasting_change
-from flrwatch.pipeline.segment.series import series_of
+from flrwatch.pipeline.segment.subject import subject_of
 from flrwatch.pipeline.steps import Kept, cached
 from flrwatch.pipeline.values.curves import Curves
 from flrwatch.pipeline.values.decisions import Decisions
@@ -23,6 +21,7 @@ from flrwatch.pipeline.values.explanations import Breakdowns, Explanations, Refe
 from flrwatch.pipeline.values.models import Models
 from flrwatch.pipeline.values.paths import paper_tests
 from flrwatch.pipeline.values.watches import Watches
+from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import Ids, Words
 
 
@@ -46,57 +45,49 @@ def explain(
 
     @cache
     def compared(*rows: int) -> list[Comparison]:
-        return list(comparisons(batch, curves, models, batch.windows[chosen[list(rows)]]))
+        return list(joined(served(batch, curves, models, batch.windows[chosen[list(rows)]])))
 
     def break_down(rows: Ints) -> Breakdowns:
         if not len(rows):
             return Breakdowns.none()
         windows = chosen[rows]
+        ids, tolerance, every = tested.window_id[windows], tested.windows.tolerance[windows], compared(*rows)
         parts = Breakdowns.join(
-            [_break_down(batch, each, tested.id[windows[each.rows]]) for each in compared(*rows)]
+            [_break_down(batch, each, ids[each.rows], tolerance[each.rows]) for each in every]
         )
-        fewer, more = (
-            _decided(batch, compared(*rows), step, tested.windows.tolerance[windows]) for step in (-1, 1)
-        )
-        return replace(parts, decision_fewer=fewer, decision_more=more)
+        return parts[np.argsort(np.concatenate([each.rows for each in every]))]
 
     def check(segments: Ints) -> ReferenceChecks:
-        changes = [
-            lasting_change(batch, series_of(batch, curves, n), models.of_segment(batch, n)) for n in segments
-        ]
+        changes = [lasting_change(subject_of(batch, curves, models.fits, n)) for n in segments]
         return ReferenceChecks(batch.segment_ids[segments], np.array(changes, np.int64))
 
     breakdowns = before.breakdowns if before and len(before.explained) else None
     return Explanations(
         chosen,
         tested.components[chosen],
-        reuse(tested.id[chosen], breakdowns, break_down),
+        reuse(tested.window_id[chosen], breakdowns, break_down),
         reuse(batch.segment_ids, before and before.references, check),
         reuse(
-            tested.id[chosen],
+            tested.window_id[chosen],
             before and before.paper,
             lambda rows: paper_tests(batch, compared(*rows), tested, chosen[rows]),
         ),
     )
 
 
-def _decided(batch: Batch, compared: list[Comparison], step: int, tolerance: Floats) -> Words:
-    """The decisions with `step` components more."""
-    values = [each.measure(batch.monitor, (each.components + step).clip(1)).values for each in compared]
-    possible = np.concatenate([each.components + step > 0 for each in compared])
-    return np.where(possible, verdicts(batch.monitor, np.concatenate(values), tolerance).decision, "").astype(
-        object
-    )
+def _decided(monitor: Monitor, each: Comparison, components: Ints, tolerance: Floats) -> Words:
+    """The decisions on other numbers of components."""
+    decisions = verdicts(monitor, each.measure(monitor, components.clip(1)).values, tolerance).decision
+    return np.where(components > 0, decisions, "").astype(object)
 
 
-def _break_down(batch: Batch, each: Comparison, ids: Ids) -> Breakdowns:
+def _break_down(batch: Batch, each: Comparison, ids: Ids, tolerance: Floats) -> Breakdowns:
     """Y is given at as many evenly spaced positions as X, whatever its own slots."""
-    assert each.reference
-    monitor, series, k = batch.monitor, each.series, each.components
+    monitor, k = batch.monitor, each.components
     parts = breakdown.explain(
-        series.x, series.y, each.windows, k, each.reference, monitor.distance, each.calendar
+        each.x, each.y, each.windows, k, each.reference(monitor), monitor.distance, each.calendar
     )
-    widths, slots = widths_of(monitor), series.y.shape[1]
+    widths, slots = widths_of(monitor), each.y.shape[1]
     positions = 1 if monitor.y.reduce else basis_of(monitor).size
     x_values, x_weights = to_values(widths).T, 1 / np.repeat(widths, widths)
     by_y, by_x = breakdown.shares_by_position(parts, x_values, x_weights, np.eye(slots), np.ones(slots))
@@ -121,6 +112,6 @@ def _break_down(batch: Batch, each: Comparison, ids: Ids) -> Breakdowns:
         window_r_squared=parts.window_r_squared,
         x_shift=parts.x_shift,
         x_outside=parts.x_outside,
-        decision_fewer=repeated("", len(ids)),
-        decision_more=repeated("", len(ids)),
+        decision_fewer=_decided(monitor, each, k - 1, tolerance),
+        decision_more=_decided(monitor, each, k + 1, tolerance),
     )

@@ -8,8 +8,9 @@ from flrcore.arrays import Ints
 from flrcore.model.band import period_figures
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import mix, reuse
-from flrwatch.pipeline.segment.fitting import expectation, fit_reference
+from flrwatch.pipeline.segment.fitting import fit_reference
 from flrwatch.pipeline.segment.series import series_of
+from flrwatch.pipeline.segment.subject import subject_of
 from flrwatch.pipeline.steps import Kept, cached
 from flrwatch.pipeline.timeline import Cells, runs
 from flrwatch.pipeline.values.curves import Curves
@@ -51,11 +52,14 @@ def fit(batch: Batch, before: Models | None, smoothed: Kept[Curves]) -> Models:
 
     def predict(rows: Ints) -> Periods:
         figures = np.empty((len(rows), len(FIGURES)))
-        for row, part in runs(base[rows]):
-            whole, model = series(bases.segment[row]), fits.fit(row).model
-            new = whole[np.searchsorted(whole.periods, cells.period[rows[part]])]
-            residuals = model.residuals if model and not monitor.reference.known else None
-            figures[part] = period_figures(new.y, expectation(batch, new, model), residuals)
+        for segment, part in runs(cells.segment[rows]):
+            subject = subject_of(batch, curves, fits, segment)
+            new = subject.series.periods.searchsorted(cells.period[rows[part]])
+            for each in subject.watched:
+                first, stop = new.searchsorted([each.rows.start, each.rows.stop])
+                own, residuals = new[first:stop], each.model.residuals if each.model else None
+                seen = each.expectation[own - each.rows.start]
+                figures[part][first:stop] = period_figures(subject.series.y[own], seen, residuals)
         return Periods(period_ids[rows], figures)
 
     periods = reuse(period_ids, before and before.periods, predict)

@@ -10,7 +10,7 @@ from flrcore.curves.outline import bin_length, binned, in_levels
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import mix, range_sums, reuse
 from flrwatch.pipeline.segment.fitting import tolerances
-from flrwatch.pipeline.segment.series import series_of
+from flrwatch.pipeline.segment.subject import Subject, subject_of
 from flrwatch.pipeline.segment.watching import period_total
 from flrwatch.pipeline.steps import Kept, cached
 from flrwatch.pipeline.timeline import NO_PERIOD
@@ -66,11 +66,10 @@ def sketch(
     ids = mix(read, start, step, range_sums(mix(*faults.T), own))
 
     def draw(segments: Ints) -> Sketched:
+        seen = (_seen(subject_of(batch, curves, models.fits, n), batch.tuning[n], stop[n]) for n in segments)
         drawn = [
-            _sketch(
-                batch, _seen(batch, curves, models, n, stop[n]), start[n], step[n], faults[slice(*own[n])]
-            )
-            for n in segments
+            _sketch(batch, each, start[n], step[n], faults[slice(*own[n])])
+            for n, each in zip(segments, seen, strict=True)
         ]
         dates, counts, limits, *arrays = zip(*drawn, strict=True)
         return Sketched(
@@ -101,17 +100,16 @@ def _columns(batch: Batch, fine: Bools) -> tuple[Ints, Ints, Ints]:
     return start, np.where(fine, stop, stop - lengths % step), step
 
 
-def _seen(batch: Batch, curves: Curves, models: Models, segment: int, stop: int) -> Seen:
-    series = series_of(batch, curves, segment).between(batch.segments.first[segment], stop)
+def _seen(subject: Subject, tuning: Ints, stop: int) -> Seen:
+    series = subject.series
     expected, watched = np.full_like(series.y, np.nan), len(series)
-    if batch.monitor.reference.is_period and (model := models.of_segment(batch, segment).model):
-        rows = slice(*np.searchsorted(series.periods, batch.tuning[segment]))
-        expected[rows] = model.predict(series.drivers[rows])
-    for part in models.watched(batch, series, segment):
-        served = np.searchsorted(series.periods, part.series.periods)
-        expected[served], watched = part.expectation.expected, min(watched, served[0])
-    root = np.sqrt(series.y.shape[1])
-    return Seen(series.periods, root * series.y, root * expected, watched)
+    if subject.monitor.reference.is_period and subject.fit.model:
+        rows = slice(*series.periods.searchsorted(tuning))
+        expected[rows] = subject.expect(rows, subject.fit).expected
+    for part in subject.watched:
+        expected[part.rows], watched = part.expectation.expected, min(watched, part.rows.start)
+    count, root = int(series.periods.searchsorted(stop)), np.sqrt(series.y.shape[1])
+    return Seen(series.periods[:count], root * series.y[:count], root * expected[:count], min(watched, count))
 
 
 def _sketch(batch: Batch, seen: Seen, start: int, step: int, faults: Ints) -> Sketch:

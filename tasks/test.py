@@ -6,16 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from flrcore.arrays import Floats
+from flrcore.arrays import Floats, Ints
 from flrcore.inference.measure import DISTANCES
 from flrcore.monitoring.alarms import LookLaw, look_law, p_alarm
 from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.identity import mix, reuse
 from flrwatch.pipeline.segment.fitting import NO_SCALE, tolerances
 from flrwatch.pipeline.steps import Kept, cached
 from flrwatch.pipeline.values.decisions import Decisions, Tested
 from flrwatch.pipeline.values.estimates import Estimates, verdicts
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.store.arrays import Arrays
+from flrwatch.store.arrays import Arrays, Ids
 from flrwatch.store.cache import Entry
 
 _simulating = threading.Lock()
@@ -26,8 +27,14 @@ _simulating = threading.Lock()
     lambda batch: (batch.fleet_size(batch.windows.period),),
 )
 def test(batch: Batch, before: Decisions | None, estimates: Kept[Estimates]) -> Decisions:
-    """Decide every window."""
-    monitor, measured = batch.monitor, estimates.of(batch)
+    """Decide the windows that are new or changed."""
+    measured, fleet = estimates.of(batch), batch.fleet_size(batch.windows.period)
+    ids = mix(measured.id, fleet)
+    return reuse(ids, before, lambda rows: _decide(batch, ids[rows], measured[rows], fleet[rows]))
+
+
+def _decide(batch: Batch, ids: Ids, measured: Estimates, fleet: Ints) -> Decisions:
+    monitor = batch.monitor
     tolerance = tolerances(monitor, measured.sizes)
     every = {
         distance: measured.qualify(verdicts(monitor, measured.values, tolerance, distance))
@@ -38,7 +45,7 @@ def test(batch: Batch, before: Decisions | None, estimates: Kept[Estimates]) -> 
     reason[(reason == "") & np.isnan(tolerance)] = NO_SCALE
 
     p_segment = p_alarm(_look_law(monitor, batch.cache), own.p_deviation)
-    p_fleet = np.minimum(p_segment * batch.fleet_size(batch.windows.period), 1)
+    p_fleet = np.minimum(p_segment * fleet, 1)
     alarm = (own.decision == "deviation") & (
         (p_fleet if monitor.alarm_scope == "fleet" else p_segment) < monitor.alpha
     )
@@ -55,8 +62,8 @@ def test(batch: Batch, before: Decisions | None, estimates: Kept[Estimates]) -> 
         p_alarm=p_segment,
         p_alarm_fleet=p_fleet,
     )
-    bounds = np.array([(v.estimate, v.lower, v.upper) for v in every.values()])
-    return Decisions(measured.id, measured.components, bounds, windows)
+    bounds = np.array([(v.estimate, v.lower, v.upper) for v in every.values()]).transpose(2, 0, 1)
+    return Decisions(ids, measured.id, measured.components, bounds, windows)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from flrcore.monitoring.risk import Risk
 from flrcore.monitoring.watch import NO_PROGRESS, Progress, watch_residuals
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import find, mix, range_sums
-from flrwatch.pipeline.segment.series import series_of
+from flrwatch.pipeline.segment.subject import subject_of
 from flrwatch.pipeline.segment.watching import cycle_of, period_total, stream_of, windows_of
 from flrwatch.pipeline.steps import Kept, cached
 from flrwatch.pipeline.values.curves import Curves
@@ -59,7 +59,7 @@ def watch(
     found: list[Finding] = []
     noisy: list[tuple[int, NoisyStretch]] = []
     for segment in begun[same[begun] < 0].tolist():
-        if stream := stream_of(batch, models, series_of(batch, curves, segment), segment):
+        if stream := stream_of(subject_of(batch, curves, models.fits, segment)):
             rows, windows = (
                 slice(*edges[segment : segment + 2]),
                 evaluated[slice(*window_edges[segment : segment + 2])],

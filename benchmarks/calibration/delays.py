@@ -110,7 +110,11 @@ class Site:
             YEAR + np.column_stack([last - WINDOW + 1, last + 1]),
             np.full(len(last), COMPONENTS),
             Modelled(
-                found.features, self.model.coefficients, self.model.influence, found.allowance, (0, YEAR)
+                found.expected,
+                found.allowance,
+                np.array([[0, YEAR]]),
+                found.features,
+                self.model.influence[None],
             ),
             calendar=self.drivers.calendar,
         ).values

@@ -32,7 +32,7 @@ def hidden_multiples(curves: Floats, score_sums: Floats, error_sums: Floats, lag
 class LongRun:
     """The slow part of the errors as a reference shows it, which a shorter window cannot."""
 
-    curves: Floats  # (m,), or (1,) for all windows
+    curves: Floats  # (m,)
     shares: Floats  # (m, blocks, q): each block's in the error of the reference's mean
 
     def limited(self, multiples: Floats, curves: Floats, own: Floats) -> Floats:

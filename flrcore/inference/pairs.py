@@ -8,12 +8,13 @@ import numpy as np
 from flrcore.arrays import Floats, Ints
 from flrcore.inference.design import ROTATED, Design
 from flrcore.inference.drift import LongRun
-from flrcore.model.reference import Fitted, Known, StraightFits, fit_models
+from flrcore.model.reference import Fitted, Known, Modelled, StraightFits, fit_models
 from flrcore.model.samples import (
     ROUNDING,
     Reasons,
     Samples,
     batches,
+    lengths,
     ratio,
     samples_of,
     squared_norms,
@@ -22,26 +23,6 @@ from flrcore.model.samples import (
 
 # Keeps a Y that is 0 throughout, as expected, from giving 0 / 0.
 _TINY = 1e-200
-
-
-@dataclass(frozen=True)
-class Modelled:
-    """One model for all windows, which expects `features @ coefficients` of the rows of Y.
-
-    Attributes:
-        features: (rows, f), the constant included.
-        coefficients: (f, q).
-        influence: (12, f, q): the share of each consecutive block of the reference in the error of the
-            coefficients. None takes them as exact.
-        allowance: (rows,): the gap, in Y's unit, that X being outside the reference may account for.
-        fitted_on: The start and stop of the reference's own rows, from which its slow drift is judged.
-    """
-
-    features: Floats
-    coefficients: Floats
-    influence: Floats | None = None
-    allowance: Floats | None = None
-    fitted_on: tuple[int, int] | None = None
 
 
 AnyReference = Known | Fitted | Modelled
@@ -103,9 +84,9 @@ def pair_up(
                 yield chosen, k, samples
 
     if not isinstance(reference, Fitted):
-        given = Modelled(x, reference.operator.T) if isinstance(reference, Known) else reference
         with np.errstate(over="ignore", invalid="ignore"):
-            residuals, sizes = y - given.features @ given.coefficients, squared_norms(y)
+            given = Modelled(x @ reference.operator.T) if isinstance(reference, Known) else reference
+            residuals, sizes = y - given.expected, squared_norms(y)
         for index, k, samples in gathered(np.arange(len(windows)), residuals):
             yield _against_given(index, k, samples, given, ROUNDING**2 * samples.mean_of(sizes))
         return
@@ -127,14 +108,11 @@ def pair_up(
 
 def _against_given(index: Ints, k: int, windows: Samples, given: Modelled, rounding: Floats) -> Pairs:
     error, allowance = None, np.zeros((len(index), 3))
-    if given.influence is not None:
-        long_run = None
-        if given.fitted_on:
-            past = given.features[slice(*given.fitted_on)]
-            long_run = LongRun(np.array([len(past)], float), past.mean(axis=0) @ given.influence[None])
-        error = ModelError(
-            given.influence[None], np.zeros_like(index), windows.take(given.features), long_run
-        )
+    if given.influence is not None and given.features is not None:
+        own, long_run = given.of_windows(index), None
+        if given.fitted_on is not None:
+            long_run = LongRun(lengths(given.fitted_on)[own].astype(float), given.level_influence[own])
+        error = ModelError(given.influence, own, windows.take(given.features), long_run)
     if given.allowance is not None:
         squared = windows.mean_of(given.allowance**2)
         allowance = np.sqrt(

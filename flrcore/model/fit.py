@@ -61,6 +61,9 @@ class Expectation:
     noise_factor: Floats
     allowance: Floats
 
+    def __getitem__(self, rows: slice | Ints) -> "Expectation":
+        return Expectation(**{name: values[rows] for name, values in vars(self).items()})
+
 
 @dataclass(frozen=True)
 class Model:
@@ -111,8 +114,8 @@ class Model:
         return max(1 - (self.error / self.spread) ** 2, 0) if self.spread else 0
 
     def features(self, drivers: Drivers) -> Floats:
-        groups = self.regressors.of(drivers)
-        return np.hstack([groups[name] for name in self.mappings]) @ np.vstack([*self.mappings.values()])
+        groups = self.regressors.of(drivers, self.mappings)
+        return np.hstack([*groups.values()]) @ np.vstack([*self.mappings.values()])
 
     def predict(self, drivers: Drivers) -> Floats:
         """(n, q): the expected Y."""
@@ -135,20 +138,23 @@ class Model:
         regressors, widths = self.regressors, drivers.widths
         unseen = np.sqrt(squared_norms((drivers.x - regressors.centre) @ self.unfitted))
         allowance: Floats = self.gain * np.maximum(unseen - self.reach, 0)
+        outside, excess = regressors.beyond(drivers.x, widths, 0)
+        if not len(outside):
+            return allowance
         covered = np.ptp(self.periods) - np.diff(self.periods).max()
         if drivers.days is not None and covered * drivers.length < DAYS_FOR_A_SEASON:
             # In a season that the reference never saw, the response may turn round, as from heating to cooling.
-            now, before = (
-                squared_norms(regressors.beyond(x, widths, 0)) for x in (drivers.x, drivers.before)
+            again, _ = regressors.beyond(drivers.before[outside], widths, 0)
+            allowance[outside[again]] += (
+                _TURN * self.gain * self.r_squared * np.sqrt(squared_norms(excess[again]))
             )
-            allowance += _TURN * self.gain * self.r_squared * np.sqrt(now) * (before > 0)
-        beyond = regressors.beyond(drivers.x, widths, _MARGIN)
-        if len(far := np.flatnonzero(beyond.any(axis=1))):
+        rows, beyond = regressors.beyond(drivers.x[outside], widths, _MARGIN)
+        if len(far := outside[rows]):
             # Beyond the range that the reference saw, the response may go on as fitted or stop altogether.
-            within = self.features(replace(drivers[far], x=drivers.x[far] - beyond[far]))
+            within = self.features(replace(drivers[far], x=drivers.x[far] - beyond))
             allowance[far] += np.sqrt(squared_norms((features[far] - within) @ self.coefficients))
             # A sensor that reads ten times too high has no excuse.
-            allowance[far] *= ~regressors.beyond(drivers.x[far], widths, _NO_WEATHER).any(axis=1)
+            allowance[far[regressors.beyond(drivers.x[far], widths, _NO_WEATHER)[0]]] = 0
         return allowance
 
 

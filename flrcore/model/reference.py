@@ -1,6 +1,8 @@
-"""What windows are compared with: a known operator, or a model fitted on reference curves."""
+"""What windows are compared with: a known operator, reference curves to fit, or models that are fitted already."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,6 +29,67 @@ class Fitted:
 
     ranges: Ints
     frozen: bool = False
+
+
+@dataclass(frozen=True)
+class Modelled:
+    """What r models expect of the rows of Y. Without an `influence` that is taken as exact.
+
+    Attributes:
+        expected: (rows, q).
+        allowance: (rows,): the gap, in Y's unit, that X being outside the reference may account for.
+        fitted_on: (r, 2): the range of each reference's own rows, from which its slow drift is judged.
+        features: (rows, f): what the coefficients multiply, the constant included.
+        influence: (r, 12, f, q): the share of each consecutive block of a reference in their error.
+        model: (windows,): which model each window has, if there are several.
+    """
+
+    expected: Floats
+    allowance: Floats | None = None
+    fitted_on: Ints | None = None
+    features: Floats | None = None
+    influence: Floats | None = None
+    model: Ints | None = None
+
+    @classmethod
+    def join(cls, parts: Sequence["Modelled"], windows: Sequence[int]) -> "Modelled":
+        """Single models of one kind, with their rows one after another, that each serve so many `windows`."""
+        starts = np.cumsum([0, *(len(part.expected) for part in parts)])
+        allowance, fitted_on, features, influence = (
+            [value for part in parts if (value := getattr(part, name)) is not None]
+            for name in ("allowance", "fitted_on", "features", "influence")
+        )
+        return cls(
+            np.concatenate([part.expected for part in parts]),
+            np.concatenate(allowance) if allowance else None,
+            np.concatenate(fitted_on) + starts[:-1, None] if fitted_on else None,
+            _padded(features, 1) if features else None,
+            _padded(influence, 2) if influence else None,
+            np.repeat(np.arange(len(parts)), windows),
+        )
+
+    def of_windows(self, windows: Ints) -> Ints:
+        """Which model each has."""
+        return np.zeros_like(windows) if self.model is None else self.model[windows]
+
+    @cached_property
+    def level_influence(self) -> Floats:
+        """(r, 12, q): each block's share in the error of its reference's mean."""
+        assert self.fitted_on is not None
+        assert self.features is not None
+        means = np.array([self.features[start:stop].mean(axis=0) for start, stop in self.fitted_on])
+        shares: Floats = (means[:, None, None] @ self.influence)[:, :, 0]
+        return shares
+
+
+def _padded(arrays: Sequence[Floats], axis: int) -> Floats:
+    """One after another, with zeros to make them as long along another axis."""
+    shape, edges = list(arrays[0].shape), np.cumsum([0, *map(len, arrays)])
+    shape[0], shape[axis] = edges[-1], max(each.shape[axis] for each in arrays)
+    joined = np.zeros(shape)
+    for start, each in zip(edges, arrays, strict=False):
+        joined[start:][tuple(map(slice, each.shape))] = each
+    return joined
 
 
 @dataclass(frozen=True)

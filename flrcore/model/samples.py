@@ -4,7 +4,7 @@ Everything here works on coordinates, in which the L2 inner product is the dot p
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -92,6 +92,11 @@ class Samples:
         """(m, rows, columns): each sample's rows of another stacked array, not centred."""
         return stacked[self.rows] * self.present[..., None]
 
+    def with_response(self, y: Floats) -> "Samples":
+        """The same curves of X, with another stacked Y."""
+        ys, mean, variance, wild = _centred(y, self.rows, self.present)
+        return replace(self, y=ys, mean_y=mean, variance_y=variance, overflowed=self.overflowed | wild)
+
     def mean_of(self, stacked: Floats) -> Floats:
         """(m,): each sample's mean of a stacked series."""
         means: Floats = np.where(self.present > 0, stacked[self.rows], 0).sum(axis=1) / self.curves
@@ -156,13 +161,13 @@ def samples_of(
     rows = edges[:, :-1, None] + np.arange(np.diff(edges).max())
     inside = (rows < edges[:, 1:, None]).reshape(len(ranges), -1)
     rows = np.where(inside, rows.reshape(inside.shape), ranges[:, :1])
-    size = curves.astype(float)
-    xs, mean_x, wild_x = _centred(x, rows, inside, ranges[:, 0])
-    ys, mean_y, wild_y = _centred(y, rows, inside, ranges[:, 0])
+    size, present = curves.astype(float), inside.astype(float)
+    xs, mean_x, _, wild_x = _centred(x, rows, present)
+    ys, mean_y, variance_y, wild_y = _centred(y, rows, present)
     days, mean_days = xs[..., :0], mean_x[:, :0]
     whitener, whitened, loadings = days[:, :0], days, xs[:, :0]
     if calendar is not None:
-        days, mean_days, _ = _centred(calendar, rows, inside, ranges[:, 0])
+        days, mean_days, *_ = _centred(calendar, rows, present)
         whitener = _inverse_root(days.mT @ days / size[:, None, None])
         whitened = days @ whitener
         loadings = whitened.mT @ xs / size[:, None, None]
@@ -171,9 +176,8 @@ def samples_of(
     largest = values[:, 0] + squared_norms(loadings).sum(axis=1)
     noise = np.maximum(ROUNDING * largest, ROUNDING**2 * squared_norms(mean_x))
     values[values <= noise[:, None]] = 0
-    variance_y = squared_norms(ys.reshape(len(ys), -1)) / size
     return Samples(
-        rows, xs, ys, inside.astype(float), size, mean_x, mean_y, variance_y, values, vectors, wild_x | wild_y,
+        rows, xs, ys, present, size, mean_x, mean_y, variance_y, values, vectors, wild_x | wild_y,
         design.blocks, days, mean_days, whitener, whitened, loadings,
     )  # fmt: skip
 
@@ -185,17 +189,18 @@ def _inverse_root(covariance: Floats) -> Floats:
     return (vectors * scale[:, None]) @ vectors.mT
 
 
-def _centred(values: Floats, rows: Ints, inside: Bools, first: Ints) -> tuple[Floats, Floats, Bools]:
-    taken, origin = values.take(rows, axis=0), values[first]
-    with np.errstate(over="ignore"):
-        wild = ~(squared_norms(taken.reshape(len(taken), -1)) < _LARGEST_VALUE**2)
-    taken[wild], origin[wild] = 0, 0
-    # Subtracting one of the sample's own curves first keeps the digits that a huge mean would cost.
-    taken -= origin[:, None]
-    offset = (inside / inside.sum(axis=1, keepdims=True))[:, None] @ taken
-    taken -= offset
-    taken[~inside] = 0
-    return taken, origin + offset[:, 0], wild
+def _centred(values: Floats, rows: Ints, present: Floats) -> tuple[Floats, Floats, Floats, Bools]:
+    """The samples' rows less their mean, that mean, the variance, and whether they are too large to use."""
+    taken, count = values.take(rows, axis=0), present.sum(axis=1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = (present[:, None] @ taken)[:, 0] / count[:, None]
+        taken -= mean[:, None]
+        taken[present == 0] = 0
+        flat = taken.reshape(len(taken), -1)
+        variance = np.vecdot(flat, flat) / count
+        wild = ~((variance + squared_norms(mean)) * count < _LARGEST_VALUE**2)
+    taken[wild], mean[wild], variance[wild] = 0, 0, 0
+    return taken, mean, variance, wild
 
 
 def no_reasons(count: int) -> Reasons:

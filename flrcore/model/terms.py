@@ -1,5 +1,6 @@
 """The regressors that each term offers. All stay within a linear model of Y on further curves and scalars."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal, Self, get_args
@@ -7,7 +8,7 @@ from typing import Literal, Self, get_args
 import numpy as np
 from scipy.linalg import block_diag
 
-from flrcore.arrays import Floats
+from flrcore.arrays import Floats, Ints
 from flrcore.curves.splines import basis, midpoints
 from flrcore.model.drivers import Drivers
 from flrcore.model.samples import ROUNDING
@@ -67,24 +68,35 @@ class Regressors:
         activity = np.linalg.eigh(means @ means.T)[1][:, -1:].ravel()
         return cls(centre, np.repeat(quartiles, reference.widths, axis=0).T, activity)
 
-    def of(self, drivers: Drivers) -> dict[str, Floats]:
-        """The columns of each of the GROUPS."""
-        n, widths, calendar, weekday = len(drivers), drivers.widths, drivers.calendar, drivers.weekday
-        hinges = self._hinges(drivers.x, widths)
-        coarse = _side_by_side(hinges, widths, _COARSE_PARTS)
-        years = np.zeros((n, 0)) if drivers.days is None else drivers.days[:, None] / DAYS_A_YEAR * _HARMONICS
-        on_a_working_day = drivers.holiday * (1 if weekday is None else weekday < _SATURDAY)
-        return {
-            "level": np.ones((n, 1)),
-            "x": drivers.x - self.centre,
-            "weekday": calendar,
-            "holidays": on_a_working_day[:, None],
-            "x again": drivers.x - self.centre,
-            "bend": _side_by_side(hinges[1:], widths, _PARTS),
-            "weekday response": (calendar @ self.activity)[:, None] * coarse,
-            "memory": _side_by_side(self._hinges(drivers.before, widths), widths, 1),
-            "season": np.hstack([np.cos(2 * np.pi * years), np.sin(2 * np.pi * years)]),
+    def of(self, drivers: Drivers, groups: Iterable[str] = GROUPS) -> dict[str, Floats]:
+        """The columns of each of these groups."""
+        n, widths = len(drivers), drivers.widths
+        hinges, centred = cache(lambda: self._hinges(drivers.x, widths)), drivers.x - self.centre
+
+        def holidays() -> Floats:
+            weekday = drivers.weekday
+            return (drivers.holiday * (1 if weekday is None else weekday < _SATURDAY))[:, None]
+
+        def season() -> Floats:
+            years = (
+                np.zeros((n, 0)) if drivers.days is None else drivers.days[:, None] / DAYS_A_YEAR * _HARMONICS
+            )
+            return np.hstack([np.cos(2 * np.pi * years), np.sin(2 * np.pi * years)])
+
+        makers: dict[str, Callable[[], Floats]] = {
+            "level": lambda: np.ones((n, 1)),
+            "x": lambda: centred,
+            "weekday": lambda: drivers.calendar,
+            "holidays": holidays,
+            "x again": lambda: centred,
+            "bend": lambda: _side_by_side(hinges()[1:], widths, _PARTS),
+            "weekday response": lambda: (
+                (drivers.calendar @ self.activity)[:, None] * _side_by_side(hinges(), widths, _COARSE_PARTS)
+            ),
+            "memory": lambda: _side_by_side(self._hinges(drivers.before, widths), widths, 1),
+            "season": season,
         }
+        return {name: makers[name]() for name in groups}
 
     def _hinges(self, x: Floats, widths: tuple[int, ...]) -> Floats:
         """(4, n, p): X's values from its lowest, then how far they exceed each quartile."""
@@ -92,9 +104,11 @@ class Regressors:
         np.maximum(hinges[1:], 0, out=hinges[1:])
         return hinges
 
-    def beyond(self, x: Floats, widths: tuple[int, ...], margin: float) -> Floats:
-        """(n, p): the part of X that is over `margin` widths of the reference's range outside that range."""
+    def beyond(self, x: Floats, widths: tuple[int, ...], margin: float) -> tuple[Ints, Floats]:
+        """The rows in which X is over `margin` widths of the reference's range outside it, and the part that is."""
         lowest, highest, matrix = self.quartiles[0], self.quartiles[-1], to_values(widths)
         slack, values = (margin + ROUNDING) * (highest - lowest), x @ matrix
-        excess = values - values.clip(lowest - slack, highest + slack)
-        return np.asarray(excess @ (matrix / np.sum(matrix**2, axis=0)).T)
+        low, high = lowest - slack, highest + slack
+        rows = np.unique(np.flatnonzero((values < low) | (values > high)) // len(low))
+        excess = values[rows] - values[rows].clip(low, high)
+        return rows, excess @ (matrix / np.sum(matrix**2, axis=0)).T

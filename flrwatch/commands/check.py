@@ -20,7 +20,7 @@ from flrwatch.pipeline.ingesting.intake import Intake
 from flrwatch.pipeline.run import Run
 from flrwatch.pipeline.segment.fitting import MEAN_SIZE, SPREAD, tolerances
 from flrwatch.pipeline.segment.references import lasting_change
-from flrwatch.pipeline.segment.series import series_of
+from flrwatch.pipeline.segment.subject import subject_of
 from flrwatch.pipeline.values.curves import COUNTED, SPIKES
 from flrwatch.schemas.errors import DeliveryError
 from flrwatch.schemas.project import Project, load
@@ -135,7 +135,8 @@ def _segments(run: Run, batch: Batch) -> Iterator[tuple[str, int, tuple[str, ...
     windows = np.bincount(batch.windows.segment, minlength=len(batch.tuning))
     r_squared = models.r_squared(batch)
     for n, (name, (start, stop)) in enumerate(zip(batch.segments.names, batch.tuning, strict=True)):
-        series, tuned = series_of(batch, curves, n), models.of_segment(batch, n)
+        subject = subject_of(batch, curves, models.fits, n)
+        series, tuned = subject.series, subject.fit
         facts = Facts(
             tuned.model,
             tuned.problem,
@@ -145,7 +146,7 @@ def _segments(run: Run, batch: Batch) -> Iterator[tuple[str, int, tuple[str, ...
             r_squared=r_squared[n],
             variance_share=tuned.variance_share,
             tolerance=float(tolerances(monitor, tuned.sizes)),
-            change=lasting_change(batch, series, tuned),
+            change=lasting_change(subject),
             windows=windows[n],
             begins=stop if monitor.reference.is_period and stop > batch.segments.last[n] + 1 else None,
             spikes=int(curves.cells.counts[slice(*batch.edges[n : n + 2]), COUNTED.index(SPIKES)].sum()),

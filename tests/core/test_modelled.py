@@ -26,7 +26,7 @@ def least_squares(features, y):
     coefficients = np.linalg.lstsq(features[:PAST], y[:PAST])[0]
     solver, errors = np.linalg.pinv(features[:PAST]), y[:PAST] - features[:PAST] @ coefficients
     influence = np.array([solver[:, rows] @ errors[rows] for rows in np.array_split(np.arange(PAST), 12)])
-    return Modelled(features, coefficients, influence, fitted_on=(0, PAST))
+    return Modelled(features @ coefficients, None, np.array([[0, PAST]]), features, influence[None])
 
 
 def total(x, y, reference, tolerance, calendar=WEEKDAYS):
@@ -63,7 +63,7 @@ def test_a_straight_reference_learns_the_calendar_too():
 def test_the_allowance_holds_back_a_deviation():
     x = curves(2)[0]
     y = x + np.array([3, 0, 0])
-    assert total(x, y, Modelled(x, np.eye(3), allowance=2.5 * AFTER), 1).lower[0] == pytest.approx(0.5)
+    assert total(x, y, Modelled(x, allowance=2.5 * AFTER), 1).lower[0] == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("method", ["rotated", "paper"])

@@ -10,7 +10,6 @@ from flrcore.inference.design import design_of
 from flrcore.model.fit import FEWEST_CURVES, Expectation, Model, fit_model
 from flrcore.model.known import kernel_coefficients
 from flrcore.model.samples import Description, describe, too_short
-from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.segment.series import Series
 from flrwatch.schemas.monitor import Monitor
 
@@ -69,23 +68,21 @@ def fitted_on(series: Series, model: Model) -> Series:
     return series[np.searchsorted(series.periods, model.periods)]
 
 
-def known_slope(batch: Batch, series: Series) -> tuple[Floats, Floats]:
-    """Features and coefficients, whose product is what a known reference expects."""
-    slots = series.y.shape[1]
-    if batch.monitor.reference.operator == "identity":
-        return series.x_as_read, np.eye(slots)
-    if batch.operator is None:
-        return series.x, np.zeros((series.x.shape[1], slots))
-    return series.x, kernel_coefficients(batch.operator, slots)
-
-
-def expectation(batch: Batch, series: Series, model: Model | None) -> Expectation:
-    """Only a known reference can do without a model, and its periods then have no scores."""
-    if model and not batch.monitor.reference.known:
+def expectation(
+    monitor: Monitor, operator: Floats | None, series: Series, model: Model | None
+) -> Expectation:
+    """Only a known reference can do without a model. `operator` is that of a kernel `table`."""
+    if model and not monitor.reference.known:
         return model.expect(series.drivers)
-    features, coefficients = known_slope(batch, series)
-    scores = model.expect(series.drivers).scores if model else series.x[:, :0]
-    return Expectation(features, features @ coefficients, scores, np.ones(len(series)), np.zeros(len(series)))
+    if monitor.reference.operator == "identity":
+        expected = series.x_as_read
+    elif operator is None:
+        expected = np.zeros_like(series.y)
+    else:
+        expected = series.x @ kernel_coefficients(operator, series.y.shape[1])
+    return Expectation(
+        series.x[:, :0], expected, series.x[:, :0], np.ones(len(series)), np.zeros(len(series))
+    )
 
 
 def tolerances(monitor: Monitor, sizes: Floats) -> Floats:

@@ -8,6 +8,7 @@ from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.rows import repeated
 from flrwatch.pipeline.segment.series import series_of
 from flrwatch.pipeline.segment.sheets import sheets
+from flrwatch.pipeline.segment.subject import Subject
 from flrwatch.pipeline.values.checked import Checked
 from flrwatch.pipeline.values.curves import Curves
 from flrwatch.pipeline.values.models import Models
@@ -19,12 +20,12 @@ def points(batch: Batch, checked: Checked, curves: Curves, models: Models) -> It
     monitor, usable = batch.monitor, curves.usable(batch, 0, len(batch.cells))
     for sheet in sheets(batch, checked, None)[1]:
         series = series_of(batch, curves, sheet.segment, without_y=True)
-        for watched in models.watched(batch, series, sheet.segment):
-            periods, slots = watched.series.periods, watched.series.y.shape[1]
+        for watched in Subject.of(batch, series, models.fits, sheet.segment).watched:
+            periods, slots = series.periods[watched.rows], series.y.shape[1]
             rows = np.searchsorted(batch.cells.period[sheet.rows], periods)
             observed, positions = sheet.values[-1][rows], sheet.stamps
             if slots == 1:
-                observed = np.where(usable[sheet.rows[rows], None], watched.series.y, np.nan)
+                observed = np.where(usable[sheet.rows[rows], None], series.y[watched.rows], np.nan)
                 positions = np.zeros(1)
             place: Columns = {
                 "curve": np.repeat(periods, slots),

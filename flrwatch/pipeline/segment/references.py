@@ -7,9 +7,8 @@ from flrcore.model.faults import largest_split
 from flrcore.model.fit import Episode, Model
 from flrcore.model.folds import BLOCKS
 from flrcore.monitoring.splits import best_splits
-from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.segment.fitting import Fit, fitted_on, tolerances
-from flrwatch.pipeline.segment.series import Series
+from flrwatch.pipeline.segment.fitting import tolerances
+from flrwatch.pipeline.segment.subject import Subject
 from flrwatch.pipeline.timeline import NO_PERIOD
 from flrwatch.pipeline.values.estimates import verdicts
 
@@ -23,17 +22,17 @@ def _matters(episode: Episode, model: Model, tolerance: float) -> bool:
     return episode.size > tolerance and bool(lasts or share * episode.size > tolerance / 3)
 
 
-def lasting_change(batch: Batch, series: Series, fit: Fit) -> int:
+def lasting_change(subject: Subject) -> int:
     """The first period after a change by more than the tolerance, or NO_PERIOD."""
-    monitor, model = batch.monitor, fit.model
+    monitor, series, fit, model = subject.monitor, subject.series, subject.fit, subject.fit.model
     if model is None or not monitor.reference.is_period:
         return NO_PERIOD
-    tolerance, reference = tolerances(monitor, fit.sizes[None]), fitted_on(series, model)
+    tolerance, rows = tolerances(monitor, fit.sizes[None]), series.periods.searchsorted(model.periods)
     for episode in model.episodes:
         if not episode.left_out and monitor.distance == "total" and _matters(episode, model, tolerance[0]):
             return episode.last + 1 if episode.first == model.periods[0] else episode.first
     # A change of slope leaves no step in the level.
-    seen = model.expect(reference.drivers)
+    reference, seen = series[rows], subject.expect(rows, fit)
     x, residuals = reference.x, reference.y - seen.expected
     if monitor.distance != "slope" and largest_split(seen.scores, residuals) < tolerance[0]:
         return NO_PERIOD

@@ -12,9 +12,9 @@ from flrcore.monitoring.watch import WARM_UPS
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.segment.fitting import fitted_on, tolerances
 from flrwatch.pipeline.segment.series import Series, gap_calendar
+from flrwatch.pipeline.segment.subject import Subject
 from flrwatch.pipeline.values.curves import Curves
 from flrwatch.pipeline.values.decisions import Decisions
-from flrwatch.pipeline.values.models import Models
 from flrwatch.schemas.calendar import SECONDS
 from flrwatch.schemas.monitor import Monitor
 
@@ -48,20 +48,22 @@ class Stream:
     """Y's expected mean in each period."""
 
 
-def stream_of(batch: Batch, models: Models, series: Series, segment: int) -> Stream | None:
+def stream_of(subject: Subject) -> Stream | None:
     """None where there is no period to judge, or no tolerance to judge it by."""
-    monitor, parts = batch.monitor, models.watched(batch, series, segment)
+    monitor, series, parts = subject.monitor, subject.series, subject.watched
     if not parts:
         return None
-    tolerance = np.concatenate([np.full(len(p.series), tolerances(monitor, p.sizes)) for p in parts])
+    tolerance = np.concatenate(
+        [np.full(p.rows.stop - p.rows.start, tolerances(monitor, p.sizes)) for p in parts]
+    )
     if np.isnan(tolerance).any():
         return None
-    served = series[np.searchsorted(series.periods, np.concatenate([part.series.periods for part in parts]))]
+    served = series[parts[0].rows if len(parts) == 1 else np.r_[tuple(part.rows for part in parts)]]
     expected, factor, allowance = (
         np.concatenate([getattr(part.expectation, name) for part in parts])
         for name in ("expected", "noise_factor", "allowance")
     )
-    model, components = parts[0].model, int(models.fits.components[batch.bases.edges[segment]])
+    model, components = parts[0].model, subject.fit.components
     directions = directions_of(
         monitor, fitted_on(series, model) if model else served[: WARM_UPS[0]], components
     )

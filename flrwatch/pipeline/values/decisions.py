@@ -7,6 +7,7 @@ import numpy as np
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.inference.measure import DISTANCES
 from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.identity import Rows
 from flrwatch.pipeline.rows import BOUNDS, Value, of_windows, repeated
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import Arrays, Ids, Words
@@ -31,16 +32,19 @@ class Tested(Arrays):
 
 
 @dataclass(frozen=True, eq=False)
-class Decisions(Value):
-    id: Ids
+class Decisions(Rows, Value):
+    """One row per window."""
+
+    window_id: Ids
+    """That of its estimates, which does not change with the size of the fleet."""
     components: Ints
     bounds: Floats
-    """(DISTANCES, BOUNDS, windows)."""
+    """(windows, DISTANCES, BOUNDS)."""
     windows: Tested
 
     def own_bounds(self, monitor: Monitor) -> Floats:
         """(BOUNDS, windows) on the monitor's distance."""
-        bounds: Floats = self.bounds[DISTANCES.index(monitor.distance)]
+        bounds: Floats = self.bounds[:, DISTANCES.index(monitor.distance)].T
         return bounds
 
     def tables(self, batch: Batch) -> dict[str, Columns]:
@@ -58,7 +62,7 @@ class Decisions(Value):
         rows = np.flatnonzero(evaluated)
         distances = {
             **of_windows(batch, batch.windows[np.tile(rows, len(DISTANCES))]),
-            **dict(zip(BOUNDS, np.hstack(list(self.bounds[:, :, rows])), strict=True)),
+            **dict(zip(BOUNDS, self.bounds[rows].T.reshape(len(BOUNDS), -1), strict=True)),
             "distance": np.repeat(np.array(DISTANCES, object), len(rows)),
         }
         return {"decisions": decisions, "distances": distances}

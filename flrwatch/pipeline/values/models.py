@@ -7,13 +7,12 @@ from typing import Self
 import numpy as np
 
 from flrcore.arrays import Floats, Ints
-from flrcore.model.fit import Expectation, Model
+from flrcore.model.fit import Model
 from flrcore.model.packing import pack, unpack
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import Rows
 from flrwatch.pipeline.rows import Value, of_segments, repeated, stamps
-from flrwatch.pipeline.segment.fitting import SPREAD, Fit, expectation
-from flrwatch.pipeline.segment.series import Series
+from flrwatch.pipeline.segment.fitting import SPREAD, Fit
 from flrwatch.store.arrays import Arrays, Ids, Ragged, Words
 from flrwatch.store.tables import Columns
 
@@ -80,17 +79,6 @@ class LeftOut(Arrays):
     reason: Words
 
 
-@dataclass(frozen=True)
-class Watched:
-    """The periods that one fit serves."""
-
-    series: Series
-    expectation: Expectation
-    model: Model | None
-    """None under a known reference."""
-    sizes: Floats
-
-
 @dataclass(frozen=True, eq=False)
 class Models(Value):
     fits: Fits
@@ -102,19 +90,6 @@ class Models(Value):
     def of_segment(self, batch: Batch, segment: int) -> Fit:
         """The fit of the tuning stretch."""
         return self.fits.fit(batch.bases.edges[segment])
-
-    def watched(self, batch: Batch, series: Series, segment: int) -> list[Watched]:
-        """A segment's periods after its reference, in one stretch, or under a lag in one for each `window`.
-
-        A stretch with no usable period, or whose reference could not be fitted, is left out.
-        """
-        bases, known, found = batch.bases, batch.monitor.reference.known, []
-        for row in range(*bases.edges[segment : segment + 2]):
-            fit, served = self.fits.fit(row), series.between(*bases.served[row])
-            if len(served) and (fit.model or known):
-                expected = expectation(batch, served, fit.model)
-                found.append(Watched(served, expected, None if known else fit.model, fit.sizes))
-        return found
 
     def r_squared(self, batch: Batch) -> Floats:
         """For each segment, the share of Y's variance that its model explains out of sample."""

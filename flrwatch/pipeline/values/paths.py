@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Floats, Ints
-from flrcore.inference.measure import AnyReference, Fitted
 from flrcore.inference.paths import PREFIXES, sequential_paths
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import Rows
@@ -14,7 +13,6 @@ from flrwatch.pipeline.rows import BOUNDS, lists, of_windows, repeated
 from flrwatch.pipeline.segment.comparisons import Comparison
 from flrwatch.pipeline.timeline import Cells
 from flrwatch.pipeline.values.decisions import Decisions
-from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import Words
 from flrwatch.store.tables import Columns
 
@@ -59,7 +57,7 @@ def paper_tests(batch: Batch, compared: Iterable[Comparison], tested: Decisions,
     for each in compared:
         rows = each.rows
         found = sequential_paths(
-            each.series.x, each.series.y, each.windows, each.components, _straight(monitor, each),
+            each.x, each.y, each.windows, each.components, each.straight(monitor),
             tolerance[rows], monitor.distance, monitor.alpha,
         )  # fmt: skip
         components[rows], prefixes[rows], path[rows] = found.components, found.curves, found.distances
@@ -67,7 +65,7 @@ def paper_tests(batch: Batch, compared: Iterable[Comparison], tested: Decisions,
         figures[rows] = np.column_stack([getattr(found.verdicts, name) for name in PAPERS])
     figures = np.column_stack([figures, tolerance, *tested.own_bounds(monitor)[:, chosen]])
     return PaperTests(
-        tested.id[chosen],
+        tested.window_id[chosen],
         components,
         prefixes,
         path,
@@ -76,13 +74,3 @@ def paper_tests(batch: Batch, compared: Iterable[Comparison], tested: Decisions,
         reason,
         tested.windows.decision[chosen],
     )
-
-
-def _straight(monitor: Monitor, each: Comparison) -> AnyReference:
-    """The paper knows no terms, so a fitted reference is fitted again without them."""
-    if each.fit.model and not monitor.reference.known:
-        return Fitted(
-            np.tile([0, len(each.fit.model.periods)], (len(each.windows), 1)), monitor.reference.frozen
-        )
-    assert each.reference
-    return each.reference
