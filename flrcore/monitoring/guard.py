@@ -74,7 +74,7 @@ class OwnNoise:
 
         # The more directions there are, the less likely it is that the noise grew along just this one.
         handicap, rho = -np.log(len(noise.variance)) / 2, noise.common_correlation
-        wild = np.zeros(len(chosen), bool)
+        wild: Bools = np.zeros(len(chosen), bool)
         if gaps.basis is None:
             # One shock that fades as the errors do renews none of what it loses, as a lasting gap must.
             seen = along(gaps.fitted[chosen])
@@ -89,7 +89,7 @@ class OwnNoise:
             seen -= np.median(seen, axis=1)[:, None]
             by_period = seen * (padded[:, :-1] - (rho if gaps.history else 0) * padded[:, 1:])
             factor = np.max([factor, _carried_by_two(by_term), _carried_by_two(by_period)], axis=0)
-            wild = (np.abs(seen) > WILD * third_largest(np.abs(seen))).any(axis=1)
+            wild = np.abs(seen).max(axis=1) > WILD * third_largest(np.abs(seen))[:, 0]
             # Noise mimics a slope the better, the more scores there are to fit it on.
             handicap += max(basis.shape[1] - 1 - m // PER_SCORE, 0)
         squares = np.column_stack([own[0] * spare, past[0]]).cumsum(axis=1)
