@@ -16,9 +16,8 @@ from flrwatch.pipeline.steps import Kept, cached
 from flrwatch.pipeline.timeline import NO_PERIOD
 from flrwatch.pipeline.values.curves import Curves
 from flrwatch.pipeline.values.models import Models
-from flrwatch.pipeline.values.sketches import Sketched, Sketches
+from flrwatch.pipeline.values.sketches import Sketched, Sketches, packed
 from flrwatch.pipeline.values.watches import Watches
-from flrwatch.store.arrays import Ragged
 
 EARLIER_POINTS = 130
 # The calm segments of a fleet get a coarse map, which is redrawn only when it gains a whole column.
@@ -72,9 +71,8 @@ def sketch(
             for n, each in zip(segments, seen, strict=True)
         ]
         dates, counts, limits, *arrays = zip(*drawn, strict=True)
-        return Sketched(
-            ids[segments], np.array(dates), np.array(counts), np.array(limits), *map(Ragged.of, arrays)
-        )
+        blobs = map(packed, arrays, ("<f4", "i1", "<f4", "<f4"))
+        return Sketched(ids[segments], np.array(dates), np.array(counts), np.array(limits), *blobs)
 
     rows = reuse(ids, before and before.segments, draw)
     totals = np.array([period_total(batch, curves, n) for n in range(len(ids))])

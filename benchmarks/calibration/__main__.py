@@ -25,6 +25,7 @@ STUDIES = {
     "corrections": corrections.report,
     "looks": looks.report,
     "delays": delays.report,
+    "delays-tuned": delays.report_tuned,
     "safeguards": safeguards.report,
     "dates": dates.report,
     "planning": planning.report,

@@ -1,7 +1,7 @@
 """The sequential alarm: false alarms, delays beside an oracle and a residual CUSUM, and the life of incidents."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -38,22 +38,48 @@ class Design:
     tails: int | None = None
     seasonal: bool = False
     points: int = 24
+    apart: bool = False
+    """Whether the errors are waves with shocks of their own. Otherwise one shock widens a whole day."""
 
     def __str__(self) -> str:
         extras = [f"t{self.tails}"] * bool(self.tails) + ["seasonal"] * self.seasonal
-        extras += ["scalar"] * (self.points == 1)
+        extras += ["scalar"] * (self.points == 1) + ["waves"] * self.apart
         return ", ".join([self.change, f"noise {self.noise:g}", f"AR {self.correlation:g}", *extras])
 
     @property
-    def covariance(self) -> Floats:
-        """Of the errors: hours six apart correlate by about a third, and each has some noise of its own."""
+    def root(self) -> Floats:
+        """Of the errors' covariance.
+
+        The i-th wave has 1 / i of the first's size. Without waves, hours six apart correlate by about a third,
+        and each has some noise of its own.
+        """
         hours = np.arange(self.points)
-        shared = np.exp(-np.abs(hours[:, None] - hours) / 6)
-        covariance: Floats = (0.8 * shared + 0.2 * np.eye(self.points)) * self.noise**2 / self.points
-        return covariance
+        if self.apart:
+            waves = np.cos(np.pi * np.outer(hours + 0.5, hours) / self.points)
+            root = waves / np.linalg.norm(waves, axis=0) / (1 + hours)
+        else:
+            root = np.linalg.cholesky(
+                0.8 * np.exp(-np.abs(hours[:, None] - hours) / 6) + 0.2 * np.eye(self.points)
+            )
+        return np.asarray(root * self.noise / np.linalg.norm(root))
 
 
-DESIGNS = (
+# Nothing was changed after these were first run.
+HELD_OUT = (
+    Design("level", 1.3, 0.7, tails=4, apart=True),
+    Design("level", 2.2, 0.3, seasonal=True, apart=True),
+    Design("level", 3.2, 0.6),
+    Design("level", 4, 0.1, tails=6, apart=True),
+    Design("level", 2, 0.2, tails=5, points=1),
+    Design("slope", 1.5, 0.5, tails=5, seasonal=True),
+    Design("slope", 2.5, 0.8, apart=True),
+    Design("slope", 3.5, 0.2, tails=4, apart=True),
+    Design("slope", 1.8, 0, points=1),
+    Design("shape", 1, 0.8, apart=True),
+    Design("shape", 2, 0.5, tails=5, seasonal=True, apart=True),
+    Design("shape", 3.5, 0.3),
+)
+TUNED_ON = (
     Design("level", 1, 0.2, tails=5),
     Design("level", 2, 0, seasonal=True),
     Design("level", 2.5, 0.8),
@@ -82,8 +108,10 @@ class Site:
         x = weather * spreads @ (shapes / np.linalg.norm(shapes, axis=1, keepdims=True))
         shocks = random.normal(size=(len(days), q))
         if design.tails:
-            shocks *= np.sqrt((design.tails - 2) / random.chisquare(design.tails, (len(days), 1)))
-        errors = autoregress(shocks, design.correlation) @ np.linalg.cholesky(design.covariance).T
+            shocks *= np.sqrt(
+                (design.tails - 2) / random.chisquare(design.tails, (len(days), q if design.apart else 1))
+            )
+        errors = autoregress(shocks, design.correlation) @ design.root.T
         response = x if q > 1 else x.sum(axis=1, keepdims=True) / np.sqrt(24)
         evening = np.exp(-(((hours - 0.77) / 0.08) ** 2))
         gaps = {
@@ -148,7 +176,11 @@ class Site:
             (rows - rho * np.vstack([rows[:1], rows[:-1]])) / np.sqrt(1 - rho**2)
             for rows in (self.errors + sizes[:, None] * self.unit_gap, self.unit_gap)
         )
-        return _page(np.vecdot(gap @ np.linalg.inv(self.design.covariance), seen - (sought + 1) / 2 * gap))
+        return _page(
+            np.vecdot(
+                gap @ np.linalg.inv(self.design.root @ self.design.root.T), seen - (sought + 1) / 2 * gap
+            )
+        )
 
     def cusum(self, sizes: Floats) -> Floats:
         """The two-sided CUSUM of the daily mean residual, with a slack of the tolerance and half a deviation."""
@@ -172,8 +204,13 @@ def _median_delay(alarms: list[list[int]]) -> str:
     return f"{median:.0f}" if np.isfinite(median) else "-"
 
 
+def _limit(statistic: Callable[[Site, Floats], Floats], sites: list[Site]) -> float:
+    """The threshold at which `ALPHA` of them alarm at the tolerance."""
+    return float(np.quantile([statistic(site, np.ones(YEAR)).max() for site in sites], 1 - ALPHA))
+
+
 def _delays(sites: list[Site], timed: list[Site], size: float) -> str:
-    sizes, at_tolerance = size * (DAYS >= ONSET), np.ones(YEAR)
+    sizes = size * (DAYS >= ONSET)
     windows = [site.windows(sizes) for site in timed]
     found = [
         [
@@ -183,7 +220,7 @@ def _delays(sites: list[Site], timed: list[Site], size: float) -> str:
         [own.last[own.alarm].tolist() for own in windows],
     ]
     for statistic in (lambda site, gaps: site.oracle(gaps, size), Site.cusum):
-        limit = np.quantile([statistic(site, at_tolerance).max() for site in sites], 1 - ALPHA)
+        limit = _limit(statistic, sites)
         found.append([np.flatnonzero(statistic(site, sizes) > limit).tolist() for site in timed])
     return " / ".join(map(_median_delay, found))
 
@@ -194,10 +231,11 @@ def _two_wild(random: np.random.Generator) -> Floats:
     return sizes
 
 
-def _life(sites: list[Site]) -> list[str]:
-    rows = []
+def _life(sites: list[Site], limit: float) -> list[str]:
+    """`limit` is the oracle's threshold for 8 tolerances."""
+    rows, ten_days = [], 8.0 * ((DAYS >= ONSET) & (DAYS < ONSET + 10))
     for site in sites:
-        short = site.incidents(8.0 * ((DAYS >= ONSET) & (DAYS < ONSET + 10))[:120])
+        short = site.incidents(ten_days[:120])
         step = site.incidents(3.5 * (DAYS >= ONSET))[:1]
         drift = site.incidents((DAYS[:220] - ONSET + 1).clip(0) / 15)[:1]
         truth = [
@@ -205,6 +243,7 @@ def _life(sites: list[Site]) -> list[str]:
         ]
         rows.append(
             [
+                [site.oracle(ten_days, 8)[ONSET : ONSET + 20].max() > limit],
                 [len(short) == 1],
                 [len(short) > 1],
                 [(each.resolved or YEAR) < ONSET + 10 + 21 for each in short[:1]],
@@ -220,15 +259,24 @@ def _life(sites: list[Site]) -> list[str]:
 
 
 def report(_: object, effort: float) -> Iterator[tuple[str, str]]:
+    return _tables(HELD_OUT, effort)
+
+
+def report_tuned(_: object, effort: float) -> Iterator[tuple[str, str]]:
+    return _tables(TUNED_ON, effort)
+
+
+def _tables(designs: tuple[Design, ...], effort: float) -> Iterator[tuple[str, str]]:
     false, delays, lives, pooled = [], [], [], []
-    for design in DESIGNS:
+    for design in designs:
         random = np.random.default_rng(zlib.crc32(str(design).encode()))
         sites = [Site(design, random) for _ in range(int(effort * MONITORS))]
-        timed, raised = sites[: len(sites) // 5], []
+        timed, raised = sites[: len(sites) // 3], []
         for site in sites:
             edge, calm = site.windows(np.ones(YEAR)), site.windows(np.zeros(YEAR))
             either = bool(site.incidents(np.ones(YEAR), edge))
             others = (
+                site.incidents(1.0 * (DAYS // 45 % 2)),
                 site.incidents(np.zeros(YEAR), calm),
                 site.incidents(np.zeros(2 * ONSET), louder=3),
                 site.incidents(_two_wild(random)),
@@ -238,13 +286,21 @@ def report(_: object, effort: float) -> Iterator[tuple[str, str]]:
         either, *rest = np.array(raised).T
         false.append([design, with_error(either), *map(percent, rest)])
         delays.append([design, *(_delays(sites, timed, size) for size in SIZES)])
-        lives.append([design, *_life(timed)])
+        lives.append([design, *_life(timed, _limit(lambda site, gaps: site.oracle(gaps, 8), sites))])
     either, *rest = np.array(pooled).T
     false.append(["all", with_error(either), *map(percent, rest)])
     yield (
         "Incidents without cause",
         table(
-            ["Design", "At the tolerance", "Windows alone", "No change", "Noise triples", "Two wild days"],
+            [
+                "Design",
+                "At the tolerance",
+                "Windows alone",
+                "On and off",
+                "No change",
+                "Noise triples",
+                "Two wild days",
+            ],
             false,
         ),
     )
@@ -254,7 +310,8 @@ def report(_: object, effort: float) -> Iterator[tuple[str, str]]:
     )
     header = [
         "Design",
-        "10 days: one incident",
+        "10 days: oracle alarms",
+        "one incident",
         "more",
         "resolved in 21",
         "Step: resolved wrongly",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-from benchmarks.speed import fleet, interfaces, scale, smoothing
+from benchmarks.speed import features, fleet, interfaces, scale, smoothing
 from benchmarks.speed.bench import Bench
 
 PARTS = {
@@ -19,6 +19,7 @@ PARTS = {
     "monitors": scale.monitors,
     "long": scale.long_curves,
     "past-runs": scale.past_runs,
+    "features": features.every_feature,
     "interfaces": interfaces.every_interface,
 }
 

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
@@ -60,13 +62,19 @@ def daily(bench: Bench, sites: int = 4000) -> None:
     show("one old day of one site corrected", WINDOW_DAY + 1)
 
 
-def orchestration(bench: Bench) -> None:
+@contextmanager
+def served(bench: Bench) -> Iterator[dict[str, str]]:
+    """A Prefect server of its own, and the environment that names it."""
     os.environ["PREFECT_HOME"] = str(bench.folder / "prefect")
     from flrwatch.flows.server import server
 
-    file = _fleet(bench, 200, 24)
     with server(None, bench.folder / "server.log", bench.folder / "server.lock") as address:
-        api = {"PREFECT_API_URL": f"{address}/api"}
+        yield {"PREFECT_API_URL": f"{address}/api"}
+
+
+def orchestration(bench: Bench) -> None:
+    file = _fleet(bench, 200, 24)
+    with served(bench) as api:
         for what, prepare in (("all history", cleared), ("nothing new", Path)):
             empty = median(lambda _: process(sys.executable, "-c", EMPTY_FLOW, **api))
             direct = median(lambda _, prepare=prepare: run(prepare(file)))

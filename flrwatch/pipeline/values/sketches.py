@@ -1,5 +1,6 @@
 """The value of `sketch`: the few figures that the report draws, beside those in `periods`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,9 +55,9 @@ class Sketches(Value):
                 "period_total": self.period_total,
                 "tolerance": self.tolerance,
                 "map_limit": rows.map_limit,
-                "earlier": _blobs(rows.earlier, "<f4"),
-                "gap_map": _blobs(rows.gap_map, "i1"),
-                "typical_curves": _blobs(rows.typical_curves, "<f4"),
+                "earlier": _blobs(rows.earlier),
+                "gap_map": _blobs(rows.gap_map),
+                "typical_curves": _blobs(rows.typical_curves),
             },
             "incidents": {
                 "y_span": lists(self.y_span[self.incident_segment]),
@@ -65,6 +66,11 @@ class Sketches(Value):
         }
 
 
-def _blobs(rows: Ragged, kind: str) -> NDArray[np.object_]:
-    values = rows.values.clip(-1e38, 1e38).astype(kind)
-    return np.array([row.tobytes() for row in np.split(values, rows.edges[1:-1])], object)
+def packed(rows: Sequence[Floats], kind: str) -> Ragged:
+    """In the type that the table stores, which one absurd segment must not overflow."""
+    whole = Ragged.of(rows)
+    return Ragged(whole.values.clip(-1e38, 1e38).astype(kind), whole.lengths)
+
+
+def _blobs(rows: Ragged) -> NDArray[np.object_]:
+    return np.array([row.tobytes() for row in np.split(rows.values, rows.edges[1:-1])], object)
