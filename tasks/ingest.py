@@ -1,6 +1,6 @@
 """Add what is new or changed in a monitor's source to its history, and deal that history out into batches.
 
-The source is scanned at most twice, however many batches there are, and is not needed afterwards.
+The source is scanned a few times, however many batches there are, and is not needed afterwards.
 """
 
 from collections import Counter
@@ -40,12 +40,8 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> Intake:
     found = survey.found if monitor.timed else renumbered(before, survey.found)
     _check_span(monitor, found, before)
     future = found.cells.period > reach
-    counts = readings.counts + Counter(
-        {
-            "readings later than the run's clock": int(found.cells.readings[future].sum())
-            // len(monitor.variables)
-        }
-    )
+    early = int(found.cells.readings[future].sum()) // len(monitor.variables)
+    counts = readings.counts + Counter({"readings later than the run's clock": early})
     merger = Merger.of(before, Ledger(found.names, found.cells[~future]))
     ledger, cells = merger.ledger, merger.ledger.cells
     _check_segments(monitor, ledger, last)
@@ -78,9 +74,8 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> Intake:
 def _check_span(monitor: Monitor, found: Ledger, before: Ledger) -> None:
     if not len(found.names):
         raise SourceError("the source has no readings" + (" that pass `where`" if monitor.where else ""))
-    if (last := max(side.cells.period.max(initial=-FAR_PERIOD) for side in (found, before))) < first_needed(
-        monitor
-    ):
+    last = max(side.cells.period.max(initial=-FAR_PERIOD) for side in (found, before))
+    if last < first_needed(monitor):
         raise SourceError(
             f"the readings end at {monitor.name_period(last)}, before the reference starts; check `reference`"
         )

@@ -38,24 +38,27 @@ def write_rows(
         return written
     owners = segment_names((batch.monitor.name, batch.segments.names) for batch in batches)
     con.register("owners", owners.assign(number=np.arange(len(owners))))
-    tallies, edges = Tallies(con, len(owners)), accumulate((len(b.tuning) for b in batches), initial=0)
+    edges = accumulate((len(batch.tuning) for batch in batches), initial=0)
+    tallies: dict[str, Tallies] = {}
     waiting: dict[str, list[Columns]] = defaultdict(list)
     first, size = 0, 0
     for batch, (start, stop) in zip(batches, pairwise(edges), strict=True):
         version = versions[batch.monitor.name]
         for table, columns in _tables(batch, values).items():
-            rows = tallies.sift(table, slice(start, stop), columns, version)
-            waiting[table].append(
-                named(batch, {name: column[rows] for name, column in columns.items()}, version)
-            )
-            size += BYTES_PER_ROW * len(waiting[table][-1]["segment"])
+            if table not in tallies:
+                tallies[table] = Tallies(con, table, len(owners))
+            rows = tallies[table].sift(slice(start, stop), columns, version)
+            sifted = {name: column[rows] for name, column in columns.items()}
+            waiting[table].append(named(batch, sifted, version))
+            size += BYTES_PER_ROW * len(sifted["segment"])
         if size + BYTES_PER_SEGMENT * (stop - first) > BYTES_AT_ONCE or batch is batches[-1]:
             for table, parts in waiting.items():
-                unsettled = owners[first:stop][tallies.unsettled(table)[first:stop]]
+                unsettled = owners[first:stop][~tallies[table].settled[first:stop]]
                 written[table] += synchronise(con, table, stamped(parts, run_id), unsettled, run_id)
             waiting.clear()
             first, size = stop, 0
-    tallies.record()
+    for each in tallies.values():
+        each.record()
     con.unregister("owners")
     return written
 

@@ -9,7 +9,6 @@ from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.numbers import is_blank
 from flrwatch.sources.table import Table
 
-ORDERS: dict[DateOrder, str] = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 ISO = r"\d{4}-\d\d-\d\d([ T]([01]\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?)?"
 CLOCK = (
     r"(?:(\d{1,2})(?:[:.h](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?)?) ?([ap])?(?:\.?m\.?)?"

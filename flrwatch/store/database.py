@@ -50,11 +50,11 @@ def transaction(workspace: Workspace) -> Iterator[duckdb.DuckDBPyConnection]:
     with _explained(workspace):
         _recover(workspace)
         draft = workspace.scratch / "draft.duckdb"
-        for leftover in (draft, wal_of(draft)):
-            leftover.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
         if workspace.store.exists():
             shutil.copyfile(workspace.store, draft)
-        with attached(draft, WRITABLE) as con:
+        # A draft that is left unfinished is thrown away, so it needs no log.
+        with attached(draft, f"{WRITABLE}, RECOVERY_MODE 'no_wal_writes'") as con:
             migrate(con, stored_format(con, workspace.store) or 0)
             con.begin()
             yield con

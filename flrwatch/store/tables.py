@@ -43,9 +43,10 @@ def validated(table: str, columns: Mapping[str, Any]) -> pd.DataFrame:
         elif kind.startswith("str") and column.nullable:
             values = np.where(np.asarray(values, object) == "", np.array(None), np.asarray(values, object))
         dtype = "str" if kind.startswith("str") else "datetime64[us]" if kind.startswith("date") else kind
-        typed[name] = pd.Series(values, dtype=dtype)
+        typed[name] = pd.Series(values, dtype=dtype, copy=False)
     return schema.validate(
-        pd.DataFrame(typed | {name: columns[name] for name in columns.keys() - typed}), inplace=True
+        pd.DataFrame(typed | {name: columns[name] for name in columns.keys() - typed}, copy=False),
+        inplace=True,
     )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from flrcore.arrays import Bools, Ints
+from flrcore.arrays import Ints
 
 GROWING = {
     "decisions": "window_end",
@@ -21,35 +21,32 @@ GROWING = {
 }
 """The tables that grow with time, and the column that holds it."""
 EARLIER = """
-SELECT list_position($tables, name) - 1, number, through, tally
-FROM private.tallies JOIN owners USING (monitor, segment) WHERE name IN $tables
+SELECT number, through, tally FROM private.tallies JOIN owners USING (monitor, segment) WHERE name = ?
 """
-RECORD = """
-DELETE FROM private.tallies WHERE (monitor, segment) IN (SELECT monitor, segment FROM owners);
-INSERT INTO private.tallies SELECT monitor, segment, name, through, tally FROM tallied JOIN owners USING (number)
-"""
+RECORD = (
+    "DELETE FROM private.tallies WHERE name = ? AND (monitor, segment) IN (SELECT monitor, segment FROM owners)",
+    "INSERT INTO private.tallies SELECT monitor, segment, ?, through, tally FROM tallied JOIN owners USING (number)",
+)
 
 
 class Tallies:
-    """Those of the `count` segments in the relation `owners`, which has each one's monitor, segment and number."""
+    """One table's, for the `count` segments in the relation `owners`, which has their monitor, segment and number."""
 
-    def __init__(self, con: duckdb.DuckDBPyConnection, count: int) -> None:
-        self._con, shape = con, (len(GROWING), count)
-        self._through, self._tally = np.full(shape, np.iinfo(np.int64).min), np.zeros(shape, np.uint64)
-        self._settled = np.zeros(shape, bool)
-        table, number, through, tally = con.execute(EARLIER, {"tables": list(GROWING)}).fetchnumpy().values()
-        self._through[table, number], self._tally[table, number] = through, tally
-        self._settled[table, number] = True
+    def __init__(self, con: duckdb.DuckDBPyConnection, table: str, count: int) -> None:
+        self._con, self._table = con, table
+        self._through, self._tally = np.full(count, np.iinfo(np.int64).min), np.zeros(count, np.uint64)
+        self.settled = np.zeros(count, bool)
+        """Whose old rows are as they were, once theirs have been sifted."""
+        if table in GROWING:
+            number, through, tally = con.execute(EARLIER, [table]).fetchnumpy().values()
+            self._through[number], self._tally[number], self.settled[number] = through, tally, True
 
-    def sift(
-        self, table: str, owners: slice, columns: Mapping[str, NDArray[Any]], version: int
-    ) -> Ints | slice:
+    def sift(self, owners: slice, columns: Mapping[str, NDArray[Any]], version: int) -> Ints | slice:
         """Which rows may be new, of all that these owners now have. `segment` counts from the first of them."""
-        if table not in GROWING:
+        if self._table not in GROWING:
             return slice(None)
-        place = list(GROWING).index(table), owners
-        through, tally, settled = self._through[place], self._tally[place], self._settled[place]
-        owner, time = columns["segment"], columns[GROWING[table]].astype("M8[us]", copy=False).view(np.int64)
+        through, tally, settled = self._through[owners], self._tally[owners], self.settled[owners]
+        owner, time = columns["segment"], columns[GROWING[self._table]].astype("M8[us]").view(np.int64)
         hashes, is_new = _row_hashes(columns, version), time > through[owner]
         total, new = np.zeros_like(tally), np.flatnonzero(is_new)
         np.add.at(total, owner, hashes)
@@ -59,23 +56,12 @@ class Tallies:
         tally[:] = total
         return new if settled.all() else np.flatnonzero(is_new | ~settled[owner])
 
-    def unsettled(self, table: str) -> Bools:
-        """Which owners' old rows may differ, once theirs have been sifted."""
-        if table not in GROWING:
-            return np.ones(self._settled.shape[1], bool)
-        return np.asarray(~self._settled[list(GROWING).index(table)])
-
     def record(self) -> None:
-        table, number = np.indices(self._tally.shape).reshape(2, -1)
-        tallied = {
-            "name": pd.Categorical.from_codes(table, pd.Index(GROWING)),
-            "number": number,
-            "through": self._through.ravel(),
-            "tally": self._tally.ravel(),
-        }
-        self._con.register("tallied", pd.DataFrame(tallied))
-        self._con.execute(RECORD)
-        self._con.unregister("tallied")
+        if self._table in GROWING:
+            number = np.arange(len(self._tally))
+            self._con.register("tallied", {"number": number, "through": self._through, "tally": self._tally})
+            for statement in RECORD:
+                self._con.execute(statement, [self._table])
 
 
 def _row_hashes(columns: Mapping[str, NDArray[Any]], version: int) -> NDArray[np.uint64]:

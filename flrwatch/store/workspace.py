@@ -1,11 +1,11 @@
 """The folder beside the results file, and the lock that gives one run at a time the use of it."""
 
 import logging
+import os
 import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -53,17 +53,12 @@ class Workspace:
             yield
         finally:
             shutil.rmtree(self.scratch, ignore_errors=True)
-            self._match_permissions(
-                chain(
-                    self.folder.iterdir(),
-                    self.journals.glob("*"),
-                    self.histories.rglob("*"),
-                    self.cache.rglob("*"),
-                )
-            )
+            self._match_permissions([*self.folder.iterdir(), *self.journals.glob("*")])
+            for folder in (self.histories, self.cache):
+                self._match_permissions(_within(folder))
             lock.release()
 
-    def _match_permissions(self, paths: Iterable[Path]) -> None:
+    def _match_permissions(self, paths: Iterable[Path | os.DirEntry[str]]) -> None:
         """Whoever may not read the results may not read what they were made from."""
         if not self.guide.exists():
             return
@@ -77,4 +72,13 @@ class Workspace:
                     else for_files
                 )
                 if stat.S_IMODE(found) != wanted:
-                    path.chmod(wanted)
+                    Path(path).chmod(wanted)
+
+
+def _within(folder: Path) -> Iterator[os.DirEntry[str]]:
+    """Several times as quick as `rglob`, which counts since a history gains files with every run."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            yield entry
+            if entry.is_dir(follow_symlinks=False):
+                yield from _within(Path(entry))

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import CHANGE_DAY, Folder, assert_same_tables, day, pair, site
+from support import CHANGE_DAY, Folder, assert_same_tables, day, pair, query, site
 
 from flrcore.curves.habits import Habits
 from flrwatch.flows.monitor import run_monitors
-from flrwatch.pipeline import cores
+from flrwatch.pipeline import cores, writing
 from flrwatch.pipeline.ingesting import intake
 from flrwatch.pipeline.runner import Runner
 from flrwatch.pipeline.segment import sheets
@@ -200,6 +200,31 @@ def test_batches_do_not_change_results(tmp_path, monkeypatch, processes):
         monkeypatch.setattr(cores, "CELLS_FOR_PROCESSES", 0)
     assert len(folder.run().intakes[0].batches) > 2
     assert_same_tables(folder.tables(), whole)
+
+
+def test_rows_that_are_written_a_batch_at_a_time_are_the_same(tmp_path, monkeypatch):
+    folder = Folder(tmp_path / "kept", pd.concat([site(f"s{n}", seed=n, days=260) for n in range(5)]))
+    with monkeypatch.context() as patch:
+        patch.setattr(intake, "BATCH_SIZE", 20_000)
+        patch.setattr(writing, "BYTES_AT_ONCE", 0)
+        assert len(folder.run(day(230)).batches) > 2
+        folder.edit(f"UPDATE readings SET y = y + 1 WHERE site = 's3' AND ts::DATE = '{day(125)}'")
+        assert folder.run().windows_computed == 5 * 2 + 1
+    fresh = from_nothing(folder)
+    assert_same_tables(folder.tables(), fresh)
+    periods = "SELECT * EXCLUDE (run_id) FROM periods ORDER BY ALL"
+    pd.testing.assert_frame_equal(folder.sql(periods), query(tmp_path / "fresh/results.duckdb", periods))
+
+
+def test_damage_to_rows_that_are_shared_with_an_earlier_run_is_repaired(folder):
+    for today in (340, 341):
+        folder.run(day(today))
+    (base,) = folder.path.glob("*.flrwatch/cache/smooth-*/*.base")
+    content = bytearray(base.read_bytes())
+    content[len(content) // 2] ^= 0x40
+    base.write_bytes(content)
+    folder.run()
+    assert_same_tables(folder.tables(), from_nothing(folder))
 
 
 @pytest.mark.parametrize("step", ["validate", "smooth", "estimate", "test", "explain", "looks"])
