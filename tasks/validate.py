@@ -21,11 +21,12 @@ def validate(batch: Batch, before: Checked | None) -> Checked:
 
 
 def _check(batch: Batch, rows: Ints) -> Checked:
-    readings = batch.readings(rows)
-    columns = [values.copy() for values in readings.values]
-    for variable, values in zip(batch.monitor.variables, columns, strict=True):
-        if variable.absent != "gap":
-            values[values == -np.inf] = np.nan  # These stand for bad cells, which the source has counted.
+    readings = batch.readings(rows, keep=True)
+    # Where `absent` has a meaning, minus infinity stands for a bad cell, which the source has counted.
+    columns = [
+        values if variable.absent == "gap" else np.where(values == -np.inf, np.nan, values)
+        for variable, values in zip(batch.monitor.variables, readings.values, strict=True)
+    ]
     frame = pd.DataFrame({f"v{n}": values for n, values in enumerate(columns)}, copy=False)
     counts, rejects = np.zeros((len(rows), len(REJECTED)), np.int64), [np.empty((0, 3))]
     try:
@@ -39,7 +40,8 @@ def _check(batch: Batch, rows: Ints) -> Checked:
                 readings.cell[failed], minlength=len(rows)
             )
             rejects.append(np.column_stack([readings.cell[failed], np.full(len(failed), n), values[failed]]))
-            values[failed] = np.nan  # A reading counts under the first check that it fails.
+            columns[n] = values.copy()
+            columns[n][failed] = np.nan  # A reading counts under the first check that it fails.
     found = np.unique(np.concatenate(rejects), axis=0)
     lengths = 2 * np.bincount(found[:, 0].astype(int), minlength=len(rows))
     return Checked(batch.reading_ids[rows], counts, Ragged(found[:, 1:].ravel(), lengths))

@@ -73,6 +73,7 @@ class Batch:
         # An X of peers has no readings of its own.
         self.complete = held.readings > 0 if any(x.peers for x in monitor.x) else held.complete
         self._chunk, self._slot = held.chunk, held.slot
+        self._loaded: tuple[Ints, Readings] | None = None
         self.peers: Peers | None = None
         self.monitor, self.segments, self.operator = monitor, segments, operator
         self.history, self.place, self.cache = history, place, cache
@@ -167,16 +168,20 @@ class Batch:
         self.peers, self.segment_ids = peers, mix(self.segment_ids, tuned_on)
         self.cell_ids = mix(own, self.segment_ids[self.cells.segment])
 
-    def readings(self, rows: Ints) -> Readings:
-        """The readings of these cells, numbered in this order. A cell that is excluded has none."""
+    def readings(self, rows: Ints, keep: bool = False) -> Readings:
+        """The readings of these cells, numbered in this order. A cell that is excluded has none.
+
+        `keep` holds them for the next call, while the batch is being worked on.
+        """
+        earlier, self._loaded = self._loaded, None
+        if earlier and np.array_equal(earlier[0], rows):
+            return earlier[1]
         used = np.flatnonzero(~self.excluded[rows])
-        found = self.history.load(self._chunk[rows[used]], self._slot[rows[used]])
-        readings = Readings.of(found)
-        return (
-            readings
-            if len(used) == len(rows)
-            else replace(readings, cell=used.astype(np.int32)[readings.cell])
-        )
+        readings = Readings.of(self.history.load(self._chunk[rows[used]], self._slot[rows[used]]))
+        if len(used) < len(rows):
+            readings = replace(readings, cell=used.astype(np.int32)[readings.cell])
+        self._loaded = (rows, readings) if keep and self.opened is not None else None
+        return readings
 
     def left_out(self, periods: Ints) -> Bools:
         """Which periods the monitor's `exclude` names."""

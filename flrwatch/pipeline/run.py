@@ -179,7 +179,7 @@ class Run:
                 return
             for stage in self.runner.stages(steps):
                 started = [(batch, start(stage, batch)) for batch in self.batches]
-                doing = f"{stage[0].step.name}: done with" if len(stage) == 1 else "Done with"
+                doing = f"{stage[0].step.name}: done with" if len(stage) == 1 else "Batches: done with"
                 errors = [(batch, _raised(wait)) for batch, wait in self._counted(started, doing)]
                 for batch, failure in errors:
                     if failure is not None:

@@ -23,16 +23,16 @@ def record(variables: int) -> np.dtype[Any]:
 
 @dataclass(frozen=True)
 class Readings:
-    """The same as columns, in no particular order. They are views of the rows, and may be read-only."""
+    """The same as columns, in no particular order. Nothing changes them in place."""
 
     cell: NDArray[np.int32]
     position: Floats
-    values: list[Floats]
+    values: tuple[Floats, ...]
 
     @classmethod
     def of(cls, rows: NDArray[Any]) -> Self:
         cell, position, *values = (rows[name] for name in rows.dtype.names or ())
-        return cls(cell, position, values)
+        return cls(cell, position, tuple(map(np.ascontiguousarray, values)))
 
 
 class ChunkWriter:

@@ -1,7 +1,7 @@
 """The value of `validate`: which readings cannot be right."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,11 +27,11 @@ class Checked(Rows, Value):
         """The readings of these cells, with NaN for those that were rejected, or infinity if NaN means something."""
         readings = batch.readings(rows)
         variable, rejected = self.rejects[rows].values.reshape(-1, 2).T
+        values = list(readings.values)
         for n in np.unique(variable).astype(int):
             bad = np.nan if batch.monitor.variables[n].absent == "gap" else np.inf
-            values = readings.values[n]
-            readings.values[n] = np.where(np.isin(values, rejected[variable == n]), bad, values)
-        return readings
+            values[n] = np.where(np.isin(values[n], rejected[variable == n]), bad, values[n])
+        return replace(readings, values=tuple(values))
 
     def rejected(self, variable: int) -> Bools:
         """Which cells had a number rejected in this variable."""
