@@ -64,7 +64,7 @@ class Design:
         return np.asarray(root * self.noise / np.linalg.norm(root))
 
 
-# Nothing was changed after these were first run.
+# No number was set on these, though the seventh showed up an error in a formula.
 HELD_OUT = (
     Design("level", 1.3, 0.7, tails=4, apart=True),
     Design("level", 2.2, 0.3, seasonal=True, apart=True),

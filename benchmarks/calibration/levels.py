@@ -43,7 +43,7 @@ EXTREMES: list[Setting] = [
     *(("the same, independent X", {"white": 0.4, "independent": "X"}, (n, 0.97)) for n in (60, 180)),
     *(("the same, scalar Y", {"white": 0.4, "scalar": True}, (n, 0.97)) for n in (60, 180)),
 ]
-GROUPS = {"180 or more, AR up to 0.6": 0.08, "others from 60, AR up to 0.8": 0.10, "extremes": 0.10}
+GROUPS = ("180 or more, AR up to 0.6", "others from 60, AR up to 0.8", "extremes")
 
 
 @dataclass(frozen=True)
@@ -94,14 +94,13 @@ def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
     cells = list(_cells(base, effort))
     worst = []
     for method in METHODS:
-        for group, limit in list(GROUPS.items())[: 2 if method == "paper" else None]:
+        for group in GROUPS[: 2 if method == "paper" else None]:
             chosen = [cell for cell in cells if cell.method == method and cell.group == group]
-            over = sum(max(cell.deviation.mean(), cell.equivalent.mean()) > limit for cell in chosen)
             highest = [
                 with_error(max((getattr(cell, outcome) for cell in chosen), key=np.mean))
                 for outcome in ("deviation", "equivalent", "all_clear")
             ]
-            worst.append([method, group, *highest, f"{over} of {len(chosen)} over {limit:.0%}"])
+            worst.append([method, group, *highest, len(chosen)])
     header = [
         "Method",
         "Curves",

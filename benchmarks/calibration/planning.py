@@ -34,12 +34,8 @@ def _share(
 
 
 def _summary(misses: Floats) -> str:
-    """Simulated less predicted power, in points: its mean, its largest size, and how many are within 15."""
-    if not len(misses):
-        return "none"
-    return (
-        f"{misses.mean():+.0f}, {np.abs(misses).max():.0f}, {np.sum(np.abs(misses) <= 15)} of {len(misses)}"
-    )
+    """Simulated less predicted power, in points: its mean, and its largest size."""
+    return f"{misses.mean():+.0f} ({np.abs(misses).max():.0f})" if len(misses) else "none"
 
 
 def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:

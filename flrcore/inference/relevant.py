@@ -92,7 +92,7 @@ def relevant_test(
         y: (curves, points), or (curves,) for a scalar response.
         tolerance: The largest distance that does not matter.
         s0: The kernel of S0, (y points, x points), with a0 = 0. None is the zero operator.
-        reference: PairedCurves (x, y) from which a0 and S0 are estimated instead.
+        reference: The curves (x, y) from which a0 and S0 are estimated instead.
         distance: "slope", "prediction" or "total".
         method: "rotated", or "paper" for the test of Kutta, Dierickx and Dette (arXiv 2108.07098).
         k: The number of components. None takes the fewest that hold 95% of the variance of X.

@@ -42,7 +42,7 @@ def dominant_periods(y: Floats, errors: Floats, mean: Floats) -> Bools:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class OddStretch:
     """Rows `start` to `stop`, whose Y lies `gap` (q,) from the model of the others, amid this much `noise`.
 
     It is `sudden` if at least half of the gap comes, and goes, within a few rows, as no season does.
@@ -61,7 +61,7 @@ class Stretch:
         return float(np.linalg.norm(self.gap))
 
 
-def odd_stretch(features: Floats, residuals: Floats, others: int = _MOST_STRETCHES - 1) -> Stretch | None:
+def odd_stretch(features: Floats, residuals: Floats, others: int = _MOST_STRETCHES - 1) -> OddStretch | None:
     """The run of rows whose own intercept lowers the error most, if that is beyond chance.
 
     `features` are orthogonal with mean square 1, and `residuals` are those of least squares on them. So it
@@ -92,7 +92,7 @@ def odd_stretch(features: Floats, residuals: Floats, others: int = _MOST_STRETCH
         for edge in (start, stop)
         if 0 < edge < n
     ]
-    return Stretch(start, stop, gap, noise, bool(np.abs(steps).min() > 1 / 2), long_run)
+    return OddStretch(start, stop, gap, noise, bool(np.abs(steps).min() > 1 / 2), long_run)
 
 
 def _best_run(features: Floats, residuals: Floats) -> tuple[int, int, float] | None:

@@ -13,7 +13,7 @@ from flrcore.monitoring.scan import Scan
 from flrcore.monitoring.series import ScaledResiduals
 
 # The periods after an alarm that help to date its fault.
-_LEAST_HINDSIGHT = 28
+_LEAST_HINDSIGHT = 56
 _TRIAL_ENDS = 6
 
 

@@ -124,6 +124,18 @@ class Noise:
         """The same with the error of the model's own level, which all periods share."""
         return self.of_mean(periods) + self._of_model
 
+    def of_slope(self, periods: Ints | float) -> Floats:
+        """The variances of a slope on a whitened score, over so many periods, with the model's own error.
+
+        The model was fitted without whitening, which costs about this factor unless X is all season.
+        """
+        common = self.common_correlation
+        return self.innovation * (1 / periods + (1 + common**2) / (1 - common**2) / self.fitted_on)
+
+    def of_contrast(self, periods: Ints | float) -> Floats:
+        """The same of a contrast between days of the week."""
+        return self.variance * (1 / periods + 1 / self.fitted_on)
+
     @cached_property
     def _of_model(self) -> Floats | float:
         return self.of_mean(self.fitted_on) if self.fitted_on < np.inf else 0.0

@@ -30,20 +30,20 @@ def rough_evidence(series: ScaledResiduals, kinds: Ints, ends: Ints) -> Floats:
     noise, m, total = series.noise, LENGTHS[kinds], np.zeros(len(ends))
     rows = slice((ends - m).min() + 1, ends.max() + 1)
     looks = _Looks(kinds, ends + 1 - m - rows.start, ends + 1 - rows.start, np.sqrt(1 + noise.variance))
-    of_fit = 1 / LENGTHS[:, None] + 1 / noise.fitted_on
+    lengths = LENGTHS[:, None]
     if series.with_level:
         residuals = looks.scaled(series.residuals[rows])
         sums = looks.sums(_running(residuals))
-        total += looks.evidence(sums, np.arange(len(m)), m**2, noise.of_level(LENGTHS[:, None]), 1)
+        total += looks.evidence(sums, np.arange(len(m)), m**2, noise.of_level(lengths), 1)
         if series.calendar.shape[1] and m[-1] >= FOR_CALENDAR:
             # The sum stands for the day that has no column of its own.
             days = np.column_stack([series.calendar[rows], series.calendar[rows].sum(axis=1)])
             counts = days.shape[1] * (m >= FOR_CALENDAR)
-            total += looks.of_slopes(days, residuals, sums, counts, noise.variance * of_fit, False)
+            total += looks.of_slopes(days, residuals, sums, counts, noise.of_contrast(lengths), False)
     if series.scores.shape[1] and _SCORES[kinds[-1]]:
         innovations, scores = looks.scaled(series.innovations[rows]), series.whitened_scores[rows]
         sums, counts = looks.sums(_running(innovations)), np.minimum(_SCORES[kinds], scores.shape[1])
-        total += looks.of_slopes(scores, innovations, sums, counts, noise.innovation * of_fit, True)
+        total += looks.of_slopes(scores, innovations, sums, counts, noise.of_slope(lengths), True)
     return total
 
 

@@ -111,8 +111,7 @@ class Spans:
         if series.with_level:
             rho = noise.common_correlation
             radii = radii.clip(max=self._most_stretch * (1 + rho**2) / (1 - rho**2))
-        variances = noise.innovation * (1 / m + 1 / noise.fitted_on)
-        history = series.whitened_scores, series.innovations
+        variances, history = noise.of_slope(m), (series.whitened_scores, series.innovations)
         return Gaps(
             rows, variances, radii * self._room, innovations, weights, noise.innovation, history, basis
         )
@@ -122,8 +121,9 @@ class Spans:
         basis, _ = orthonormal(self.of(series.calendar), np.ones((len(self.ends), m)))
         residuals = self.of(series.residuals)
         rows = (basis[:, 1:] * (self.weights[:, None] / np.sqrt(m))) @ residuals
-        variances = noise.variance * (1 / m + 1 / noise.fitted_on)
-        return Gaps(rows, variances, self._room, residuals, self.weights, noise.variance, None, basis)
+        return Gaps(
+            rows, noise.of_contrast(m), self._room, residuals, self.weights, noise.variance, None, basis
+        )
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,17 @@ def test_the_noise_of_a_mean_is_that_of_the_autoregression():
         assert noise.of_level(m) == pytest.approx(exact, rel=0.1)
 
 
+@pytest.mark.parametrize("of_x", [0, 0.6])
+def test_the_noise_of_a_slope_holds_the_error_of_a_model_that_ignored_persistence(of_x):
+    random, n = np.random.default_rng(0), 365
+    x, errors = (autoregress(random.normal(size=(2 * n, 2000)), rho) for rho in (of_x, 0.8))
+    left = errors - x * (x * errors)[:n].sum(axis=0) / (x**2)[:n].sum(axis=0)
+    z, e = ((rows[n:] - 0.8 * rows[n - 1 : -1]) / 0.6 for rows in (x, left))
+    seen = np.mean((z * e).sum(axis=0) ** 2 / (z**2).sum(axis=0) / n)
+    said = np.median([Noise.of(errors[:n, [i]], True).of_slope(n) for i in range(100)])
+    assert 0.9 * seen < said < 1.8 * seen
+
+
 def test_coarsening_keeps_a_broad_gap_and_lengthens_none():
     flat, rough = np.ones((1, 1000)), np.random.default_rng(0).normal(size=(1, 1000))
     assert np.linalg.norm(coarsened(flat)) == pytest.approx(np.linalg.norm(flat))
