@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flrcore.arrays import Floats
+from flrcore.arrays import Bools, Floats
 from flrcore.inference import tuned
 from flrcore.inference.design import ROTATED
 from flrcore.model.samples import Samples, ratio
@@ -46,8 +46,8 @@ def coefficient_influence(
 
     The leverage counts 1 + `dependence` * autocorrelation times.
     """
-    z, e = samples.by_block(np.ascontiguousarray(scores)), samples.by_block(errors)
-    squares, first, second = (_lagged_products(z, e, lag) for lag in range(3))
+    scores = np.ascontiguousarray(scores)
+    squares, first, second = (_lagged_products(samples, scores, errors, lag) for lag in range(3))
     lag_one = _autocorrelation(samples, first, squares, 1)
     correlation = _unbiased(samples, lag_one)
     # The decay from lag 1 to lag 2 shows slow drift that white noise hides.
@@ -57,28 +57,34 @@ def coefficient_influence(
     retained = np.maximum(1 - leverage, 1 / samples.blocks) / (1 - 1 / samples.blocks)
     retained **= 1 + dependence * correlation
     scale = np.sqrt(_understatement(samples, correlation) / retained) / samples.curves[:, None]
-    return (z * scale[:, None, None]).mT @ e, lag_one
+    return samples.by_block(scores * scale[:, None]).mT @ samples.by_block(errors), lag_one
 
 
 def mean_influence(samples: Samples, series: Floats) -> Floats:
-    """(m, blocks, columns): each block's share in the error of the means of (m, rows, columns) series."""
-    weights = samples.present / samples.curves[:, None]
-    centred = samples.by_block((series - weights[:, None] @ series) * samples.present[..., None])
-    lagged = np.einsum("mblj,mblj->mj", centred[:, :, 1:], centred[:, :, :-1])
-    squares = np.einsum("mblj,mblj->mj", centred, centred)
-    correlation = _unbiased(samples, _autocorrelation(samples, lagged, squares, 1))
+    """(m, columns, blocks): each block's share in the error of the means of (m, columns, rows) series."""
+    present = samples.present[:, None]
+    centred = (series - (np.vecdot(series, present) / samples.curves[:, None])[..., None]) * present
+    lagged = np.vecdot(centred[..., 1:], centred[..., :-1] * _within_blocks(samples, 1))
+    correlation = _unbiased(samples, _autocorrelation(samples, lagged, np.vecdot(centred, centred), 1))
     # No root is taken, as the autocorrelation of squares is much underestimated in a short sample.
     scale = _understatement(samples, correlation) / samples.curves[:, None]
-    shares: Floats = np.einsum("mblj->mbj", centred) * scale[:, None]
+    shares: Floats = (
+        np.einsum("mjbl->mjb", centred.reshape(*scale.shape, samples.blocks, -1)) * scale[..., None]
+    )
     return shares
 
 
-def _lagged_products(z: Floats, e: Floats, lag: int) -> Floats:
+def _within_blocks(samples: Samples, lag: int) -> Bools:
+    """Whether each row, but for the last `lag`, shares its block with the one so many after it."""
+    rows = samples.present.shape[1]
+    return np.arange(rows - lag) % (rows // samples.blocks) < rows // samples.blocks - lag
+
+
+def _lagged_products(samples: Samples, z: Floats, e: Floats, lag: int) -> Floats:
     """(m, columns): the sum of <z_n e_n, z_(n + lag) e_(n + lag)> over the pairs within blocks."""
-    count, _, length, columns = z.shape
-    late, early = slice(lag, None), slice(length - lag)
-    products = np.einsum("mblq,mblq->mbl", e[:, :, late], e[:, :, early]).reshape(count, 1, -1)
-    sums: Floats = products @ (z[:, :, late] * z[:, :, early]).reshape(count, -1, columns)
+    late, early = slice(lag, None), slice(z.shape[1] - lag)
+    products = np.vecdot(e[:, late], e[:, early]) * _within_blocks(samples, lag)
+    sums: Floats = products[:, None] @ (z[:, late] * z[:, early])
     return sums[:, 0]
 
 

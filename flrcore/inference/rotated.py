@@ -25,6 +25,8 @@ from flrcore.inference.pairs import AnyReference, Pairs, pair_up
 from flrcore.model.samples import Reasons, Samples, ratio, squared_norms
 
 _HOLDS_LEVEL = np.array([0.0, 0, 1])
+# Which distances hold the square of the predicted gap, and its product with the level.
+_FROM_X = np.array([[0.0, 0], [1, 0], [1, 1]])
 
 
 def evidence(
@@ -52,7 +54,9 @@ def _expand(pairs: Pairs, further: bool) -> Evidence:
 
     def moves(columns: int, dependence: float) -> tuple[Floats, Floats]:
         z, leverage = scores[..., :columns], shared[:, :columns, :columns].sum(axis=2)
-        return coefficient_influence(windows, z, windows.y - z @ gap[:, :columns], leverage, dependence)
+        errors = z @ gap[:, :columns]
+        np.subtract(windows.y, errors, out=errors)
+        return coefficient_influence(windows, z, errors, leverage, dependence)
 
     def moments(influence: Floats) -> Moments:
         rows = slice(influence.shape[2])
@@ -122,8 +126,8 @@ def _through_x(windows: Samples, scores: Floats, gap: Floats) -> Floats:
     """(m, 3, blocks): a prediction gap is a mean over the window's X, so it varies with a subset's curves."""
     z, slopes = scores[..., windows.known :], gap[:, windows.known :]
     crossed = 2 * (z @ (slopes @ gap[:, :1].mT))[..., 0]
-    shares = mean_influence(windows, np.stack([np.vecdot(z @ (slopes @ slopes.mT), z), crossed], axis=2))
-    return np.stack([0 * shares[..., 0], shares[..., 0], shares.sum(axis=2)], axis=1)
+    shares = mean_influence(windows, np.stack([np.vecdot(z @ (slopes @ slopes.mT), z), crossed], axis=1))
+    return _FROM_X @ shares
 
 
 def _leaked(pairs: Pairs, gap: Floats) -> Floats:
@@ -145,5 +149,6 @@ def _plain_gap(windows: Samples) -> Floats:
     """
     size = squared_norms(windows.mean_y)
     along = ratio(squared_norms((windows.y @ windows.mean_y[..., None])[..., 0]), size)
-    across = squared_norms(windows.y.reshape(len(size), -1)) - along
+    flat = windows.y.reshape(len(size), -1)
+    across = np.vecdot(flat, flat) - along
     return size - np.maximum(across, 0) / (windows.curves * (windows.curves - 1))
