@@ -77,7 +77,8 @@ def mean_influence(samples: Samples, series: Floats) -> Floats:
 def _within_blocks(samples: Samples, lag: int) -> Bools:
     """Whether each row, but for the last `lag`, shares its block with the one so many after it."""
     rows = samples.present.shape[1]
-    return np.arange(rows - lag) % (rows // samples.blocks) < rows // samples.blocks - lag
+    within: Bools = np.arange(rows - lag) % (rows // samples.blocks) < rows // samples.blocks - lag
+    return within
 
 
 def _lagged_products(samples: Samples, z: Floats, e: Floats, lag: int) -> Floats:

@@ -127,7 +127,8 @@ def _through_x(windows: Samples, scores: Floats, gap: Floats) -> Floats:
     z, slopes = scores[..., windows.known :], gap[:, windows.known :]
     crossed = 2 * (z @ (slopes @ gap[:, :1].mT))[..., 0]
     shares = mean_influence(windows, np.stack([np.vecdot(z @ (slopes @ slopes.mT), z), crossed], axis=1))
-    return _FROM_X @ shares
+    through_x: Floats = _FROM_X @ shares
+    return through_x
 
 
 def _leaked(pairs: Pairs, gap: Floats) -> Floats:
@@ -150,5 +151,5 @@ def _plain_gap(windows: Samples) -> Floats:
     size = squared_norms(windows.mean_y)
     along = ratio(squared_norms((windows.y @ windows.mean_y[..., None])[..., 0]), size)
     flat = windows.y.reshape(len(size), -1)
-    across = np.vecdot(flat, flat) - along
+    across: Floats = np.vecdot(flat, flat) - along
     return size - np.maximum(across, 0) / (windows.curves * (windows.curves - 1))

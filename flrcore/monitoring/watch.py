@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from flrcore.arrays import Floats, Ints
 from flrcore.model.samples import ratio
 from flrcore.monitoring.growth import NoisyStretch, noisy_stretches
-from flrcore.monitoring.incidents import Course, Windows, courses
+from flrcore.monitoring.incidents import Chronicle, Course, Windows
 from flrcore.monitoring.noise import WEEK, Noise, coarsened
 from flrcore.monitoring.onset import Onset
 from flrcore.monitoring.pattern import Pattern
@@ -60,12 +60,12 @@ class Progress:
     Attributes:
         since: As `Scan` has it.
         noise: That of the reference's errors, if there are any.
-        lasting: The period that opened the incident which was still open, if one was.
+        courses: Those of the incidents so far.
     """
 
     since: Ints
     noise: Noise | None = None
-    lasting: int | None = None
+    courses: tuple[Course, ...] = ()
 
 
 NO_PROGRESS = Progress(_NO_ROWS)
@@ -129,11 +129,12 @@ def watch_residuals(
 
     series = under(noise, n)
     mean = np.full(q, q**-0.5) if averaging is None else averaging
-    found = list(courses(Scan(series, risk, since), periods, windows, cycle, (earlier.lasting, done)))
+    found = tuple(
+        Chronicle(Scan(series, risk, since), periods, windows, cycle, earlier.courses, done).courses()
+    )
     incidents = tuple(_described(course, series, residuals, units, mean) for course in found)
     noisy = noisy_stretches(series, periods, [each.rows for each in incidents])
-    lasting = found[-1].opened if found and found[-1].resolved is None else None
-    return Watch(incidents, noisy, Progress(since, fixed, lasting))
+    return Watch(incidents, noisy, Progress(since, fixed, found))
 
 
 def _bounded(values: Floats) -> Floats:

@@ -192,6 +192,17 @@ def test_nothing_later_is_used_and_a_daily_run_equals_one_from_nothing(known):
     assert so_far.incidents == whole.incidents
 
 
+@pytest.mark.parametrize("corrected", [30, 55, 58, 62, 70, 100, 125, 150, 200])
+def test_a_correction_anywhere_gives_the_incidents_of_a_run_from_nothing(corrected):
+    faulty = shifted(steady(13), 8 * during(50, 60) + 4 * during(120))
+    progress = watch_residuals(faulty, 1.0, RISK).progress
+    assert [each.resolved is None for each in progress.courses] == [False, True]
+    for change in (-6, 6):
+        other = shifted(faulty, change * during(corrected, corrected + 15))
+        kept = replace(progress, since=progress.since[:corrected])
+        assert incidents(other, earlier=kept) == incidents(other) != incidents(faulty)
+
+
 def windows(marks, length=60):
     """One mark for each tenth day: A alarms, + is beyond the tolerance, . is within it, = is equivalent."""
     marks = np.array(list(marks))

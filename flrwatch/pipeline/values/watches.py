@@ -1,7 +1,8 @@
 """The value of `watch`: the incidents, and the stretches in which only the noise grew."""
 
+import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,14 +10,16 @@ from numpy.typing import NDArray
 
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.monitoring.growth import NoisyStretch
+from flrcore.monitoring.incidents import Course
 from flrcore.monitoring.noise import Noise
+from flrcore.monitoring.onset import Onset
 from flrcore.monitoring.watch import Incident, Progress
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import Rows
 from flrwatch.pipeline.rows import BOUNDS, Value, of_segments, repeated, stamps
 from flrwatch.pipeline.segment.watching import Stream
 from flrwatch.pipeline.timeline import NO_PERIOD
-from flrwatch.store.arrays import Arrays, Ids, Ragged
+from flrwatch.store.arrays import Arrays, Ids, Ragged, Words
 from flrwatch.store.tables import Columns
 
 DATES = ("change_date", "change_earliest", "change_latest")
@@ -35,18 +38,21 @@ class Carried(Rows):
     """One row per segment that was watched, named like the first period that was judged."""
 
     noise: Ragged
-    lasting: Ints
+    courses: Words
+    """As JSON."""
 
     @classmethod
     def of(cls, ids: Ids, reached: list[Progress]) -> Self:
         noises = [each.noise.packed() if each.noise else np.empty(0) for each in reached]
-        return cls(ids, Ragged.of(noises), np.array([_period(each.lasting) for each in reached], np.int64))
+        courses = [json.dumps([asdict(course) for course in each.courses]) for each in reached]
+        return cls(ids, Ragged.of(noises), np.array(courses, object))
 
     def progress(self, row: int, since: Ints) -> Progress:
-        noise, lasting = self.noise.row(row), int(self.lasting[row])
-        return Progress(
-            since, Noise.unpacked(noise) if len(noise) else None, None if lasting == NO_PERIOD else lasting
+        noise = self.noise.row(row)
+        courses = tuple(
+            Course(**each | {"onset": Onset(**each["onset"])}) for each in json.loads(self.courses[row])
         )
+        return Progress(since, Noise.unpacked(noise) if len(noise) else None, courses)
 
 
 @dataclass(frozen=True)
