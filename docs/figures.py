@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 import flrwatch
-from flrcore.series import autoregress
+from flrcore.simulation import autoregress
 
 GREY, BLUE, RED, GREEN, INK = "#9aa0a6", "#1a5fb4", "#c01c28", "#26804a", "#222"
 COLOURS = {"equivalent": GREEN, "inconclusive": GREY, "deviation": RED}

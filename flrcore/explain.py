@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flrcore.algebra import ratio, squared_norms
 from flrcore.arrays import Floats, Ints, Texts
 from flrcore.inference.design import distance_index
 from flrcore.inference.pairs import AnyReference, Pairs, pair_up
 from flrcore.model.reference import Fitted, Modelled
-from flrcore.model.samples import Samples, no_reasons, ratio, samples_of, squared_norms
+from flrcore.model.samples import Samples, no_reasons, samples_of
 
 _RANGE_IN_DEVIATIONS = 3.0
 

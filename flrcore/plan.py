@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from flrcore.algebra import ratio
 from flrcore.arrays import Floats, Ints
 from flrcore.errors import InsufficientDataError
 from flrcore.inference.decide import decide
@@ -12,7 +13,6 @@ from flrcore.inference.design import Method, design_of, distance_index
 from flrcore.inference.measure import AnyReference, Fitted, Modelled, measure
 from flrcore.model.drivers import Drivers
 from flrcore.model.fit import Model
-from flrcore.model.samples import ratio
 from flrcore.monitoring.residuals import Directions, Residuals
 from flrcore.monitoring.risk import Risk
 from flrcore.monitoring.watch import NO_PROGRESS, watch_residuals

@@ -9,7 +9,6 @@ from flrcore.arrays import Floats
 from flrcore.curves.spaces import finite_array
 from flrcore.errors import InputError
 from flrcore.inference.design import DISTANCES, distance_index
-from flrcore.series import autoregress
 
 _CHANGED_COMPONENTS = 2
 
@@ -24,6 +23,15 @@ class Simulation:
     kernel: Floats
     changed_kernel: Floats
     distances: dict[str, float]  # the change, in each of the three distances
+
+
+def autoregress(shocks: Floats, correlation: Floats | float) -> Floats:
+    """Turn (..., time, columns) independent shocks into stationary AR(1) series of the same variance."""
+    series: Floats = shocks * np.sqrt(1 - np.square(correlation))
+    series[..., 0, :] = shocks[..., 0, :]
+    for time in range(1, series.shape[-2]):
+        series[..., time, :] += correlation * series[..., time - 1, :]
+    return series
 
 
 def simulate(

@@ -272,7 +272,7 @@ class Monitor(Operations, Layout):
         return [day for span in spans for day in span]
 
     @property
-    def unit(self) -> str:
+    def noun(self) -> str:
         """What one curve is called."""
         return self.period if self.timed else "curve"
 

@@ -119,7 +119,7 @@ def _sketch(batch: Batch, seen: Seen, start: int, step: int, faults: Ints) -> Sk
     after = judged[judged >= watched]
     if not len(after):
         return Sketch([NO_PERIOD] * 3, [earlier_step, 1, 0], 0, earlier, none, none, none)
-    rows, points = (min(most[monitor.unit], observed.shape[1]) for most in (MAP_ROWS, TYPICAL_POINTS))
+    rows, points = (min(most[monitor.noun], observed.shape[1]) for most in (MAP_ROWS, TYPICAL_POINTS))
     gaps = binned(observed[after] - expected[after], (periods[after] - start) // step)
     limit, levels = in_levels(resampled(gaps, rows))
 

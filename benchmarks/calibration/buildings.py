@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Floats
-from flrcore.series import autoregress
+from flrcore.simulation import autoregress
 
 REFERENCE, WINDOW = 365, 90
 _HOURS = np.arange(24)

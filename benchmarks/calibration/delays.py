@@ -18,7 +18,7 @@ from flrcore.monitoring.incidents import Windows
 from flrcore.monitoring.residuals import Directions, Residuals
 from flrcore.monitoring.risk import Risk
 from flrcore.monitoring.watch import NO_WINDOWS, Incident, watch_residuals
-from flrcore.series import autoregress
+from flrcore.simulation import autoregress
 
 YEAR, WINDOW, EVERY, COMPONENTS = 365, 90, 7, 3
 MONITORS = 300

@@ -10,7 +10,7 @@ from flrcore.arrays import Floats, Ints
 from flrcore.inference.evidence import UNMEASURED, Evidence
 from flrcore.inference.measure import AnyReference, Fitted, Known, measure
 from flrcore.model.samples import describe
-from flrcore.series import autoregress
+from flrcore.simulation import autoregress
 
 SEASON = 365
 _CURVES_AT_ONCE = 100_000

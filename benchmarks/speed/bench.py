@@ -21,7 +21,7 @@ import pandas as pd
 import psutil
 import yaml
 
-from flrcore.series import autoregress
+from flrcore.simulation import autoregress
 
 START = date(2024, 1, 1)
 FLRWATCH = (sys.executable, "-m", "flrwatch")

@@ -10,13 +10,13 @@ from typing import Literal, Self
 
 import numpy as np
 
+from flrcore.algebra import ROUNDING
 from flrcore.arrays import Bools, Floats
 from flrcore.curves.grids import quantile
 from flrcore.curves.screening import Each, Norms
 from flrcore.curves.spikes import NO_LIMITS, blanked, spike_limits
 from flrcore.curves.splines import PENALTIES, GridSmoother, basis, midpoints
 from flrcore.curves.streaks import Streaks
-from flrcore.model.samples import ROUNDING
 
 Reduction = Literal["sum", "mean", "min", "max"]
 

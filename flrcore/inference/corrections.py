@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from flrcore.algebra import ratio
 from flrcore.arrays import Floats
 from flrcore.inference import tuned
 from flrcore.inference.design import ROTATED
 from flrcore.inference.evidence import Pivot
-from flrcore.model.samples import ratio
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flrcore.algebra import ratio
 from flrcore.arrays import Floats
 from flrcore.inference import tuned
 from flrcore.inference.influence import variance_of
-from flrcore.model.samples import ratio
 
 
 def hidden_multiples(curves: Floats, score_sums: Floats, error_sums: Floats, lag_one: Floats) -> Floats:

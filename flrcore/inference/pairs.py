@@ -5,21 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from flrcore.algebra import ROUNDING, ratio, squared_norms
 from flrcore.arrays import Floats, Ints
 from flrcore.inference.design import ROTATED, Design
 from flrcore.inference.drift import LongRun
 from flrcore.model.reference import Fitted, Known, Modelled, StraightFits, fit_models
-from flrcore.model.samples import (
-    ROUNDING,
-    Reasons,
-    Samples,
-    batches,
-    lengths,
-    ratio,
-    samples_of,
-    squared_norms,
-    too_short,
-)
+from flrcore.model.samples import Reasons, Samples, batches, lengths, samples_of, too_short
 
 # Keeps a Y that is 0 throughout, as expected, from giving 0 / 0.
 _TINY = 1e-200

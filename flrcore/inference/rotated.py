@@ -9,6 +9,7 @@ fit of its own.
 
 import numpy as np
 
+from flrcore.algebra import ratio, squared_norms
 from flrcore.arrays import Floats, Ints
 from flrcore.inference import tuned
 from flrcore.inference.corrections import Moments
@@ -22,7 +23,7 @@ from flrcore.inference.influence import (
     variance_of,
 )
 from flrcore.inference.pairs import AnyReference, Pairs, pair_up
-from flrcore.model.samples import Reasons, Samples, ratio, squared_norms
+from flrcore.model.samples import Reasons, Samples
 
 _HOLDS_LEVEL = np.array([0.0, 0, 1])
 # Which distances hold the square of the predicted gap, and its product with the level.

@@ -4,20 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from flrcore.algebra import ROUNDING, leading_eigenpairs, ratio, squared_norms
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.inference.design import Design
 from flrcore.inference.evidence import Evidence, Pivot
 from flrcore.inference.pairs import AnyReference, pair_up
 from flrcore.model.reference import Fitted
-from flrcore.model.samples import (
-    ROUNDING,
-    Reasons,
-    Samples,
-    leading_eigenpairs,
-    ratio,
-    samples_of,
-    squared_norms,
-)
+from flrcore.model.samples import Reasons, Samples, samples_of
 
 
 @dataclass(frozen=True)

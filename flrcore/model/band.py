@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from flrcore.algebra import squared_norms
 from flrcore.arrays import Floats
 from flrcore.model.fit import Expectation
-from flrcore.model.samples import squared_norms
 
 COVERAGE = 0.95
 

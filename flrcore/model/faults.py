@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flrcore.algebra import ROUNDING, ratio, squared_norms
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves.grids import quantile
 from flrcore.curves.screening import FEWEST_FOR_A_SHAPE
 from flrcore.model.folds import Blocks
-from flrcore.model.samples import ROUNDING, ratio, squared_norms
 
 # In upper quartiles of the residuals' sizes. Between the two, a residual is wild only beyond an empty gap,
 # because the heavy tail of an ordinary series will be in its windows too.

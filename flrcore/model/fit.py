@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from flrcore.algebra import ROUNDING, leading_eigenpairs, ratio, squared_norms
 from flrcore.arrays import Floats, Ints
 from flrcore.errors import InsufficientDataError
 from flrcore.model.drivers import Drivers
 from flrcore.model.faults import dominant_periods, odd_stretch, wild_periods
 from flrcore.model.folds import BLOCKS, Blocks
-from flrcore.model.samples import ROUNDING, leading_eigenpairs, ratio, squared_norms
 from flrcore.model.selection import DAYS_FOR_A_SEASON, select
 from flrcore.model.terms import TERMS, Regressors, Term
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flrcore.algebra import ROUNDING, leading_eigenpairs
 from flrcore.arrays import Floats
 from flrcore.inference.design import ROTATED
-from flrcore.model.samples import ROUNDING, leading_eigenpairs
 
 BLOCKS = ROTATED.blocks
 # Leaves a column that lives in one block unfitted in that fold, and is otherwise not felt.

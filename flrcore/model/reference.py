@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from flrcore.algebra import squared_norms
 from flrcore.arrays import Floats, Ints
 from flrcore.inference import tuned
 from flrcore.inference.influence import coefficient_influence, overlap
-from flrcore.model.samples import Samples, squared_norms
+from flrcore.model.samples import Samples
 
 
 @dataclass(frozen=True)

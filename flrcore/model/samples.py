@@ -10,12 +10,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from flrcore.algebra import ROUNDING, leading_eigenpairs, ratio, squared_norms
 from flrcore.arrays import Bools, Floats, Ints, Texts
 from flrcore.inference.design import Design, Method, design_of
 
 VARIANCE_SHARE = 0.95
-# Variation below this fraction of a sample's mean, or of its largest eigenvalue, is rounding error.
-ROUNDING = 1e-12
 _LARGEST_VALUE = 1e60
 # Numbers per array in one batch: large enough to hide the cost of a call, small enough to stay in cache.
 _BATCH_CELLS = 200_000
@@ -42,23 +41,6 @@ def batches(ranges: Ints, components: Ints, chosen: Bools, width: int) -> Iterat
         at_once = max(1, _BATCH_CELLS // (max(int(curves[group].max()), width) * width))
         for start in range(0, len(group), at_once):
             yield group[start : start + at_once], int(components[group[0]])
-
-
-def squared_norms(vectors: Floats) -> Floats:
-    """Squared lengths along the last axis."""
-    norms: Floats = np.einsum("...i,...i->...", vectors, vectors)
-    return norms
-
-
-def ratio(top: Floats, bottom: Floats) -> Floats:
-    """top / bottom, and 0 where bottom is not positive."""
-    return top / np.where(bottom > 0, bottom, np.inf)
-
-
-def leading_eigenpairs(covariance: Floats) -> tuple[Floats, Floats]:
-    """Eigenvalues in decreasing order, with the eigenvectors in columns."""
-    values, vectors = np.linalg.eigh(covariance)
-    return np.maximum(values[..., ::-1], 0), np.ascontiguousarray(vectors[..., ::-1])
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flrcore.algebra import ROUNDING
 from flrcore.arrays import Floats
 from flrcore.model.drivers import Drivers
 from flrcore.model.folds import BLOCKS, Folds, Offer
-from flrcore.model.samples import ROUNDING
 from flrcore.model.terms import GROUPS, TERMS, Regressors, Term
 
 # A model of X's leading components alone would read a mere turn in their covariance as a change of slope.

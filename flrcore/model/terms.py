@@ -8,10 +8,10 @@ from typing import Literal, Self, get_args
 import numpy as np
 from scipy.linalg import block_diag
 
+from flrcore.algebra import ROUNDING
 from flrcore.arrays import Floats, Ints
 from flrcore.curves.splines import basis, midpoints
 from flrcore.model.drivers import Drivers
-from flrcore.model.samples import ROUNDING
 
 Term = Literal["weekday", "holidays", "bend", "season", "memory"]
 TERMS: tuple[Term, ...] = get_args(Term)

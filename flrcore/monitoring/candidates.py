@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from flrcore.algebra import ratio, squared_norms
 from flrcore.arrays import Floats, Ints
-from flrcore.model.samples import Samples, ratio, squared_norms
+from flrcore.model.samples import Samples
 from flrcore.monitoring.splits import RIDGE, pooled_fit
 
 _PLACES_PER_STRETCH = 6

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flrcore.algebra import ratio
 from flrcore.arrays import Bools, Floats
-from flrcore.model.samples import ratio
 from flrcore.monitoring.constants import GLARING, GROWN, HISTORY, PER_SCORE, VARYING, WILD
 from flrcore.monitoring.noise import WEEK
 from flrcore.monitoring.spans import Lead, most_scores, orthonormal, third_largest

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from flrcore.algebra import ratio, squared_norms
 from flrcore.arrays import Floats, Ints
-from flrcore.model.samples import ratio, squared_norms
 from flrcore.monitoring.constants import FEW, QUIETEST, WILD
 
 WEEK = 7

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flrcore.algebra import ratio
 from flrcore.arrays import Floats
-from flrcore.model.samples import ratio
 from flrcore.monitoring.constants import WILD
 from flrcore.monitoring.series import ScaledResiduals
 from flrcore.monitoring.spans import FOR_CALENDAR, capping, orthonormal, third_largest

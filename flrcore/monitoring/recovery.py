@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
+from flrcore.algebra import ratio
 from flrcore.arrays import Bools, Floats, Ints
-from flrcore.model.samples import ratio
 from flrcore.monitoring.pattern import Pattern
 from flrcore.monitoring.scan import Scan
 from flrcore.monitoring.spans import Spans

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from flrcore.algebra import ROUNDING, leading_eigenpairs
 from flrcore.arrays import Floats, Ints
-from flrcore.model.samples import ROUNDING, leading_eigenpairs
 
 _MOST_SCORES = 4
 

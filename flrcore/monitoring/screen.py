@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from flrcore.algebra import ratio
 from flrcore.arrays import Floats, Ints
-from flrcore.model.samples import ratio
 from flrcore.monitoring.series import ScaledResiduals
 from flrcore.monitoring.spans import FOR_CALENDAR, LENGTHS, most_scores
 

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from flrcore.algebra import squared_norms
 from flrcore.arrays import Floats
-from flrcore.model.samples import squared_norms
 from flrcore.monitoring.noise import Noise
 
 

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from flrcore.algebra import ratio, squared_norms
 from flrcore.arrays import Floats, Ints
-from flrcore.model.samples import ratio, squared_norms
 from flrcore.monitoring.constants import PER_SCORE, SEASON, WILD
 from flrcore.monitoring.noise import WEEK
 from flrcore.monitoring.series import ScaledResiduals

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flrcore.algebra import ROUNDING, ratio, squared_norms
 from flrcore.arrays import Floats, Ints, Texts
 from flrcore.inference import tuned
 from flrcore.inference.design import ROTATED, distance_index
-from flrcore.model.samples import ROUNDING, Samples, batches, ratio, samples_of, squared_norms, too_short
+from flrcore.model.samples import Samples, batches, samples_of, too_short
 
 _MOST_DIRECTIONS = 32
 _STRONGEST_CORRELATION = 0.8

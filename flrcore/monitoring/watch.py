@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtri
 
+from flrcore.algebra import ratio
 from flrcore.arrays import Floats, Ints
-from flrcore.model.samples import ratio
 from flrcore.monitoring.growth import NoisyStretch, noisy_stretches
 from flrcore.monitoring.incidents import Chronicle, Course, Windows
 from flrcore.monitoring.noise import WEEK, Noise, coarsened

@@ -102,7 +102,7 @@ def _of_reference(monitor: Monitor, facts: Facts, model: Model) -> Iterator[tupl
         yield (
             "wild",
             (
-                f"Wild readings of {y} in {count(len(model.wild), monitor.unit)} of the reference "
+                f"Wild readings of {y} in {count(len(model.wild), monitor.noun)} of the reference "
                 f"({named}{', ...' * (len(model.wild) > PERIODS_NAMED)}), which the model leaves out. {remedy}"
             ),
         )

@@ -88,7 +88,7 @@ def _hints(run: Run) -> dict[str, list[str]]:
 def _describe(run: Run, intake: Intake, hints: list[str]) -> Iterator[str]:
     monitor = intake.monitor
     if not intake.batches:
-        yield f"{printable(monitor.name)}: no {monitor.unit} with readings is over yet"
+        yield f"{printable(monitor.name)}: no {monitor.noun} with readings is over yet"
         return
     rows, usable, found = [], 0, defaultdict(list)
     for batch in intake.batches:

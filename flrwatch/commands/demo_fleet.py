@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from flrcore.arrays import Bools, Floats
-from flrcore.series import autoregress
+from flrcore.simulation import autoregress
 
 DAYS, REFERENCE_DAYS = 730, 365
 CHANGE_DAY = 550

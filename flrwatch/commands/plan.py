@@ -94,7 +94,7 @@ def _sentences(run: Run, intake: Intake, batch: Batch, segment: int) -> Iterator
         return number(value) + ("" if monitor.reference.known else f" ({value / scale:.0%})")
 
     yield (
-        f"A window of {count(monitor.window, monitor.unit)} holds about {window:,} usable curves. "
+        f"A window of {count(monitor.window, monitor.noun)} holds about {window:,} usable curves. "
         f"The tolerance is {size(tolerance)}{MEASURED[monitor.distance]}."
     )
     sharing = sum(len(each.tuning) for each in intake.batches) if monitor.alarm_scope == "fleet" else 1
@@ -102,7 +102,7 @@ def _sentences(run: Run, intake: Intake, batch: Batch, segment: int) -> Iterator
 
     def wait(multiple: float) -> str:
         curves = planning.alarm_delay(rehearsal, tolerance, multiple * tolerance, risk)
-        periods = count(round(min(curves, planning.LONGEST_DELAY) * pace), monitor.unit)
+        periods = count(round(min(curves, planning.LONGEST_DELAY) * pace), monitor.noun)
         return f"{'over ' * math.isinf(curves)}{periods} at {multiple}x"
 
     change = "shift of level" if monitor.distance == "total" else "steeper response"
@@ -120,4 +120,4 @@ def _sentences(run: Run, intake: Intake, batch: Batch, segment: int) -> Iterator
         yield "Length:  no window can confirm your tolerance with this reference; lengthen it or raise the tolerance."
     else:
         periods = math.ceil(found.window_needed * monitor.window / window)
-        yield f"Length:  to confirm your tolerance that often, a window needs about {count(periods, monitor.unit)}."
+        yield f"Length:  to confirm your tolerance that often, a window needs about {count(periods, monitor.noun)}."

@@ -12,10 +12,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats
-from flrwatch.report.stretches import Stretch
+from flrwatch.report.stretches import Omission
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import larger_units, spelt
-from flrwatch.store.incidents import Incident
+from flrwatch.store.incidents import StoredIncident
 from flrwatch.store.overview import SegmentState
 from flrwatch.words.phrases import called, response, unit_of_total
 
@@ -102,7 +102,7 @@ def of_monitor(
         **vars(calendar),
         "cycle": calendar.cycle,
         "timed": monitor.timed,
-        "period": monitor.unit,
+        "period": monitor.noun,
         "startsAt": monitor.starts_at,
         "xs": [called(x) for x in monitor.x],
         "x": ", ".join(called(x) for x in monitor.x),
@@ -122,8 +122,8 @@ def of_segment(
     state: SegmentState,
     sketch: Row,
     series: Floats | None,
-    left_out: Sequence[Stretch],
-    unjudged: Sequence[Stretch],
+    left_out: Sequence[Omission],
+    unjudged: Sequence[Omission],
 ) -> Row:
     period, reference = monitor.calendar.holding, sketch["reference_start"]
     drawn = {
@@ -153,7 +153,7 @@ def of_segment(
     return drawn
 
 
-def _of_incident(monitor: Monitor, incident: Incident) -> Row:
+def _of_incident(monitor: Monitor, incident: StoredIncident) -> Row:
     end, onset = incident.recovered or incident.resolved, spelt(monitor, incident.onset)
     return {
         "from": monitor.calendar.holding(incident.onset),

@@ -95,6 +95,7 @@ def page(project: Project, monitors: Sequence[str], segments: Sequence[str], mos
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         definitions=definitions,
+        options=project.options,
         **_WORDS,
     )
 

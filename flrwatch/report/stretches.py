@@ -33,7 +33,7 @@ GROUP BY id, island ORDER BY 2
 LONG, MOST_LINES = 7, 8
 
 
-class Stretch(NamedTuple):
+class Omission(NamedTuple):
     first: datetime
     last: datetime
     rows: int
@@ -45,14 +45,14 @@ class Stretch(NamedTuple):
         return self.reason.partition(": ")[2] or self.reason
 
 
-def stretches(con: duckdb.DuckDBPyConnection, query: str) -> dict[int, list[Stretch]]:
+def stretches(con: duckdb.DuckDBPyConnection, query: str) -> dict[int, list[Omission]]:
     found = defaultdict(list)
     for row in con.execute(query).fetchall():
-        found[row[0]].append(Stretch(*row[1:]))
+        found[row[0]].append(Omission(*row[1:]))
     return found
 
 
-def in_words(monitor: Monitor, left_out: list[Stretch], unjudged: list[Stretch]) -> Iterator[str]:
+def in_words(monitor: Monitor, left_out: list[Omission], unjudged: list[Omission]) -> Iterator[str]:
     for first, last, rows, reason in unjudged:
         ending = f"windows that end {stretch(monitor, first, last)}"
         which = f"{rows:,} {ending}" if rows > 1 else f"window to {spelt(monitor, last)}"
@@ -63,8 +63,8 @@ def in_words(monitor: Monitor, left_out: list[Stretch], unjudged: list[Stretch])
     others: Counter[str] = Counter()
     for part in left_out:
         if part in long:
-            yield f"{count(part.rows, monitor.unit)} left out {stretch(monitor, part.first, part.last)}: {part.why}."
+            yield f"{count(part.rows, monitor.noun)} left out {stretch(monitor, part.first, part.last)}: {part.why}."
         else:
             others[part.why] += part.rows
     for why, periods in others.most_common():
-        yield f"{count(periods, 'other ' * bool(long) + monitor.unit)} left out: {why}."
+        yield f"{count(periods, 'other ' * bool(long) + monitor.noun)} left out: {why}."

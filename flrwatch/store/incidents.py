@@ -24,7 +24,7 @@ class Note(NamedTuple):
 
 
 @dataclass
-class Incident:
+class StoredIncident:
     """A row of `incidents`. One that was stored before gaps were has none."""
 
     monitor: str
@@ -57,13 +57,13 @@ class Incident:
         return self.change_date or self.opened
 
 
-def incidents_of(con: duckdb.DuckDBPyConnection) -> dict[tuple[str, str], list[Incident]]:
+def incidents_of(con: duckdb.DuckDBPyConnection) -> dict[tuple[str, str], list[StoredIncident]]:
     """Each monitor's and segment's incidents, oldest first, so that an open one comes last."""
-    result = con.execute(INCIDENTS, {"columns": [column.name for column in fields(Incident)]})
+    result = con.execute(INCIDENTS, {"columns": [column.name for column in fields(StoredIncident)]})
     names = [column[0] for column in result.description]
-    found: dict[tuple[str, str], list[Incident]] = defaultdict(list)
+    found: dict[tuple[str, str], list[StoredIncident]] = defaultdict(list)
     for row in result.fetchall():
-        incident = Incident(**dict(zip(names, row, strict=True)))
+        incident = StoredIncident(**dict(zip(names, row, strict=True)))
         found[incident.monitor, incident.segment].append(incident)
     for monitor, segment, opened, window_end, acknowledged_at, text in con.execute(NOTES).fetchall():
         if noted := _acknowledged(found.get((monitor, segment), []), opened, window_end or opened):
@@ -71,7 +71,9 @@ def incidents_of(con: duckdb.DuckDBPyConnection) -> dict[tuple[str, str], list[I
     return dict(found)
 
 
-def _acknowledged(incidents: list[Incident], opened: datetime, reached: datetime) -> Incident | None:
+def _acknowledged(
+    incidents: list[StoredIncident], opened: datetime, reached: datetime
+) -> StoredIncident | None:
     """A correction can move an incident's start, so a note goes to whichever was open at its time."""
     same = [incident for incident in incidents if incident.opened == opened]
     open_then = [

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import duckdb
 
 from flrwatch.schemas.errors import MonitorFileError
-from flrwatch.store.incidents import Incident, incidents_of
+from flrwatch.store.incidents import StoredIncident, incidents_of
 
 STATES = ("failed", "incident", "blind", "ok")
 SEGMENTS = """
@@ -49,15 +49,15 @@ class SegmentState(NamedTuple):
     checked_at: datetime | None
     noisy_since: datetime | None
     noise_factor: float | None
-    incidents: list[Incident]
+    incidents: list[StoredIncident]
 
     @property
-    def incident(self) -> Incident | None:
+    def incident(self) -> StoredIncident | None:
         """The one that is open."""
         return self.incidents[-1] if self.incidents and self.incidents[-1].resolved is None else None
 
     @property
-    def past(self) -> list[Incident]:
+    def past(self) -> list[StoredIncident]:
         """Those that have ended, newest first."""
         return [incident for incident in reversed(self.incidents) if incident.resolved is not None]
 

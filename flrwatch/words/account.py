@@ -9,7 +9,7 @@ import numpy as np
 
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import amount, count, joined, number, percentage, scaled, spelt, stretch
-from flrwatch.store.incidents import Incident
+from flrwatch.store.incidents import StoredIncident
 from flrwatch.words.phrases import (
     Gaps,
     called,
@@ -32,12 +32,12 @@ ENDINGS = {
 }
 
 
-def about_incident(monitor: Monitor, incident: Incident) -> str:
+def about_incident(monitor: Monitor, incident: StoredIncident) -> str:
     """The whole account, which begins with a variable's name and so follows the segment's and a colon."""
     return " ".join([what_moved(monitor, incident), *_sizes(monitor, incident), *_ending(monitor, incident)])
 
 
-def what_moved(monitor: Monitor, incident: Incident) -> str:
+def what_moved(monitor: Monitor, incident: StoredIncident) -> str:
     """The account's first sentence."""
     y, when, has = response(monitor), _when(monitor, incident), "has " * (incident.resolved is None)
     been = "has been" if has else "was"
@@ -74,7 +74,7 @@ def what_moved(monitor: Monitor, incident: Incident) -> str:
     )
 
 
-def by_how_much(monitor: Monitor, incident: Incident) -> str:
+def by_how_much(monitor: Monitor, incident: StoredIncident) -> str:
     """The size of the mean gap: 29% (35.2 kW)."""
     y = monitor.y
     size = amount(abs(incident.gap or 0), y.unit)
@@ -87,12 +87,12 @@ def by_how_much(monitor: Monitor, incident: Incident) -> str:
     return f"{percentage(abs(incident.gap_percent))} ({size})"
 
 
-def last_period(monitor: Monitor, incident: Incident) -> datetime | None:
+def last_period(monitor: Monitor, incident: StoredIncident) -> datetime | None:
     """The last period of a fault that the readings show to be over."""
     return incident.recovered and incident.recovered - timedelta(seconds=monitor.calendar.length)
 
 
-def _when(monitor: Monitor, incident: Incident) -> str:
+def _when(monitor: Monitor, incident: StoredIncident) -> str:
     about = f"about {spelt(monitor, incident.onset)}"
     if incident.resolved is None:
         when = f"since {about}"
@@ -103,7 +103,7 @@ def _when(monitor: Monitor, incident: Incident) -> str:
     return f"gradually, {when}" if incident.gradual else when
 
 
-def _moved_parts(monitor: Monitor, incident: Incident, gaps: Gaps, size: float) -> Iterator[str]:
+def _moved_parts(monitor: Monitor, incident: StoredIncident, gaps: Gaps, size: float) -> Iterator[str]:
     if np.sqrt(np.mean(gaps**2)) >= MOSTLY * size:
         for sign, side in ((1, "above"), (-1, "below")):
             part = standing_out(monitor, sign * gaps, incident.y_span)
@@ -111,7 +111,7 @@ def _moved_parts(monitor: Monitor, incident: Incident, gaps: Gaps, size: float) 
                 yield f"{amount(part[1], monitor.y.unit)} {side} {part[0]}"
 
 
-def _sizes(monitor: Monitor, incident: Incident) -> Iterator[str]:
+def _sizes(monitor: Monitor, incident: StoredIncident) -> Iterator[str]:
     is_open, unit, size = incident.resolved is None, unit_of_total(monitor), incident.estimate
     if incident.gap_total is not None and unit is not None:
         total = scaled(abs(incident.gap_total), unit)
@@ -126,7 +126,7 @@ def _sizes(monitor: Monitor, incident: Incident) -> Iterator[str]:
         yield f"Your {tolerance}."
 
 
-def _ending(monitor: Monitor, incident: Incident) -> Iterator[str]:
+def _ending(monitor: Monitor, incident: StoredIncident) -> Iterator[str]:
     if incident.resolved is None:
         return
     day = spelt(monitor, incident.resolved)
@@ -136,7 +136,7 @@ def _ending(monitor: Monitor, incident: Incident) -> Iterator[str]:
         yield f"By {day} the readings showed that it had recovered."
 
 
-def how_sure(monitor: Monitor, incident: Incident) -> str:
+def how_sure(monitor: Monitor, incident: StoredIncident) -> str:
     """When it began and was noticed, and the bounds of its gap."""
     first, last = incident.change_earliest, incident.change_latest
     words = f"It was noticed {stretch(monitor, incident.opened, incident.opened)}"
@@ -150,7 +150,9 @@ def how_sure(monitor: Monitor, incident: Incident) -> str:
     return f"{words}. The mean gap is between {bounds}."
 
 
-def next_steps(monitor: Monitor, incident: Incident, file: Path, *options: str) -> list[tuple[str, str]]:
+def next_steps(
+    monitor: Monitor, incident: StoredIncident, file: Path, *options: str
+) -> list[tuple[str, str]]:
     """What can be done about an open incident, each with its command, which gets the `options` too."""
     place = file, monitor.name, incident.segment
     note = "To add a note" if incident.notes else "Look for the cause, and mark this as seen"
@@ -158,14 +160,14 @@ def next_steps(monitor: Monitor, incident: Incident, file: Path, *options: str) 
     if monitor.reference.is_period:
         first, last = incident.onset, incident.last_curve or incident.onset
         ready = monitor.calendar.holding(last) - monitor.calendar.holding(first) >= monitor.window - 1
-        once = "" if ready else f", then once it has lasted {count(monitor.window, monitor.unit)}"
+        once = "" if ready else f", then once it has lasted {count(monitor.window, monitor.noun)}"
         end = last if ready else first + timedelta(seconds=monitor.calendar.length * (monitor.window - 1))
         days = "--from", _as_typed(monitor, first), "--to", _as_typed(monitor, end)
         steps.append((f"If it is the new normal{once}", command("adopt", *place, *days, *options)))
     return steps
 
 
-def what_to_do(monitor: Monitor, incident: Incident, file: Path, *options: str) -> list[str]:
+def what_to_do(monitor: Monitor, incident: StoredIncident, file: Path, *options: str) -> list[str]:
     """`next_steps` as lines of text."""
     return [f"{step}: {typed}" for step, typed in next_steps(monitor, incident, file, *options)]
 

@@ -58,9 +58,9 @@ def about_monitor(monitor: Monitor) -> str:
     if reference.start is not None:
         against = f"as from {reference.start} to {reference.end}"
     elif reference.first:
-        against = f"as in the first {count(reference.first, monitor.unit)}"
+        against = f"as in the first {count(reference.first, monitor.noun)}"
     elif reference.lag:
-        against = f"as {count(reference.lag, monitor.unit)} earlier"
+        against = f"as {count(reference.lag, monitor.noun)} earlier"
     else:
         against = {"identity": "by equalling it", "zero": "not at all"}.get(
             reference.operator or "", "as given"

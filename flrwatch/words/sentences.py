@@ -67,7 +67,7 @@ def _known(monitor: Monitor, state: SegmentState) -> Iterator[str]:
 
 
 def about_decision(monitor: Monitor, state: SegmentState) -> str:
-    periods = count(monitor.window, monitor.unit)
+    periods = count(monitor.window, monitor.noun)
     if state.window_end is None:
         return f"No incident is open. It takes {periods} to confirm that the relation holds."
     window = f"In the {periods} to {spelt(monitor, state.window_end)}"
@@ -107,7 +107,7 @@ def as_row(monitor: Monitor, state: SegmentState) -> tuple[str, ...]:
         is_acknowledged(state) and "acknowledged",
         state.past and count(len(state.past), "past incident"),
         state.blindness == "stale"
-        and f"stale: last usable {monitor.unit} {moment(monitor, state.last_curve) or 'never'}",
+        and f"stale: last usable {monitor.noun} {moment(monitor, state.last_curve) or 'never'}",
         state.reason,
         state.reference_change
         and f"the reference itself changes about {moment(monitor, state.reference_change)}",

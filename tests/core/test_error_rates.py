@@ -7,7 +7,7 @@ import flrcore
 from flrcore.inference.decide import decide
 from flrcore.inference.design import DISTANCES
 from flrcore.inference.measure import Fitted, Known, measure
-from flrcore.series import autoregress
+from flrcore.simulation import autoregress
 
 ORDER = np.arange(1, 11)
 

@@ -9,7 +9,7 @@ from flrcore.inference.design import ROTATED
 from flrcore.model.drivers import Drivers
 from flrcore.model.fit import fit_model
 from flrcore.model.packing import pack, unpack
-from flrcore.series import autoregress
+from flrcore.simulation import autoregress
 
 MONDAY = 4
 HOLIDAYS = np.arange(MONDAY + 2, 730, 28)

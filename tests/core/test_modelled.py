@@ -6,7 +6,7 @@ import pytest
 from flrcore.explain import explain
 from flrcore.inference.decide import decide
 from flrcore.inference.measure import Fitted, Known, Modelled, measure
-from flrcore.series import autoregress
+from flrcore.simulation import autoregress
 
 PAST, WINDOW = 364, 91
 ROWS, K = np.array([[PAST, PAST + WINDOW]]), np.array([2])

@@ -10,7 +10,7 @@ from flrcore.model.drivers import Drivers
 from flrcore.model.fit import fit_model
 from flrcore.monitoring.risk import Risk
 from flrcore.plan import Rehearsal, alarm_delay, plan
-from flrcore.series import autoregress
+from flrcore.simulation import autoregress
 
 DEVIATIONS = np.array([1, 0.6, 0.3])
 PAST, TOLERANCE, REPLICATES = 1000, 0.25, 400

@@ -16,7 +16,7 @@ from flrcore.monitoring.risk import Risk
 from flrcore.monitoring.scan import UNJUDGED, Scan
 from flrcore.monitoring.series import ScaledResiduals
 from flrcore.monitoring.watch import NO_PROGRESS, watch_residuals
-from flrcore.series import autoregress
+from flrcore.simulation import autoregress
 
 RISK, DAYS = Risk(0.05, 365), np.arange(240)
 

@@ -1,5 +1,6 @@
 """One state for each segment, and one alert for each change of it."""
 
+import html
 import os
 import re
 import shlex
@@ -168,6 +169,8 @@ def test_the_commands_in_an_alert_reach_the_results_that_raised_it(fleet, capsys
     fleet.edit(f"DELETE FROM readings WHERE ts < '{day(195)}'")
     commands = re.findall(r": flrwatch (.*)", fleet.text)
     assert commands == re.findall(r": flrwatch (.*)", capsys.readouterr().out)
+    page = html.unescape(other.with_suffix(".html").read_text())
+    assert all(command in page for command in commands)
     assert [main(shlex.split(command)) for command in commands] == [0, 0]
     assert (len(query(other, "FROM acknowledgements")), fleet.results.exists()) == (1, False)
 

@@ -11,7 +11,7 @@ from support import MONITOR
 from flrwatch.cli import parser
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import parse
-from flrwatch.store.incidents import Incident
+from flrwatch.store.incidents import StoredIncident
 from flrwatch.words.account import about_incident, next_steps
 
 HOURS = np.arange(24)
@@ -37,7 +37,7 @@ def monitor(**changes):
 
 
 def told(settings=None, **row):
-    return about_incident(monitor(**settings or {}), Incident(**ROW | row))
+    return about_incident(monitor(**settings or {}), StoredIncident(**ROW | row))
 
 
 def peak(*hours, points=24):
@@ -111,7 +111,7 @@ def test_only_a_recovery_is_called_one():
 
 @pytest.mark.parametrize("segment", ["north", "", "-x", "a b'; rm $HOME"])
 def test_the_next_steps_are_commands_that_name_the_segment(segment):
-    steps = next_steps(monitor(), Incident(**ROW | {"segment": segment}), Path("my files/m.yaml"))
+    steps = next_steps(monitor(), StoredIncident(**ROW | {"segment": segment}), Path("my files/m.yaml"))
     acknowledge, adopt = (parser().parse_args(shlex.split(command)[1:]) for _, command in steps)
     assert acknowledge.segments == adopt.segments == [segment][: len(segment)]
     assert (str(adopt.file), str(adopt.first), str(adopt.last)) == (

@@ -28,7 +28,7 @@ def lost_segments(
     """The segments with fewer periods than the last run had, as when the history was deleted."""
     held = dict(zip(ledger.names, periods_held(ledger, last).tolist(), strict=True))
     short = {name: periods - held.get(name, 0) for name, periods in once_held.items()}
-    return {name: LOST.format(lost=count(n, monitor.unit)) for name, n in short.items() if n > 0}
+    return {name: LOST.format(lost=count(n, monitor.noun)) for name, n in short.items() if n > 0}
 
 
 def check_edit(sources: Sources, old: Monitor, kept: Ledger, new: Monitor) -> bool:
