@@ -18,6 +18,7 @@ PARTS = {
     "segments": scale.segments,
     "monitors": scale.monitors,
     "long": scale.long_curves,
+    "ages": scale.ages,
     "past-runs": scale.past_runs,
     "features": features.every_feature,
     "interfaces": interfaces.every_interface,

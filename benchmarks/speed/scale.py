@@ -50,6 +50,15 @@ def monitors(bench: Bench, count: int = 500) -> None:
     print(f"  nothing new: {run(file)}")
 
 
+def ages(bench: Bench, sites: int = 1000) -> None:
+    """Both days end a window."""
+    for days in (361, 1089):
+        file = bench.fleet(sites, days, 24)
+        first = run(file, "--as-of", day(days - 2))
+        new, same = (run(file, "--as-of", day(days - 1)) for _ in range(2))
+        print(f"{sites:,} sites by {days:,} days: all history {first}; a new day {new}; nothing new {same}")
+
+
 def past_runs(bench: Bench) -> None:
     file = bench.fleet(10, 70 + PAST_RUNS, 24, every=1, reference={"from": day(0), "to": day(29)}, window=30)
     project = load(file)

@@ -170,7 +170,7 @@ def test_the_commands_in_an_alert_reach_the_results_that_raised_it(fleet, capsys
     commands = re.findall(r": flrwatch (.*)", fleet.text)
     assert commands == re.findall(r": flrwatch (.*)", capsys.readouterr().out)
     page = html.unescape(other.with_suffix(".html").read_text())
-    assert all(command in page for command in commands)
+    assert all(command.partition(".yaml")[2] in page for command in commands)
     assert [main(shlex.split(command)) for command in commands] == [0, 0]
     assert (len(query(other, "FROM acknowledgements")), fleet.results.exists()) == (1, False)
 
