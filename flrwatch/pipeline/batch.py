@@ -26,6 +26,8 @@ SPLINES = {"hour": 24, "day": 24, "week": 84}
 SPLINES_PER_NUMBERED_CURVE = 40
 # A curve is used with the X of the period before it, and a wild X according to those before that.
 LOOKBACK = WILD_RUN + 1
+# Under a lag each window has a fit of its own, which takes about as long as the rest does on so many cells.
+CELLS_PER_FIT = 100
 
 
 def basis_of(layout: Layout) -> splines.Basis:
@@ -104,6 +106,11 @@ class Batch:
         self.segment_ids = mix(names, tuned_on, *self.tuning.T)
         self.windows = window_ends(monitor, self.tuning, origin, segments.last)
         self._fleet = fleet
+
+    @property
+    def effort(self) -> int:
+        """About how many cells' work it is from nothing."""
+        return len(self.cells) + CELLS_PER_FIT * len(self.windows) * bool(self.monitor.reference.lag)
 
     def fleet_size(self, periods: Ints) -> Ints:
         """How many of the monitor's segments had begun by each period."""

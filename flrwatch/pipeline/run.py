@@ -167,7 +167,7 @@ class Run:
 
     def _work_through(self, steps: Steps) -> None:
         unmade = (batch for batch in self.batches if not all(kept.is_made(batch) for kept in steps))
-        self.runner.expect(sum(len(batch.cells) for batch in unmade))
+        self.runner.expect(sum(batch.effort for batch in unmade))
         with ExitStack() as resources:
             # The matrices are small, so cores are better spent on batches than within the linear algebra.
             resources.enter_context(threadpool_limits(1, "blas"))

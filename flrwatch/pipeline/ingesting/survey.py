@@ -43,9 +43,11 @@ FROM {sums} JOIN flrwatch_segments USING (segment) {labels}
 """
 # Unlike `hash`, md5 is the same in every version of DuckDB.
 LABEL = "coalesce(md5_number(label) & 18446744073709551615, 0)::UBIGINT"
+# A table of its own, or DuckDB may first join each reading to every segment's cell of its period.
+NAMED = "CREATE OR REPLACE TEMP TABLE flrwatch_wanted AS FROM flrwatch_numbered JOIN flrwatch_segments USING (number)"
 WANTED = """
 (SELECT *, {key} AS key FROM ({readings}) WHERE period BETWEEN {first} AND {last})
-JOIN (FROM flrwatch_wanted JOIN flrwatch_segments USING (number)) USING (segment, key)
+JOIN flrwatch_wanted USING (segment, key)
 """
 
 
@@ -117,7 +119,7 @@ class Survey:
             return [writer.finish() for writer in writers]
 
         chunks = self.sources.sparingly(self.read, scan, BYTES_PER_CELL * sum(map(len, slots)))
-        con.unregister("flrwatch_wanted")
+        con.execute("DROP TABLE flrwatch_wanted")
         return chunks
 
 
@@ -166,6 +168,8 @@ def _cells(con: duckdb.DuckDBPyConnection, sums: str, labels: str | None) -> tup
 
 def _wanted(con: duckdb.DuckDBPyConnection, readings: str, starts: Cells, length: int, **more: Any) -> str:
     """SQL for the readings of these cells or blocks, with `more` columns that have a row for each."""
-    con.register("flrwatch_wanted", {"number": starts.segment, "key": starts.period, **more})
+    con.register("flrwatch_numbered", {"number": starts.segment, "key": starts.period, **more})
+    con.execute(NAMED)
+    con.unregister("flrwatch_numbered")
     first, last = starts.period.min(), starts.period.max() + length - 1
     return WANTED.format(readings=readings, key=f"period & {-length}", first=first, last=last)
