@@ -7,6 +7,7 @@ from flrcore.arrays import Floats
 from flrcore.model.fit import Expectation
 
 COVERAGE = 0.95
+"""Of every band and interval."""
 
 
 def period_figures(y: Floats, expectation: Expectation, residuals: Floats | None) -> Floats:

@@ -38,11 +38,8 @@ class OwnNoise:
         spans, gaps, chosen, probe = lead.spans, lead.gaps, lead.chosen, lead.probe
         series, noise, m = spans.series, spans.series.noise, spans.length
 
-        def along(rows: Floats) -> Floats:
-            return (rows @ probe[..., None])[..., 0]
-
         def energies(rows: Floats) -> Floats:
-            return np.stack([along(rows) ** 2, (rows**2 @ lead.weights[..., None])[..., 0]])
+            return np.stack([lead.along(rows) ** 2, (rows**2 @ lead.weights[..., None])[..., 0]])
 
         def usual(variances: Floats) -> Floats:
             return np.stack([probe**2 @ variances, lead.weights @ variances])
@@ -68,31 +65,18 @@ class OwnNoise:
         past = ratio(np.minimum(steps, third_largest(steps)), usual(noise.of_step)[..., None])
         # Over all directions, two weeks show the noise well enough.
         freedom = np.stack([spare, spare if m < 2 * WEEK else np.inf * spare])
-        factor = np.maximum(_rounded_up(own, freedom), _rounded_up(past.mean(axis=2), HISTORY / 2)).max(
-            axis=0
-        )
+        shown = np.maximum(_rounded_up(own, freedom), _rounded_up(past.mean(axis=2), HISTORY / 2))
 
         # The more directions there are, the less likely it is that the noise grew along just this one.
-        handicap, rho = -np.log(len(noise.variance)) / 2, noise.common_correlation
-        wild: Bools = np.zeros(len(chosen), bool)
+        handicap = -np.log(len(noise.variance)) / 2
         if gaps.basis is None:
-            # One shock that fades as the errors do renews none of what it loses, as a lasting gap must.
-            seen = along(gaps.fitted[chosen])
-            later = np.sort(seen[:, 1:] - rho * seen[:, :-1])[:, :-1]
-            factor[later.mean(axis=1) <= (1 - rho) / 2 * np.sqrt(size[0])] = np.inf
+            by_few, wild = np.where(_is_renewed(lead), 1, np.inf), np.zeros(len(chosen), bool)
         else:
-            regressor = basis[np.arange(len(chosen)), 1 + lead.row]
-            by_term = regressor * (along(left) + regressor * np.vecdot(regressor, along(fitted))[:, None])
-            # A shock is one term of the row, but whitening spreads a wild period over two.
-            padded = np.pad(regressor * shrunk, ((0, 0), (1, 1)))
-            seen = along(series.residuals[(lead.starts[:, None] + np.arange(-1, m)).clip(0)])
-            seen -= np.median(seen, axis=1)[:, None]
-            by_period = seen * (padded[:, :-1] - (rho if gaps.history else 0) * padded[:, 1:])
-            factor = np.max([factor, _carried_by_two(by_term), _carried_by_two(by_period)], axis=0)
-            wild = np.abs(seen).max(axis=1) > WILD * third_largest(np.abs(seen))[:, 0]
+            by_few, wild = _slope_by_few(lead, basis[np.arange(len(chosen)), 1 + lead.row], left)
             # Noise mimics a slope the better, the more scores there are to fit it on.
             handicap += max(basis.shape[1] - 1 - m // PER_SCORE, 0)
         squares = np.column_stack([own[0] * spare, past[0]]).cumsum(axis=1)
+        factor = np.maximum(shown.max(axis=0), by_few)
         return cls(factor, wild, squares, spare[:, None] + np.arange(1 + HISTORY), handicap)
 
     def odds(self, evidence: Floats) -> Floats:
@@ -106,6 +90,31 @@ class OwnNoise:
         as_noise = deviance(self.squares + 2 * evidence[:, None], self.freedom + 1)
         odds: Floats = (as_noise - deviance(self.squares, self.freedom)).min(axis=1) / 2 - self.handicap
         return odds
+
+
+def _is_renewed(lead: Lead) -> Bools:
+    """A lasting gap makes up what the errors lose from one period to the next. One shock does not."""
+    seen, rho = lead.along(lead.gaps.fitted[lead.chosen]), lead.spans.series.noise.common_correlation
+    later = np.sort(seen[:, 1:] - rho * seen[:, :-1])[:, :-1]
+    renewed: Bools = later.mean(axis=1) > (1 - rho) / 2 * np.vecdot(lead.gap, lead.probe)
+    return renewed
+
+
+def _slope_by_few(lead: Lead, regressor: Floats, left: Floats) -> tuple[Floats, Bools]:
+    """The factor by which a slope rests on two shocks or two periods, and whether any period stands far out.
+
+    `left` is what the whole fit leaves. A shock is one term of the slope, but whitening spreads a period over two.
+    """
+    series, shrunk = lead.spans.series, lead.gaps.weights[lead.chosen]
+    slope = np.vecdot(regressor * shrunk, lead.along(lead.gaps.fitted[lead.chosen]))
+    by_term = regressor * (lead.along(left) + regressor * slope[:, None])
+    seen = lead.along(series.residuals[(lead.starts[:, None] + np.arange(-1, lead.spans.length)).clip(0)])
+    seen -= np.median(seen, axis=1)[:, None]
+    padded = np.pad(regressor * shrunk, ((0, 0), (1, 1)))
+    whitening = series.noise.common_correlation if lead.gaps.history else 0
+    by_period = seen * (padded[:, :-1] - whitening * padded[:, 1:])
+    wild = np.abs(seen).max(axis=1) > WILD * third_largest(np.abs(seen))[:, 0]
+    return np.maximum(_carried_by_two(by_term), _carried_by_two(by_period)), wild
 
 
 def _carried_by_two(parts: Floats) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 
 from flrcore.algebra import ratio
 from flrcore.arrays import Floats
+from flrcore.model.band import COVERAGE
 from flrcore.monitoring.pattern import Pattern
 from flrcore.monitoring.series import ScaledResiduals
 from flrcore.monitoring.spans import LENGTHS
@@ -16,7 +17,6 @@ _PRIOR = np.log(np.where(_RISES == 1, len(_RISES) - 1, 1))
 _GRADUAL_RISE, _GRADUAL_CHANCE = 14, 0.8
 # The likelihood is flattened by this factor because the pattern and the noise are only roughly known.
 _TEMPERATURE = 1.5
-_COVERAGE = 0.95
 # A pattern with slopes dates the fault only if it explains this many times as much as the level alone.
 _SLOPE_GAIN = 1.5
 # Before a fault the gap need not be 0: it is taken to be of about this many tolerances.
@@ -49,7 +49,7 @@ def find_onset(series: ScaledResiduals, floor: int, start: int, opened: int, sto
         chances = plain
     chances = np.exp(chances - chances.max())
     chances /= chances.sum()
-    levels = [0.5, (1 - _COVERAGE) / 2, (1 + _COVERAGE) / 2]
+    levels = [0.5, (1 - COVERAGE) / 2, (1 + COVERAGE) / 2]
     period, earliest, latest = floor + np.searchsorted(chances.sum(axis=0).cumsum(), levels)
     if not series.with_level:
         # The step into a fault holds periods from both sides of it, so either may take the blame.

@@ -29,9 +29,8 @@ class Risk:
 
     def least(self, ends: Ints) -> Floats:
         """The log E that any span needs, if it ends at these rows."""
-        return np.log(
-            FEWEST / self.alpha * (np.ones(len(ends)) if self.sharing is None else self.sharing[ends])
-        )
+        sharing = np.ones(len(ends)) if self.sharing is None else self.sharing[ends]
+        return np.log(FEWEST / self.alpha * sharing)
 
     def threshold(self, length: int, ends: Ints, exposure: Floats | None = None) -> Floats:
         """The log E at which spans alarm, if a false alarm could have come in so many periods; by default all."""

@@ -153,6 +153,10 @@ class Lead:
         """The direction in which the evidence looks."""
         return self.gap * self.weights
 
+    def along(self, rows: Floats) -> Floats:
+        """(spans, length): each span's (spans, length, q) rows along its probe."""
+        return (rows @ self.probe[..., None])[..., 0]
+
 
 def most_scores(length: Ints | int) -> Ints:
     """How many scores a span fits a slope on.

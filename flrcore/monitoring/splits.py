@@ -8,6 +8,7 @@ from flrcore.algebra import ROUNDING, ratio, squared_norms
 from flrcore.arrays import Floats, Ints, Texts
 from flrcore.inference import tuned
 from flrcore.inference.design import ROTATED, distance_index
+from flrcore.model.band import COVERAGE
 from flrcore.model.samples import Samples, batches, samples_of, too_short
 
 _MOST_DIRECTIONS = 32
@@ -16,7 +17,6 @@ _STRONGEST_CORRELATION = 0.8
 _SHRINKAGE = 0.1
 # The likelihood is flattened by this factor because the noise is only roughly white and Gaussian.
 _TEMPERATURE = 1.5
-_COVERAGE = 0.95
 RIDGE = 1e-8
 
 
@@ -51,7 +51,7 @@ def best_splits(
         gain = _gains(samples, k, distance == "total", margins[index[0]])
         weight = np.exp((gain - gain.max(axis=1, keepdims=True)) / (2 * _TEMPERATURE)).cumsum(axis=1)
         # The median of the normalised likelihood misses by less than its peak does.
-        for row, level in zip(rows, (0.5, (1 - _COVERAGE) / 2, (1 + _COVERAGE) / 2), strict=True):
+        for row, level in zip(rows, (0.5, (1 - COVERAGE) / 2, (1 + COVERAGE) / 2), strict=True):
             row[index] = ranges[index, 0] + 1 + (weight < level * weight[:, -1:]).sum(axis=1)
     rows[:, reasons != ""] = -1
     return Splits(rows[0], rows[1], rows[2], reasons.astype(np.str_))

@@ -7,6 +7,7 @@ from scipy.special import ndtri
 
 from flrcore.algebra import ratio
 from flrcore.arrays import Floats, Ints
+from flrcore.model.band import COVERAGE
 from flrcore.monitoring.growth import NoisyStretch, noisy_stretches
 from flrcore.monitoring.incidents import Chronicle, Course, Windows
 from flrcore.monitoring.noise import WEEK, Noise, coarsened
@@ -20,7 +21,6 @@ from flrcore.monitoring.spans import third_largest
 
 # Without a reference's errors, the noise is learnt from this many first periods, anew at each count.
 WARM_UPS = (28, 84, 252)
-_COVERAGE = 0.95
 _LARGEST = 1e20
 _NO_ROWS, _NEVER = np.zeros(0, np.int64), np.zeros(0, bool)
 NO_WINDOWS = Windows(_NO_ROWS, _NO_ROWS, _NEVER, _NEVER, _NEVER)
@@ -163,7 +163,7 @@ def _described(
         steps = np.diff(left @ axis) ** 2
         factor = max(factor, ratio(np.minimum(steps, third_largest(steps)).mean(), axis**2 @ noise.of_step))
     error = np.sqrt(factor * axis**2 @ noise.of_level(len(gaps)))
-    margin = ndtri((1 + _COVERAGE) / 2) * error + series.allowance[rows].mean() * np.linalg.norm(mean)
+    margin = ndtri((1 + COVERAGE) / 2) * error + series.allowance[rows].mean() * np.linalg.norm(mean)
     unit = float(units[rows].mean())
     period, earliest, latest = periods[[onset.period, onset.earliest, onset.latest]].tolist()
     return Incident(

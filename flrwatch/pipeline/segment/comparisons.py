@@ -87,16 +87,12 @@ class Served:
 
     @property
     def is_comparable(self) -> bool:
-        known = self.subject.monitor.reference.known
-        return bool(np.ptp(self.curves) if known else self.fit.model) and bool(
-            self.subject.series.scales.all()
-        )
+        has_reference = np.ptp(self.curves) if self.subject.monitor.reference.known else self.fit.model
+        return bool(has_reference and self.subject.series.scales.all())
 
     def comparison(self) -> Comparison:
         monitor, whole, model, curves = self.subject.monitor, self.subject.series, self.fit.model, self.curves
-        fitted = np.searchsorted(
-            whole.periods, model.periods if model and not monitor.reference.known else []
-        )
+        fitted = whole.periods.searchsorted(model.periods if model and not monitor.reference.known else [])
         rows = np.r_[fitted, curves.min() : curves.max()]
         series, seen = whole[rows], self.subject.expect(rows, self.fit)
         series.y[: len(fitted)] = despiked(monitor, series[: len(fitted)]).y
