@@ -285,7 +285,11 @@ def _tables(designs: tuple[Design, ...], effort: float) -> Iterator[tuple[str, s
         pooled += raised
         either, *rest = np.array(raised).T
         false.append([design, with_error(either), *map(percent, rest)])
-        delays.append([design, *(_delays(sites, timed, size) for size in SIZES)])
+        varying = (
+            site.incidents(7 * random.uniform(0.4, 1.6, 200) * (DAYS[:200] >= ONSET)) for site in timed
+        )
+        opened = _median_delay([[each.opened for each in found] for found in varying])
+        delays.append([design, *(_delays(sites, timed, size) for size in SIZES), opened])
         lives.append([design, *_life(timed, _limit(lambda site, gaps: site.oracle(gaps, 8), sites))])
     either, *rest = np.array(pooled).T
     false.append(["all", with_error(either), *map(percent, rest)])
@@ -306,7 +310,7 @@ def _tables(designs: tuple[Design, ...], effort: float) -> Iterator[tuple[str, s
     )
     yield (
         "Delays: flrwatch / windows alone / oracle / CUSUM",
-        table(["Design", *(f"{size:g} tolerances" for size in SIZES)], delays),
+        table(["Design", *(f"{size:g} tolerances" for size in SIZES), "7, varying"], delays),
     )
     header = [
         "Design",

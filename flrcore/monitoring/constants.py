@@ -19,5 +19,7 @@ RARE_GROWTH = 1.0
 PER_SCORE = 5
 # A gap of this many standard deviations may vary by this share of its size before that counts as noise.
 GLARING, VARYING = 10, 0.35
+# Nor does variation count that is less persistent than the noise by this many standard errors.
+SURE = 3
 # An unusual X excuses no gap that would exceed the tolerance even if spread over this many periods.
 SEASON = 56

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flrcore.algebra import ratio
+from flrcore.algebra import ratio, squared_norms
 from flrcore.arrays import Bools, Floats
-from flrcore.monitoring.constants import GLARING, GROWN, HISTORY, PER_SCORE, VARYING, WILD
-from flrcore.monitoring.noise import WEEK
+from flrcore.monitoring.constants import GLARING, GROWN, HISTORY, PER_SCORE, SURE, VARYING, WILD
+from flrcore.monitoring.noise import WEEK, mean_variance
 from flrcore.monitoring.spans import Lead, most_scores, orthonormal, third_largest
 
 _LEAST_FREEDOM = 0.01
@@ -57,8 +57,11 @@ class OwnNoise:
         # A real fault varies by a share of its size. Grown noise can keep as close to one side for a few periods,
         # so this is allowed only for a gap that noise would have to grow tenfold to reach, and only along that gap.
         glaring = size[0] > GLARING**2 * usual(noise.variance)[0]
-        varying = np.minimum((VARYING * min((m - 2) / 4, 1)) ** 2, ratio(own[0], size[0]))
-        own = ratio(own - glaring * varying * size, usual(gaps.usual)).clip(0)
+        relative = ratio(own[0], size[0])
+        varying = glaring * np.minimum((VARYING * min((m - 2) / 4, 1)) ** 2, relative)
+        if gaps.basis is None:
+            varying = np.maximum(varying, relative * _fleeting(lead.along(left), noise.common_correlation))
+        own = ratio(own - varying * size, usual(gaps.usual)).clip(0)
 
         # Steps, less the two largest, leave out an earlier fault.
         steps = energies(series.steps[(lead.starts[:, None] - 1 - np.arange(HISTORY)).clip(0)])
@@ -90,6 +93,16 @@ class OwnNoise:
         as_noise = deviance(self.squares + 2 * evidence[:, None], self.freedom + 1)
         odds: Floats = (as_noise - deviance(self.squares, self.freedom)).min(axis=1) / 2 - self.handicap
         return odds
+
+
+def _fleeting(left: Floats, usual: float) -> Floats:
+    """The share of each span's variance that does not blur its mean, being clearly less persistent than `usual`."""
+    m = left.shape[1]
+    own = ratio(np.vecdot(left[:, 1:], left[:, :-1]), squared_norms(left))
+    most = (own + (1 + 3 * own) / m + SURE / np.sqrt(m)).clip(0, usual)
+    blurs, blurred = (mean_variance(each, m) for each in (most, np.array(usual)))
+    share: Floats = 1 - blurs / (1 - blurs) * (1 - blurred) / blurred
+    return share
 
 
 def _is_renewed(lead: Lead) -> Bools:

@@ -66,7 +66,7 @@ class Noise:
         sums = np.cumsum(held_out, axis=0)
         weekly = (sums[WEEK:] - sums[:-WEEK]) / WEEK
         slow = (_correlation(weekly, WEEK) - np.sqrt(WEEK / n)).clip(0, _STRONGEST_CORRELATION)
-        variance /= 1 - _mean_variance(daily, n).clip(max=0.5)
+        variance /= 1 - mean_variance(daily, n).clip(max=0.5)
         doubt = (
             1
             + ratio(squares.std(axis=0), squares.mean(axis=0)) / np.sqrt(n)
@@ -116,8 +116,8 @@ class Noise:
 
     def of_mean(self, periods: Ints | float) -> Floats:
         """The variances of the mean of this many consecutive errors."""
-        daily = self.variance * _mean_variance(self.correlation, periods)
-        weekly = self.weekly_variance * _mean_variance(self.weekly_correlation, np.maximum(periods / WEEK, 1))
+        daily = self.variance * mean_variance(self.correlation, periods)
+        weekly = self.weekly_variance * mean_variance(self.weekly_correlation, np.maximum(periods / WEEK, 1))
         return np.maximum(daily, weekly)
 
     def of_level(self, periods: Ints | float) -> Floats:
@@ -162,7 +162,7 @@ def _pooled(estimates: Floats, errors: Floats, importance: Floats) -> tuple[Floa
     return estimates + pull * (mean - estimates), np.sqrt(errors + pull * (of_mean - errors))
 
 
-def _mean_variance(correlation: Floats, count: Floats | Ints | float) -> Floats:
+def mean_variance(correlation: Floats, count: Floats | Ints | float) -> Floats:
     """The variance of the mean of `count` terms of an AR(1) series of variance 1."""
     lost = 2 * correlation * (1 - correlation**count) / (count * (1 - correlation) ** 2)
     variance: Floats = ((1 + correlation) / (1 - correlation) - lost) / count

@@ -276,6 +276,14 @@ def test_a_glaring_fault_that_varies_is_not_taken_for_noise():
     assert np.median(delays) <= 4
 
 
+def test_a_fault_that_varies_from_day_to_day_is_not_taken_for_persistent_noise():
+    delays = []
+    for seed in range(15):
+        varying = np.random.default_rng(seed).uniform(0.4, 1.6, len(DAYS))
+        delays.append(incidents(shifted(steady(seed, 24, 2, 0.8), 7 * during(100) * varying))[0].opened - 99)
+    assert np.median(delays) <= 21
+
+
 def test_a_short_and_persistent_start_does_not_make_a_known_reference_nervous():
     raised = [bool(incidents(replace(steady(seed, 1, 2, 0.8), errors=None))) for seed in range(60)]
     assert sum(raised) <= 2
