@@ -16,7 +16,8 @@ from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.ingesting.intake import Intake
 from flrwatch.pipeline.run import Run
 from flrwatch.pipeline.segment.fitting import NO_SCALE, fitted_on, percentage_of, tolerances
-from flrwatch.pipeline.segment.series import gap_calendar, series_of
+from flrwatch.pipeline.segment.series import gap_calendar
+from flrwatch.pipeline.segment.subject import subject_of
 from flrwatch.schemas.errors import MonitorFileError
 from flrwatch.schemas.project import load
 from flrwatch.schemas.wording import count, number, printable
@@ -72,11 +73,12 @@ def _chosen(run: Run, intake: Intake, wanted: str | None) -> list[tuple[Batch, i
 
 
 def _sentences(run: Run, intake: Intake, batch: Batch, segment: int) -> Iterator[str]:
-    monitor, tuned = batch.monitor, run.value(fit).of(batch).of_segment(batch, segment)
+    subject = subject_of(batch, run.value(smooth).of(batch), run.value(fit).of(batch).fits, segment)
+    monitor, tuned = batch.monitor, subject.fit
     tolerance = float(tolerances(monitor, tuned.sizes))
     if tuned.model is None or np.isnan(tolerance):
         raise InputError(f"Cannot plan: {tuned.problem or NO_SCALE}.")
-    reference = fitted_on(series_of(batch, run.value(smooth).of(batch), segment), tuned.model)
+    reference = fitted_on(subject.series, tuned.model)
     window = len(reference) * monitor.window // periods_read(batch, segment)
     kind = "known" if monitor.reference.known else "frozen" if monitor.reference.frozen else "estimated"
     rehearsal = planning.Rehearsal(

@@ -46,21 +46,20 @@ def lists(rows: Floats, lengths: Ints | None = None) -> NDArray[np.object_]:
     return np.fromiter(cut, object, len(rows))
 
 
-def of_segments(batch: Batch, segment: Ints) -> Columns:
-    """Segments go by their numbers until the rows are `named`, since text is slow and most rows are already stored."""
-    return {"segment": segment}
-
-
 def of_windows(batch: Batch, windows: Cells) -> Columns:
     start, _ = batch.window_periods(windows)
-    return of_segments(batch, windows.segment) | {
+    return {
+        "segment": windows.segment,
         "window_start": stamps(batch.monitor, start),
         "window_end": stamps(batch.monitor, windows.period),
     }
 
 
 def named(batch: Batch, rows: Columns, version: int) -> Columns:
-    """With the monitor's name and version, and the segments' names."""
+    """With the monitor's name and version, and the segments' names.
+
+    Until then segments go by their numbers, since text is slow and most rows are already stored.
+    """
     count = len(rows["segment"])
     return rows | {
         "monitor": repeated(batch.monitor.name, count),

@@ -12,7 +12,7 @@ import numpy as np
 from flrcore.arrays import Floats, Ints
 from flrwatch.pipeline.batch import Batch, Segments
 from flrwatch.pipeline.identity import hashed, range_sums
-from flrwatch.pipeline.rows import Value, of_segments, stamps
+from flrwatch.pipeline.rows import Value, stamps
 from flrwatch.pipeline.steps import Kept
 from flrwatch.pipeline.timeline import FEWEST_TO_TUNE, NO_PERIOD, progressions
 from flrwatch.schemas.errors import SourceError
@@ -127,7 +127,8 @@ def segment_rows(batch: Batch) -> Columns:
     """What the table `segments` remembers for later runs."""
     segments, everyone = batch.segments, np.arange(len(batch.tuning))
     settled = np.isin(everyone, batch.windows.segment) & (segments.periods_held >= FEWEST_TO_TUNE)
-    return of_segments(batch, everyone) | {
+    return {
+        "segment": everyone,
         "first_period": stamps(batch.monitor, segments.first),
         "anchor": stamps(batch.monitor, np.where(settled, segments.anchor, NO_PERIOD)),
         "periods_held": segments.periods_held,

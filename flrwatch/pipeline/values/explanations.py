@@ -8,7 +8,7 @@ import numpy as np
 from flrcore.arrays import Floats, Ints
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import Rows
-from flrwatch.pipeline.rows import BOUNDS, Value, lists, of_segments, of_windows, repeated, stamps
+from flrwatch.pipeline.rows import BOUNDS, Value, lists, of_windows, repeated, stamps
 from flrwatch.pipeline.values.paths import PaperTests
 from flrwatch.pipeline.values.watches import DATES
 from flrwatch.store.arrays import Words
@@ -83,7 +83,7 @@ class Changes(Value):
     def tables(self, batch: Batch) -> dict[str, Columns]:
         return {
             "change_points": {
-                **of_segments(batch, self.segment),
+                "segment": self.segment,
                 **dict(zip(DATES, stamps(batch.monitor, self.periods.T), strict=True)),
                 **dict(zip((*BOUNDS, "tolerance"), self.sizes.T, strict=True)),
                 "distance": repeated(batch.monitor.distance, len(self.segment)),

@@ -11,7 +11,7 @@ from flrcore.model.fit import Model
 from flrcore.model.packing import pack, unpack
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import Rows
-from flrwatch.pipeline.rows import Value, of_segments, repeated, stamps
+from flrwatch.pipeline.rows import Value, repeated, stamps
 from flrwatch.pipeline.segment.fitting import SPREAD, Fit
 from flrwatch.store.arrays import Arrays, Ids, Ragged, Words
 from flrwatch.store.tables import Columns
@@ -87,10 +87,6 @@ class Models(Value):
     """Which of the batch's cells the `periods` are."""
     left_out: LeftOut
 
-    def of_segment(self, batch: Batch, segment: int) -> Fit:
-        """The fit of the tuning stretch."""
-        return self.fits.fit(batch.bases.edges[segment])
-
     def r_squared(self, batch: Batch) -> Floats:
         """For each segment, the share of Y's variance that its model explains out of sample."""
         return self.fits.r_squared[batch.bases.edges[:-1]]
@@ -117,11 +113,13 @@ class Models(Value):
         tuned, fitted = batch.bases.edges[:-1], not monitor.reference.known
         spread, count = fits.sizes[tuned, SPREAD], len(tuned)
         return {
-            "periods": of_segments(batch, cells.segment)
-            | {"period_start": stamps(monitor, cells.period)}
+            "periods": {"segment": cells.segment, "period_start": stamps(monitor, cells.period)}
             | dict(zip(FIGURES, self.periods.figures.T, strict=True)),
-            "excluded_curves": of_segments(batch, left_out.segment)
-            | {"period_start": stamps(monitor, left_out.period), "reason": left_out.reason},
+            "excluded_curves": {
+                "segment": left_out.segment,
+                "period_start": stamps(monitor, left_out.period),
+                "reason": left_out.reason,
+            },
             "segments": {
                 "excluded_curves": np.bincount(left_out.segment, minlength=count),
                 "reference_spread": spread,

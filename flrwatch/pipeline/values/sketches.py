@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from flrcore.arrays import Floats, Ints
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import Rows
-from flrwatch.pipeline.rows import Value, lists, of_segments, stamps
+from flrwatch.pipeline.rows import Value, lists, stamps
 from flrwatch.pipeline.timeline import NO_PERIOD
 from flrwatch.store.arrays import Ragged
 from flrwatch.store.tables import Columns
@@ -46,7 +46,7 @@ class Sketches(Value):
         troubled = zip(*np.unique(self.incident_segment, return_counts=True), strict=True)
         curves = [lists(rows.of_incidents.row(n).reshape(incidents, -1)) for n, incidents in troubled]
         return {
-            "sketches": of_segments(batch, np.arange(count))
+            "sketches": {"segment": np.arange(count)}
             | dict(zip(("reference_start", "reference_end"), stamps(monitor, reference.T), strict=True))
             | dict(zip(DATES, stamps(monitor, rows.dates.T), strict=True))
             | dict(zip(COUNTS, rows.counts.T, strict=True))

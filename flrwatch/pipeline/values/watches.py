@@ -16,7 +16,7 @@ from flrcore.monitoring.onset import Onset
 from flrcore.monitoring.watch import Incident, Progress
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.identity import Rows
-from flrwatch.pipeline.rows import BOUNDS, Value, of_segments, repeated, stamps
+from flrwatch.pipeline.rows import BOUNDS, Value, repeated, stamps
 from flrwatch.pipeline.segment.watching import Stream
 from flrwatch.pipeline.timeline import NO_PERIOD
 from flrwatch.store.arrays import Arrays, Ids, Ragged, Words
@@ -164,7 +164,7 @@ class Watches(Value):
         count = len(found.segment)
         curves = (found.by_position.row(n).clip(-1e38, 1e38).astype(np.float32) for n in range(count))
         incidents = {
-            **of_segments(batch, found.segment),
+            "segment": found.segment,
             **{name: stamps(monitor, getattr(found, name)) for name in ("opened", "resolved", "recovered")},
             **dict(zip(DATES, stamps(monitor, found.dates.T), strict=True)),
             **dict(zip(BOUNDS, found.bounds.T, strict=True)),
@@ -179,5 +179,5 @@ class Watches(Value):
         stretches = dict(zip(("since", "until"), stamps(monitor, noisy.periods.T), strict=True))
         return {
             "incidents": incidents,
-            "noisy_stretches": of_segments(batch, noisy.segment) | stretches | {"factor": noisy.factor},
+            "noisy_stretches": {"segment": noisy.segment, **stretches, "factor": noisy.factor},
         }
