@@ -18,7 +18,7 @@ from flrwatch.cli import main
 from flrwatch.commands.demo import write_demo
 from flrwatch.schemas.project import load
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLES = sorted((ROOT / "examples").glob("*.yaml"))
 WORKED = sorted((ROOT / "examples").glob("*/monitors.yaml"))
 # The manual names dates in the demo as it was on this day.
@@ -63,7 +63,7 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
 
 
-@pytest.mark.parametrize(("page", "fewest"), [("python", 11), ("alarm", 6)])
+@pytest.mark.parametrize(("page", "fewest"), [("python", 11), ("statistics/alarm", 6)])
 def test_python(page, fewest):
     failed, attempted = doctest.testfile(str(ROOT / f"docs/{page}.md"), module_relative=False)
     assert (failed, attempted >= fewest) == (0, True)

@@ -1,4 +1,4 @@
-"""Print the tables of docs/calibration.md."""
+"""Print the tables of docs/statistics/calibration.md."""
 
 import argparse
 import time

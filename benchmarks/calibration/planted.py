@@ -1,6 +1,6 @@
 """Faults planted in real series, through the whole pipeline; and what `plan` promised of those series.
 
-Run `python -m benchmarks.calibration.planted FOLDER`, where FOLDER holds the public data of docs/alarm.md.
+Run `python -m benchmarks.calibration.planted FOLDER`, where FOLDER holds the public data of docs/statistics/alarm.md.
 """
 
 import argparse

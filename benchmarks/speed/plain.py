@@ -15,7 +15,7 @@ from flrcore.arrays import Floats
 
 REFERENCE, WINDOW, EVERY, COMPONENTS, TOLERANCE = 180, 180, 7, 4, 0.25
 SPLINES, PENALTY = 24, 0.01
-# The 95% quantile of the limit law for runs of 9, 10 and 11 of 12 blocks; see docs/method.md.
+# The 95% quantile of the limit law for runs of 9, 10 and 11 of 12 blocks; see docs/statistics/method.md.
 CRITICAL = 6.236090
 
 

@@ -1,6 +1,6 @@
 """Every number of the default test that was set by simulation.
 
-docs/calibration.md gives the measured effect of doing without each, from
+docs/statistics/calibration.md gives the measured effect of doing without each, from
 `python -m benchmarks.calibration --only corrections`.
 """
 

@@ -1,4 +1,4 @@
-"""The alarm's tuned numbers. docs/alarm.md gives what each is worth."""
+"""The alarm's tuned numbers. docs/statistics/alarm.md gives what each is worth."""
 
 # Spans of m periods get CHANCES chances of a false alarm in every m periods. That nets the number of lengths
 # against the slack in the bound on E. Each length gets FEWEST at least, since its spans slide past one another.

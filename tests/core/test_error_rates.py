@@ -1,4 +1,4 @@
-"""Small simulations of the default's promises. docs/calibration.md has the large ones."""
+"""Small simulations of the default's promises. docs/statistics/calibration.md has the large ones."""
 
 import numpy as np
 import pytest
