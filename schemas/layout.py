@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, field_validator, model_validator
 
 from flrwatch.schemas.calendar import Calendar, Period, Zone
+from flrwatch.schemas.limits import MAX_PERIODS
 from flrwatch.schemas.strict import OneOrMore, Strict
 
 ColumnName = Annotated[str, WithJsonSchema({"type": ["string", "number"]})]
@@ -18,14 +19,18 @@ APPLIED_AFTER_READING = WORDING | {"kind", "absent", "valid", "reduce"}
 """The keys of a variable that stored readings do not depend on."""
 
 
+def is_url(text: str) -> bool:
+    return bool(re.match(r"\w[\w+]+://", text))
+
+
 def local(path: Any) -> Any:
     """Refuse the address of a server. The message never repeats it, since it may hold a password."""
     if re.match(
         r"\s*(\w[\w+]+:/|jdbc:|md:)|.*\b(password|pwd|host|server) ?=[^/]*$", str(path), re.IGNORECASE
     ):
         raise ValueError(
-            "only files on this machine can be read, and not Postgres or another server; "
-            "copy the readings to a DuckDB, Parquet or CSV file"
+            "this is not a file on this machine; a server is named in `database`, "
+            "by a URL such as postgresql://user:${PASSWORD}@host/name"
         )
     return path
 
@@ -49,6 +54,15 @@ class Source(Strict):
     """The decimal mark."""
     encoding: str | None = None
     """The code page of a file that is not Unicode or Western European, such as cp1251."""
+    lookback: int | None = Field(default=None, ge=1, le=MAX_PERIODS, exclude=True)
+    """After the first run, read only this many recent periods: by default 35 on a server, else all. No new version."""
+
+    def __eq__(self, other: object) -> bool:
+        """Sources that differ only in `lookback` hold the same readings, and so are equal."""
+        return isinstance(other, Source) and self.model_dump() == other.model_dump()
+
+    def __hash__(self) -> int:
+        return hash((self.table, self.query, self.file))
 
     @field_validator("encoding")
     @classmethod
@@ -189,6 +203,8 @@ class Layout(Strict):
             v.kind or v.absent != "gap" or v.timezone or v.stamps for v in self.variables
         ):
             raise ValueError("a variable's `kind`, `absent`, `timezone` and `stamps` need `time`")
+        if not self.time and any(source.lookback for source in self.sources):
+            raise ValueError("`lookback` needs `time`; numbered curves are always read whole")
         if (each := [v for v in self.variables if v.each]) and (self.series or all(v.source for v in each)):
             raise ValueError(
                 "`each` names columns of the monitor's own `source`, and does not go with `series`"

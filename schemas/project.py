@@ -1,5 +1,6 @@
 """The monitor file as a whole."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, Field, PrivateAttr, ValidationE
 from ruamel.yaml.error import YAMLError
 
 from flrwatch.schemas.errors import MonitorFileError
-from flrwatch.schemas.layout import local
+from flrwatch.schemas.layout import is_url, local
 from flrwatch.schemas.limits import MAX_FILE_BYTES, MAX_FILE_NODES, MAX_MONITORS, MAX_NESTING
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.operations import Destinations, Schedule, WebAddress
@@ -20,11 +21,25 @@ from flrwatch.schemas.syntax import read
 M = TypeVar("M", bound=BaseModel)
 
 
+def _file_or_url(given: Any) -> Any:
+    return None if given is None else str(given if is_url(str(given)) else local(given))
+
+
+def _postgres_url(given: Any) -> Any:
+    if given is not None and not re.match(r"postgres(ql)?(\+\w+)?://|\$\{", str(given)):
+        raise ValueError(
+            "give a URL such as postgresql://user:${PASSWORD}@host/name, or a secret, as ${NAME}"
+        )
+    return given
+
+
 class Project(Strict):
     """A monitor file. Its paths are relative to the file."""
 
-    database: Annotated[Path | None, BeforeValidator(local)] = None
-    """The DuckDB file that `table` and `query` sources read. It is only ever opened read-only."""
+    database: Annotated[str | None, BeforeValidator(_file_or_url)] = Field(default=None, repr=False)
+    """What `table` and `query` sources read: a DuckDB file, or a server's URL with secrets as in `notify`."""
+    publish: Annotated[str | None, BeforeValidator(_postgres_url)] = Field(default=None, repr=False)
+    """A Postgres URL. After each run the results are copied to its schema `flrwatch`."""
     results: Path = Path("results.duckdb")
     """Where decisions are published. All else that a run writes lies beside it."""
     cache_mb: int = Field(default=4096, ge=0)
@@ -80,7 +95,9 @@ class Project(Strict):
 
     @property
     def database_path(self) -> Path | None:
-        return None if self.database is None else self.folder / self.database.expanduser()
+        """Where `database` lies if it is a file."""
+        name = os.path.expandvars(self.database or "")
+        return self.folder / Path(name).expanduser() if name and not is_url(name) else None
 
     @property
     def results_path(self) -> Path:

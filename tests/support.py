@@ -128,14 +128,14 @@ def assert_same_tables(left, right):
         pd.testing.assert_frame_equal(left[name], right[name], rtol=1e-6, atol=1e-6, obj=name)
 
 
-def read(folder, source, **layout):
+def read(folder, source, since=None, database="readings.duckdb", **layout):
     """What a layout makes of a source: a frame of segment, local time and values, with counts and notes."""
     layout = parse(Layout, {"source": source, "x": "x", "y": "y"} | layout, "layout")
     with (
         tempfile.TemporaryDirectory() as scratch,
-        Sources(folder, folder / "readings.duckdb", Path(scratch)) as sources,
+        Sources(folder, database, Path(scratch)) as sources,
     ):
-        readings = sources.read(layout)
+        readings = sources.read(layout, since)
         with sources.explained():
             rows = sources.connection.sql(readings.sql).df()
     if layout.timed:

@@ -1,5 +1,7 @@
 """The columns that one monitor uses of one table, each with the type that its use calls for."""
 
+from datetime import datetime
+
 import duckdb
 
 from flrwatch.schemas.errors import SourceError
@@ -44,6 +46,7 @@ class TypedColumns:
         """For each of those, a column that says whether the cell has words, even those that `missing` lists."""
         self._select: dict[str, str] = {}
         self._joins: dict[str, None] = {}
+        self._stored_bound = self._bound = ""
 
     def add(self, name: str, sql: str) -> str:
         """A column of our own making."""
@@ -74,8 +77,11 @@ class TypedColumns:
         self._select[name] = self._from_text(name) if table.textual else column
         return column
 
-    def time(self) -> str:
-        """The local time, as a column. A part that is no column's name is an expression."""
+    def time(self, start: datetime | None = None) -> str:
+        """Add the local time as a column, and drop the rows before `start`.
+
+        A part of the time that is no column's name is an expression.
+        """
         clock = self.clock
         for text in clock.parts:
             if match(text, self.table.types) is None:
@@ -89,7 +95,14 @@ class TypedColumns:
             )
         if timing.marks == "end" and clock.stamps is None:
             self.notes.append("its hours count from 1, so each stamp is taken as the end of its interval")
-        return self.add("time", timing.local(self.table, clock, ends=(clock.stamps or timing.marks) == "end"))
+        time = self.add("time", timing.local(self.table, clock, ends=(clock.stamps or timing.marks) == "end"))
+        first = self.table.column(clock.parts[0], "time")
+        if start and not self.table.textual and self.table.types[first].startswith(("TIMESTAMP", "DATE")):
+            # A bound on the column itself lets DuckDB skip whole row groups.
+            self._stored_bound = f" WHERE {identifier(first)} >= '{start.date()}'"
+        elif start:
+            self._bound = f" WHERE coalesce({time} >= epoch_us(TIMESTAMP '{start}'), true)"
+        return time
 
     def _computed(self, text: str) -> Table:
         """The table with an expression. Stamps in text are text to it, unless it only works on timestamps."""
@@ -145,13 +158,15 @@ class TypedColumns:
 
     def relation(self) -> str:
         select = ", ".join(f"{sql} AS {identifier(name)}" for name, sql in self._select.items())
-        query = f"SELECT {select} FROM {self.table.sql}{''.join(self._joins)}"
-        return self.table.keep(query) if self.table.textual else f"({query})"
+        query = f"SELECT {select} FROM {self.table.sql}{''.join(self._joins)}{self._stored_bound}"
+        rows = self.table.keep(query) if self.table.textual else f"({query})"
+        return f"(FROM {rows}{self._bound})" if self._bound else rows
 
     def only(self, added: str) -> str:
         """The relation with just one of our own columns, which is the same for monitors that differ in others."""
         (sql,) = (sql for name, sql in self._select.items() if identifier(name) == added)
-        return f"(SELECT {sql} AS {added} FROM {self.table.sql}{''.join(self._joins)})"
+        rows = f"{self.table.sql}{''.join(self._joins)}{self._stored_bound}"
+        return f"(FROM (SELECT {sql} AS {added} FROM {rows}){self._bound})"
 
     def _parsed(self, name: str) -> str:
         table, column = self.table, identifier(name)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 
 from flrwatch.schemas.layout import Layout, Source, Variable
 from flrwatch.schemas.wording import printable
@@ -31,8 +32,13 @@ class ReadingsQuery:
     """Whether it only scans a table of the database."""
 
 
-def read(layout: Layout, open_table: Callable[[Source | None], Table]) -> ReadingsQuery:
-    main, *others = every = _rows(layout, open_table)
+def read(
+    layout: Layout, open_table: Callable[[Source | None], Table], since: int | None = None
+) -> ReadingsQuery:
+    """Build the query. With the period `since`, it and its counts leave out most of the earlier rows."""
+    # Two days cover any difference between time zones, and a date whose hours are in another column.
+    start = None if since is None else layout.calendar.starts(since).item() - timedelta(days=2)
+    main, *others = every = _rows(layout, open_table, start)
     reached, counts, notes = [], dict[str, Counter[str]](), dict[str, None]()
     for rows in every:
         found, newest = account_for(rows)
@@ -50,7 +56,9 @@ def read(layout: Layout, open_table: Callable[[Source | None], Table]) -> Readin
     )
 
 
-def _rows(layout: Layout, open_table: Callable[[Source | None], Table]) -> list[SourceRows]:
+def _rows(
+    layout: Layout, open_table: Callable[[Source | None], Table], start: datetime | None
+) -> list[SourceRows]:
     """One for each source and way of telling the time in it. The first is of the monitor's own source."""
     names = segment_names(open_table(layout.source), [v for v in layout.variables if v.source is None])
     layout = layout.model_copy(update={"by": (*layout.by, EACH)}) if names else layout
@@ -65,5 +73,5 @@ def _rows(layout: Layout, open_table: Callable[[Source | None], Table]) -> list[
         table = turned(
             open_table(source or layout.source), [v for v in layout.variables if v.source == source], names
         )
-        found.append(SourceRows(table, layout, variables, clock, source is None))
+        found.append(SourceRows(table, layout, variables, clock, source is None, start))
     return found

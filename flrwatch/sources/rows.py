@@ -1,5 +1,7 @@
 """One table's rows as SQL for readings: their segment, period, position and values."""
 
+from datetime import datetime
+
 import duckdb
 
 from flrwatch.schemas.layout import Layout, Variable
@@ -29,12 +31,13 @@ class SourceRows:
         variables: dict[int, Variable],
         clock: Clock,
         is_main: bool,
+        start: datetime | None,
     ) -> None:
         if not layout.timed and layout.curve is None:
             table = table.extended({_ROW: "row_number() OVER ()"})
         self.table, self.layout, self.variables = table, layout, variables
         self.columns = columns = TypedColumns(table, layout, clock)
-        self.time = columns.time() if layout.timed else None
+        self.time = columns.time(start) if layout.timed else None
         # A second source, such as one weather station for all meters, need not have every column of `by`.
         # Nor does the name of its one file say which device it is for.
         self.by = {

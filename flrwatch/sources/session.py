@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -47,7 +48,7 @@ class Sources:
     def __init__(
         self,
         folder: Path,
-        database: Path | None,
+        database: Path | str | None,
         scratch: Path,
         frame: "pd.DataFrame | None" = None,
         cache: Path | None = None,
@@ -56,7 +57,7 @@ class Sources:
         self._tables: dict[Source | None, Table] = {}
         self.connection = duckdb.connect(config=SETTINGS | {"temp_directory": str(scratch / "spill")})
         self.connection.execute("SET enable_progress_bar = false")
-        self.database = Database(self.connection, database)
+        self.database = Database(self.connection, folder / Path(database).expanduser() if database else None)
         set_folder(self.connection, folder)
 
     def __enter__(self) -> Self:
@@ -65,13 +66,27 @@ class Sources:
     def __exit__(self, *_: object) -> None:
         self.connection.close()
 
-    def read(self, layout: Layout) -> ReadingsQuery:
-        """The readings' SQL holds until the next call, since the monitor's zone is the connection's."""
+    def lookback(self, layout: Layout) -> int | None:
+        """Return how many recent periods a run reads once it has a history, or None if it reads all."""
+        return max((source.lookback for source in layout.sources if source.lookback), default=None)
+
+    def read(self, layout: Layout, since: int | None = None) -> ReadingsQuery:
+        """Return SQL for the readings of the periods from `since` on, or of all.
+
+        The SQL is valid until the next call, since the monitor's time zone is set on the connection.
+        """
         if self._frame is not None:
             layout = layout.model_copy(update={"source": None})
         with self.explained():
             self.connection.execute("SET TimeZone = ?", [layout.timezone])
-            return read(layout, self.open)
+            if since is None or not layout.timed:
+                return read(layout, self.open)
+            try:
+                readings = read(layout, self.open, since - max(variable.lag for variable in layout.variables))
+            except SourceError:
+                # Recent rows alone may not show what all of them do, such as the name of a silent series.
+                readings = read(layout, self.open)
+            return replace(readings, sql=f"SELECT * FROM ({readings.sql}) WHERE period >= {since}")
 
     def sparingly(self, readings: ReadingsQuery, scan: Callable[[], T], spare_bytes: int = 0) -> T:
         """Scan with little memory, if that will do.

@@ -132,14 +132,18 @@ def test_a_sqlite_file_is_named_as_one(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "address", ["postgresql://ann:hunter2@127.0.0.1/db", "host=127.0.0.1 password=hunter2 dbname=db"]
+    "settings",
+    [
+        {"source": {"file": "postgresql://ann:hunter2@127.0.0.1/db"}},
+        {"top": {"database": "host=127.0.0.1 password=hunter2 dbname=db"}},
+        {"top": {"publish": "mysql://ann:hunter2@127.0.0.1/db"}},
+    ],
 )
-def test_a_servers_address_is_refused_and_never_repeated(folder, address):
-    for settings in ({"top": {"database": address}}, {"source": {"file": address}}):
-        folder.define(**settings)
-        with pytest.raises(MonitorFileError, match="not Postgres or another server") as raised:
-            load(folder.file)
-        assert "hunter2" not in str(raised.value)
+def test_a_misplaced_address_is_refused_and_never_repeated(folder, settings):
+    folder.define(**settings)
+    with pytest.raises(MonitorFileError, match="URL such as postgresql://") as raised:
+        load(folder.file)
+    assert "hunter2" not in str(raised.value)
 
 
 def test_a_column_named_like_an_extension_is_just_missing(folder):
