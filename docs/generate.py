@@ -8,10 +8,10 @@ from pydantic import BaseModel
 
 from flrwatch.report.glossary import GLOSSARY
 from flrwatch.schemas.layout import Layout, SeriesColumns, Source, Variable
-from flrwatch.schemas.monitor import Monitor, Reference
+from flrwatch.schemas.monitor import Monitor, Reference, Response
 from flrwatch.schemas.operations import Operations, Schedule
 from flrwatch.schemas.project import Project
-from flrwatch.schemas.tables import TABLES, Freshness, Health, Superseded, columns_of
+from flrwatch.schemas.tables import TABLES, Freshness, Health, Superseded, Worklist, columns_of
 from flrwatch.store.ddl import sql_type
 
 DOCS = Path(__file__).parent
@@ -36,12 +36,14 @@ def keys() -> Iterator[str]:
     yield from _keys("A monitor: running it", Operations)
     for title, model in (("source", Source), ("x` and `y", Variable), ("series", SeriesColumns)):
         yield from _keys(f"`{title}`", model)
+    yield from _keys("`y` alone", Response, Variable)
     yield from _keys("`reference`", Reference)
     yield from _keys("`schedule`", Schedule)
 
 
 def dictionary() -> Iterator[str]:
     parts = {f"`{name}`": (model, columns_of(name)) for name, model in TABLES.items()}
+    parts["`worklist`"] = Worklist, Worklist.to_schema().columns
     parts["`health`"] = Health, Health.to_schema().columns
     parts["`latest_decisions` and `freshness`"] = Freshness, Freshness.to_schema().columns
     parts["`superseded_NAME`"] = Superseded, Superseded.to_schema().columns

@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from flrwatch.schemas.calendar import Calendar
-from flrwatch.schemas.layout import WORDING, Layout
+from flrwatch.schemas.layout import WORDING, Layout, Variable
 from flrwatch.schemas.limits import FAR_PERIOD, MAX_GRID, MAX_PERIODS
 from flrwatch.schemas.operations import Operations
 from flrwatch.schemas.regions import known_region, public_holidays
@@ -121,9 +121,44 @@ class Reference(Strict):
         return self.table is not None or self.operator is not None
 
 
+class Response(Variable):
+    """Y, with what its gap means to the user. No decision depends on these keys, so every dump leaves them out."""
+
+    worse: Literal["above", "below", "either"] = Field(default="either", exclude=True)
+    """The direction that does harm. An incident in the other is told as information. No new version."""
+    price: Annotated[str | None, WithJsonSchema({"type": ["string", "number"]})] = Field(
+        default=None, exclude=True
+    )
+    """The price of one unit of `gap_total`, such as `0.28 GBP`. No new version."""
+
+    @field_validator("price")
+    @classmethod
+    def _amount_and_currency(cls, given: str | None) -> str | None:
+        if given is None:
+            return None
+        match = re.fullmatch(
+            r"([^\d\s.,+-]{0,10})\s*(\d*\.?\d+(?:[eE][-+]?\d+)?)\s*([^\d\s.,/+-]{0,10})", given.strip()
+        )
+        if not match or (match[1] and match[3]) or not 0 < float(match[2]) < 1e100:
+            raise ValueError(
+                f"`{given}` is not a price; give a positive number and a currency, such as `0.28 GBP`"
+            )
+        return f"{float(match[2]):.12g} {match[1] or match[3]}".strip()
+
+    @property
+    def unit_price(self) -> float | None:
+        return None if self.price is None else float(self.price.partition(" ")[0])
+
+    @property
+    def currency(self) -> str | None:
+        return (self.price or "").partition(" ")[2] or None
+
+
 class Monitor(Operations, Layout):
     """A relation to watch."""
 
+    y: Response
+    """The response."""
     name: str = Field(default="monitor", min_length=1, max_length=200)
     """Names the monitor in results, alerts and `--monitor`."""
     reference: Reference

@@ -9,6 +9,8 @@ import pandera.pandas as pa
 from flrwatch.schemas.monitor import Distance
 
 DECISIONS = ["deviation", "equivalent", "inconclusive", "not_evaluated"]
+RELATION_KINDS = ("level", "hours", "days", "response")
+FAULT_KINDS = ("zero", "stuck", "spike")
 
 
 def column(description: str, **checks: Any) -> Any:
@@ -101,11 +103,18 @@ class Distances(Measured, WindowRow):
 
 
 class Incidents(Measured, SegmentRow):
-    """One row per stretch from an alarm to its end.
+    """One row per incident. A segment may have one open on the relation and one on the readings.
     The distance is that of the window that opened it. Where the sequential alarm did, it is that of the gap
-    since `change_date`, and has no bounds.
+    since `change_date`, and has no bounds. An incident on the readings has no distance and no `gap_total`.
     """
 
+    incident_id: str = optional("Stays the same through corrections that move the incident's dates.")
+    kind: str = optional(
+        "On the relation, what changed at the onset: `level` (all day), `hours` (part of the period), `days` "
+        "(some days of the week) or `response` (to X). On the readings: `zero`, `stuck` or `spike`.",
+        isin=[*RELATION_KINDS, *FAULT_KINDS],
+    )
+    event_id: str = optional("Shared by incidents that began together across the fleet.")
     tolerance: float = column("The tolerance at the time.", gt=0)
     opened: np.datetime64 = column("The period after which the alarm was raised.")
     opened_by: str = optional("`alarm` for the sequential alarm, or `window`.", isin=["alarm", "window"])
@@ -113,7 +122,8 @@ class Incidents(Measured, SegmentRow):
         "The period after which it was shown to be over; NULL while it is open."
     )
     ended_by: str = optional(
-        "`recovery` if readings showed that. Else `adopt`, `edit` or `retired`, and `resolved` is when that was."
+        "`recovery` if readings showed that, or `change` if another incident took over because the gap changed. "
+        "Else `adopt`, `edit` or `retired`, and `resolved` is when that was."
     )
     change_date: np.datetime64 = optional("The likeliest first period of the fault.")
     change_earliest: np.datetime64 = optional("The start of a 95% interval for `change_date`.")
@@ -122,7 +132,9 @@ class Incidents(Measured, SegmentRow):
         "Whether the gap built up over two weeks or more, which makes its date rough."
     )
     recovered: np.datetime64 = optional("The likeliest first period after the fault; NULL while it lasts.")
-    n_periods: pd.Int64Dtype = optional("The usable periods from `change_date` until `recovered`, or so far.")
+    n_periods: pd.Int64Dtype = optional(
+        "The usable periods from `change_date` until `recovered`, or so far. On the readings, the faulty ones."
+    )
     gap: float = optional("The mean of observed less expected in those periods, in Y's unit.")
     gap_lower: float = optional("The start of a 95% interval for `gap`.")
     gap_upper: float = optional("The end of that interval.")
@@ -135,7 +147,18 @@ class Incidents(Measured, SegmentRow):
     )
     gap_total_lower: float = optional("`gap_lower` likewise.")
     gap_total_upper: float = optional("`gap_upper` likewise.")
+    gap_per_day: float = optional(
+        "What a day, or a numbered curve, adds to `gap_total`, by the last two weeks of those periods."
+    )
+    cost: float = optional("`gap_total` times the monitor's `price`.")
+    reading: float = optional("On the readings: the value that they were stuck at, or the peak of the spike.")
+    expected_total: float = optional(
+        "On the readings: what was expected in the faulty periods, in the unit of `gap_total`."
+    )
     gap_by_position: object = numbers("The mean gap at each point of Y.")
+    gap_by_weekday: object = numbers("The mean gap on each day of the week, from Monday.")
+    gap_by_x: object = numbers("The mean gap in the lowest and in the highest third of the first X.")
+    x_outside: float = optional("The share of those periods in which X was beyond the reference's range.")
     y_span: object = numbers(
         "Where the first of those points starts and the last ends, as shares of the period."
     )
@@ -286,6 +309,9 @@ class Monitors(MonitorRow):
     retired_at: np.datetime64 = optional("When a run found it gone from that file, in UTC.")
     period_seconds: pd.Int64Dtype = optional("The length of a period; NULL for numbered curves.")
     stale_after: int = column("Periods without a usable curve that make a segment stale.")
+    worse: str = optional("The harmful direction: `above`, `below` or `either`.")
+    price: float = optional("The price of one unit of `gap_total`.")
+    currency: str = optional("The currency of `price` and of every cost.")
 
 
 class Runs(ResultTable):
@@ -316,7 +342,12 @@ class Alerts(MonitorRow):
     alert_id: int = column("Counts from 1.", ge=1)
     kind: str = column(
         "Of an incident: `opened`, `resolved`, `ended`. Of a segment: `stale`, `blind`, `watching`, `dropped`. "
-        "Of a monitor: `failed`, `recovered`, `retired`."
+        "Of a monitor: `failed`, `recovered`, `retired`, and `revised` for a run that rewrote much of the history."
+    )
+    incident_id: str = optional("The incident that it is about.")
+    event_id: str = optional("The event that it is about. One that tells of a whole event names no segment.")
+    informational: pd.BooleanDtype = optional(
+        "Whether it tells of an incident that needs no action: harmless, or back at an acknowledged gap."
     )
     state: str = optional("The state in `health` afterwards; for a monitor, its worst. NULL once it is gone.")
     clock: np.datetime64 = optional("The local time that the run took as now.")
@@ -329,6 +360,7 @@ class Acknowledgements(MonitorRow):
     """One row per use of `flrwatch acknowledge` on an open incident."""
 
     segment: str = column("The segment.")
+    incident_id: str = optional("The incident.")
     opened: np.datetime64 = column("The incident's `opened`, as then known.")
     window_end: np.datetime64 = column("The segment's latest usable period at the time.")
     acknowledged_at: np.datetime64 = column("In UTC.")
@@ -385,6 +417,20 @@ class Health(MonitorRow):
     blindness: str = optional(
         "Why it cannot be judged, in any state: `stale`, `no_reference`, `not_evaluated` or `lost`."
     )
+
+
+class Worklist(MonitorRow):
+    """One row per open incident. Harmful gaps come first, by their rate; then faults of the readings; then the rest."""
+
+    rank: int = column("Counts from 1 within a monitor.")
+    segment: str = column("The segment.")
+    incident_id: str = column("The incident; see `incidents`.")
+    kind: str = optional("As in `incidents`.")
+    gap_per_day: float = optional("In the unit of `gap_total`, at the recent rate. NULL on the readings.")
+    cost_per_day: float = optional("`gap_per_day` times the monitor's `price`.")
+    acknowledged: bool = column("Whether it has a row in `acknowledgements`.")
+    harmless: bool = column("Whether its gap is in the direction that `worse` does not name.")
+    event_id: str = optional("As in `incidents`.")
 
 
 _LEADING = ("monitor", "segment", "window_start", "window_end", "opened", "resolved", "period_start")

@@ -31,6 +31,7 @@ KINDS = {
     "failed": Kind("failed", True, "monitor", "failed", "flrwatch.monitor.failed"),
     "recovered": Kind("failed", False, "monitor", "running again", "flrwatch.monitor.recovered"),
     "retired": Kind("failed", False, "monitor", "removed", "flrwatch.monitor.retired"),
+    "revised": Kind("revised", True, "monitor", "had its history rewritten", "flrwatch.monitor.revised"),
 }
 RECOVERIES = ("resolved", "watching", "recovered")
 
@@ -47,10 +48,16 @@ class Alert(NamedTuple):
     alert_id: int = 0
     known_as: str = ""
     """The name under which the destination first heard of the monitor, which a rename does not change."""
+    incident_id: str | None = None
+    event_id: str | None = None
+    informational: bool = False
+    """Whether it tells of an incident that needs no action."""
 
     @property
     def tone(self) -> str:
         """One of Apprise's types. Only a recovery that leaves nothing wrong is a success."""
+        if self.informational:
+            return "info"
         if self.kind in ("opened", "failed"):
             return "failure"
         if self.state not in ("ok", None) or KINDS[self.kind].begins:

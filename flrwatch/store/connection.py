@@ -9,7 +9,7 @@ import duckdb
 from flrwatch.schemas.errors import StoreError
 from flrwatch.schemas.quoting import literal
 
-FORMAT = 2
+FORMAT = 3
 # The oldest storage format, so that tools built on any DuckDB 1.x can open the results.
 WRITABLE = "STORAGE_VERSION 'v1.0.0'"
 READ_ONLY = "READ_ONLY"

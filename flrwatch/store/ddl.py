@@ -6,7 +6,16 @@ import duckdb
 import pandera.pandas as pa
 
 from flrwatch.schemas.quoting import identifier, literal
-from flrwatch.schemas.tables import KEPT, TABLES, Decisions, Freshness, Health, Superseded, columns_of
+from flrwatch.schemas.tables import (
+    KEPT,
+    TABLES,
+    Decisions,
+    Freshness,
+    Health,
+    Superseded,
+    Worklist,
+    columns_of,
+)
 
 SQL_TYPES = {"str": "VARCHAR", "int": "BIGINT", "flo": "DOUBLE", "boo": "BOOLEAN", "dat": "TIMESTAMP"}
 
@@ -34,6 +43,7 @@ def create_views(con: duckdb.DuckDBPyConnection) -> None:
     decisions, freshness = Decisions.to_schema().columns, Freshness.to_schema().columns
     _comment(con, "latest_decisions", list((decisions | freshness).values()))
     _comment(con, "health", list(Health.to_schema().columns.values()))
+    _comment(con, "worklist", list(Worklist.to_schema().columns.values()))
     _comment(con, "freshness", [decisions["monitor"], decisions["segment"], *freshness.values()])
 
 

@@ -27,6 +27,10 @@ class Definitions:
             stored = Monitor.model_validate_json(self._stored[name, version])
             known = self._in_file[name].variables if name in self._in_file else ()
             *x, y = (_worded(variable, known) for variable in stored.variables)
+            if name in self._in_file:
+                y = y.model_copy(
+                    update={key: getattr(self._in_file[name].y, key) for key in ("worse", "price")}
+                )
             self._made[name, version] = stored.model_copy(update={"name": name, "x": tuple(x), "y": y})
         return self._made[name, version]
 

@@ -112,3 +112,32 @@ LEFT JOIN (FROM returns WHERE kind = 'watching') AS own USING (monitor, segment)
 LEFT JOIN (SELECT monitor, clock FROM returns WHERE kind = 'recovered') AS whole USING (monitor);
 
 COMMENT ON VIEW health IS 'The state of each monitor and segment: since when, why, and what to do.';
+
+-- A gap is harmless only if its mean tells the story: a change of pattern that nets out needs a look all the same.
+CREATE VIEW worklist AS
+WITH open AS (
+    SELECT
+        monitor,
+        segment,
+        incident_id,
+        kind,
+        coalesce(kind IN ('zero', 'stuck', 'spike'), false) AS on_readings,
+        coalesce(i.gap_per_day, gap_total / n_periods * coalesce(86400 / period_seconds, 1)) AS rate,
+        rate * price AS cost_per_day,
+        incident_id IN (SELECT incident_id FROM acknowledgements WHERE incident_id IS NOT NULL) AS acknowledged,
+        CASE worse WHEN 'above' THEN 1 WHEN 'below' THEN -1 END AS harm,
+        coalesce(distance <> 'slope' AND -harm * gap >= 0.4 * estimate, false) AS harmless,
+        harmless OR coalesce(harm * rate < 0, false) AS saves,
+        event_id,
+        coalesce(abs(rate), expected_total, estimate / tolerance) AS size
+    FROM incidents AS i LEFT JOIN (FROM monitors WHERE is_current) USING (monitor)
+    WHERE resolved IS NULL
+)
+SELECT
+    row_number() OVER (PARTITION BY monitor ORDER BY saves, on_readings, size DESC, segment) AS rank,
+    monitor, segment, incident_id, kind, rate AS gap_per_day, cost_per_day,
+    coalesce(acknowledged, false) AS acknowledged, harmless, event_id
+FROM open
+ORDER BY monitor, rank;
+
+COMMENT ON VIEW worklist IS 'The open incidents, in the order in which to see to them.';

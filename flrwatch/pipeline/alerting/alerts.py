@@ -43,7 +43,9 @@ class Condition(NamedTuple):
     action: str
 
 
-def raise_alerts(con: duckdb.DuckDBPyConnection, run: Run, endings: Endings) -> list[Alert]:
+def raise_alerts(
+    con: duckdb.DuckDBPyConnection, run: Run, endings: Endings, revised: Mapping[str, str]
+) -> list[Alert]:
     """Record each change of state in the run's monitors, and in any that are gone, worst first."""
     monitors = {monitor.name: monitor for monitor in run.monitors}
     names = [*monitors, *(name for (name,) in con.execute(GONE).fetchall())]
@@ -58,13 +60,14 @@ def raise_alerts(con: duckdb.DuckDBPyConnection, run: Run, endings: Endings) -> 
         for place in places
         if place[0] in running or (*place, "incident") in changed
     }
-    if not changed and not any(turns.values()):
+    if not changed and not any(turns.values()) and not revised:
         return []
     con.execute("DELETE FROM private.announced WHERE monitor IN ?", [names])
     con.execute(f"INSERT INTO private.announced {WRONG}", [names])
     conditions = {(row[0], row[1]): Condition(*row[2:]) for row in con.execute(HEALTH, [names]).fetchall()}
     alerts = [
         *_recoveries([name for name, _, topic in sorted(told - wrong) if topic == "failed"], conditions),
+        *(Alert(name, "", "revised", message) for name, message in revised.items()),
         *_of_incidents(con, run, turns, conditions),
         *(_of_sight(name, segment, conditions) for name, segment, t in sorted(changed) if t == "blind"),
         *(failure(name, run.failures[name]) for name, _, t in sorted(wrong - told) if t == "failed"),

@@ -1,0 +1,11 @@
+-- From format 2, in which a note found its incident by its dates.
+
+UPDATE incidents SET incident_id = left(md5(concat_ws('/', monitor, segment, opened, version)), 12);
+
+-- A correction could move an incident's start, so a note goes to whichever was open at its time.
+UPDATE acknowledgements AS a SET incident_id = (
+    SELECT arg_max(i.incident_id, (i.opened = a.opened, i.resolved IS NULL, i.version, i.opened))
+    FROM incidents AS i
+    WHERE i.monitor = a.monitor AND i.segment = a.segment AND i.opened <= greatest(a.opened, a.window_end)
+        AND (i.opened = a.opened OR coalesce(i.resolved, 'infinity') > a.opened)
+);
