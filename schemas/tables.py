@@ -9,8 +9,6 @@ import pandera.pandas as pa
 from flrwatch.schemas.monitor import Distance
 
 DECISIONS = ["deviation", "equivalent", "inconclusive", "not_evaluated"]
-RELATION_KINDS = ("level", "hours", "days", "response")
-FAULT_KINDS = ("zero", "stuck", "spike")
 
 
 def column(description: str, **checks: Any) -> Any:
@@ -112,7 +110,7 @@ class Incidents(Measured, SegmentRow):
     kind: str = optional(
         "On the relation, what changed at the onset: `level` (all day), `hours` (part of the period), `days` "
         "(some days of the week) or `response` (to X). On the readings: `zero`, `stuck` or `spike`.",
-        isin=[*RELATION_KINDS, *FAULT_KINDS],
+        isin=["level", "hours", "days", "response", "zero", "stuck", "spike"],
     )
     event_id: str = optional("Shared by incidents that began together across the fleet.")
     tolerance: float = column("The tolerance at the time.", gt=0)
@@ -124,6 +122,12 @@ class Incidents(Measured, SegmentRow):
     ended_by: str = optional(
         "`recovery` if readings showed that, or `change` if another incident took over because the gap changed. "
         "Else `adopt`, `edit` or `retired`, and `resolved` is when that was."
+    )
+    improvement: pd.BooleanDtype = optional(
+        "Whether it took over from an incident that was further from the reference."
+    )
+    returns_to: np.datetime64 = optional(
+        "`opened` of an earlier incident with about the same gap, if there was no recovery in between."
     )
     change_date: np.datetime64 = optional("The likeliest first period of the fault.")
     change_earliest: np.datetime64 = optional("The start of a 95% interval for `change_date`.")
@@ -148,10 +152,11 @@ class Incidents(Measured, SegmentRow):
     gap_total_lower: float = optional("`gap_lower` likewise.")
     gap_total_upper: float = optional("`gap_upper` likewise.")
     gap_per_day: float = optional(
-        "What a day, or a numbered curve, adds to `gap_total`, by the last two weeks of those periods."
+        "What a day, or a numbered curve, adds to `gap_total`, by the latest of those periods."
     )
     cost: float = optional("`gap_total` times the monitor's `price`.")
     reading: float = optional("On the readings: the value that they were stuck at, or the peak of the spike.")
+    last_seen: np.datetime64 = optional("On the readings: the latest faulty period.")
     expected_total: float = optional(
         "On the readings: what was expected in the faulty periods, in the unit of `gap_total`."
     )
@@ -342,7 +347,8 @@ class Alerts(MonitorRow):
     alert_id: int = column("Counts from 1.", ge=1)
     kind: str = column(
         "Of an incident: `opened`, `resolved`, `ended`. Of a segment: `stale`, `blind`, `watching`, `dropped`. "
-        "Of a monitor: `failed`, `recovered`, `retired`, and `revised` for a run that rewrote much of the history."
+        "Of a monitor: `failed`, `recovered`, `retired`, `unpublished`, `published`, and `revised` for a run "
+        "that rewrote much of the history."
     )
     incident_id: str = optional("The incident that it is about.")
     event_id: str = optional("The event that it is about. One that tells of a whole event names no segment.")

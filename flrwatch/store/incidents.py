@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import duckdb
 
+FAULT_KINDS = ("zero", "stuck", "spike")
 INCIDENTS = """
-SELECT COLUMNS(lambda name: name IN $columns)
+SELECT COLUMNS(lambda name: name IN $columns AND name <> 'gap_per_day'), rate AS gap_per_day
 FROM incidents LEFT JOIN (SELECT monitor, segment, last_curve FROM segments) USING (monitor, segment)
-ORDER BY resolved IS NULL, version, opened
+LEFT JOIN (SELECT incident_id, rank, gap_per_day AS rate, cost_per_day, harmless FROM worklist) USING (incident_id)
+ORDER BY resolved IS NULL, rank DESC, version, opened
 """
 NOTES = (
     "SELECT monitor, segment, opened, window_end, acknowledged_at, note FROM acknowledgements ORDER BY rowid"
@@ -32,6 +34,9 @@ class StoredIncident:
     version: int
     opened: datetime
     tolerance: float
+    incident_id: str | None = None
+    kind: str | None = None
+    event_id: str | None = None
     estimate: float | None = None
     resolved: datetime | None = None
     ended_by: str | None = None
@@ -40,17 +45,37 @@ class StoredIncident:
     change_earliest: datetime | None = None
     change_latest: datetime | None = None
     gradual: bool | None = None
+    improvement: bool | None = None
+    n_periods: int | None = None
     gap: float | None = None
     gap_lower: float | None = None
     gap_upper: float | None = None
     gap_percent: float | None = None
     gap_total: float | None = None
+    cost: float | None = None
+    reading: float | None = None
+    last_seen: datetime | None = None
+    expected_total: float | None = None
+    gap_by_weekday: Sequence[float] | None = None
+    gap_by_x: Sequence[float] | None = None
+    x_outside: float | None = None
     gap_by_position: Sequence[float] | None = None
     y_span: Sequence[float] | None = None
     typical_curves: Sequence[float] | None = None
     last_curve: datetime | None = None
     """The segment's latest usable period."""
+    rank: int | None = None
+    """This and the next three are as in `worklist`, and None once the incident has ended."""
+    gap_per_day: float | None = None
+    cost_per_day: float | None = None
+    harmless: bool | None = None
+    before: "StoredIncident | None" = field(default=None, repr=False)
+    """The incident that it took over from."""
     notes: list[Note] = field(default_factory=list)
+
+    @property
+    def on_readings(self) -> bool:
+        return self.kind in FAULT_KINDS
 
     @property
     def onset(self) -> datetime:
@@ -58,13 +83,19 @@ class StoredIncident:
 
 
 def incidents_of(con: duckdb.DuckDBPyConnection) -> dict[tuple[str, str], list[StoredIncident]]:
-    """Each monitor's and segment's incidents, oldest first, so that an open one comes last."""
+    """Return each monitor's and segment's incidents, oldest first, with the open ones last."""
     result = con.execute(INCIDENTS, {"columns": [column.name for column in fields(StoredIncident)]})
     names = [column[0] for column in result.description]
     found: dict[tuple[str, str], list[StoredIncident]] = defaultdict(list)
+    changed: dict[tuple[str, str, datetime | None], StoredIncident] = {}
     for row in result.fetchall():
         incident = StoredIncident(**dict(zip(names, row, strict=True)))
-        found[incident.monitor, incident.segment].append(incident)
+        place = incident.monitor, incident.segment
+        if not incident.on_readings:
+            incident.before = changed.get((*place, incident.opened))
+        if incident.ended_by == "change":
+            changed[*place, incident.resolved] = incident
+        found[place].append(incident)
     for monitor, segment, opened, window_end, acknowledged_at, text in con.execute(NOTES).fetchall():
         if noted := _acknowledged(found.get((monitor, segment), []), opened, window_end or opened):
             noted.notes.append(Note(acknowledged_at, text))
