@@ -4,7 +4,7 @@ from flrcore.curves.smoothing import smooth, smooth_irregular
 from flrcore.curves.spaces import Space
 from flrcore.errors import InputError, InsufficientDataError
 from flrcore.inference.relevant import RelevantTest, relevant_test
-from flrcore.model.slope import SlopeFit, fit_slope, sequential_slopes
+from flrcore.inference.slope import SlopeFit, fit_slope, sequential_slopes
 from flrcore.monitoring.change import Change, RelevantChange, locate_change, locate_changes
 from flrcore.monitoring.curves import watch
 from flrcore.monitoring.growth import NoisyStretch

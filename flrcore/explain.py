@@ -8,8 +8,8 @@ from flrcore.algebra import ratio, squared_norms
 from flrcore.arrays import Floats, Ints, Texts
 from flrcore.inference.design import distance_index
 from flrcore.inference.pairs import AnyReference, Pairs, pair_up
-from flrcore.model.reference import Fitted, Modelled
-from flrcore.model.samples import Samples, no_reasons, samples_of
+from flrcore.inference.reference import Fitted, Modelled
+from flrcore.inference.samples import Samples, no_reasons, samples_of
 
 _RANGE_IN_DEVIATIONS = 3.0
 

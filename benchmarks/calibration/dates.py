@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from benchmarks.calibration.scenarios import Scenario
 from benchmarks.calibration.tables import percent, table, with_error
 from flrcore.arrays import Floats
-from flrcore.model.samples import describe
+from flrcore.inference.components import describe
 from flrcore.monitoring.change import relevant_changes
 from flrcore.monitoring.splits import best_splits
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from flrcore.arrays import Floats, Ints
+from flrcore.inference.components import describe
 from flrcore.inference.evidence import UNMEASURED, Evidence
 from flrcore.inference.measure import AnyReference, Fitted, Known, measure
-from flrcore.model.samples import describe
 from flrcore.simulation import autoregress
 
 SEASON = 365

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import flrwatch
-from flrcore.curves.habits import Habits
+from flrcore.curves.preprocessing import Preprocessing
 from flrcore.model.drivers import Drivers
 from flrcore.model.fit import fit_model
 from flrwatch.schemas.regions import public_holidays
@@ -74,7 +74,7 @@ def _seconds(load: Load, readings: pd.DataFrame) -> float:
     holidays, seconds = np.array(public_holidays(load.holidays, load.year), "M8[D]").astype(int), []
     for _ in range(4):
         start = time.process_time()
-        of_x, of_y = Habits.learn(x, True, 24), Habits.learn(y, False, None)
+        of_x, of_y = Preprocessing.learn(x, True, 24), Preprocessing.learn(y, False, None)
         of_x.norms.flaws(x, np.ones(len(x), bool), False)
         drivers = Drivers.of(of_x.smoothed(x, 24), periods, origin=0, holidays=holidays)
         fit_model(drivers, of_y.as_read(y)).expect(drivers)

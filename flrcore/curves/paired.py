@@ -1,7 +1,7 @@
 """Check a caller's curves and turn them into the coordinates that the batch functions work on."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,8 +9,6 @@ from numpy.typing import ArrayLike
 from flrcore.arrays import Floats, Ints
 from flrcore.curves.spaces import GridLike, Space, finite_array
 from flrcore.errors import InputError, InsufficientDataError
-from flrcore.inference.design import Method
-from flrcore.model.samples import describe
 
 
 @dataclass(frozen=True)
@@ -92,22 +90,6 @@ def reduced(rows: Floats) -> tuple[Floats, Floats | None]:
 def whole(curves: Floats) -> Ints:
     """The one range that holds all the curves."""
     return np.array([[0, len(curves)]])
-
-
-def choose_components(
-    x: Floats,
-    y: Floats,
-    k: int | None,
-    role: str = "sample",
-    curves: int | None = None,
-    method: Method = "rotated",
-) -> tuple[int, float]:
-    """Check or choose k, and give the share of the variance of X that it holds."""
-    if k is not None and (isinstance(k, bool) or not isinstance(k, Integral) or k < 1):
-        raise InputError(f"k must be a whole number of components, at least 1, or None; got {k!r}.")
-    found = describe(x, y, whole(x), k, np.array([curves or len(x)]), method, role)
-    require(found.reason[0])
-    return int(found.components[0]), float(found.share[0])
 
 
 def require(reason: str) -> None:

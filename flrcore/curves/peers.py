@@ -6,7 +6,7 @@ Leaving one value out moves a median by half a place at most, so the values in t
 import numpy as np
 
 from flrcore.arrays import Floats
-from flrcore.curves.habits import resampled
+from flrcore.curves.preprocessing import resampled
 
 Span = tuple[float, float]
 

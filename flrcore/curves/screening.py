@@ -20,10 +20,10 @@ LONG_GAP = 1 / 4
 # A curve is still, or stuck, if one value lasts for this share of it, and this many times as long as is usual.
 STUCK_SHARE, STILL_TIMES, STUCK_TIMES = 0.75, 3, 8
 # A reading is wild this many widths of the usual range beyond it, and as far from the rest of its curve.
-WILD_WIDTHS = 2
+OUTLIER_WIDTHS = 2
 FEWEST_FOR_A_SHAPE = 6
 # After this many wild periods in a row, the next is no glitch, and is used.
-WILD_RUN = 2
+OUTLIER_RUN = WILD_RUN = 2
 
 
 class Flaw(IntEnum):
@@ -32,6 +32,7 @@ class Flaw(IntEnum):
     NONE = 0
     STILL = 1
     """Stuck if the period before was still too. Coarse readings may stand still for one."""
+    OUTLIER = 2
     WILD = 2
     STUCK = 3
     GAP = 4
@@ -98,17 +99,17 @@ class Norms(NamedTuple):
             standstill >= np.maximum(STUCK_SHARE, times * self.standstill)
             for times in (STILL_TIMES, STUCK_TIMES)
         )
-        margin = WILD_WIDTHS * (self.high - self.low)
+        margin = OUTLIER_WIDTHS * (self.high - self.low)
         wild = (
             ((highest > self.high + margin) | (lowest < self.low - margin)) & (margin > 0) & (not trust_range)
         )
         if len(rows := np.flatnonzero(wild & ~in_reference)):
             filled = np.count_nonzero(~np.isnan(values[rows]), axis=1)
             low, high = _extremes(np.sort(values[rows], axis=1), filled, filled // FEWEST_FOR_A_SHAPE)
-            reach = np.broadcast_to(margin, len(values))[rows] + WILD_WIDTHS * (high - low)
+            reach = np.broadcast_to(margin, len(values))[rows] + OUTLIER_WIDTHS * (high - low)
             spiked = (highest[rows] > high + reach) | (lowest[rows] < low - reach)
             wild[rows] = spiked | (filled < FEWEST_FOR_A_SHAPE)
-        return np.select([stuck, wild, still], [Flaw.STUCK, Flaw.WILD, Flaw.STILL])
+        return np.select([stuck, wild, still], [Flaw.STUCK, Flaw.OUTLIER, Flaw.STILL])
 
 
 def _extremes(ordered: Floats, filled: Ints, skipped: Ints | int) -> tuple[Floats, Floats]:

@@ -9,6 +9,7 @@ import numpy as np
 from flrcore.arrays import Floats, Ints
 from flrcore.curves.spaces import finite_array
 from flrcore.errors import InputError
+from flrcore.model.folds import BLOCKS
 
 DISTANCES = ("slope", "prediction", "total")
 MOST_FRACTIONS = 100
@@ -97,7 +98,7 @@ def paper(fractions: Sequence[float] = (0.2, 0.4, 0.6, 0.8)) -> Design:
     return Design("paper", tuple(cuts.tolist()))
 
 
-ROTATED = Design("rotated", tuple(i / 12 for i in range(1, 12)), (9, 10, 11), refit=False)
+ROTATED = Design("rotated", tuple(i / BLOCKS for i in range(1, BLOCKS)), (9, 10, 11), refit=False)
 METHODS = {"rotated": ROTATED, "paper": paper()}
 
 Method = str | Design

@@ -6,7 +6,7 @@ from flrcore.algebra import ratio
 from flrcore.arrays import Bools, Floats
 from flrcore.inference import tuned
 from flrcore.inference.design import ROTATED
-from flrcore.model.samples import Samples
+from flrcore.inference.samples import Samples
 
 # Turns the blocks' shares in an error, on both sides, into an unbiased estimate of its variance.
 _VARIANCE_FORM = ROTATED.form / ROTATED.spectrum.sum()

@@ -8,8 +8,8 @@ from flrcore.arrays import Floats, Ints, Texts
 from flrcore.inference import rotated, sequential
 from flrcore.inference.design import DISTANCES, Method, design_of
 from flrcore.inference.pairs import AnyReference
-from flrcore.model.reference import Fitted, Known, Modelled
-from flrcore.model.samples import no_reasons
+from flrcore.inference.reference import Fitted, Known, Modelled
+from flrcore.inference.samples import no_reasons
 
 __all__ = ["DISTANCES", "AnyReference", "Fitted", "Known", "Measurements", "Modelled", "measure"]
 

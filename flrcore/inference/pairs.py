@@ -9,8 +9,8 @@ from flrcore.algebra import ROUNDING, ratio, squared_norms
 from flrcore.arrays import Floats, Ints
 from flrcore.inference.design import ROTATED, Design
 from flrcore.inference.drift import LongRun
-from flrcore.model.reference import Fitted, Known, Modelled, StraightFits, fit_models
-from flrcore.model.samples import Reasons, Samples, batches, lengths, samples_of, too_short
+from flrcore.inference.reference import Fitted, Known, Modelled, StraightFits, fit_models
+from flrcore.inference.samples import Reasons, Samples, batches, lengths, samples_of, too_short
 
 # Keeps a Y that is 0 throughout, as expected, from giving 0 / 0.
 _TINY = 1e-200

@@ -8,8 +8,8 @@ from flrcore.arrays import Floats, Ints
 from flrcore.inference.decide import Verdicts, decide
 from flrcore.inference.design import METHODS, distance_index
 from flrcore.inference.pairs import AnyReference
+from flrcore.inference.samples import lengths, no_reasons
 from flrcore.inference.sequential import refitted_distances, self_normalise
-from flrcore.model.samples import lengths, no_reasons
 
 _PAPER = METHODS["paper"]
 PREFIXES = _PAPER.blocks

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats
-from flrcore.curves.paired import PairedCurves, check_tolerance, choose_components, reduced, require, whole
+from flrcore.curves.paired import PairedCurves, check_tolerance, reduced, require, whole
 from flrcore.curves.spaces import GridLike
 from flrcore.errors import InputError
+from flrcore.inference.components import choose_components
 from flrcore.inference.decide import decide
 from flrcore.inference.design import Method, design_of, distance_index, paper
 from flrcore.inference.measure import AnyReference, Fitted, Known, measure

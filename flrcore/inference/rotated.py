@@ -23,7 +23,7 @@ from flrcore.inference.influence import (
     variance_of,
 )
 from flrcore.inference.pairs import AnyReference, Pairs, pair_up
-from flrcore.model.samples import Reasons, Samples
+from flrcore.inference.samples import Reasons, Samples
 
 _HOLDS_LEVEL = np.array([0.0, 0, 1])
 # Which distances hold the square of the predicted gap, and its product with the level.

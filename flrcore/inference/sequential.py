@@ -9,8 +9,8 @@ from flrcore.arrays import Bools, Floats, Ints
 from flrcore.inference.design import Design
 from flrcore.inference.evidence import Evidence, Pivot
 from flrcore.inference.pairs import AnyReference, pair_up
-from flrcore.model.reference import Fitted
-from flrcore.model.samples import Reasons, Samples, samples_of
+from flrcore.inference.reference import Fitted
+from flrcore.inference.samples import Reasons, Samples, samples_of
 
 
 @dataclass(frozen=True)

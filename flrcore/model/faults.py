@@ -21,7 +21,7 @@ _MOST_STRETCHES = 3
 _SPAN_OF_DEPENDENCE = 14
 
 
-def wild_periods(y: Floats, errors: Floats, mean: Floats) -> Bools:
+def outlier_periods(y: Floats, errors: Floats, mean: Floats) -> Bools:
     """Which curves are wild, by their residuals. Noise may grow with the expected Y's distance from its `mean`."""
     sizes, signal = np.sqrt(squared_norms(errors)), np.sqrt(squared_norms(y - errors - mean))
     usual = quantile(sizes, 0.75)
@@ -133,7 +133,7 @@ def _long_run_variance(series: Floats) -> float:
     return float(max(variance * (1 + correlation) / (1 - correlation), moving))
 
 
-def wild_counts(errors: Floats, windows: Ints) -> Ints:
+def outlier_counts(errors: Floats, windows: Ints) -> Ints:
     """For each range of rows, how many of its residuals are wild beside the others."""
     rows = windows[:, :1] + np.arange(max(np.diff(windows).max(), 1))
     sizes = np.append(np.sqrt(squared_norms(errors)), np.nan)[np.where(rows < windows[:, 1:], rows, -1)]
@@ -151,3 +151,6 @@ def largest_split(scores: Floats, residuals: Floats) -> float:
     ridge, before = np.sqrt(ROUNDING) * np.eye(design.shape[1]), grams[:-1, 0, 0]
     explained = sum((np.linalg.solve(gram + ridge, cross) * cross).sum(axis=(1, 2)) for gram, cross in sides)
     return float(np.sqrt(np.max(explained * n / (before * (n - before)))))
+
+
+wild_counts = outlier_counts

@@ -9,7 +9,7 @@ from flrcore.algebra import ROUNDING, leading_eigenpairs, ratio, squared_norms
 from flrcore.arrays import Floats, Ints
 from flrcore.errors import InsufficientDataError
 from flrcore.model.drivers import Drivers
-from flrcore.model.faults import dominant_periods, odd_stretch, wild_periods
+from flrcore.model.faults import dominant_periods, odd_stretch, outlier_periods
 from flrcore.model.folds import BLOCKS, Blocks
 from flrcore.model.selection import DAYS_FOR_A_SEASON, select
 from flrcore.model.terms import TERMS, Regressors, Term
@@ -74,7 +74,7 @@ class Model:
         influence: (12, f, q): the jackknife's share of each consecutive block in their error.
         periods: Those that it was fitted on.
         residuals: (periods, q): out of fold, so as large as those of new periods.
-        wild: The periods that were left out singly.
+        outliers: The periods that were left out singly.
         spread: The root of the total variance of Y.
         mean_size: The mean absolute value of Y.
         components: How many `scores` a period has.
@@ -95,8 +95,13 @@ class Model:
     unfitted: Floats
     reach: float
     gain: float
-    wild: Ints
+    outliers: Ints
     episodes: tuple[Episode, ...] = ()
+
+    @property
+    def wild(self) -> Ints:
+        """The former name of `outliers`."""
+        return self.outliers
 
     @property
     def terms(self) -> tuple[Term, ...]:
@@ -191,7 +196,7 @@ def fit_model(
         errors = y - model.predict(reference) if not kept.all() else np.empty_like(y)
         errors[kept] = model.residuals
         now_wild, judged = np.zeros_like(wild), (y[~apart], errors[~apart], model.coefficients[0])
-        now_wild[~apart] = wild_periods(*judged) | (not tried and dominant_periods(*judged))
+        now_wild[~apart] = outlier_periods(*judged) | (not tried and dominant_periods(*judged))
         tried = True
         if (now_wild == wild).all() or np.count_nonzero(~(now_wild | apart)) < BLOCKS:
             break
@@ -200,7 +205,7 @@ def fit_model(
         # Faults are sought with every term on offer, or a bend or a season would be taken for one.
         model, _ = _fit(reference[kept], y[kept], terms, components)
     noted = [replace(found, left_out=False)] if found else []
-    return replace(model, wild=left_wild, episodes=(*fitted, *noted))
+    return replace(model, outliers=left_wild, episodes=(*fitted, *noted))
 
 
 def _fit(
@@ -230,7 +235,7 @@ def _fit(
         unfitted=unfitted,
         reach=float(np.sqrt(squared_norms(x @ unfitted).max())),
         gain=float(ratio(np.asarray(spread), np.sqrt(np.vdot(x, x) / n))),
-        wild=reference.periods[:0],
+        outliers=reference.periods[:0],
     )
     return model, chosen.features
 

@@ -10,9 +10,8 @@ import numpy as np
 
 from flrcore.algebra import ROUNDING, leading_eigenpairs
 from flrcore.arrays import Floats
-from flrcore.inference.design import ROTATED
 
-BLOCKS = ROTATED.blocks
+BLOCKS = 12
 # Leaves a column that lives in one block unfitted in that fold, and is otherwise not felt.
 _RIDGE = 1e-7
 
@@ -21,7 +20,7 @@ class Blocks:
     """Consecutive blocks of n rows, padded with zeros to one length."""
 
     def __init__(self, n: int) -> None:
-        edges = ROTATED.edges(np.array([n]))[0]
+        edges = -(-n * np.arange(BLOCKS + 1) // BLOCKS)
         self._inside = np.arange(np.diff(edges).max()) < np.diff(edges)[:, None]
 
     def cut(self, rows: Floats) -> Floats:
@@ -34,7 +33,7 @@ class Blocks:
 
 
 @dataclass(frozen=True)
-class Offer:
+class Candidate:
     """The leading components of what some regressors add to the columns so far.
 
     Attributes:
@@ -61,7 +60,7 @@ class Folds:
         self.errors = self.blocks.cut(y)
         self._held_out = self.blocks.cut(self.columns)
 
-    def offer(self, regressors: Floats, most: int) -> Offer:
+    def propose(self, regressors: Floats, most: int) -> Candidate:
         """Try up to `most` components of these regressors."""
         overlap = self.columns.T @ regressors
         fresh = regressors - self.columns @ overlap
@@ -84,10 +83,10 @@ class Folds:
         added = 2 * np.tril(products).sum(axis=2) - np.diagonal(products, axis1=1, axis2=2)
         gains = np.zeros((BLOCKS, count + 1))
         gains[:, 1:] = np.cumsum(2 * np.vecdot(held_out.mT @ self.errors, coefficients) - added, axis=1)
-        return Offer(own, overlap @ own, columns, held_out, coefficients, gains)
+        return Candidate(own, overlap @ own, columns, held_out, coefficients, gains)
 
-    def accept(self, offer: Offer, count: int) -> None:
-        """Add the first `count` columns of the latest offer."""
-        self.columns = np.hstack([self.columns, offer.columns[:, :count]])
-        self._held_out = np.concatenate([self._held_out, offer.held_out[..., :count]], axis=2)
-        self.errors -= offer.held_out[..., :count] @ offer.coefficients[:, :count]
+    def accept(self, candidate: Candidate, count: int) -> None:
+        """Add the first `count` columns of the latest candidate."""
+        self.columns = np.hstack([self.columns, candidate.columns[:, :count]])
+        self._held_out = np.concatenate([self._held_out, candidate.held_out[..., :count]], axis=2)
+        self.errors -= candidate.held_out[..., :count] @ candidate.coefficients[:, :count]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from flrcore.arrays import Floats
-from flrcore.curves.habits import resampled
+from flrcore.curves.preprocessing import resampled
 from flrcore.curves.splines import Basis, midpoints
 
 _QUADRATURE_POINTS = 1440

@@ -9,7 +9,7 @@ from flrcore.arrays import Floats
 from flrcore.model.fit import Episode, Model
 from flrcore.model.terms import GROUPS, Regressors
 
-_ARRAYS = ("coefficients", "influence", "residuals", "unfitted", "periods", "wild")
+_ARRAYS = ("coefficients", "influence", "residuals", "unfitted", "periods", "outliers")
 _NUMBERS = ("spread", "mean_size", "reach", "gain", "components")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from flrcore.algebra import ROUNDING
 from flrcore.arrays import Floats
 from flrcore.model.drivers import Drivers
-from flrcore.model.folds import BLOCKS, Folds, Offer
+from flrcore.model.folds import BLOCKS, Candidate, Folds
 from flrcore.model.terms import GROUPS, TERMS, Regressors, Term
 
 # A model of X's leading components alone would read a mere turn in their covariance as a change of slope.
@@ -39,7 +39,7 @@ class Selection:
 def select(
     regressors: Regressors, reference: Drivers, y: Floats, terms: Collection[Term] | None, components: int
 ) -> Selection:
-    """Offer each group in turn. Named `terms` are used wherever they can be; None lets each prove its worth."""
+    """Try each group in turn. Named `terms` are used wherever they can be; None lets each prove its worth."""
     folds, n = Folds(y), len(y)
     groups = regressors.of(reference)
     sure = max(2 * components, n // _CURVES_PER_SURE_COMPONENT)
@@ -55,12 +55,12 @@ def select(
         most = {"level": 1, "x": min(sure, max(room, components))}.get(name, min(room, _MOST_COMPONENTS))
         if name in _ALL_OR_NONE:
             most = group.shape[1] if room >= group.shape[1] - 1 else 0
-        offer = folds.offer(group, most)
-        count = _count(name, offer, folds, terms is not None and name in terms, components)
+        candidate = folds.propose(group, most)
+        count = _count(name, candidate, folds, terms is not None and name in terms, components)
         if count:
-            folds.accept(offer, count)
-            added = -mapping @ offer.earlier[:, :count]
-            added[place] += offer.own[:, :count]
+            folds.accept(candidate, count)
+            added = -mapping @ candidate.earlier[:, :count]
+            added[place] += candidate.own[:, :count]
             mapping, rows[name] = np.hstack([mapping, added]), place
     mappings = {name: mapping[place] * np.sqrt(n) for name, place in rows.items()}
     return Selection(mappings, folds.columns * np.sqrt(n), folds.blocks.join(folds.errors))
@@ -74,9 +74,9 @@ def _allowed(name: str, terms: Collection[Term] | None, reference: Drivers, used
     return terms is None or name in terms or name not in TERMS
 
 
-def _count(name: str, offer: Offer, folds: Folds, required: bool, components: int) -> int:
-    """How many of the offered columns to take."""
-    gains, most = offer.gains.sum(axis=0), int(offer.columns.shape[1])
+def _count(name: str, candidate: Candidate, folds: Folds, required: bool, components: int) -> int:
+    """How many of the proposed columns to take."""
+    gains, most = candidate.gains.sum(axis=0), int(candidate.columns.shape[1])
     if name == "level" or not most:
         return most
     if name == "x":
@@ -84,5 +84,7 @@ def _count(name: str, offer: Offer, folds: Folds, required: bool, components: in
         return max(int(np.flatnonzero(errors <= (1 + _HARM) * abs(errors.min()))[-1]), min(components, most))
     best = most if name in _ALL_OR_NONE else 1 + int(gains[1:].argmax())
     evidence = _SEASON_EVIDENCE if name == "season" else 0.5
-    chance = evidence * np.sqrt(BLOCKS) * offer.gains[:, best].std() + ROUNDING * np.vdot(folds.y, folds.y)
+    chance = evidence * np.sqrt(BLOCKS) * candidate.gains[:, best].std() + ROUNDING * np.vdot(
+        folds.y, folds.y
+    )
     return best if required or gains[best] > chance else 0

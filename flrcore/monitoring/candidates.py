@@ -4,7 +4,7 @@ import numpy as np
 
 from flrcore.algebra import ratio, squared_norms
 from flrcore.arrays import Floats, Ints
-from flrcore.model.samples import Samples
+from flrcore.inference.samples import Samples
 from flrcore.monitoring.splits import RIDGE, pooled_fit
 
 _PLACES_PER_STRETCH = 6

@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats, Ints
-from flrcore.curves.paired import PairedCurves, check_tolerance, choose_components, reduced, require, whole
+from flrcore.curves.paired import PairedCurves, check_tolerance, reduced, require, whole
 from flrcore.curves.spaces import GridLike
+from flrcore.inference.components import choose_components
 from flrcore.inference.decide import Verdicts, decide
 from flrcore.inference.design import Method, design_of, distance_index
 from flrcore.inference.measure import measure
-from flrcore.model.reference import Fitted
-from flrcore.model.samples import samples_of
+from flrcore.inference.reference import Fitted
+from flrcore.inference.samples import samples_of
 from flrcore.monitoring.candidates import candidate_edges, without_weakest
 from flrcore.monitoring.splits import best_splits
 

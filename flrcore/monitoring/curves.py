@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Ints
-from flrcore.curves.paired import PairedCurves, check_tolerance, choose_components
+from flrcore.curves.paired import PairedCurves, check_tolerance
 from flrcore.curves.spaces import GridLike, finite_array
 from flrcore.errors import InputError, InsufficientDataError
+from flrcore.inference.components import choose_components
 from flrcore.inference.design import distance_index
 from flrcore.model.drivers import Drivers
 from flrcore.model.fit import fit_model

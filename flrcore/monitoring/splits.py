@@ -8,8 +8,8 @@ from flrcore.algebra import ROUNDING, ratio, squared_norms
 from flrcore.arrays import Floats, Ints, Texts
 from flrcore.inference import tuned
 from flrcore.inference.design import ROTATED, distance_index
+from flrcore.inference.samples import Samples, batches, samples_of, too_short
 from flrcore.model.band import COVERAGE
-from flrcore.model.samples import Samples, batches, samples_of, too_short
 
 _MOST_DIRECTIONS = 32
 _STRONGEST_CORRELATION = 0.8

@@ -5,10 +5,10 @@ import pytest
 from core import literal
 
 import flrcore
+from flrcore.inference import samples
 from flrcore.inference.decide import decide
 from flrcore.inference.design import DISTANCES
 from flrcore.inference.measure import Fitted, Known, measure
-from flrcore.model import samples
 
 pytestmark = pytest.mark.parametrize("method", ["rotated", "paper"])
 

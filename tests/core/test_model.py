@@ -63,7 +63,7 @@ def test_a_straight_relation_seldom_gets_a_term_and_has_an_honest_error():
         y = curves(50 - hourly + noise)
         model = fit_model(drivers[YEAR], y[YEAR])
         spurious += len(model.terms)
-        assert (model.episodes, len(model.wild)) == ((), 0)
+        assert (model.episodes, len(model.outliers)) == ((), 0)
         assert model.error == pytest.approx(rms(y[NEXT] - model.predict(drivers[NEXT])), rel=0.05)
     assert spurious <= 0.05 * 30 * len(EFFECTS)
 
@@ -98,7 +98,7 @@ def test_wild_readings_move_neither_the_fit_nor_the_spread(sizes):
     days = np.sort(random.choice(365, 26, replace=False))
     values[days, random.integers(24, size=26)] = np.geomspace(*sizes, 26)
     model = fit_model(drivers, curves(values))
-    assert model.wild.tolist() == days.tolist()
+    assert model.outliers.tolist() == days.tolist()
     assert model.spread == pytest.approx(clean.spread, rel=0.03)
     assert rms(model.predict(drivers) - clean.predict(drivers)) < 0.1
 
@@ -106,7 +106,7 @@ def test_wild_readings_move_neither_the_fit_nor_the_spread(sizes):
 def test_one_busy_day_a_week_is_not_wild():
     drivers, _, noise = weather(5, 365)
     model = fit_model(drivers, curves(noise + (500 + 30 * noise) * drivers.calendar[:, 6:]))
-    assert len(model.wild) == 0
+    assert len(model.outliers) == 0
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_a_sensor_stuck_at_a_plausible_value_is_left_out_but_a_plant_at_rest_is_
     drivers, hourly, noise = weather(11, 365)
     values, stuck = (50 - hourly + noise) * (1 - drivers.calendar[:, 6:]), np.arange(5, 365, 27)
     values[stuck] = values[stuck].mean(axis=1, keepdims=True) + 3
-    assert fit_model(drivers, curves(values)).wild.tolist() == stuck.tolist()
+    assert fit_model(drivers, curves(values)).outliers.tolist() == stuck.tolist()
 
 
 def test_a_stored_model_is_the_same_model():
@@ -143,7 +143,7 @@ def test_a_stored_model_is_the_same_model():
     noise[7] += 900
     model = fit_model(drivers, curves(noise + sum(effect(drivers, hourly) for effect in EFFECTS.values())))
     stored = unpack(pack(model))
-    assert (stored.episodes, stored.wild.tolist(), stored.terms) == (model.episodes, [7], model.terms)
+    assert (stored.episodes, stored.outliers.tolist(), stored.terms) == (model.episodes, [7], model.terms)
     for name, values in vars(stored.expect(drivers)).items():
         np.testing.assert_allclose(values, getattr(model.expect(drivers), name), atol=1e-9)
     np.testing.assert_equal((stored.influence, stored.residuals), (model.influence, model.residuals))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from support import CHANGE_DAY, Folder, assert_same_tables, day, pair, query, site
 
-from flrcore.curves.habits import Habits
+from flrcore.curves.preprocessing import Preprocessing
 from flrwatch.flows.monitor import run_monitors
 from flrwatch.pipeline import cores, writing
 from flrwatch.pipeline.ingesting import intake
@@ -34,7 +34,7 @@ def from_nothing(folder, as_of=None):
 def work(monkeypatch):
     """Counts the curves smoothed and the windows measured, while leaving both to happen."""
     done = {"curves": 0, "windows": 0}
-    fill, measure = Habits.filled, estimate._measure
+    fill, measure = Preprocessing.filled, estimate._measure
 
     def counting_fill(self, values):
         done["curves"] += len(values)
@@ -44,7 +44,7 @@ def work(monkeypatch):
         done["windows"] += len(windows)
         return measure(batch, curves, models, windows, ids)
 
-    monkeypatch.setattr(Habits, "filled", counting_fill)
+    monkeypatch.setattr(Preprocessing, "filled", counting_fill)
     monkeypatch.setattr(estimate, "_measure", counting_measure)
     return done
 

@@ -10,7 +10,7 @@ from flrcore.algebra import squared_norms
 from flrcore.arrays import Floats, Ints
 from flrcore.inference import tuned
 from flrcore.inference.influence import coefficient_influence, overlap
-from flrcore.model.samples import Samples
+from flrcore.inference.samples import Samples
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats
-from flrcore.curves.paired import PairedCurves, choose_components, reduced, whole
+from flrcore.curves.paired import PairedCurves, reduced, whole
 from flrcore.curves.spaces import GridLike, Space, finite_array
 from flrcore.errors import InputError
+from flrcore.inference.components import choose_components
 from flrcore.inference.design import paper
-from flrcore.model.reference import fit_models
-from flrcore.model.samples import samples_of
+from flrcore.inference.reference import fit_models
+from flrcore.inference.samples import samples_of
 
 
 @dataclass(frozen=True, eq=False)
