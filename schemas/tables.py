@@ -161,8 +161,19 @@ class Incidents(Measured, SegmentRow):
         "On the readings: what was expected in the faulty periods, in the unit of `gap_total`."
     )
     gap_by_position: object = numbers("The mean gap at each point of Y.")
-    gap_by_weekday: object = numbers("The mean gap on each day of the week, from Monday.")
-    gap_by_x: object = numbers("The mean gap in the lowest and in the highest third of the first X.")
+    change_step: float = optional(
+        "The mean change at the onset, where `kind` says that it lies, in Y's unit."
+    )
+    change_hours: object = numbers("For `hours`: where that part starts and ends, as shares of the period.")
+    change_shift: float = optional(
+        "For `hours`: the share of a period by which Y runs later, or if negative earlier."
+    )
+    change_days: object = numbers("For `days`: which ones, with Monday as 0.")
+    change_response: float = optional("For `response`: the change in Y for each unit of X's mean.")
+    change_gain: float = optional("That as a share of the expected response: 0.3 is 30% stronger.")
+    observed_by_weekday: object = numbers(
+        "Y's mean on each day of the week during the incident, from Monday."
+    )
     x_outside: float = optional("The share of those periods in which X was beyond the reference's range.")
     y_span: object = numbers(
         "Where the first of those points starts and the last ends, as shares of the period."

@@ -56,8 +56,13 @@ class StoredIncident:
     reading: float | None = None
     last_seen: datetime | None = None
     expected_total: float | None = None
-    gap_by_weekday: Sequence[float] | None = None
-    gap_by_x: Sequence[float] | None = None
+    change_step: float | None = None
+    change_hours: Sequence[float] | None = None
+    change_shift: float | None = None
+    change_days: Sequence[float] | None = None
+    change_response: float | None = None
+    change_gain: float | None = None
+    observed_by_weekday: Sequence[float] | None = None
     x_outside: float | None = None
     gap_by_position: Sequence[float] | None = None
     y_span: Sequence[float] | None = None

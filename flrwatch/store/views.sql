@@ -32,6 +32,12 @@ WITH unjudged AS (
 ), judged AS (
     SELECT monitor, segment, max(window_end) FILTER (decision <> 'not_evaluated') AS last, min(window_end) AS first
     FROM decisions SEMI JOIN unjudged USING (monitor, segment) GROUP BY ALL
+), lacking AS (
+    SELECT monitor, segment, regexp_replace(mode(reason ORDER BY period_start), '^[^:]*: ', '') AS cause
+    FROM excluded_curves JOIN (FROM freshness WHERE stale) USING (monitor, segment)
+    WHERE period_start > coalesce(last_curve, '-infinity') GROUP BY ALL
+), weekly AS (
+    SELECT monitor, 6 AS further_days FROM monitors WHERE is_current AND period_seconds = 604800
 )
 SELECT
     monitor,
@@ -51,22 +57,31 @@ SELECT
     CASE blindness
         WHEN 'lost' THEN 'Its results stand still: ' || s.problem
         WHEN 'stale' THEN 'The readings are stale: there has been no usable curve '
-            || coalesce('since ' || replace(strftime(s.last_curve, '%Y-%m-%d %H:%M'), ' 00:00', ''), 'at all')
+            || coalesce('since ' || replace(
+                strftime(s.last_curve + to_days(coalesce(further_days, 0)), '%Y-%m-%d %H:%M'), ' 00:00', ''
+            ), 'at all')
+            || coalesce('. The cause: ' || cause, '')
         WHEN 'no_reference' THEN 'It has nothing to be compared with: ' || s.reference_problem
         WHEN 'not_evaluated' THEN 'Its latest window could not be judged: ' || u.reason
     END || '.' AS blind_reason,
     CASE blindness
         WHEN 'lost' THEN 'Restore its readings, or remove it with `flrwatch forget`.'
-        WHEN 'stale' THEN 'Check its meter and the export; `excluded_curves` says why periods were left out. '
+        WHEN 'stale' THEN if(cause IS NULL, 'Check its sensors and the export. ', 'Check that sensor and the export. ')
             || 'If it is gone for good, take it out of the source, and then `flrwatch forget` it.'
         WHEN 'no_reference' THEN 'Give it a reference of its own with `flrwatch adopt --segment`, '
             || 'or give the monitor `reference: {first: 365}` and wait for the readings.'
-        WHEN 'not_evaluated' THEN '`flrwatch check` says what it lacks; a longer `window` may do.'
+        WHEN 'not_evaluated' THEN if(
+            u.reason LIKE 'X has left%',
+            'Check the sensor of that X. If its new range is to stay, `flrwatch adopt` a reference that covers it.',
+            '`flrwatch check` says what it lacks; a longer `window` may do.'
+        )
     END AS blind_action
 FROM segments AS s
 JOIN freshness AS f USING (monitor, segment)
 LEFT JOIN unjudged AS u USING (monitor, segment)
-LEFT JOIN judged AS j USING (monitor, segment);
+LEFT JOIN judged AS j USING (monitor, segment)
+LEFT JOIN lacking USING (monitor, segment)
+LEFT JOIN weekly USING (monitor);
 
 CREATE VIEW health AS
 WITH spans AS (
