@@ -1,7 +1,13 @@
 """The part of a monitor that says how it is run. Changing it never changes a decision."""
 
 import re
+from contextlib import suppress
 from datetime import datetime
+from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
+from itertools import islice
+from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -26,6 +32,27 @@ WebAddress = Annotated[str, AfterValidator(_web_address)]
 Destinations = OneOrMore[Annotated[str, AfterValidator(_address)]]
 
 
+@cache
+def _prefects_croniter() -> Any:
+    """Load the copy of croniter that Prefect schedules with. Importing Prefect takes a second, and fixes its home."""
+    prefect = find_spec("prefect")
+    spec = PathFinder.find_spec(
+        "croniter", [f"{Path(prefect.origin or '').parent}/_vendor/croniter"] if prefect else []
+    )
+    if not (spec and spec.loader):
+        return None
+    spec.loader.exec_module(module := module_from_spec(spec))
+    return module.croniter
+
+
+def _first_runs(croniter: Any, text: str) -> list[datetime]:
+    """List the first runs of a schedule that follow two unlike dates. A schedule may have none."""
+    with suppress(ValueError):
+        starts = (datetime(2001, 4, 1), datetime(2001, 8, 30, 23, 58))
+        return [run for start in starts for run in islice(croniter(text, start).all_next(datetime), 6)]
+    return []
+
+
 class Schedule(Strict):
     """When `flrwatch serve` runs a monitor."""
 
@@ -48,19 +75,26 @@ class Schedule(Strict):
     @field_validator("cron")
     @classmethod
     def _runnable(cls, text: str) -> str:
-        """Prefect's scheduler runs on a copy of croniter, which would take a second to import from there."""
-        from croniter import CroniterError, croniter
+        from croniter import croniter
 
         text = " ".join(text.split())
         try:
             if len(text.split()) != 5 and not re.fullmatch(r"@\w+", text):
-                raise CroniterError("It needs five fields")
+                raise ValueError("It needs five fields")
             if re.search(r"(?i)\dw|w\d|\b[hr]\b", text):
-                raise CroniterError("Prefect knows no W, H or R")
+                raise ValueError("Prefect knows no W, H or R")
             if same := re.search(r"(?i)\b0*(\w+)-0*\1\b", text):
-                raise CroniterError(f"Prefect takes {same[0]} for every value, so write {same[1]}")
-            croniter(text, datetime(2000, 1, 1)).get_next()
-        except CroniterError as error:
+                raise ValueError(f"Prefect takes {same[0]} for every value, so write {same[1]}")
+            prefects = _prefects_croniter() or croniter
+            values = croniter.expand(text)
+            if not (runs := _first_runs(prefects, text)):
+                raise ValueError("Prefect would never run it")
+            if runs != _first_runs(croniter, text) or values != prefects.expand(text):
+                raise ValueError(
+                    "Prefect would run it at other times than cron does; "
+                    "list the values that you mean, and give days or weekdays but not both"
+                )
+        except ValueError as error:
             raise ValueError(f"`{text}` is not a cron schedule such as `0 6 * * *`. {error}") from None
         return text
 

@@ -40,19 +40,22 @@ def notify(run: Run) -> None:
 
 def deliver(run: Run, setting: str, alerts: Sequence[Alert]) -> list[Alert]:
     """Returns those that got through. After a failure the rest wait too, so that none overtakes another."""
-    from flrwatch.delivery.destinations import destination  # Apprise is slow to load, and seldom needed.
+    from flrwatch.delivery.destinations import PartlyDeliveredError, destination  # Apprise is slow to load.
 
     sent: list[Alert] = []
+    name = run.project.name_destination(setting)
     try:
         place = destination(setting)
         for message in place.messages(alerts):
-            place.send(message)
+            try:
+                place.send(message)
+            except PartlyDeliveredError as error:
+                run.undelivered.append(f"A message did not reach all of {name}: {error}")
             sent += message.alerts
     except DeliveryError as error:
         waits = count(len(alerts) - len(sent), "alert")
         run.undelivered.append(
-            f"{waits} for {run.project.name_destination(setting)} could not be delivered, "
-            f"and the next run tries again: {error}"
+            f"{waits} for {name} could not be delivered, and the next run tries again: {error}"
         )
     return sent
 

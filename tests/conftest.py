@@ -1,11 +1,15 @@
 import os
 import shutil
+import signal
 
 import pytest
-from services import services
+from services import services, stand_in_for_every_host
 from support import TOKEN
 
 from flrwatch.delivery import web
+
+# A suite that is started in the background ignores SIGINT, and so would every process that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
@@ -29,25 +33,19 @@ def page():
 
 @pytest.fixture
 def hook(monkeypatch):
-    """A webhook on loopback, whose URL holds a secret. Discord's and PagerDuty's addresses lead there too."""
-    from apprise.plugins import discord, pagerduty
-
+    """A webhook on loopback, whose URL holds a secret. Every address that Apprise calls leads there too."""
     monkeypatch.setattr(web, "PAUSES_BETWEEN_TRIES", (0.01, 0.01))
     monkeypatch.setenv("HOOK_TOKEN", TOKEN)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     with services() as server:
         server.url = f"{server.address}/hook?key=${{HOOK_TOKEN}}"
-        monkeypatch.setattr(discord.NotifyDiscord, "notify_url", f"{server.address}/discord")
-        for region in pagerduty.PAGERDUTY_REGIONS:
-            monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, region, f"{server.address}/pagerduty")
+        stand_in_for_every_host(server, monkeypatch)
         yield server
 
 
 @pytest.fixture
 def pagerduty(hook):
-    from apprise.plugins.pagerduty import PAGERDUTY_API_LOOKUP
-
-    assert all(address.startswith(hook.address) for address in PAGERDUTY_API_LOOKUP.values())
     return "pagerduty://routing@key"
 
 

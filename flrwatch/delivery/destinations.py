@@ -2,23 +2,62 @@
 
 import hashlib
 import json
+import logging
+import os
+import re
 from collections.abc import Sequence
-from functools import partial
+from typing import Any
 
 import apprise
-from apprise.plugins.pagerduty import NotifyPagerDuty, PagerDutyAction
+from apprise.plugins.jira import JIRA_API_LOOKUP
+from apprise.plugins.opsgenie import OPSGENIE_API_LOOKUP
 
 from flrwatch.delivery import web
-from flrwatch.delivery.messages import KINDS, MOST_CHARACTERS, Alert, Message, gather
+from flrwatch.delivery.messages import KINDS, MOST_CHARACTERS, NO_MARKUP, Alert, Message, gather
 from flrwatch.delivery.secrets import expand
 from flrwatch.schemas.errors import DeliveryError
 
 TEST_TITLE = "flrwatch: a test"
 # What a service's formatting adds to a title and a body.
 MARGIN = 20
+# Apprise knows only the plainest of Discord's addresses.
+DISCORD = re.compile(
+    r"(?i)^https://(?:\w+\.)?discord(?:app)?\.com/api(?:/v\d+)?/webhooks/(\d+/[\w-]+)(?:/slack)?/?(?=\?|$)"
+)
+MATTERMOST = re.compile(r"/hooks/[a-z0-9]{26}/?(\?|$)")
+# For each of Apprise's paging services: its attribute for an incident's key, and its actions that open and close one.
+PAGERS = {
+    **dict.fromkeys(
+        ("PagerDuty", "FireHydrant", "ILert", "IncidentIO", "OpsiMate", "Squadcast"),
+        ("dedup", "trigger", "resolve"),
+    ),
+    "GoAlert": ("dedup", "trigger", "close"),
+    "Jira": ("alias", "new", "close"),
+    "Opsgenie": ("alias", "new", "close"),
+    "PagerTree": ("thirdparty", "create", "resolve"),
+    "SIGNL4": ("external_id", "trigger", "resolve"),
+    "Splunk": ("entity_id", "map", "recovery"),
+}
+ALERT_APIS = {"Jira": JIRA_API_LOOKUP, "Opsgenie": OPSGENIE_API_LOOKUP}
+
+# Apprise gives the cause of a failure only in its log, which also holds whole URLs and so must go no further.
+_log: list[str] = []
 
 
-class Destination:
+def _divert(record: logging.LogRecord) -> bool:
+    _log.append(record.getMessage())
+    return False
+
+
+apprise.logger.setLevel(logging.DEBUG)
+apprise.logger.addFilter(_divert)
+
+
+class PartlyDeliveredError(DeliveryError):
+    """Some recipients took a message and others refused it, so sending it again would make copies."""
+
+
+class Webhook:
     """A plain web address, which gets a JSON post."""
 
     def __init__(self, url: str) -> None:
@@ -39,65 +78,108 @@ class Destination:
     def _deliver(self, title: str, body: str, tone: str, alerts: Sequence[Alert]) -> None:
         content = {"version": "1.0", "title": title, "message": body, "attachments": [], "type": tone}
         listed = [
-            {"id": a.alert_id, "monitor": a.monitor, "segment": a.segment, "kind": a.kind, "state": a.state}
+            {
+                "id": a.alert_id,
+                "monitor": a.monitor,
+                "segment": a.segment,
+                "kind": a.kind,
+                "state": a.state,
+                **({"link": a.link} if a.link else {}),
+            }
             for a in alerts
         ]
-        web.persist(lambda: web.accept(web.request("POST", self._url, content | {"alerts": listed})))
+        # Mattermost needs `text`, and refuses a `type` that is not its own.
+        is_chat = MATTERMOST.search(self._url)
+        posted: dict[str, Any] = {"text": f"{title}\n{body}"} if is_chat else content | {"alerts": listed}
+        web.with_retries(lambda: web.request("POST", self._url, posted))
 
 
-class Service(Destination):
-    """A service with a format and limits of its own."""
+class Service(Webhook):
+    """A service that Apprise knows, with a format and limits of its own."""
 
-    def __init__(self, service: apprise.NotifyBase) -> None:
+    def __init__(self, service: Any) -> None:
         self._service = service
         service.socket_read_timeout = max(service.socket_read_timeout, web.SECONDS_TO_ANSWER)
         service.socket_connect_timeout = max(service.socket_connect_timeout, web.SECONDS_TO_CONNECT)
         if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
             service.overflow_mode = apprise.OverflowMode.TRUNCATE
+        # Mail and plain addresses follow this variable, but the library `requests` does not.
+        if service.verify_certificate and not os.environ.get("REQUESTS_CA_BUNDLE"):
+            service.verify_certificate = os.environ.get("SSL_CERT_FILE") or True
 
     def _room(self, title: str) -> int:
         return min(MOST_CHARACTERS, int(self._service.body_maxlen) - len(title) - MARGIN)
 
     def _deliver(self, title: str, body: str, tone: str, alerts: Sequence[Alert]) -> None:
-        web.persist(partial(self._attempt, title, body, tone))
+        reached: set[str] = set()
+        _log.clear()
+        # A service with several recipients asks these two about each, so a retry goes only to the rest.
+        self._service.mark_delivered = lambda key, **_: reached.add(repr(key))
+        self._service.is_delivered = lambda key, **_: repr(key) in reached
 
-    def _attempt(self, title: str, body: str, tone: str) -> None:
-        if not apprise.Apprise(self._service).notify(body, title, tone, apprise.NotifyFormat.TEXT):
-            raise DeliveryError("the service did not take it; check the address and that it is up")
+        def attempt() -> None:
+            result = apprise.Apprise(self._service).notify(body, title, tone, apprise.NotifyFormat.TEXT)
+            if not result and not refused():
+                raise web.unreachable("\n".join(_log), "the service did not take it")
+
+        def refused() -> bool:
+            """Whether a mail was taken for some of its `to`, `cc` and `bcc`, which Apprise counts as for none."""
+            return any(line.startswith("SMTP recipient ") for line in _log)
+
+        try:
+            web.with_retries(attempt)
+            if not refused():
+                return
+        except DeliveryError:
+            if not reached:
+                raise
+        raise PartlyDeliveredError("some of its recipients were refused; check their addresses")
 
 
-class PagerDuty(Service):
-    """Keeps incidents of its own, so each of ours is an event with a key by which a later one closes it."""
+class Pager(Service):
+    """A service that keeps incidents of its own. Each alert goes alone, with a key by which a later one closes it."""
 
-    _service: NotifyPagerDuty
+    def __init__(self, service: Any, name: str) -> None:
+        super().__init__(service)
+        self._name = name
 
     def messages(self, alerts: Sequence[Alert]) -> list[Message]:
         return [Message((alert,)) for alert in alerts]
 
     def send(self, message: Message) -> None:
         (alert,) = message.alerts
-        kind = KINDS[alert.kind]
-        self._aim(kind.begins, alert.known_as or alert.monitor, alert.segment, kind.topic)
-        super().send(message)
+        title, begins = f"flrwatch: {message.headline}".translate(NO_MARKUP), KINDS[alert.kind].begins
+        if not (begins and alert.tone == "info"):
+            self._page(alert.key, begins, title, message.body(self._room(title)), alert.tone)
 
     def test(self, words: str) -> None:
         for begins in (True, False):
-            self._aim(begins, "test")
-            super().test(words)
+            self._page(("test",), begins, TEST_TITLE, words, "info")
 
-    def _aim(self, begins: bool, *subject: str) -> None:
-        self._service.action = PagerDutyAction.TRIGGER if begins else PagerDutyAction.RESOLVE
-        self._service.dedup = f"flrwatch-{hashlib.sha256(json.dumps(subject).encode()).hexdigest()}"
+    def _page(self, subject: tuple[str, ...], begins: bool, title: str, body: str, tone: str) -> None:
+        attribute, opens, closes = PAGERS[self._name]
+        key = f"flrwatch-{hashlib.sha256(json.dumps(subject).encode()).hexdigest()}"
+        setattr(self._service, attribute, key)
+        self._service.action = opens if begins else closes
+        if begins or self._name not in ALERT_APIS:
+            return self._deliver(title, body, tone, ())
+        # Apprise closes these only by an id from its own store, and else reports success without a request.
+        url = f"{ALERT_APIS[self._name][self._service.region_name]}/{key}/close?identifierType=alias"
+        note, token = {"source": "flrwatch", "note": body}, f"GenieKey {self._service.apikey}"
+        return web.with_retries(lambda: web.request("POST", url, note, Authorization=token))
 
 
-def destination(setting: str) -> Destination:
-    """What one entry of `notify` stands for."""
-    url = expand(setting)
+def destination(setting: str) -> Webhook:
+    """Build the destination that one entry of `notify` stands for."""
+    url = DISCORD.sub(r"discord://\1", expand(setting))
+    if url.startswith("discord://"):
+        url = re.sub(r"([?&])thread_id=", r"\1thread=", url)
     asset = apprise.AppriseAsset(
         app_id="flrwatch", app_desc="flrwatch", image_url_mask="", image_url_logo="", http_redirects=False
     )
     if (service := apprise.Apprise.instantiate(url, asset=asset)) is not None:
-        return (PagerDuty if isinstance(service, NotifyPagerDuty) else Service)(service)
+        name = type(service).__name__.removeprefix("Notify")
+        return Pager(service, name) if name in PAGERS else Service(service)
     if url.lower().startswith(("http://", "https://")):
-        return Destination(url)
+        return Webhook(url)
     raise DeliveryError("it is not a URL that Apprise knows")

@@ -1,6 +1,9 @@
 """Alerts gathered into messages, and a message cut to the length that a service takes."""
 
+import re
+import shlex
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +12,7 @@ from flrwatch.schemas.wording import count, printable
 MOST_ALERTS, SEGMENTS_DESCRIBED, NAME_LENGTH, MOST_CHARACTERS = 1000, 10, 200, 8000
 # Chat services take <!channel>, <address|words> and @everyone for markup. Their wide twins are mere text.
 NO_MARKUP = str.maketrans("<>@", "\uff1c\uff1e\uff20")
+COMMAND = re.compile(r"(?m)(?<=: )flrwatch [a-z]+ .*[<>@].*$")
 
 
 class Kind(NamedTuple):
@@ -31,13 +35,15 @@ KINDS = {
     "failed": Kind("failed", True, "monitor", "failed", "flrwatch.monitor.failed"),
     "recovered": Kind("failed", False, "monitor", "running again", "flrwatch.monitor.recovered"),
     "retired": Kind("failed", False, "monitor", "removed", "flrwatch.monitor.retired"),
+    "unpublished": Kind("publish", True, "monitor", "not published", "flrwatch.monitor.unpublished"),
+    "published": Kind("publish", False, "monitor", "published again", "flrwatch.monitor.published"),
     "revised": Kind("revised", True, "monitor", "had its history rewritten", "flrwatch.monitor.revised"),
 }
-RECOVERIES = ("resolved", "watching", "recovered")
+RECOVERIES = ("resolved", "watching", "recovered", "published")
 
 
 class Alert(NamedTuple):
-    """One change of state. Those of the topic `failed` are about a whole monitor, and name no segment."""
+    """An alert tells of one change of state. One about a whole monitor or event names no segment."""
 
     monitor: str
     segment: str
@@ -52,6 +58,30 @@ class Alert(NamedTuple):
     event_id: str | None = None
     informational: bool = False
     """Whether it tells of an incident that needs no action."""
+    on_readings: bool = False
+    """Whether its incident is a fault of the readings, which can be open beside one on the relation."""
+    link: str = ""
+    """The address of its page in the Prefect UI, which is added when it is sent."""
+
+    @property
+    def is_event(self) -> bool:
+        """Whether it tells of all the incidents that began together, and not of one."""
+        return bool(self.event_id and not self.segment)
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """What this alert has in common with the one that ends it, and with no other that is open."""
+        topic = "readings" if self.on_readings else KINDS[self.kind].topic
+        return (
+            self.known_as or self.monitor,
+            self.segment,
+            f"event {self.event_id}" if self.is_event else topic,
+        )
+
+    def describe(self, room: int = MOST_CHARACTERS) -> str:
+        """Give the name, message and link in `room` characters. The link is the last to be left out."""
+        link = f"\n{self.link}" if 0 < len(self.link) < room - len(self.name) else ""
+        return shorten(f"{self.name}: {COMMAND.sub(_without_markup, self.message)}", room - len(link)) + link
 
     @property
     def tone(self) -> str:
@@ -71,7 +101,7 @@ class Alert(NamedTuple):
 
 @dataclass(frozen=True)
 class Message:
-    """Alerts of one kind and tone, worst first."""
+    """A message holds alerts of one kind and tone, worst first."""
 
     alerts: tuple[Alert, ...]
 
@@ -97,14 +127,16 @@ class Message:
         whose = printable(self.alerts[0].monitor) if len(monitors) == 1 else count(len(monitors), "monitor")
         if kind.noun == "monitor":
             return f"{whose} {kind.verb}"
-        return f"{count(len(self.alerts), kind.noun)} {kind.verb} in {whose}"
+        noun = "fleet-wide event" if self.alerts[0].is_event else kind.noun
+        return f"{count(len(self.alerts), noun)} {kind.verb} in {whose}"
 
     def body(self, room: int = MOST_CHARACTERS) -> str:
-        """In `room` characters: the worst alerts in full, then names, then a count of the rest."""
-        lines = [f"{alert.name}: {alert.message}" for alert in self.alerts[:SEGMENTS_DESCRIBED]]
+        """Give the worst alerts in full, then names, then a count of the rest, in `room` characters."""
+        first = self.alerts[0].describe(room - len(self._rest(1, 0)))
+        lines = [first, *(alert.describe() for alert in self.alerts[1:SEGMENTS_DESCRIBED])]
         while len(lines) > 1 and len("\n".join(lines) + self._rest(len(lines), 0)) > room:
             lines.pop()
-        text = shorten("\n".join(lines), room - len(self._rest(len(lines), 0)))
+        text = "\n".join(lines)
         return (text + self._rest(len(lines), room - len(text))).translate(NO_MARKUP)
 
     def _rest(self, described: int, room: int) -> str:
@@ -115,23 +147,35 @@ class Message:
         return named if len(named) <= room else f"{opening}; the table `alerts` has them all."
 
 
+def _without_markup(command: re.Match[str]) -> str:
+    """Spell <, > and @ in a command as octal escapes, which any POSIX shell turns back into those characters."""
+
+    def quote(word: str) -> str:
+        escaped = re.sub(r"^-|[<>@%'\\]", lambda found: f"\\{ord(found[0]):03o}", word)
+        return f"\"$(printf '{escaped}')\"" if word != word.translate(NO_MARKUP) else shlex.quote(word)
+
+    with suppress(ValueError):
+        return " ".join(map(quote, shlex.split(command[0])))
+    return command[0]
+
+
 def shorten(text: str, room: int) -> str:
     return text if len(text) <= room else text[: max(room - 1, 0)] + "\u2026"
 
 
 def gather(alerts: Iterable[Alert]) -> list[Message]:
-    """As few messages as keep the news of each segment, and of its monitor as a whole, in order."""
+    """Group alerts into the fewest messages that keep the news of each segment and each monitor in order."""
     groups: list[list[Alert]] = []
-    newest: dict[tuple[str, str], int] = {}
+    newest: dict[tuple[str, str, bool], int] = {}
     of_segment: dict[tuple[str, str], int] = {}
     of_whole: dict[str, int] = {}
     of_any: dict[str, int] = {}
     for alert in alerts:
-        is_whole, place = KINDS[alert.kind].topic == "failed", (alert.monitor, alert.segment)
+        is_whole, place = KINDS[alert.kind].noun == "monitor", (alert.monitor, alert.segment)
         own = of_any.get(alert.monitor, -1) if is_whole else of_segment.get(place, -1)
-        index = newest.get((alert.kind, alert.tone), -1)
+        index = newest.get(sort := (alert.kind, alert.tone, alert.is_event), -1)
         if index <= max(own, of_whole.get(alert.monitor, -1)) or len(groups[index]) == MOST_ALERTS:
-            index = newest[alert.kind, alert.tone] = len(groups)
+            index = newest[sort] = len(groups)
             groups.append([])
         groups[index].append(alert)
         of_segment[place], of_any[alert.monitor] = index, max(index, of_any.get(alert.monitor, -1))

@@ -4,7 +4,7 @@ import os
 import re
 from urllib.parse import quote
 
-from flrwatch.delivery.analytics import silence_prefect
+from flrwatch.delivery.environment import configure_prefect
 from flrwatch.schemas.errors import DeliveryError
 
 SECRET = re.compile(r"\$\{([^}]*)\}")
@@ -38,7 +38,7 @@ def _value(name: str) -> str:
 
 
 def _block(name: str) -> str:
-    silence_prefect()
+    configure_prefect()
     from prefect.blocks.system import Secret
     from prefect.settings import get_current_settings
 

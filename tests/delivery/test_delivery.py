@@ -2,19 +2,37 @@
 
 import base64
 import random
+import shlex
+import subprocess
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
+from services import CHECK, self_signed, services
 
 from flrwatch.delivery import web
 from flrwatch.delivery.destinations import destination
-from flrwatch.delivery.heartbeat import beat
+from flrwatch.delivery.heartbeat import address_for, beat
 from flrwatch.delivery.messages import KINDS, Alert, Message, gather
 from flrwatch.delivery.secrets import expand
 from flrwatch.schemas.errors import DeliveryError
 
 AWKWARD = "p@ss#w/o?r:d%41&+ é"
 OPENED = Alert("m", "north", "opened", "It moved.", "incident")
+WEBHOOK = f"{'1' * 18}/{'a' * 64}"
+PAGERS = [
+    "pagerduty://routing@key",
+    "splunk://routing@key",
+    "opsgenie://key/#team",
+    "jira://key/#team",
+    f"squadcast://{'a' * 40}",
+    f"firehydrant://{'a' * 36}",
+    f"ilert://il1api{'a' * 30}",
+    f"incidentio://{'A' * 26}/{'a' * 40}",
+    "opsimate://key@opsimate.test",
+    f"goalert://goalert.test/{CHECK}",
+    "pagertree://int_abcdefgh",
+    "signl4://secret",
+]
 
 
 def deliver(setting, *alerts):
@@ -23,16 +41,12 @@ def deliver(setting, *alerts):
         place.send(message)
 
 
-@pytest.fixture
-def discord(hook):
-    setting = f"discord://{'1' * 18}/{'a' * 64}"
-    assert destination(setting)._service.notify_url.startswith(hook.address)
-    return setting
-
-
 @pytest.mark.parametrize(("amount", "length"), [(1, 5000), (7, 400), (900, 400)])
-def test_any_number_of_incidents_fits_discord(hook, discord, amount, length):
-    deliver(discord, *(OPENED._replace(segment=f"s{n}", message="x" * length) for n in range(amount)))
+def test_any_number_of_incidents_fits_discord(hook, amount, length):
+    deliver(
+        f"discord://{WEBHOOK}",
+        *(OPENED._replace(segment=f"s{n}", message="x" * length) for n in range(amount)),
+    )
     (message,) = hook.messages
     assert f"{amount} incident" in message["content"]
     assert amount != 7 or all(f"m s{n}" in message["content"] for n in range(7))
@@ -79,6 +93,7 @@ def test_a_password_may_hold_any_character(hook, monkeypatch, caplog, scheme):
     deliver(f"{scheme}://me:${{SECRET}}@127.0.0.1:{hook.server_port}/hook")
     assert base64.b64decode(hook.authorization.split()[1]).decode() == f"me:{AWKWARD[:-2]}"
     assert "ss" + "%23w" not in caplog.text
+    assert "/hook" not in caplog.text
 
 
 def test_a_secret_in_a_path_or_query_may_hold_any_character(hook, monkeypatch):
@@ -105,28 +120,91 @@ def test_a_secret_may_be_a_whole_address_or_several_parts(monkeypatch, setting, 
     assert expand(setting) == setting.replace("${S}", value)
 
 
-def test_pagerduty_closes_the_incident_that_resolved_and_no_other(hook, pagerduty):
-    deliver(pagerduty, OPENED, OPENED._replace(segment="south", message="x" * 3000))
-    deliver(pagerduty, OPENED._replace(kind="stale"), OPENED._replace(kind="watching"))
+@pytest.mark.parametrize("pager", PAGERS, ids=lambda setting: setting.partition(":")[0])
+def test_a_pager_closes_the_incident_that_resolved_and_no_other(hook, pager):
+    south = OPENED._replace(segment="south", message="x" * 3000)
+    for alert in (OPENED, south, OPENED._replace(kind="stale"), OPENED._replace(kind="watching")):
+        deliver(pager, alert)
     assert len(hook.paging) == 2
-    deliver(pagerduty, OPENED._replace(kind="resolved", state="ok"))
-    destination(pagerduty).test("A test.")
+    deliver(pager, OPENED._replace(kind="ended", state="blind"))
     (summary,) = hook.paging.values()
     assert "m south" in summary
+
+
+def test_a_pager_keeps_events_and_faults_apart_and_is_not_woken_for_information(hook, pagerduty):
+    event, fault = OPENED._replace(segment="", event_id="a"), OPENED._replace(on_readings=True)
+    for alert in (OPENED, fault, event, event._replace(event_id="b")):
+        deliver(pagerduty, alert)
+    deliver(pagerduty, OPENED._replace(segment="saving", informational=True))
+    destination(pagerduty).test("A test.")
+    assert len(hook.paging) == 4
+    for alert in (fault, event):
+        deliver(pagerduty, alert._replace(kind="resolved"))
+    assert [summary.partition("\r")[0] for summary in hook.paging.values()] == [
+        "flrwatch: 1 incident opened in m: north.",
+        "flrwatch: 1 fleet-wide event opened in m.",
+    ]
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        f"https://discord.com/api/webhooks/{WEBHOOK}?thread_id=42",
+        f"https://canary.discord.com/api/v10/webhooks/{WEBHOOK}/?wait=true&thread_id=42",
+        f"https://ptb.discordapp.com/api/webhooks/{WEBHOOK}/slack?thread_id=42",
+    ],
+)
+def test_each_of_discords_addresses_reaches_its_thread(hook, address):
+    deliver(address)
+    (message,) = hook.messages
+    assert message["path"].endswith(f"{WEBHOOK}?thread_id=42")
+    assert "It moved" in message["embeds"][0]["description"]
+
+
+def test_mattermost_gets_a_body_that_it_can_read(hook):
+    deliver(f"{hook.address}/hooks/{'k3' * 13}")
+    assert hook.messages[0]["text"] == "flrwatch: 1 incident opened in m\nm north: It moved."
+
+
+@pytest.mark.parametrize("scheme", ["https", "jsons"])
+def test_a_private_authority_is_named_as_the_cause_and_its_remedy_works(hook, tmp_path, monkeypatch, scheme):
+    for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    with services(certificate := self_signed(tmp_path)) as server:
+        setting = f"{scheme}://127.0.0.1:{server.server_port}/hook"
+        with pytest.raises(DeliveryError, match=r"not trusted; set SSL_CERT_FILE"):
+            deliver(setting)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        deliver(setting)
+        assert len(server.messages) == 1
+
+
+@pytest.mark.parametrize("name", ["ann@site <1>", '-@ it\'s 100% \\ $HOME `id` "é"'])
+def test_a_command_in_a_message_keeps_its_names_and_holds_no_markup(name):
+    words = ["acknowledge", "/home/ann@corp/m.yaml", "--segment", name, "--note", "seen it"]
+    body = Message((OPENED._replace(message=f"It moved.\nIf seen: flrwatch {shlex.join(words)}"),)).body()
+    script = f"flrwatch() {{ printf '%s\\n' \"$@\"; }}; {body.partition('If seen: ')[2]}"
+    assert subprocess.check_output(["sh", "-c", script], encoding="utf-8").splitlines() == words
+    assert not set("<>@") & set(body)
+
+
+def test_a_short_message_keeps_its_link(hook):
+    deliver("splunk://routing@key", OPENED._replace(message="x" * 3000, link="http://127.0.0.1:4200/north"))
+    assert hook.messages[0]["state_message"].endswith("x\u2026\nhttp://127.0.0.1:4200/north")
 
 
 def test_only_a_recovery_that_leaves_nothing_wrong_is_a_success():
     states = ("ok", "incident", "blind", "failed", None)
     green = {(k, s) for k in KINDS for s in states if s and Alert("m", "", k, "", s).tone == "success"}
-    assert green == {("resolved", "ok"), ("watching", "ok"), ("recovered", "ok")}
+    assert green == {("resolved", "ok"), ("watching", "ok"), ("recovered", "ok"), ("published", "ok")}
 
 
 def test_gathering_keeps_the_order_of_each_segments_news():
     rng = random.Random(0)
-    kinds = rng.choices(list(KINDS), [5] * 7 + [1] * 3, k=500)
+    kinds = rng.choices(list(KINDS), [1 if kind.noun == "monitor" else 5 for kind in KINDS.values()], k=500)
     alerts = [
         Alert(
-            rng.choice("mn"), "" if KINDS[kind].topic == "failed" else rng.choice("abcdef"), kind, "", "ok", n
+            rng.choice("mn"), "" if KINDS[kind].noun == "monitor" else rng.choice("abcdef"), kind, "", "ok", n
         )
         for n, kind in enumerate(kinds)
     ]
@@ -150,3 +228,26 @@ def test_a_heartbeat_carries_the_outcome_or_is_a_plain_get(hook):
         ("failed", "It failed.")
     ]
     assert hook.fetched == ["/get-only"]
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        f"/ping/{CHECK}",
+        f"/ping/{'k' * 22}/nightly?create=1",
+        "/api/push/token",
+        "/api/push/token?status=up&msg=OK&ping=",
+        "/api/v1/heartbeat/token",
+    ],
+)
+def test_a_heartbeat_service_learns_that_a_run_failed(hook, path):
+    for succeeded in (False, True):
+        beat(hook.address + path, "run", succeeded, "a & b")
+    assert hook.beats == ["down", "up"]
+
+
+def test_healthchecks_own_host_is_known_and_a_ping_that_it_ignores_is_a_failure(hook):
+    assert address_for(f"https://hc-ping.com/{CHECK}", False, "") == f"https://hc-ping.com/{CHECK}/fail"
+    assert address_for(f"https://ops.test/{CHECK}", False, "") == f"https://ops.test/{CHECK}"
+    with pytest.raises(DeliveryError, match="not found"):
+        beat(f"{hook.address}/ping/{CHECK.replace('1', '2')}", "run", True, "")

@@ -1,6 +1,9 @@
 """One message for each change of state, to a real webhook on loopback."""
 
 import pandas as pd
+import pytest
+from fleet import Fleet
+from services import mail_server
 from support import TOKEN, Folder, day, pair, site
 
 from flrwatch.cli import main
@@ -75,3 +78,17 @@ def test_check_sends_a_test_message_only_when_asked(tmp_path, hook):
     folder = Folder(tmp_path, pair(), notify=hook.url)
     assert main(["check", str(folder.file)]) == main(["check", str(folder.file), "--notify"]) == 0
     assert titles(hook) == ["a test"]
+
+
+@pytest.mark.parametrize(
+    "recipients", ["to=ann@x.test,gone@x.test,bob@x.test", "to=ann@x.test&cc=gone@x.test,bob@x.test"]
+)
+def test_a_refused_recipient_costs_the_others_no_copy_and_no_later_alert(tmp_path, hook, capsys, recipients):
+    with mail_server() as mail:
+        fleet = Fleet(tmp_path, hook)
+        fleet.define(
+            top={"notify": f"mailto://127.0.0.1:{mail.server_address[1]}?from=us@x.test&{recipients}"}
+        )
+        assert [fleet.advance(60, north=8).go(), fleet.go(), fleet.advance(70).go()] == [1, 0, 1]
+    assert sorted(mail.received) == ["ann", "ann", "bob", "bob"]
+    assert "some of its recipients were refused" in capsys.readouterr().err

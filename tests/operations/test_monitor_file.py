@@ -92,7 +92,11 @@ def test_an_edit_changes_only_its_own_characters(before, value, after, newline):
 
 
 @pytest.mark.parametrize(
-    "cron", ["0 6 LW * *", "0 6 15W * *", "0 6 * * 5L", "0 6 31 2 *", "0 6-6 * * *", "@reboot"]
+    "cron",
+    [
+        *("0 6 LW * *", "0 6 15W * *", "0 6 * * 5L", "0 6 31 2 *", "0 6-6 * * *", "@reboot"),
+        *("0 23/2 * * *", "0 6 30 2 1", "59/7 6 * * *", "0 6 * dec/2 *", "0 6 1-31 * */7", "0 6 L * L0"),
+    ],
 )
 def test_a_schedule_that_prefect_would_refuse_or_misread_is_refused(cron):
     with pytest.raises(MonitorFileError, match="not a cron schedule"):
@@ -106,7 +110,24 @@ def test_every_schedule_that_passes_runs_in_prefect_as_it_reads():
     from prefect.schedules import Cron
 
     words = ["*"] * 6 + ["1", "5", "7", "0", "12", "*/2", "5/10", "1-5", "5-1", "2,4", "1-7/2"]
-    words += ["L", "LW", "3W", "5L", "L5", "5#2", "?", "H", "R", "MON", "WED", "SAT-SUN", "jan"]
+    words += [
+        "L",
+        "LW",
+        "3W",
+        "5L",
+        "L5",
+        "5#2",
+        "?",
+        "H",
+        "R",
+        "MON",
+        "WED",
+        "SAT-SUN",
+        "jan",
+        "23/2",
+        "6/3",
+        "30",
+    ]
     rng, start = random.Random(0), datetime(2027, 1, 1)
     passed = []
     for cron in ["@daily", "0 6 * * SAT-SUN", *(" ".join(rng.choices(words, k=5)) for _ in range(600))]:
@@ -115,6 +136,7 @@ def test_every_schedule_that_passes_runs_in_prefect_as_it_reads():
         except ValueError:
             continue
         Cron(cron)
-        assert prefects(cron, start).get_next() == croniter(cron, start).get_next(), cron
+        theirs, usual = prefects(cron, start), croniter(cron, start)
+        assert [theirs.get_next() for _ in range(3)] == [usual.get_next() for _ in range(3)], cron
     assert passed[:2] == ["@daily", "0 6 * * SAT-SUN"]
     assert len(passed) > 50
