@@ -14,9 +14,10 @@ def squared_norms(vectors: Floats) -> Floats:
     return norms
 
 
-def ratio(top: Floats, bottom: Floats) -> Floats:
+def ratio(top: Floats | float, bottom: Floats | float) -> Floats:
     """top / bottom, and 0 where bottom is not positive."""
-    return top / np.where(bottom > 0, bottom, np.inf)
+    quotient: Floats = top / np.where(bottom > 0, bottom, np.inf)
+    return quotient
 
 
 def leading_eigenpairs(covariance: Floats) -> tuple[Floats, Floats]:

@@ -25,7 +25,7 @@ from flrwatch.schemas.regions import known_region, public_holidays
 from flrwatch.schemas.strict import OneOrMore, Strict, listed
 
 Distance = Literal["slope", "prediction", "total"]
-Term = Literal["weekday", "holidays", "bend", "season", "memory"]
+Term = Literal["weekday", "holidays", "bend", "season", "memory", "pointwise"]
 TERMS: tuple[Term, ...] = get_args(Term)
 Tolerance = Annotated[float | str, WithJsonSchema({"type": ["number", "string"]})]
 
@@ -188,7 +188,7 @@ class Monitor(Operations, Layout):
     exclude: OneOrMore[Stretch] = ()
     """Days, or `{from, to}` stretches, to leave out."""
     terms: Literal["auto", "none"] | OneOrMore[Term] = "auto"
-    """What the model may use beside a straight response: weekday, holidays, bend, season, memory."""
+    """What the model may use beside a straight response: weekday, holidays, bend, season, memory, pointwise."""
     holidays: OneOrMore[Stretch | str] = ()
     """A country such as `DE` or `AU-VIC`, days, or `{from, to}` stretches."""
 

@@ -68,6 +68,47 @@ def inverter(seed: int, points: int = 24) -> Site:
     return Site(x, np.where(x > 0, 5 * x * random.normal(1, 0.03, x.shape), -random.uniform(1, 4, x.shape)))
 
 
+def turbine(seed: int, points: int = 48) -> Site:
+    """X is the wind, and Y the power in percent of the rated, which starts at 3 m/s and levels off at 13."""
+    random = np.random.default_rng(seed)
+    x = (5 + np.cos(2 * np.pi * DAY / 365)) * np.hypot(*(_wander(random, points, 0.8) for _ in range(2)))
+    x = np.abs(x + random.normal(0, 0.3, x.shape))
+    felt = x * random.normal(1, 0.04, x.shape)
+    return Site(x, 100 * np.sin(np.pi / 2 * ((felt - 3) / 10).clip(0, 1) ** 1.4) ** 1.5)
+
+
+def rain_gauge(seed: int, points: int = 24) -> Site:
+    """X is the rain at a gauge nearby. About one reading in twelve is wet, and both gauges tip at 0.2 mm."""
+    random = np.random.default_rng(seed)
+    front = _wander(random, points, 0.3)
+    rate = np.maximum(front - 1.3, 0) * 2 * np.exp(0.7 * _wander(random, points, 0.1))
+    x, y = (np.round(5 * rate * random.lognormal(0, 0.3, rate.shape)) / 5 for _ in range(2))
+    return Site(x, y)
+
+
+def rough_x(seed: int, points: int = 96, lags: tuple[int, int] = (0, 0)) -> Site:
+    """Y is X, a slow series plus a rough one, so many readings late in the reference and after it."""
+    random = np.random.default_rng(seed)
+    x = 10 + 2 * _wander(random, points, 2) + random.normal(size=(DAYS, points))
+    return Site(x, np.where(AFTER, np.roll(x, lags[1]), np.roll(x, lags[0])) + random.normal(0, 0.3, x.shape))
+
+
+def independent_points(seed: int, points: int = 6) -> Site:
+    random = np.random.default_rng(seed)
+    x = random.normal(10, 1, (DAYS, points))
+    return Site(x, 2 * x + random.normal(0, 0.11, x.shape))
+
+
+def step_in_reference(seed: int, points: int = 24) -> Site:
+    """The load rises or falls for good by a tenth, on some day from the 60th to the 320th."""
+    site = building(seed, points)
+    return replace(site, y=site.y + (-1) ** seed * 12 * (step_day(seed) <= DAY))
+
+
+def step_day(seed: int) -> int:
+    return 60 + 97 * seed % 261
+
+
 def moved_peak(seed: int, points: int = 24) -> Site:
     site = building(seed, points)
     hour = site.hour.astype(int)

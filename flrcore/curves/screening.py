@@ -82,6 +82,9 @@ class Norms(NamedTuple):
         trim = min(max(0.05, 1 / len(values)), 0.5)
         low = min(quantile(lower, trim), quantile(lowest, 0.25))
         high = max(quantile(higher, 1 - trim), quantile(highest, 0.75))
+        if is_intermittent(values):
+            # The tail of rain is long, and nearly all of it lies beyond a quantile of the curves.
+            high = max(high, 2 * quantile(highest, 1 - min(max(0.01, 2 / len(values)), 0.5)) - low)
         moving = lowest < highest
         floor, ceiling = (
             edge if np.count_nonzero(moving & (extremes == edge)) > max(1, moving.sum() / 10) else np.nan
@@ -110,6 +113,12 @@ class Norms(NamedTuple):
             spiked = (highest[rows] > high + reach) | (lowest[rows] < low - reach)
             wild[rows] = spiked | (filled < FEWEST_FOR_A_SHAPE)
         return np.select([stuck, wild, still], [Flaw.STUCK, Flaw.OUTLIER, Flaw.STILL])
+
+
+def is_intermittent(values: Floats) -> bool:
+    """Whether over two thirds of the readings are at their lowest value, as those of rain are."""
+    lowest = np.fmin.reduce(values, axis=None)
+    return bool(np.count_nonzero(values == lowest) > 2 * np.count_nonzero(values > lowest))
 
 
 def _extremes(ordered: Floats, filled: Ints, skipped: Ints | int) -> tuple[Floats, Floats]:

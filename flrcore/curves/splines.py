@@ -9,7 +9,7 @@ spline space, so that the L2 inner product of two curves is the dot product of t
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -177,3 +177,24 @@ def _distinct(gaps: Bools) -> tuple[Bools, Ints]:
         packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True
     )
     return gaps[first], which
+
+
+def project(values: Floats, size: int) -> tuple[Floats, Floats]:
+    """The coordinates of complete curves on `size` splines, smoothed as little as can be, and what that leaves out.
+
+    A size of 1 is a scalar. Curves with no more points than splines are taken to be fitted exactly.
+    """
+    points = values.shape[1]
+    if points == 1:
+        return values * (1 if size == 1 else basis(size).one), values[:, :0]
+    fit, evaluate = _projection(points, size)
+    shapes = values - values[:, :1]
+    coordinates = shapes @ fit
+    rest = shapes - coordinates @ evaluate if points > size else values[:, :0]
+    return coordinates + values[:, :1] * basis(size).one, rest
+
+
+@lru_cache(16)
+def _projection(points: int, size: int) -> tuple[Floats, Floats]:
+    design = basis(size).at(midpoints(points))
+    return np.linalg.solve(design.T @ design + PENALTIES[0] * basis(size).roughness, design.T).T, design.T

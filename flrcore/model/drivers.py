@@ -1,19 +1,28 @@
-"""All that a model may know of a period without seeing its Y."""
+"""The predictors of a segment's periods: X and the calendar."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from flrcore.algebra import squared_norms
 from flrcore.arrays import Bools, Floats, Ints
+from flrcore.curves.preprocessing import resampled
+from flrcore.curves.splines import project
 
-SUNDAY = 6
+SATURDAY, SUNDAY = 5, 6
 _EPOCH_WEEKDAY = 3
+
+
+def weekday_of(days: Ints) -> Ints:
+    """The day of the week, from 0 for Monday, of days since 1970."""
+    return (days + _EPOCH_WEEKDAY) % 7
 
 
 @dataclass(frozen=True)
 class Drivers:
-    """One segment's periods in time order. Indexing selects rows.
+    """All that a model may know of one segment's periods, in time order. Indexing selects rows.
 
     Attributes:
         x: (n, p): every X in spline coordinates, side by side.
@@ -21,8 +30,10 @@ class Drivers:
         periods: The number of each period. Gaps are allowed.
         before: (n, p): the X of the period before, or the period's own where that is missing.
         days: The middle of each period, in days since 1970. None for curves that are not periods of time.
-        length: Of a period, in days.
-        holiday: The share of each period's days that are holidays.
+        length: The length of a period, in days.
+        holidays: The holidays, in days since 1970.
+        roughness: (n,): the mean square of the detail of X that the splines leave out.
+        values: For each X, its (n, q) values as they were read, averaged over the slots of Y. May be empty.
     """
 
     x: Floats
@@ -31,7 +42,9 @@ class Drivers:
     before: Floats
     days: Floats | None
     length: float
-    holiday: Floats
+    holidays: Ints
+    roughness: Floats
+    values: tuple[Floats, ...] = ()
 
     @classmethod
     def of(
@@ -43,16 +56,38 @@ class Drivers:
         length: float = 1.0,
         holidays: Ints | None = None,
     ) -> Self:
-        """Period n starts `origin + n * length` days after 1970 began, and `holidays` are days since then."""
+        """Drivers from X's coordinates. Period n starts `origin + n * length` days after 1970 began."""
         periods = np.arange(len(x)) if periods is None else periods
         before = x[np.arange(len(x)) - (np.diff(periods, prepend=periods[:1]) == 1)]
         days = None if origin is None else origin + (periods + 0.5) * length
-        holiday = np.zeros(len(x))
-        if days is not None and holidays is not None:
-            whole = max(round(length), 1)
-            held = np.floor(days[:, None] + np.arange(whole) - (whole - 1) / 2)
-            holiday = np.isin(held.astype(np.int64), holidays).mean(axis=1)
-        return cls(x, widths or (x.shape[1],), periods, before, days, length, holiday)
+        holidays = periods[:0] if holidays is None else holidays
+        return cls(x, widths or (x.shape[1],), periods, before, days, length, holidays, np.zeros(len(x)))
+
+    @classmethod
+    def from_values(
+        cls,
+        values: Sequence[Floats],
+        widths: tuple[int, ...],
+        slots: int,
+        periods: Ints | None = None,
+        scales: Floats | None = None,
+        origin: float | None = None,
+        length: float = 1.0,
+        holidays: Ints | None = None,
+    ) -> Self:
+        """Drivers from the complete readings of each X, for a Y of so many `slots`.
+
+        Each X is divided by its scale, unless that is 0, and projected on as many splines as its width.
+        X is not smoothed further: the fit's cross-validation decides how much of its detail predicts Y.
+        """
+        if scales is not None:
+            values = [read / (scale or 1) for read, scale in zip(values, scales, strict=True)]
+        parts, rests = zip(*map(project, values, widths), strict=True)
+        return replace(
+            cls.of(np.hstack(parts), periods, widths, origin, length, holidays),
+            roughness=np.sum([squared_norms(rest) / max(rest.shape[1], 1) for rest in rests], axis=0),
+            values=tuple(resampled(read, slots) for read in values),
+        )
 
     def __len__(self) -> int:
         return len(self.periods)
@@ -64,15 +99,35 @@ class Drivers:
             periods=self.periods[rows],
             before=self.before[rows],
             days=None if self.days is None else self.days[rows],
-            holiday=self.holiday[rows],
+            roughness=self.roughness[rows],
+            values=tuple(values[rows] for values in self.values),
         )
 
     @property
+    def dates(self) -> Ints:
+        """(n, d): the d whole days that each period covers, or the one that it lies in. (n, 0) without time."""
+        if self.days is None:
+            return np.zeros((len(self), 0), np.int64)
+        whole = max(round(self.length), 1)
+        return np.floor(self.days[:, None] + np.arange(whole) - (whole - 1) / 2).astype(np.int64)
+
+    def holiday_share(self, offset: int = 0) -> Floats:
+        """The share of each period's days that come `offset` days after a holiday."""
+        if self.days is None or not len(self.holidays):
+            return np.zeros(len(self))
+        return np.asarray(np.isin(self.dates - offset, self.holidays, kind="table").mean(axis=1))
+
+    def year_end_share(self, margin: int = 0) -> Floats:
+        """The share of each period's days from 24 December to 1 January, with `margin` more days on each side."""
+        if self.days is None:
+            return np.zeros(len(self))
+        shifted = (self.dates + 8 + margin).astype("M8[D]")
+        return np.asarray(((shifted - shifted.astype("M8[Y]")).astype(int) < 9 + 2 * margin).mean(axis=1))
+
+    @property
     def weekday(self) -> Ints | None:
-        """From 0 for Monday. None unless each period lies within a day."""
-        if self.days is None or self.length > 1:
-            return None
-        return (np.floor(self.days).astype(np.int64) + _EPOCH_WEEKDAY) % 7
+        """The day of the week, from 0 for Monday. None unless each period lies within a day."""
+        return None if self.days is None or self.length > 1 else weekday_of(self.dates[:, 0])
 
     @property
     def calendar(self) -> Floats:
@@ -80,4 +135,4 @@ class Drivers:
         weekday = self.weekday
         if weekday is None:
             return np.zeros((len(self), 0))
-        return np.eye(7)[np.where(self.holiday > 0, SUNDAY, weekday)]
+        return np.eye(7)[np.where(self.holiday_share() > 0, SUNDAY, weekday)]

@@ -1,4 +1,4 @@
-"""What went wrong inside a reference: single wild periods, and stretches that stand apart from the rest."""
+"""What went wrong inside a reference: single outliers, and intervals that stand apart from the rest."""
 
 from dataclasses import dataclass
 
@@ -7,50 +7,52 @@ import numpy as np
 from flrcore.algebra import ROUNDING, ratio, squared_norms
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves.grids import quantile
-from flrcore.curves.screening import FEWEST_FOR_A_SHAPE
+from flrcore.curves.screening import FEWEST_FOR_A_SHAPE, is_intermittent
 from flrcore.model.folds import Blocks
 
-# In upper quartiles of the residuals' sizes. Between the two, a residual is wild only beyond an empty gap,
+# In upper quartiles of the residuals' sizes. Between the two, a residual is an outlier only beyond an empty gap,
 # because the heavy tail of an ordinary series will be in its windows too.
-_ORDINARY, _WILD = 4, 12
+_ORDINARY, _OUTLIER = 4, 12
 _FLAT, _SUSPECT = 1.5, 2.5
 _SHORTEST, _EDGES_TRIED = 7, 48
-# Of the squared error that a stretch explains to the long-run variance. Chance gives the best one up to 18.
+# Of the squared error that an interval explains to the long-run variance. Chance gives the best one up to 18.
 _EVIDENCE = 25
-_MOST_STRETCHES = 3
+# A step has fewer places to be in. It must leave this many rows on each side, and no interval that ends again
+# may explain this many times as much.
+_STEP_EVIDENCE, SHORTEST_REGIME, _PASSING = 15, 21, 1.25
+_MOST_INTERVALS = 3
 _SPAN_OF_DEPENDENCE = 14
 
 
-def outlier_periods(y: Floats, errors: Floats, mean: Floats) -> Bools:
-    """Which curves are wild, by their residuals. Noise may grow with the expected Y's distance from its `mean`."""
+def outlier_periods(y: Floats, errors: Floats, mean: Floats, first_look: bool) -> Bools:
+    """Which curves are outliers, by their residuals. Noise may grow with the expected Y's distance from its `mean`.
+
+    At the `first_look` the fit may be bent by them, so the largest residuals count if they hold most of the error.
+    """
     sizes, signal = np.sqrt(squared_norms(errors)), np.sqrt(squared_norms(y - errors - mean))
-    usual = quantile(sizes, 0.75)
+    # The errors of a Y such as rain lie in the few periods in which anything happens.
+    steady = not is_intermittent(y)
+    usual = quantile(sizes, 0.75 if steady else 0.95)
     tail = np.sort(sizes[sizes >= usual])
     gaps = np.flatnonzero((tail[1:] > 2 * tail[:-1]) & (tail[1:] > _ORDINARY * usual))
-    limit = min([_WILD * usual, *(2 * tail[gaps[:1]])])
+    limit = min([_OUTLIER * usual, *(2 * tail[gaps[:1]])])
     # A stuck sensor may hold a plausible value. A plant at rest is flat too, but then as expected.
-    flat = (y == y[:, :1]).all(axis=1) & (y.shape[1] >= FEWEST_FOR_A_SHAPE)
+    flat = (y == y[:, :1]).all(axis=1) & (y.shape[1] >= FEWEST_FOR_A_SHAPE and steady)
     limits = np.where(flat, _FLAT * usual, np.maximum(limit, signal / 2))
-    return np.asarray(sizes > np.maximum(limits, np.sqrt(ROUNDING) * signal.mean()))
-
-
-def dominant_periods(y: Floats, errors: Floats, mean: Floats) -> Bools:
-    """The largest residuals, if they hold most of the error. A fit that they have bent may hide how wild they are."""
-    squares = squared_norms(errors)
-    large = squares > np.maximum(_SUSPECT**2 * quantile(squares, 0.75), squared_norms(y - errors - mean) / 4)
-    return np.asarray(large & (squares[large].sum() > squares.sum() / 2))
+    large = sizes > np.maximum(_SUSPECT * usual, signal / 2)
+    dominant = first_look and steady and sizes[large] @ sizes[large] > sizes @ sizes / 2
+    return np.asarray((sizes > np.maximum(limits, np.sqrt(ROUNDING) * signal.mean())) | (large & dominant))
 
 
 @dataclass(frozen=True)
-class OddStretch:
-    """Rows `start` to `stop`, whose Y lies `gap` (q,) from the model of the others, amid this much `noise`.
+class OddInterval:
+    """Some `rows` whose Y lies `gap` (q,) from the model of the others, amid this much `noise`.
 
-    It is `sudden` if at least half of the gap comes, and goes, within a few rows, as no season does.
+    The interval is `sudden` if at least half of the gap comes, and goes, within a few rows, as no season does.
     `long_run` is the variance of the noise in a long sum, for each row in it.
     """
 
-    start: int
-    stop: int
+    rows: range
     gap: Floats
     noise: float
     sudden: bool
@@ -61,42 +63,46 @@ class OddStretch:
         return float(np.linalg.norm(self.gap))
 
 
-def odd_stretch(features: Floats, residuals: Floats, others: int = _MOST_STRETCHES - 1) -> OddStretch | None:
+def odd_interval(
+    features: Floats, residuals: Floats, lasting: bool = False, others: int = _MOST_INTERVALS - 1
+) -> OddInterval | None:
     """The run of rows whose own intercept lowers the error most, if that is beyond chance.
 
     `features` are orthogonal with mean square 1, and `residuals` are those of least squares on them. So it
-    does not matter how much of the stretch the features have absorbed. Up to so many `others` are sought,
-    because each would pass for noise in the judging of this one.
+    does not matter how much of the interval the features have absorbed. A `lasting` one begins or ends with the
+    rows. Up to so many `others` are sought, because each would pass for noise in the judging of this one.
     """
-    n = len(residuals)
-    if (found := _best_run(features, residuals)) is None:
+    n, evidence = len(residuals), _STEP_EVIDENCE if lasting else _EVIDENCE
+    if (found := _best_run(features, residuals, lasting, evidence)) is None:
         return None
-    start, stop, gain = found
+    rows, gain = found
     inside = np.zeros(n)
-    inside[start:stop] = 1
+    inside[rows.start : rows.stop] = 1
     unexplained = inside - features @ (inside @ features / n)
     gap = unexplained @ residuals / (unexplained @ unexplained)
     rest = residuals - np.outer(unexplained, gap)
     along = inside + ratio(rest @ gap, np.asarray(gap @ gap))
-    # One wild period is no stretch: the typical row must share the gap.
-    if np.median(along[start:stop]) < 1 / 2:
+    # One outlier is no interval: the typical row must share the gap.
+    if quantile(along[rows.start : rows.stop], 0.5) < 1 / 2:
         return None
-    noise, long_run = float(np.sqrt(squared_norms(rest[inside == 0]).mean())), _long_run_variance(rest)
+    noise, long_run = float(np.sqrt(squared_norms(rest)[inside == 0].mean())), _long_run_variance(rest)
     wider = np.column_stack([features, unexplained / np.sqrt(np.mean(unexplained**2))])
-    if others and gap @ gap > noise**2 and (other := odd_stretch(wider, rest, others - 1)):
+    if others and gap @ gap > noise**2 and (other := odd_interval(wider, rest, others=others - 1)):
         noise, long_run = min(noise, other.noise), other.long_run
-    if gain <= _EVIDENCE * long_run:
+    if gain <= evidence * long_run:
         return None
-    steps = [
+    jumps = [
         along[max(edge - _SHORTEST, 0) : edge].mean() - along[edge : edge + _SHORTEST].mean()
-        for edge in (start, stop)
+        for edge in (rows.start, rows.stop)
         if 0 < edge < n
     ]
-    return OddStretch(start, stop, gap, noise, bool(np.abs(steps).min() > 1 / 2), long_run)
+    return OddInterval(rows, gap, noise, bool(np.abs(jumps).min() > 1 / 2), long_run)
 
 
-def _best_run(features: Floats, residuals: Floats) -> tuple[int, int, float] | None:
-    """Its start, its stop and the squared error that it explains; None if even white noise could do as well."""
+def _best_run(
+    features: Floats, residuals: Floats, lasting: bool, evidence: float
+) -> tuple[range, float] | None:
+    """The best run and the squared error that it explains; None if even white noise could do as well."""
     n = len(residuals)
     if n < 4 * _SHORTEST:
         return None
@@ -104,20 +110,25 @@ def _best_run(features: Floats, residuals: Floats) -> tuple[int, int, float] | N
         np.cumulative_sum(rows, axis=0, include_initial=True) for rows in (residuals, features / np.sqrt(n))
     )
 
-    def best(starts: Ints, stops: Ints) -> tuple[Ints, Ints, float]:
+    def best(starts: Ints, stops: Ints, longest: float = n / 2) -> tuple[Ints, Ints, float]:
         length = stops - starts[:, None]
         free = length - _squared_gaps(shares[starts], shares[stops])
-        possible = (length >= _SHORTEST) & (length <= n / 2) & (free > np.sqrt(ROUNDING))
+        possible = (length >= _SHORTEST) & (length <= longest) & (free > np.sqrt(ROUNDING))
         gains = ratio(_squared_gaps(sums[starts], sums[stops]), free * possible)
         row, column = divmod(int(gains.argmax()), len(stops))
         return starts[row : row + 1], stops[column : column + 1], float(gains.max())
 
     every, coarse = np.arange(n + 1), np.unique(np.arange(_EDGES_TRIED + 1) * n // _EDGES_TRIED)
-    starts, _, gain = best(coarse, coarse)
-    if gain <= _EVIDENCE / 2 * np.vdot(residuals, residuals) / n:
+    starts, stops, gain = best(every[:1], every, n - _SHORTEST) if lasting else best(coarse, coarse)
+    if gain <= evidence / 2 * np.vdot(residuals, residuals) / n:
         return None
+    if lasting:
+        # A change that is better explained as coming and going, as a heating season does, is no step.
+        cut, passing = int(stops[0]), best(coarse[1:-1], coarse[1:-1], n)[2]
+        rows = min(range(cut), range(cut, n), key=len)
+        return (rows, gain) if len(rows) >= SHORTEST_REGIME and passing < _PASSING * gain else None
     starts, stops, gain = best(best(every, best(starts, every)[1])[0], every)
-    return int(starts[0]), int(stops[0]), gain
+    return range(starts[0], stops[0]), gain
 
 
 def _squared_gaps(left: Floats, right: Floats) -> Floats:
@@ -134,11 +145,11 @@ def _long_run_variance(series: Floats) -> float:
 
 
 def outlier_counts(errors: Floats, windows: Ints) -> Ints:
-    """For each range of rows, how many of its residuals are wild beside the others."""
+    """For each range of rows, how many of its residuals are outliers beside the others."""
     rows = windows[:, :1] + np.arange(max(np.diff(windows).max(), 1))
     sizes = np.append(np.sqrt(squared_norms(errors)), np.nan)[np.where(rows < windows[:, 1:], rows, -1)]
     usual = np.take_along_axis(np.sort(sizes, axis=1), (np.diff(windows) - 1) * 3 // 4, axis=1)
-    return np.asarray(np.count_nonzero(sizes > _WILD * usual, axis=1))
+    return np.asarray(np.count_nonzero(sizes > _OUTLIER * usual, axis=1))
 
 
 def largest_split(scores: Floats, residuals: Floats) -> float:

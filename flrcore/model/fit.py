@@ -1,177 +1,49 @@
-"""The model of a reference: what Y to expect of any period, and how sure that is."""
+"""Fit the model of a reference. This is the one fit that windows, the alarm and `relevant_test` all use."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from flrcore.algebra import ROUNDING, leading_eigenpairs, ratio, squared_norms
+from flrcore.algebra import ROUNDING, ratio, squared_norms
 from flrcore.arrays import Floats, Ints
 from flrcore.errors import InsufficientDataError
+from flrcore.model.band import band_width
 from flrcore.model.drivers import Drivers
-from flrcore.model.faults import dominant_periods, odd_stretch, outlier_periods
+from flrcore.model.faults import SHORTEST_REGIME, OddInterval, odd_interval, outlier_periods
 from flrcore.model.folds import BLOCKS, Blocks
-from flrcore.model.selection import DAYS_FOR_A_SEASON, select
-from flrcore.model.terms import TERMS, Regressors, Term
+from flrcore.model.model import Episode, Expectation, Model, Step, mean_values
+from flrcore.model.selection import Selection, select
+from flrcore.model.support import Support, orthogonal_complement
+from flrcore.model.terms import Regressors, Term
+from flrcore.model.variance import VarianceFunction
+
+__all__ = ["FEWEST_CURVES", "Episode", "Expectation", "Model", "fit_model", "least_squares"]
 
 FEWEST_CURVES = 2 * BLOCKS
-_MOST_FITS = 8
-# A stretch is left out if it would move the level by this share of the noise. Real seasons have stretches of twice
+_MOST_FITS, _MOST_STEPS = 10, 3
+# An interval is left out if it would move the level by this share of the noise. Real seasons have intervals of twice
 # the noise, so it must also exceed the noise, or else Y's whole spread, this many times.
 _HARMFUL_SHIFT, _TIMES_NOISE, _TIMES_SPREAD = 0.2, 3, 1.5
 _MOST_LEFT_OUT = 1 / 3
-# X is far outside the reference beyond this share of its range. Beyond the second, X itself must be at fault.
-_MARGIN, _NO_WEATHER = 0.05, 1.25
-# Cooling is often twice as steep as heating.
-_TURN = 2
-
-
-@dataclass(frozen=True)
-class Episode:
-    """Periods `first` to `last` of a reference, in which Y stood apart from the rest.
-
-    Attributes:
-        size: The root mean square of the gap.
-        gap: Its mean, signed.
-        left_out: Whether the model was fitted without these periods.
-    """
-
-    first: int
-    last: int
-    size: float
-    gap: float
-    left_out: bool
-
-
-@dataclass(frozen=True)
-class Expectation:
-    """What a model makes of n periods.
-
-    Attributes:
-        features: (n, f), the constant included.
-        expected: (n, q): `features @ coefficients`.
-        scores: (n, z): X's leading components, with mean 0 and variance 1 in the reference.
-        noise_factor: (n,): at least 1; how much an unusual X widens the error of the prediction.
-        allowance: (n,): the gap, in Y's unit, that X being outside the reference may account for.
-    """
-
-    features: Floats
-    expected: Floats
-    scores: Floats
-    noise_factor: Floats
-    allowance: Floats
-
-    def __getitem__(self, rows: slice | Ints) -> "Expectation":
-        return Expectation(**{name: values[rows] for name, values in vars(self).items()})
-
-
-@dataclass(frozen=True)
-class Model:
-    """Y = features @ coefficients + noise, where the features are X's components and the chosen terms.
-
-    Attributes:
-        coefficients: (f, q).
-        influence: (12, f, q): the jackknife's share of each consecutive block in their error.
-        periods: Those that it was fitted on.
-        residuals: (periods, q): out of fold, so as large as those of new periods.
-        outliers: The periods that were left out singly.
-        spread: The root of the total variance of Y.
-        mean_size: The mean absolute value of Y.
-        components: How many `scores` a period has.
-        unfitted: (p, p): projects X on the directions that the model has no response to.
-        reach: The reference's furthest X along those directions.
-        gain: The ratio of the spreads of Y and X.
-    """
-
-    regressors: Regressors
-    mappings: dict[str, Floats]
-    coefficients: Floats
-    influence: Floats
-    periods: Ints
-    residuals: Floats
-    spread: float
-    mean_size: float
-    components: int
-    unfitted: Floats
-    reach: float
-    gain: float
-    outliers: Ints
-    episodes: tuple[Episode, ...] = ()
-
-    @property
-    def wild(self) -> Ints:
-        """The former name of `outliers`."""
-        return self.outliers
-
-    @property
-    def terms(self) -> tuple[Term, ...]:
-        """Those in use."""
-        return tuple(term for term in TERMS if term in self.mappings)
-
-    @property
-    def error(self) -> float:
-        """The root mean square error out of sample."""
-        return float(np.sqrt(squared_norms(self.residuals).mean()))
-
-    @property
-    def r_squared(self) -> float:
-        """The share of Y's variance that it explains out of sample."""
-        return max(1 - (self.error / self.spread) ** 2, 0) if self.spread else 0
-
-    def features(self, drivers: Drivers) -> Floats:
-        groups = self.regressors.of(drivers, self.mappings)
-        return np.hstack([*groups.values()]) @ np.vstack([*self.mappings.values()])
-
-    def predict(self, drivers: Drivers) -> Floats:
-        """(n, q): the expected Y."""
-        return self.features(drivers) @ self.coefficients
-
-    def expect(self, drivers: Drivers) -> Expectation:
-        """The expected Y, with all that a test of it needs."""
-        features, n = self.features(drivers), len(self.periods)
-        leverage = (n + squared_norms(features)) / (n + features.shape[1])
-        scores = features[:, 1 : 1 + self.components]
-        return Expectation(
-            features,
-            features @ self.coefficients,
-            scores,
-            np.sqrt(leverage.clip(1)),
-            self._allowance(drivers, features),
-        )
-
-    def _allowance(self, drivers: Drivers, features: Floats) -> Floats:
-        regressors, widths = self.regressors, drivers.widths
-        unseen = np.sqrt(squared_norms((drivers.x - regressors.centre) @ self.unfitted))
-        allowance: Floats = self.gain * np.maximum(unseen - self.reach, 0)
-        outside, excess = regressors.beyond(drivers.x, widths, 0)
-        if not len(outside):
-            return allowance
-        covered = np.ptp(self.periods) - np.diff(self.periods).max()
-        if drivers.days is not None and covered * drivers.length < DAYS_FOR_A_SEASON:
-            # In a season that the reference never saw, the response may turn round, as from heating to cooling.
-            again, _ = regressors.beyond(drivers.before[outside], widths, 0)
-            allowance[outside[again]] += (
-                _TURN * self.gain * self.r_squared * np.sqrt(squared_norms(excess[again]))
-            )
-        rows, beyond = regressors.beyond(drivers.x[outside], widths, _MARGIN)
-        if len(far := outside[rows]):
-            # Beyond the range that the reference saw, the response may go on as fitted or stop altogether.
-            within = self.features(replace(drivers[far], x=drivers.x[far] - beyond))
-            allowance[far] += np.sqrt(squared_norms((features[far] - within) @ self.coefficients))
-            # A sensor that reads ten times too high has no excuse.
-            allowance[far[regressors.beyond(drivers.x[far], widths, _NO_WEATHER)[0]]] = 0
-        return allowance
+# A step is kept if it leaves no more than this share of the held-out error.
+_STEP_GAIN = 0.97
 
 
 def fit_model(
-    reference: Drivers, y: Floats, terms: Collection[Term] | None = None, components: int = 2
+    reference: Drivers,
+    y: Floats,
+    terms: Collection[Term] | None = None,
+    components: int = 2,
+    truncated: bool = False,
 ) -> Model:
-    """Fit a reference, without its wild periods and without any passing incident that would bend the fit.
+    """Fit a reference with its lasting steps, and without its outliers or any passing incident.
 
     Args:
         y: (n, q): the values of each curve over the root of q.
-        terms: Those to use. None chooses them by cross-validation, and () is the straight model.
+        terms: The terms to use. None chooses them by cross-validation, and () is the straight model.
         components: The fewest components of X to fit.
+        truncated: Fit those components and nothing else, as the spectral cut-off estimator does.
 
     >>> x = np.random.default_rng(0).normal(size=(200, 1))
     >>> model = fit_model(Drivers.of(x), np.abs(x))
@@ -182,84 +54,137 @@ def fit_model(
         raise InsufficientDataError(
             f"too few curves: the reference has {len(y)} and needs at least {FEWEST_CURVES}"
         )
-    wild, apart = np.zeros((2, len(y)), bool)
+    outliers, apart = np.zeros((2, len(y)), bool)
     removed: list[Episode] = []
-    tried = False
+    steps, tried = reference.periods[:0], False
     for _ in range(_MOST_FITS):
-        kept, left_wild = ~(wild | apart), reference.periods[wild & ~apart]
-        model, features = _fit(reference[kept], y[kept], None, components)
-        found, fitted = _episode(model, features, y[kept], (len(y) - kept.sum()) / len(y)), removed.copy()
+        kept, left_out, episodes = ~(outliers | apart), reference.periods[outliers & ~apart], removed.copy()
+        drivers, values = (reference, y) if kept.all() else (reference[kept], y[kept])
+        # Faults are sought with every term allowed, or a bend or a season would be taken for one.
+        model, chosen = least_squares(drivers, values, None, components, steps)
+        while True:
+            found = _episode(model, odd_interval(chosen.features, chosen.residuals), values, 1 - kept.mean())
+            passing = found and found.left_out and found.first > drivers.periods[0]
+            if (
+                passing
+                or len(steps) == _MOST_STEPS
+                or not (stepped := _with_step(drivers, values, model, chosen))
+            ):
+                break
+            (model, chosen), steps = stepped, stepped[0].regressors.steps
         if found and found.left_out:
             removed.append(found)
             apart = apart | ((reference.periods >= found.first) & (reference.periods <= found.last))
             continue
-        errors = y - model.predict(reference) if not kept.all() else np.empty_like(y)
+        errors, judged = np.zeros_like(y), np.zeros_like(outliers)
         errors[kept] = model.residuals
-        now_wild, judged = np.zeros_like(wild), (y[~apart], errors[~apart], model.coefficients[0])
-        now_wild[~apart] = outlier_periods(*judged) | (not tried and dominant_periods(*judged))
-        tried = True
-        if (now_wild == wild).all() or np.count_nonzero(~(now_wild | apart)) < BLOCKS:
+        if outliers.any():
+            errors[outliers] = y[outliers] - model.predict(reference[outliers])
+        judged[~apart] = outlier_periods(y[~apart], errors[~apart], values.mean(axis=0), not tried)
+        if (judged == outliers).all() or np.count_nonzero(~(judged | apart)) < BLOCKS:
             break
-        wild = now_wild
+        outliers, tried = judged, True
     if terms is not None:
-        # Faults are sought with every term on offer, or a bend or a season would be taken for one.
-        model, _ = _fit(reference[kept], y[kept], terms, components)
-    noted = [replace(found, left_out=False)] if found else []
-    return replace(model, outliers=left_wild, episodes=(*fitted, *noted))
+        model, _ = least_squares(drivers, values, terms, components, steps, truncated)
+    return replace(
+        model, outliers=left_out, episodes=(*episodes, *([replace(found, left_out=False)] if found else []))
+    )
 
 
-def _fit(
-    reference: Drivers, y: Floats, terms: Collection[Term] | None, components: int
-) -> tuple[Model, Floats]:
-    """The model of all these periods, and their features."""
+def least_squares(
+    reference: Drivers,
+    y: Floats,
+    terms: Collection[Term] | None,
+    components: int,
+    steps: Ints,
+    truncated: bool = False,
+) -> tuple[Model, Selection]:
+    """Fit all these periods, with a step at each of the periods `steps`. The rest is as in `fit_model`."""
     n, mean = len(y), y[0] + (y - y[0]).mean(axis=0)
     centred = y - mean
-    regressors = Regressors.learn(reference, centred)
-    chosen = select(regressors, reference, centred, terms, components)
-    coefficients = chosen.features.T @ centred / n
-    coefficients[0] = mean
-    blocks = Blocks(n)
+    regressors = Regressors.learn(reference, centred, steps)
+    chosen, blocks = select(regressors, reference, centred, terms, components, truncated), Blocks(n)
+    coefficients = chosen.coefficients.copy()
+    coefficients[0] += mean * chosen.features[0, 0]
     moves = blocks.cut(chosen.features).mT @ blocks.cut(chosen.errors) / n
-    x, spread = reference.x - regressors.centre, float(np.sqrt(np.vdot(centred, centred) / n))
-    unfitted = _unfitted(x, chosen.mappings)
+    changes, x = y[:0], reference.x - regressors.centre
+    levels = mean_values(y) - mean_values(chosen.residuals)
+    if "step" in chosen.groups:
+        # Y's spread and mean are those that the last regime would have had all along.
+        changes = -chosen.effect("step")[: len(steps)]
+        y = y - regressors.of(reference, ["step"])["step"] @ chosen.effect("step")
+        centred = y - y.mean(axis=0)
+    spread = np.sqrt(np.vdot(centred, centred) / n)
+    unfitted = orthogonal_complement(chosen.directions(x.shape[1]))
+    squares = squared_norms(chosen.errors)
+    variance = VarianceFunction.fit(levels, squares)
+    noise_factor, closure = variance.at(levels), 0.0
+    if "year end" in chosen.groups:
+        effect = regressors.of(reference, ["year end"])["year end"] @ chosen.effect("year end")
+        closure = np.sqrt(squared_norms(effect).max())
     model = Model(
+        chosen.terms,
         regressors,
-        chosen.mappings,
+        tuple(chosen.groups),
+        chosen.mapping,
         coefficients,
+        chosen.pointwise,
         influence=(moves - moves.mean(axis=0)) * (1 - 1 / BLOCKS),
         periods=reference.periods,
         residuals=chosen.errors,
-        spread=spread,
+        variance=variance,
+        noise_factor=noise_factor,
+        error=float(np.sqrt(squares.mean())),
+        band=band_width(chosen.errors, noise_factor),
+        closure=float(closure),
+        spread=float(spread),
         mean_size=float(np.abs(y).mean() * np.sqrt(y.shape[1])),
-        components=min(components, x.shape[1] - round(np.trace(unfitted))),
+        components=min(components, x.shape[1] - unfitted.shape[1]),
+        support=None
+        if truncated
+        else Support.learn(reference, regressors.centre, regressors.quartiles[[0, -1]]),
         unfitted=unfitted,
         reach=float(np.sqrt(squared_norms(x @ unfitted).max())),
-        gain=float(ratio(np.asarray(spread), np.sqrt(np.vdot(x, x) / n))),
+        gain=float(ratio(spread, np.sqrt(np.vdot(x, x) / n))),
         outliers=reference.periods[:0],
+        steps=tuple(
+            map(Step, steps.tolist(), np.sqrt(squared_norms(changes)).tolist(), mean_values(changes).tolist())
+        ),
     )
-    return model, chosen.features
+    return model, chosen
 
 
-def _unfitted(x: Floats, mappings: dict[str, Floats]) -> Floats:
-    fitted = np.hstack([x[:0].T, *(mappings[name] for name in ("x", "x again") if name in mappings)])
-    fitted = ratio(fitted, np.linalg.norm(fitted, axis=0))
-    values, vectors = leading_eigenpairs(fitted @ fitted.T)
-    rest = vectors[:, values <= ROUNDING * values[0]]
-    return rest @ rest.T
+def _with_step(
+    reference: Drivers, y: Floats, model: Model, chosen: Selection
+) -> tuple[Model, Selection] | None:
+    """The fit with one more step, if a sudden and lasting one lowers the error on held-out blocks."""
+    # Harmonics of the season can absorb most of a step, so it is also sought without them.
+    fits = [
+        (chosen.features, chosen.residuals),
+        *([chosen.without_season()] if "season" in chosen.groups else []),
+    ]
+    for features, residuals in fits:
+        found = odd_interval(features, residuals, lasting=True)
+        if found and found.sudden and found.size > np.sqrt(ROUNDING) * model.spread:
+            period = reference.periods[found.rows.start or found.rows.stop]
+            steps = np.sort(np.r_[model.regressors.steps, period])
+            if (np.diff(steps) < SHORTEST_REGIME).any():
+                continue
+            stepped = least_squares(reference, y, None, model.components, steps)
+            if stepped[0].error ** 2 < _STEP_GAIN * model.error**2:
+                return stepped
+    return None
 
 
-def _episode(model: Model, features: Floats, y: Floats, lost: float) -> Episode | None:
-    """The stretch that stands apart most. `lost` is the share of the reference that is already left out."""
-    found = odd_stretch(features, y - features @ model.coefficients)
+def _episode(model: Model, found: OddInterval | None, y: Floats, lost: float) -> Episode | None:
+    """Describe the interval that stands apart most. `lost` is the share of the reference that is already left out."""
     if found is None or found.size <= np.sqrt(ROUNDING) * model.spread:
         return None
-    share = (found.stop - found.start) / len(y)
-    spread = np.sqrt(np.delete(y, slice(found.start, found.stop), axis=0).var(axis=0).sum())
+    share = len(found.rows) / len(y)
+    spread = np.sqrt(np.delete(y, found.rows, axis=0).var(axis=0).sum())
     large = found.size > min(_TIMES_NOISE * found.noise, _TIMES_SPREAD * spread)
     harmful = large and share * found.size > _HARMFUL_SHIFT * found.noise
-    # One that lasts to the end may be the new normal, which only the user can say.
-    passing = found.sudden and found.stop < len(y) and share + lost <= _MOST_LEFT_OUT
-    first, last = model.periods[[found.start, found.stop - 1]].tolist()
-    return Episode(
-        first, last, found.size, float(found.gap.mean() * np.sqrt(y.shape[1])), bool(harmful and passing)
-    )
+    # One that lasts to the end, yet is too short or too slow for a step, may be the new normal.
+    passing = found.sudden and found.rows.stop < len(y) and share + lost <= _MOST_LEFT_OUT
+    first, last = model.periods[[found.rows[0], found.rows[-1]]].tolist()
+    return Episode(first, last, found.size, float(mean_values(found.gap[None])[0]), bool(harmful and passing))

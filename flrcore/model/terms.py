@@ -1,4 +1,4 @@
-"""The regressors that each term offers. All stay within a linear model of Y on further curves and scalars."""
+"""The regressors of each term. All stay within a linear model of Y on further curves and scalars."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,18 +8,29 @@ from typing import Literal, Self, get_args
 import numpy as np
 from scipy.linalg import block_diag
 
-from flrcore.algebra import ROUNDING
 from flrcore.arrays import Floats, Ints
 from flrcore.curves.splines import basis, midpoints
-from flrcore.model.drivers import Drivers
+from flrcore.model.drivers import SATURDAY, Drivers
 
-Term = Literal["weekday", "holidays", "bend", "season", "memory"]
+Term = Literal["weekday", "holidays", "bend", "season", "memory", "pointwise"]
 TERMS: tuple[Term, ...] = get_args(Term)
-# The groups of regressors, in the order in which they are offered. X's minor components come after the calendar,
-# whose noise would hide them.
-GROUPS = ("level", "x", "weekday", "holidays", "x again", "bend", "weekday response", "memory", "season")
+GROUPS: dict[str, Term | None] = {
+    "level": None,
+    "x": None,
+    "step": None,
+    "weekday": "weekday",
+    "holidays": "holidays",
+    # X's minor components come after the calendar, whose noise would hide them.
+    "x again": None,
+    "bend": "bend",
+    "weekday response": "weekday",
+    "year end": "holidays",
+    "beside holidays": "holidays",
+    "memory": "memory",
+    "season": "season",
+}
+"""The groups of regressors in the order in which they are tried, each with the term that allows it."""
 DAYS_A_YEAR = 365.2425
-_SATURDAY = 5
 # A hinge is averaged over this many parts of the curve, and over fewer where it differs by kind of day.
 _PARTS, _COARSE_PARTS = 12, 3
 _HARMONICS = np.array([1, 2])
@@ -51,31 +62,43 @@ class Regressors:
         centre: (p,): the mean of X.
         quartiles: (5, p): for each value of an X, that X's lowest value, quartiles and highest value.
         activity: (7,): the leading contrast of Y between the days of the week, such as work against rest.
+        steps: The first period after each lasting change.
     """
 
     centre: Floats
     quartiles: Floats
     activity: Floats
+    steps: Ints
 
     @classmethod
-    def learn(cls, reference: Drivers, y: Floats) -> Self:
-        """`y` is centred."""
+    def learn(cls, reference: Drivers, y: Floats, steps: Ints) -> Self:
+        """Learn them from a reference whose `y` is centred."""
         centre = reference.x.mean(axis=0)
         each = np.split(reference.x @ to_values(reference.widths), np.cumsum(reference.widths)[:-1], axis=1)
         quartiles = [np.sort(v, axis=None)[np.arange(5) * (v.size - 1) // 4] for v in each]
         calendar = reference.calendar
         means = calendar.T @ y / calendar.sum(axis=0).clip(1)[:, None]
         activity = np.linalg.eigh(means @ means.T)[1][:, -1:].ravel()
-        return cls(centre, np.repeat(quartiles, reference.widths, axis=0).T, activity)
+        activity -= calendar.mean(axis=0) @ activity
+        return cls(centre, np.repeat(quartiles, reference.widths, axis=0).T, activity, steps)
 
-    def of(self, drivers: Drivers, groups: Iterable[str] = GROUPS) -> dict[str, Floats]:
+    def of(self, drivers: Drivers, groups: Iterable[str]) -> dict[str, Floats]:
         """The columns of each of these groups."""
         n, widths = len(drivers), drivers.widths
         hinges, centred = cache(lambda: self._hinges(drivers.x, widths)), drivers.x - self.centre
 
-        def holidays() -> Floats:
+        calendar = cache(lambda: drivers.calendar)
+
+        def on_working_days(share: Floats) -> Floats:
             weekday = drivers.weekday
-            return (drivers.holiday * (1 if weekday is None else weekday < _SATURDAY))[:, None]
+            return (share * (1 if weekday is None else weekday < SATURDAY))[:, None]
+
+        def by_activity(marks: Floats) -> Floats:
+            return np.hstack([marks, marks * (calendar() @ self.activity)[:, None]])
+
+        def beside_holidays() -> Floats:
+            beside = np.maximum(drivers.holiday_share(-1), drivers.holiday_share(1))
+            return on_working_days(beside * (1 - drivers.holiday_share()))
 
         def season() -> Floats:
             years = (
@@ -86,12 +109,15 @@ class Regressors:
         makers: dict[str, Callable[[], Floats]] = {
             "level": lambda: np.ones((n, 1)),
             "x": lambda: centred,
-            "weekday": lambda: drivers.calendar,
-            "holidays": holidays,
+            "weekday": calendar,
+            "holidays": lambda: on_working_days(drivers.holiday_share()),
+            "year end": lambda: by_activity(drivers.year_end_share()[:, None]),
+            "beside holidays": beside_holidays,
+            "step": lambda: by_activity((drivers.periods[:, None] < self.steps).astype(float)),
             "x again": lambda: centred,
             "bend": lambda: _side_by_side(hinges()[1:], widths, _PARTS),
             "weekday response": lambda: (
-                (drivers.calendar @ self.activity)[:, None] * _side_by_side(hinges(), widths, _COARSE_PARTS)
+                (calendar() @ self.activity)[:, None] * _side_by_side(hinges(), widths, _COARSE_PARTS)
             ),
             "memory": lambda: _side_by_side(self._hinges(drivers.before, widths), widths, 1),
             "season": season,
@@ -103,12 +129,3 @@ class Regressors:
         hinges = x @ to_values(widths) - self.quartiles[:4, None]
         np.maximum(hinges[1:], 0, out=hinges[1:])
         return hinges
-
-    def beyond(self, x: Floats, widths: tuple[int, ...], margin: float) -> tuple[Ints, Floats]:
-        """The rows in which X is over `margin` widths of the reference's range outside it, and the part that is."""
-        lowest, highest, matrix = self.quartiles[0], self.quartiles[-1], to_values(widths)
-        slack, values = (margin + ROUNDING) * (highest - lowest), x @ matrix
-        low, high = lowest - slack, highest + slack
-        rows = np.unique(np.flatnonzero((values < low) | (values > high)) // len(low))
-        excess = values[rows] - values[rows].clip(low, high)
-        return rows, excess @ (matrix / np.sum(matrix**2, axis=0)).T

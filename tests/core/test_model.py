@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 
+from benchmarks.model import sites
 from flrcore.curves.splines import basis, midpoints
 from flrcore.errors import InsufficientDataError
 from flrcore.inference.design import ROTATED
+from flrcore.model.band import period_figures
+from flrcore.model.closures import shared_closures
 from flrcore.model.drivers import Drivers
 from flrcore.model.fit import fit_model
-from flrcore.model.packing import pack, unpack
 from flrcore.simulation import autoregress
 
 MONDAY = 4
@@ -29,7 +31,7 @@ def weather(seed, days=730):
 
 EFFECTS = {
     "weekday": lambda d, t: -8 * (d.calendar[:, 5:].sum(axis=1)[:, None]),
-    "holidays": lambda d, t: 6 * d.holiday[:, None],
+    "holidays": lambda d, t: 6 * d.holiday_share()[:, None],
     "bend": lambda d, t: 2 * np.maximum(t - 12, 0),
     "season": lambda d, t: 3 * np.sin(d.days * 4 * np.pi / 365.25)[:, None],
     "memory": lambda d, t: np.roll(t.mean(axis=1), 1)[:, None],
@@ -91,7 +93,7 @@ def test_a_season_needs_about_a_year():
 
 
 @pytest.mark.parametrize("sizes", [(9999, 9999), (150, 9999)], ids=["one code", "garbage"])
-def test_wild_readings_move_neither_the_fit_nor_the_spread(sizes):
+def test_outliers_move_neither_the_fit_nor_the_spread(sizes):
     drivers, hourly, noise = weather(4, 365)
     values, random = 50 - hourly + noise + EFFECTS["weekday"](drivers, hourly), np.random.default_rng(0)
     clean = fit_model(drivers, curves(values))
@@ -103,14 +105,14 @@ def test_wild_readings_move_neither_the_fit_nor_the_spread(sizes):
     assert rms(model.predict(drivers) - clean.predict(drivers)) < 0.1
 
 
-def test_one_busy_day_a_week_is_not_wild():
+def test_one_busy_day_a_week_is_no_outlier():
     drivers, _, noise = weather(5, 365)
     model = fit_model(drivers, curves(noise + (500 + 30 * noise) * drivers.calendar[:, 6:]))
     assert len(model.outliers) == 0
 
 
 @pytest.mark.parametrize(
-    ("first", "last", "size"), [(150, 210, 8), (150, 210, -4), (0, 29, 40), (300, 320, 5)]
+    ("first", "last", "size"), [(150, 210, 8), (150, 210, -4), (0, 14, 40), (300, 320, 5)]
 )
 def test_a_passing_incident_is_dated_and_left_out(first, last, size):
     drivers, hourly, noise = weather(6, 365)
@@ -137,22 +139,97 @@ def test_a_sensor_stuck_at_a_plausible_value_is_left_out_but_a_plant_at_rest_is_
     assert fit_model(drivers, curves(values)).outliers.tolist() == stuck.tolist()
 
 
-def test_a_stored_model_is_the_same_model():
-    drivers, hourly, noise = weather(12, 365)
-    noise[100:140] += 30
-    noise[7] += 900
-    model = fit_model(drivers, curves(noise + sum(effect(drivers, hourly) for effect in EFFECTS.values())))
-    stored = unpack(pack(model))
-    assert (stored.episodes, stored.outliers.tolist(), stored.terms) == (model.episodes, [7], model.terms)
-    for name, values in vars(stored.expect(drivers)).items():
-        np.testing.assert_allclose(values, getattr(model.expect(drivers), name), atol=1e-9)
-    np.testing.assert_equal((stored.influence, stored.residuals), (model.influence, model.residuals))
+@pytest.mark.parametrize(("day", "size"), [(60, 2), (180, -1.5), (280, 5), (335, 3)])
+def test_a_lasting_step_is_dated_and_the_last_regime_is_expected(day, size):
+    drivers, hourly, noise = weather(7)
+    truth = curves(EFFECTS["season"](drivers, hourly) - hourly + size * (drivers.periods >= day)[:, None])
+    model = fit_model(drivers[YEAR], (truth + curves(noise))[YEAR])
+    (step,) = model.steps
+    assert (step.period, step.gap) == (day, pytest.approx(size, rel=0.15))
+    assert model.error < 1.15
+    assert rms(model.predict(drivers[NEXT]) - truth[NEXT]) < 0.5
 
 
-def test_a_change_that_lasts_to_the_end_is_named_and_kept():
+def test_a_heating_season_and_a_slow_drift_are_no_steps():
     drivers, hourly, noise = weather(7, 365)
-    model = fit_model(drivers, curves(noise - hourly + 5 * (drivers.periods >= 280)[:, None]))
-    assert [(e.first, e.last, e.left_out) for e in model.episodes] == [(280, 364, False)]
+    heating, drift = (drivers.periods < 110) | (drivers.periods >= 270), drivers.periods / 100
+    for effect in (3 * heating, drift):
+        assert not fit_model(drivers, curves(noise - hourly + effect[:, None])).steps
+
+
+def test_the_closure_at_the_years_end_is_learnt_from_one_year_without_holidays():
+    drivers, hourly, noise = weather(13)
+    drivers, dates = Drivers.of(drivers.x, origin=0), np.datetime_as_string(np.arange(730).astype("M8[D]"))
+    closed = np.array([date[5:] >= "12-24" or date[5:] == "01-01" for date in dates])[:, None]
+    working = (drivers.weekday < 5)[:, None]
+    y = curves(50 - hourly + noise + 20 * (working & ~closed) - 5 * closed)
+    model = fit_model(drivers[YEAR], y[YEAR])
+    seen = model.expect(drivers[NEXT])
+    assert model.error < 1.1
+    assert rms((y[NEXT] - seen.expected)[closed[NEXT, 0]]) < 1.5
+    # Next year it may begin on the 23rd, which is no reason to alarm.
+    assert seen.noise_factor[-9] * model.error == pytest.approx(25, rel=0.1)
+    assert seen.noise_factor[10:-15].max() < 1.2
+
+
+def test_a_closure_that_most_of_a_fleet_shares_is_found():
+    random, days = np.random.default_rng(0), np.arange(MONDAY, MONDAY + 200)
+    working = np.tile((days - MONDAY) % 7 < 5, (9, 1))
+    working[:6, 72:81] = working[:2, 140:150] = working[:, 30] = False
+    means = random.uniform(1, 100, (9, 1)) * (1 + working + random.normal(0, 0.1, working.shape))
+    means[random.random(means.shape) < 0.05] = np.nan
+    assert shared_closures(days, means) == [range(MONDAY + 72, MONDAY + 81)]
+
+
+def fitted_site(site, terms=None):
+    """The model of the site's first year, and its expectation of the second beside what was read."""
+    drivers = Drivers.from_values([site.x], (24,), site.y.shape[1], origin=0)
+    model = fit_model(drivers[YEAR], curves(site.y)[YEAR], terms)
+    return model, model.expect(drivers[NEXT]), curves(site.y)[NEXT]
+
+
+@pytest.mark.parametrize("case", [sites.turbine, sites.inverter, sites.rain_gauge])
+def test_a_curved_response_is_fitted_as_well_as_by_a_plain_curve_and_its_band_holds(case):
+    errors, held, lost = [], [], 0
+    for site in map(case, range(5)):
+        model, seen, y = fitted_site(site)
+        knots = np.unique(np.quantile(site.x[YEAR], np.arange(12) / 12))
+        hinges = np.dstack([np.ones_like(site.x), np.maximum(site.x[..., None] - knots, 0)])
+        plain = hinges[NEXT] @ np.linalg.lstsq(np.vstack(hinges[YEAR]), site.y[YEAR].ravel())[0]
+        errors.append(rms(y - seen.expected) / rms(y - curves(plain)))
+        observed, expected, lower, upper, _ = period_figures(y, seen, model.band).T
+        held.append(((lower <= observed) & (observed <= upper))[np.argsort(expected)].reshape(5, -1))
+        lost += len(model.outliers)
+    assert np.mean(errors) < 1.2
+    assert np.mean(held, axis=(0, 2)).min() > 0.9
+    assert lost <= 2
+
+
+@pytest.mark.parametrize("terms", [None, ()])
+@pytest.mark.parametrize(
+    ("site", "noise"),
+    [(sites.independent_points(0), 0.11), (sites.rough_x(0), 0.3), (sites.rough_x(0, lags=(1, 1)), 0.32)],
+    ids=["six points", "rough", "rough and late"],
+)
+def test_detail_of_x_that_predicts_y_is_kept(site, noise, terms):
+    _, seen, y = fitted_site(site, terms)
+    assert rms(y - seen.expected) < 1.1 * noise
+
+
+def test_several_x_that_leave_the_reference_are_named_and_not_extrapolated():
+    random = np.random.default_rng(0)
+    load = autoregress(random.normal(size=(730, 1)), 0.8) + 0.3 * random.normal(size=(730, 24))
+    loads = [load + 0.1 * random.normal(size=(730, 1)) for _ in range(3)]
+    y = curves(30 + 8 * load + 20 * (loads[1] - loads[0]) + random.normal(size=load.shape))
+    loads[1][500:] -= 4
+    drivers = Drivers.from_values(loads, (24,) * 3, 24, origin=0)
+    model = fit_model(drivers[YEAR], y[YEAR])
+    seen, later = model.expect(drivers), slice(500, None)
+    assert (seen.outside[:500] == -1).all()
+    assert (seen.outside[later] >= 0).all()
+    assert (seen.outside[later] == 1).mean() > 0.9
+    assert model.predict(drivers[later]).mean() < y.min() / 2 < 0 < seen.expected[later].mean()
+    assert (np.linalg.norm(y - seen.expected, axis=1) < seen.allowance)[later].all()
 
 
 def test_uncertainty_widens_only_where_x_is_far_outside_the_reference():

@@ -174,11 +174,11 @@ def test_weather_that_the_reference_never_saw_is_no_deviation():
     assert (flrwatch.evaluate(readings, winter).decision == "deviation").mean() <= 0.02
 
 
-def test_an_x_that_reads_ten_times_too_high_is_not_excused():
+def test_an_x_that_reads_ten_times_too_high_is_not_blamed_on_y():
     readings = sites.readings(sites.building, [0])
     readings.loc[readings.ts >= date(540), "temperature"] *= 10
     decisions = flrwatch.evaluate(readings, MONITOR)
-    assert decisions[decisions.window_start >= date(540)].decision.iloc[0] == "deviation"
+    assert not {"deviation", "equivalent"} & {*decisions[decisions.window_start >= date(540)].decision}
 
 
 def test_the_band_holds_95_percent_of_steady_periods(fleet):

@@ -1,0 +1,193 @@
+"""The model of a reference: what Y to expect of any period, and how sure that is."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from flrcore.algebra import ratio, squared_norms
+from flrcore.arrays import Floats, Ints
+from flrcore.model.drivers import Drivers
+from flrcore.model.pointwise import Pointwise
+from flrcore.model.selection import DAYS_FOR_A_SEASON
+from flrcore.model.support import FAR, NEAR, Support
+from flrcore.model.terms import Regressors, Term
+from flrcore.model.variance import VarianceFunction
+
+# Cooling is often twice as steep as heating.
+_TURN = 2
+# A closure at the year's end begins and ends on other days in other years, by up to this many.
+_CLOSURE_MARGIN = 3
+
+
+@dataclass(frozen=True)
+class Episode:
+    """Periods `first` to `last` of a reference, in which Y stood apart from the rest.
+
+    Attributes:
+        size: The root mean square of the gap.
+        gap: Its mean, signed.
+        left_out: Whether the model was fitted without these periods.
+    """
+
+    first: int
+    last: int
+    size: float
+    gap: float
+    left_out: bool
+
+
+@dataclass(frozen=True)
+class Step:
+    """A lasting change inside a reference, from `period` on, with its root mean square `size` and mean `gap`."""
+
+    period: int
+    size: float
+    gap: float
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What a model makes of n periods.
+
+    Attributes:
+        features: (n, f): what the model's coefficients multiply, the constant included.
+        expected: (n, q): the expected Y.
+        noise_factor: (n,): the size of each period's error, as a multiple of the model's `error`.
+        allowance: (n,): the gap, in Y's unit, that X being outside the reference may account for.
+        outside: (n,): which X has left the reference, or -1. Y is then expected as at the reference's edge.
+    """
+
+    features: Floats
+    expected: Floats
+    scores: Floats
+    noise_factor: Floats
+    allowance: Floats
+    outside: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+
+    def __post_init__(self) -> None:
+        if not len(self.outside):
+            object.__setattr__(self, "outside", np.full(len(self.expected), -1))
+
+    @classmethod
+    def exact(cls, expected: Floats) -> "Expectation":
+        """The expectation of a relation that is known, and so holds for any X."""
+        n = len(expected)
+        return cls(expected[:, :0], expected, expected[:, :0], np.ones(n), np.zeros(n), np.full(n, -1))
+
+    def __getitem__(self, rows: slice | Ints) -> "Expectation":
+        return Expectation(**{name: values[rows] for name, values in vars(self).items()})
+
+
+@dataclass(frozen=True)
+class Model:
+    """Y = features @ coefficients + a pointwise response + noise. The features are X's components and the terms.
+
+    Attributes:
+        terms: The terms in use.
+        groups: The groups of `regressors` in use.
+        mapping: (their columns, f): turns them into the features.
+        coefficients: (f, q).
+        influence: (12, f, q): the jackknife's share of each consecutive block in the error of the coefficients.
+        periods: The periods that the model was fitted on.
+        residuals: (periods, q): out of fold, so as large as those of new periods.
+        noise_factor: (periods,): as in `Expectation`.
+        error: The root mean square of the residuals.
+        band: Half the width of the band for a period's mean, at a noise factor of 1.
+        closure: The root mean square effect of the closure at the year's end, or 0.
+        spread: The root of the total variance of Y.
+        mean_size: The mean absolute value of Y.
+        components: How many features, after the constant, are the leading components of X that tests compare.
+        support: The region of X in the reference. None where X is not a curve's spline coordinates.
+        unfitted: (p, u): the directions of X that the model has no response to.
+        reach: The reference's furthest X along those directions.
+        gain: The ratio of the spreads of Y and X.
+        outliers: The periods that were left out singly.
+        steps: The lasting changes that were fitted. New periods are expected to follow the last.
+    """
+
+    terms: tuple[Term, ...]
+    regressors: Regressors
+    groups: tuple[str, ...]
+    mapping: Floats
+    coefficients: Floats
+    pointwise: Pointwise | None
+    influence: Floats
+    periods: Ints
+    residuals: Floats
+    variance: VarianceFunction
+    noise_factor: Floats
+    error: float
+    band: float
+    closure: float
+    spread: float
+    mean_size: float
+    components: int
+    support: Support | None
+    unfitted: Floats
+    reach: float
+    gain: float
+    outliers: Ints
+    steps: tuple[Step, ...]
+    episodes: tuple[Episode, ...] = ()
+
+    @property
+    def wild(self) -> Ints:
+        """The former name of `outliers`."""
+        return self.outliers
+
+    @property
+    def r_squared(self) -> float:
+        """The share of Y's variance that the model explains out of sample."""
+        return max(1 - (self.error / self.spread) ** 2, 0) if self.spread else 0
+
+    def features(self, drivers: Drivers) -> Floats:
+        return np.hstack([*self.regressors.of(drivers, self.groups).values()]) @ self.mapping
+
+    def predict(self, drivers: Drivers, features: Floats | None = None) -> Floats:
+        """(n, q): the fitted response, extrapolated however far X is from the reference."""
+        expected = (self.features(drivers) if features is None else features) @ self.coefficients
+        return expected + self.pointwise.predict(drivers.values) if self.pointwise else expected
+
+    def expect(self, drivers: Drivers) -> Expectation:
+        """The expected Y, with all that a test of it needs."""
+        features, outside = self.features(drivers), np.full(len(drivers), -1)
+        expected = self.predict(drivers, features)
+        unseen = np.sqrt(squared_norms((drivers.x - self.regressors.centre) @ self.unfitted))
+        allowance = self.gain * np.maximum(unseen - self.reach, 0)
+        if self.support and len(rows := np.flatnonzero(self.support.is_beyond(drivers, 0))):
+            beyond = drivers[rows]
+            allowance[rows] += self._turn(self.support, beyond)
+            # Beyond the range that the reference saw, the response may go on as fitted or stop altogether.
+            nearest = self.support.nearest(beyond)
+            held_features = self.features(nearest)
+            held, far = self.predict(nearest, held_features), self.support.is_beyond(beyond, FAR)
+            extrapolated = np.sqrt(squared_norms(expected[rows] - held))
+            allowance[rows] += extrapolated * self.support.is_beyond(beyond, NEAR) + _TURN * self.spread * far
+            features[rows[far]], expected[rows[far]] = held_features[far], held[far]
+            outside[rows[far]] = self.support.furthest(beyond[far])
+        n = len(self.periods)
+        leverage = (n + squared_norms(features)) / (n + features.shape[1])
+        squared_factor = leverage.clip(1) * self.variance.at(mean_values(expected)) ** 2
+        if self.closure:
+            squared_factor += drivers.year_end_share(_CLOSURE_MARGIN) * ratio(self.closure**2, self.error**2)
+        return Expectation(
+            features,
+            expected,
+            features[:, 1 : 1 + self.components],
+            np.sqrt(squared_factor),
+            allowance,
+            outside,
+        )
+
+    def _turn(self, support: Support, beyond: Drivers) -> Floats:
+        """The allowance for a season that the reference never saw, in which heating may turn into cooling."""
+        covered = (np.ptp(self.periods) - np.diff(self.periods).max()) * beyond.length
+        if beyond.days is None or covered >= DAYS_FOR_A_SEASON:
+            return np.zeros(len(beyond))
+        now, before = (squared_norms(support.excess(x, beyond.widths, 0)) for x in (beyond.x, beyond.before))
+        return np.asarray(_TURN * self.gain * self.r_squared * np.sqrt(now) * (before > 0))
+
+
+def mean_values(curves: Floats) -> Floats:
+    """The mean value of each curve, from its values over the root of their number."""
+    return np.asarray(curves.sum(axis=1) / np.sqrt(curves.shape[1]))
