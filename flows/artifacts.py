@@ -11,7 +11,8 @@ from flrwatch.schemas.wording import printable
 from flrwatch.store.overview import segment_states
 from flrwatch.store.reading import reading
 from flrwatch.words.changes import CHANGE_HEADER, change_rows
-from flrwatch.words.sentences import HEADER, about_fleet, about_segment, as_row
+from flrwatch.words.fleet import about_fleet
+from flrwatch.words.sentences import about_segment, decision_rows
 
 MONITORS_DESCRIBED, SEGMENTS_DESCRIBED, ROWS = 20, 3, 200
 
@@ -54,9 +55,9 @@ def _describe(run: Run, key: str) -> list[str]:
         chart = picture(con, named[worst.monitor], worst)
     share = max(ROWS // len(states), 1)
     rows = [
-        dict(zip(("monitor", *HEADER), map(printable, (name, *as_row(named[name], state))), strict=True))
+        {header: printable(cell) for header, cell in ({"monitor": name} | row).items()}
         for name, found in states.items()
-        for state in found[:share]
+        for row in decision_rows(named[name], found[:share])
     ]
     create_table_artifact(rows[:ROWS], f"{key}-decisions", "The latest decisions, worst first.")
     if chart:

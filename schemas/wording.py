@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from flrwatch.schemas.monitor import Monitor
 
@@ -16,27 +16,27 @@ PREFIXES = ("", "k", "M", "G", "T")
 
 
 def number(value: float | None) -> str:
-    """Three significant digits, or all the whole ones."""
+    """Write a number with three significant digits, or with all its whole digits."""
     if value is None or math.isnan(value):
         return ""
     return f"{value:,.0f}" if 999.5 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
 def amount(value: float, unit: str | None) -> str:
-    """A number with its unit, if there is one."""
-    return f"{number(value)} {unit or ''}".rstrip()
+    """Write a number with its unit, if it has one."""
+    return f"{number(value)}{'' if unit == '%' else ' '}{unit or ''}".rstrip()
 
 
-def scaled(value: float, unit: str | None) -> str:
-    """As `amount`, but 150,000 kWh is 150 MWh."""
+def scaled(value: float, unit: str | None, *, rough: bool = False) -> str:
+    """Write an amount in a unit that suits it: 150,000 kWh is 150 MWh. A rough one has two digits."""
     for larger in larger_units(unit):
-        if abs(value) >= 9999.5:
+        if abs(value) >= (995 if rough else 9999.5):
             value, unit = value / 1000, larger
-    return amount(value, unit)
+    return amount(float(f"{value:.2g}") if rough else value, unit)
 
 
 def larger_units(unit: str | None) -> list[str]:
-    """Each is a thousand times the one before."""
+    """List the multiples of a unit of energy, each a thousand times the one before."""
     energy = re.fullmatch(r"([kMG]?)(Wh|varh|VAh)", unit or "")
     return [prefix + energy[2] for prefix in PREFIXES[PREFIXES.index(energy[1]) + 1 :]] if energy else []
 
@@ -46,7 +46,7 @@ def percentage(value: float) -> str:
 
 
 def spelt(monitor: Monitor, start: datetime) -> str:
-    """As `moment`, for a sentence: 6 July 2026."""
+    """Write a period's stamp for a sentence: 6 July 2026."""
     if not monitor.timed:
         return moment(monitor, start)
     day = f"{start.day} {MONTHS[start.month - 1]} {start.year}"
@@ -54,20 +54,36 @@ def spelt(monitor: Monitor, start: datetime) -> str:
 
 
 def stretch(monitor: Monitor, first: datetime, last: datetime) -> str:
-    """Some periods, both ends included."""
-    if first >= last:
-        return f"{'on' if monitor.timed else 'at'} {spelt(monitor, first)}"
-    return f"from {spelt(monitor, first)} to {spelt(monitor, last)}"
+    """Write the periods from `first` to `last`, both included."""
+    if first >= (end := end_of(monitor, last)):
+        return on(monitor, first)
+    return f"from {spelt(monitor, first)} to {spelt(monitor, end)}"
+
+
+def on(monitor: Monitor, stamp: datetime) -> str:
+    return f"{'on' if monitor.timed else 'at'} {spelt(monitor, stamp)}"
+
+
+def end_of(monitor: Monitor, start: datetime) -> datetime:
+    """Return the stamp by which a period's end is told: a week's last day, and any other period's own."""
+    return start + timedelta(days=6 * (monitor.noun == "week"))
 
 
 def joined(words: Sequence[str]) -> str:
-    """a, b and c."""
+    """Join words as in "a, b and c"."""
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def moment(monitor: Monitor, start: datetime | None) -> str:
-    """The period that begins at a stamp from a result table."""
+    """Write the period that begins at a stamp for a table: 2026-07-06."""
     return "" if start is None else monitor.name_period(monitor.calendar.holding(start))
+
+
+def ending(monitor: Monitor, start: datetime | None) -> str:
+    """Write the end of the period that begins at a stamp for a table: for a week, its last day."""
+    return (
+        f"{end_of(monitor, start):%Y-%m-%d}" if start and monitor.noun == "week" else moment(monitor, start)
+    )
 
 
 def count(amount: int, noun: str) -> str:
@@ -75,5 +91,5 @@ def count(amount: int, noun: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Text from data with its control characters spelt out, so that it cannot steer a terminal."""
+    """Spell out the control characters in text from data, so that it cannot steer a terminal."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

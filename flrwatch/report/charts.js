@@ -6,25 +6,26 @@ function shadeReference(plot, segment) {
 
 function shadeStretches(plot, segment, labelled) {
   shadeReference(plot, segment);
-  for (const { from, to } of segment.incidents) {
-    plot.shade(from, to ?? segment.end, "fault", [labelled ? "incident" : ""]);
+  for (const { from, to, label } of segment.incidents) {
+    plot.shade(from, to ?? segment.end, "fault", [labelled ? label : ""]);
+    add(plot.svg, "path", { d: from < plot.xs[0] ? "" : `M${plot.x(from)} ${plot.top}V${plot.bottom}`, class: "onset" });
   }
 }
 
+const seriesKey = ({ observed, expected }) => [
+  ["observed", observed],
+  ["expected", expected],
+];
+
 function timeline(figure, segment) {
   const { monitor, calendar } = segment;
-  const { step, points } = segment.binned(figure.clientWidth - MARGIN.left - MARGIN.right);
-  const earlier = segment.earlier.filter(([at]) => at >= segment.shown[0]).map(([at, ...rest]) => [at + 0.5, ...rest]);
-  const key = [
-    ["observed", "observed"],
-    ["expected", "expected"],
-    ["usual", `usual range of one ${monitor.period}`],
-  ];
+  const { step, points } = segment.binned(figure.clientWidth - MARGIN.left - MARGIN.right, segment.earlier);
+  const key = [...seriesKey(monitor), ["usual", `usual range of one ${monitor.period}`]];
   if (segment.leftOut.length) key.push(["left-out", "left out"]);
   if (segment.unjudged.length) key.push(["unjudged", "no decision"]);
-  const title = `${monitor.y}, observed and expected, by ${calendar.several(step)}`;
+  const title = `${monitor.compared}, by ${calendar.several(step)}`;
   caption(figure, title, key);
-  const values = [...earlier, ...points].flatMap((point) => point.slice(1));
+  const values = points.flatMap((point) => point.slice(1));
   const plot = segment.plot(
     figure,
     title,
@@ -39,9 +40,7 @@ function timeline(figure, segment) {
     if (wide) plot.shade(start, stop, "hole", labels);
     plot.shade(start, stop, "left-out", labels, strip(0));
   }
-  for (const [start, stop, why] of segment.unjudged) {
-    plot.shade(start, stop, "unjudged", [`no decision: ${why}`], strip(1));
-  }
+  for (const [start, stop] of segment.unjudged) plot.shade(start, stop, "unjudged", ["no decision"], strip(1));
   if (segment.silent) plot.shade(segment.end, segment.whole[1], "hole", ["no readings since", "silent"]);
   plot.yAxis(monitor.unit);
   plot.band(
@@ -51,25 +50,19 @@ function timeline(figure, segment) {
     ),
     "usual",
   );
-  const apart = 1.9 * Math.max(step, segment.earlierStep);
   for (const [place, kind] of [
     [2, "expected"],
     [1, "observed"],
   ]) {
-    const pairs = (rows) => rows.map((row) => [row[0], row[place]]);
-    plot.line(runsOf(pairs([...earlier, ...points.slice(0, 1)]), apart), kind);
-    plot.line(runsOf(pairs(points), 1.9 * step), kind);
+    const pairs = points.map((row) => [row[0], row[place]]);
+    plot.line(runsOf(pairs, 1.9 * step), kind);
   }
-  readOut(
-    figure,
-    plot,
-    segment,
-    [...earlier, ...points].filter((point) => !Number.isNaN(point[1])),
-  );
+  readOut(figure, plot, segment, points);
 }
 
 /** The figures at the pointer, or where the arrow keys have led. */
-function readOut(figure, plot, { monitor, calendar }, points) {
+function readOut(figure, plot, segment, points) {
+  const { monitor, calendar } = segment;
   if (!points.length) return;
   const line = add(plot.svg, "path", { class: "pointer" });
   const words = add(figure, "output", { class: "aside" });
@@ -77,8 +70,8 @@ function readOut(figure, plot, { monitor, calendar }, points) {
   const show = (wanted) => {
     place = Math.min(Math.max(wanted, 0), points.length - 1);
     const [at, observed, expected] = points[place];
-    const against = Number.isNaN(expected) ? "" : `, expected ${number(expected, 4)} ${monitor.unit}`;
-    words.textContent = `Around ${calendar.name(at - 0.5)}: observed ${number(observed, 4)} ${monitor.unit}${against}`;
+    const against = Number.isNaN(expected) ? "" : `, ${monitor.expected} ${segment.value(expected)}`;
+    words.textContent = `Around ${calendar.name(at - 0.5)}: ${monitor.observed} ${segment.value(observed)}${against}`;
     line.setAttribute("d", `M${plot.x(at)} ${plot.top}V${plot.bottom}`);
   };
   plot.svg.setAttribute("tabindex", 0);
@@ -91,21 +84,37 @@ function readOut(figure, plot, { monitor, calendar }, points) {
   });
 }
 
+/** The gap itself, for a Y such as a frequency whose sum over time would mean nothing. */
+function gapLine(figure, segment) {
+  const { monitor, calendar, tolerance } = segment;
+  const { step, points } = segment.binned(figure.clientWidth - MARGIN.left - MARGIN.right);
+  if (!points.length) return;
+  const gaps = points.map(([at, observed, expected]) => [at, observed - expected]);
+  const [title, key] = [`Gap in ${monitor.y}, by ${calendar.several(step)}`, [["observed", monitor.gap]]];
+  caption(figure, title, tolerance ? [...key, ["allowed", "your tolerance"]] : key);
+  const plot = segment.plot(figure, title, 160, honestRange([...gaps.map(([, gap]) => gap), -tolerance, +tolerance]));
+  shadeStretches(plot, segment, false);
+  plot.yAxis(monitor.unit);
+  plot.band([[gaps[0][0] - step / 2, segment.end].map((at) => [at, -tolerance, +tolerance])], "allowed");
+  plot.line(runsOf(gaps, 1.9 * step), "observed");
+}
+
 function total(figure, segment) {
   const { monitor, calendar } = segment;
+  if (monitor.totalUnit === null) return gapLine(figure, segment);
   const rows = segment.series.filter(([at]) => at + 1 > segment.shown[0]);
   if (!rows.length) return;
   const start = rows[0][0] - (rows[0][1] - 1) / 2;
   const points = [[start, 0, 0]];
   for (const [at, count, observed, expected] of rows) {
-    const [[, sum, allowed], weight] = [points.at(-1), count * (monitor.totalUnit === null ? 1 : segment.weight)];
+    const [[, sum, allowed], weight] = [points.at(-1), count * segment.weight];
     points.push([
       at + (count + 1) / 2,
       sum + weight * (observed - expected),
       allowed + weight * (segment.tolerance ?? 0),
     ]);
   }
-  let [unit, factor] = [monitor.totalUnit ?? `${monitor.unit || monitor.y} × ${monitor.period}s`, 1];
+  let [unit, factor] = [monitor.totalUnit, 1];
   const reach = largest(points.flatMap(([, sum, allowed]) => [Math.abs(sum), allowed]));
   for (const larger of monitor.largerUnits) if (reach / factor >= 1e4) [unit, factor] = [larger, 1000 * factor];
   const [sums, wedge] = [
@@ -114,7 +123,7 @@ function total(figure, segment) {
   ];
   const last = sums.at(-1)[1];
   const title = `Running total of the gap since ${calendar.name(start)}: ${last > 0 ? "+" : ""}${number(last)} ${unit}`;
-  const key = [["observed", `${monitor.y}, observed less expected`]];
+  const key = [["observed", monitor.gap]];
   caption(figure, title, segment.tolerance ? [...key, ["allowed", "a steady gap within your tolerance"]] : key);
   const plot = segment.plot(figure, title, 160, honestRange([...sums, ...wedge].flatMap((point) => point.slice(1))));
   shadeStretches(plot, segment, false);
@@ -132,7 +141,7 @@ function gapMap(figure, segment) {
   );
   const within = { day: "hour", week: "time of the week", hour: "minute", curve: "position" }[monitor.period];
   const title = `Gap in ${monitor.y} by ${calendar.several(map.step)} and ${within}`;
-  const size = `${number(limit, 2)} ${monitor.unit}`;
+  const size = withUnit(number(limit, 2), monitor.unit);
   caption(figure, title, [
     ["below", `below expected, to ${size} or more`],
     ["above", "above"],
@@ -140,7 +149,11 @@ function gapMap(figure, segment) {
   ]);
   const [plot, grid] = [segment.plot(figure, title, 170, segment.span), rowsOf(shares, map.rows)];
   shadeReference(plot, segment);
-  plot.heat(grid, map.start, map.start + map.step * grid.length);
+  const stop = map.start + map.step * grid.length;
+  const missing = segment.leftOut.filter(([, to]) => to > stop).map(([from, to]) => [Math.max(from, stop), to]);
+  if (segment.silent) missing.push([segment.end, segment.whole[1]]);
+  for (const [from, to] of missing) plot.shade(from, to, "none", [""]);
+  plot.heat(grid, map.start, stop);
   plot.yAxis("", calendar.positions(segment.span));
 }
 
@@ -152,10 +165,8 @@ function typical(figure, segment) {
   const values = floats(own.typical);
   const curves = rowsOf(values, values.length / 4);
   const scalar = values.length === 4;
-  caption(figure, `${monitor.y} ${monitor.period === "curve" ? "of" : "in"} a typical ${monitor.period}`, [
-    ["observed", "observed"],
-    ["expected", "expected"],
-  ]);
+  const within = `${monitor.period === "curve" ? "of" : "in"} a typical ${monitor.period}`;
+  caption(figure, `${monitor.y} ${within}`, seriesKey(monitor));
   const [ys, panels] = [
     honestRange(scalar ? [0, ...values] : values, segment.tolerance),
     add(figure, "div", { class: "panels" }),
@@ -181,7 +192,7 @@ function typical(figure, segment) {
           ],
           `bar-${kind}`,
         );
-        plot.xAxis([[at, `${kind} ${number(value)}`]]);
+        plot.xAxis([[at, segment.value(value)]]);
       }
       return;
     }

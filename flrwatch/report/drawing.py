@@ -1,6 +1,7 @@
 """What the page's script draws from. Times are period numbers, and arrays are single floats in base64."""
 
 import base64
+import re
 from collections.abc import Sequence
 from dataclasses import astuple
 from datetime import UTC, datetime
@@ -13,15 +14,17 @@ from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats
 from flrwatch.report.stretches import Omission
+from flrwatch.schemas.layout import Variable
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.wording import larger_units, spelt
+from flrwatch.schemas.wording import end_of, larger_units, spelt
 from flrwatch.store.incidents import StoredIncident
 from flrwatch.store.overview import SegmentState
-from flrwatch.words.phrases import called, response, unit_of_total
+from flrwatch.words.kinds import FAULTS
+from flrwatch.words.phrases import called, response, series_names, unit_of_total
 
 Row = dict[str, Any]
 
-MOST_POINTS = {True: 2500, False: 60}
+FINE_POINTS, COARSE_POINTS = 2500, 60
 MOST_WINDOWS = 150
 # Bins hold whole weeks or days, counted back from the latest period, so that none holds more weekends.
 # What is left over joins the first.
@@ -55,7 +58,11 @@ FROM segments JOIN shown USING (monitor, segment) LEFT JOIN sketches USING (moni
 """
 
 
-def register(con: duckdb.DuckDBPyConnection, shown: Sequence[tuple[Monitor, SegmentState, bool]]) -> None:
+def register(
+    con: duckdb.DuckDBPyConnection,
+    shown: Sequence[tuple[Monitor, SegmentState, bool]],
+    points: int = FINE_POINTS,
+) -> None:
     """Make the relation `shown`, which the queries join. A segment's id is its place in the list."""
     rows = [
         (
@@ -63,7 +70,7 @@ def register(con: duckdb.DuckDBPyConnection, shown: Sequence[tuple[Monitor, Segm
             state.monitor,
             state.segment,
             in_full,
-            MOST_POINTS[in_full],
+            points if in_full else COARSE_POINTS,
             m.every,
             m.calendar.cycle,
             *astuple(m.calendar),
@@ -97,7 +104,9 @@ def packed(values: ArrayLike) -> str:
 def of_monitor(
     monitor: Monitor, clock: datetime | None, checked_at: datetime | None, stale_after: int
 ) -> Row:
-    calendar, total = monitor.calendar, unit_of_total(monitor)
+    calendar, total, y = monitor.calendar, unit_of_total(monitor), response(monitor).removeprefix("the ")
+    observed, expected = series_names(monitor)
+    plain = observed == "observed"
     return {
         **vars(calendar),
         "cycle": calendar.cycle,
@@ -106,7 +115,13 @@ def of_monitor(
         "startsAt": monitor.starts_at,
         "xs": [called(x) for x in monitor.x],
         "x": ", ".join(called(x) for x in monitor.x),
-        "y": response(monitor).removeprefix("the "),
+        "y": y,
+        "observed": observed,
+        "expected": expected,
+        "compared": f"{y}, observed and expected" if plain else f"{observed} and {expected}",
+        "gap": f"{y}, observed less expected" if plain else f"{observed} less {expected}",
+        "xEnds": _ends(monitor, monitor.x[0]),
+        "yEnds": _ends(monitor, monitor.y),
         "unit": monitor.y.unit or "",
         "totalUnit": total,
         "largerUnits": larger_units(total),
@@ -115,6 +130,13 @@ def of_monitor(
         "checked": checked_at and 1000 * checked_at.replace(tzinfo=UTC).timestamp(),
         "freshDays": max(2, stale_after * calendar.length / 86400),
     }
+
+
+def _ends(monitor: Monitor, variable: Variable) -> list[float] | None:
+    """Return the numbers in the names of a spectrum's first and last columns, such as 850 and 1050."""
+    found = [re.search(r"\d+\.?\d*", name) for name in variable.columns or ()]
+    ends = [float(number[0]) for number in found if number]
+    return ends if len(set(ends)) == 2 and not monitor.timed else None
 
 
 def of_segment(
@@ -138,14 +160,14 @@ def of_segment(
         "tolerance": None if monitor.distance == "slope" else state.tolerance or sketch["tolerance"],
         "silent": state.blindness == "stale",
         "leftOut": [[period(part.first), period(part.last) + 1, part.why] for part in left_out],
-        "unjudged": [[period(s.first) + 1 - monitor.every, period(s.last) + 1, s.reason] for s in unjudged],
+        "unjudged": [[period(s.first) + 1 - monitor.every, period(s.last) + 1] for s in unjudged],
         "incidents": [_of_incident(monitor, incident) for incident in state.incidents],
     }
     if sketch["gap_map"]:
         grid = {name: sketch[f"map_{name}"] for name in ("step", "rows", "limit")}
         drawn["map"] = grid | {"start": period(sketch["map_start"]), "levels": sketch["gap_map"]}
     if sketch["typical"]:
-        recent = " to ".join(spelt(monitor, sketch[name]) for name in ("recent_start", "recent_end"))
+        recent = f"{spelt(monitor, sketch['recent_start'])} to {spelt(monitor, end_of(monitor, sketch['recent_end']))}"
         drawn |= {
             "typical": sketch["typical"],
             "titles": ["In the reference" if reference else "Earlier", recent],
@@ -154,11 +176,20 @@ def of_segment(
 
 
 def _of_incident(monitor: Monitor, incident: StoredIncident) -> Row:
-    end, onset = incident.recovered or incident.resolved, spelt(monitor, incident.onset)
+    periods, onset = periods_of(monitor, incident), spelt(monitor, incident.onset)
     return {
-        "from": monitor.calendar.holding(incident.onset),
-        "to": end and monitor.calendar.holding(end),
+        "from": periods[0],
+        "to": periods[1],
+        "label": FAULTS.get(incident.kind or "", "incident"),
         "typical": incident.typical_curves and packed(np.array(incident.typical_curves, float)),
         "span": incident.y_span or [0, 1],
-        "titles": [f"Before {onset}", "During the incident" if end else "Since then"],
+        "titles": [f"Before {onset}", "During the incident" if incident.resolved else "Since then"],
     }
+
+
+def periods_of(monitor: Monitor, incident: StoredIncident) -> tuple[int, int | None]:
+    """Return an incident's first period and the one after its last, which is None while it goes on."""
+    period, end = monitor.calendar.holding, incident.recovered or incident.resolved
+    if incident.last_seen:
+        return period(incident.onset), period(incident.last_seen) + 1
+    return period(incident.onset), period(end) if end else None

@@ -41,7 +41,23 @@ function draw(row) {
   }
 }
 
+function drawAll() {
+  for (const figure of all(document, ".overview figure")) {
+    figure.replaceChildren();
+    fleetMap(figure, figure.closest("section"));
+    figure.hidden = !figure.firstChild;
+  }
+  all(document, ".row[open]").forEach(draw);
+}
+
+/** Applies the section's search, filter and order, as its controls now stand. */
 function list(section) {
+  const order = section.querySelector("select")?.value ?? "worst";
+  if (order !== section.order) {
+    section.rows.sort((a, b) => ORDERS[order](a, b) || a.rank - b.rank);
+    section.querySelector(".rows").append(...section.rows);
+    section.order = order;
+  }
   const words = (section.querySelector("input")?.value ?? "").toLowerCase().split(/\s+/);
   const state = section.querySelector(".states [aria-pressed=true]")?.value;
   const fits = ({ dataset }) =>
@@ -68,26 +84,21 @@ function press(button) {
 }
 
 function setUp(section) {
-  Object.assign(section, { monitor: dataOf(section), rows: all(section, ".row"), most: ROWS_AT_ONCE });
+  Object.assign(section, { monitor: dataOf(section), rows: all(section, ".row"), most: ROWS_AT_ONCE, order: "worst" });
   section.rows.forEach((row, rank) => (row.rank = rank));
   const daysOld = (Date.now() - section.monitor.checked) / 864e5;
   if (section.monitor.checked && daysOld > section.monitor.freshDays) {
     const words = `These results are ${Math.floor(daysOld)} days old. Nothing since then has been checked for this page.`;
     Object.assign(section.querySelector(".old"), { hidden: false, textContent: words });
   }
-  section.oninput = ({ target }) => {
-    if (target.matches("select")) {
-      section.rows.sort((a, b) => ORDERS[target.value](a, b) || a.rank - b.rank);
-      section.querySelector(".rows").append(...section.rows);
-    }
+  section.oninput = () => {
     section.most = ROWS_AT_ONCE;
     list(section);
   };
   section.onclick = ({ target }) => {
     const button = target.closest("button");
     if (button?.matches(".ranges button")) {
-      const segment = segmentOf(button.closest(".row"));
-      segment.shown = [Math.max(segment.whole[0], segment.end - (+button.value || Infinity)), segment.whole[1]];
+      segmentOf(button.closest(".row")).zoom(+button.value);
       press(button);
       draw(button.closest(".row"));
     } else if (button) {
@@ -118,14 +129,15 @@ function printing(starts) {
       .filter((row) => !row.open);
   }
   for (const row of openedToPrint) row.open = starts;
-  if (starts) openedToPrint.forEach(draw);
-  else openedToPrint = [];
+  if (!starts) openedToPrint = [];
+  // The page is given the paper's width now, since no script runs once the browser has laid it out for print.
+  document.body.classList.toggle("printing", starts);
+  drawAll();
 }
 
-const drawOpen = () => all(document, ".row[open]").forEach(draw);
 let drawnAt = innerWidth;
 all(document, "section.monitor").forEach(setUp);
-drawOpen();
+drawAll();
 follow();
 document.addEventListener(
   "toggle",
@@ -133,7 +145,11 @@ document.addEventListener(
   true,
 );
 addEventListener("hashchange", follow);
-addEventListener("resize", () => drawnAt !== (drawnAt = innerWidth) && drawOpen());
+// A link to the address that the page already has changes no hash.
+addEventListener("click", ({ target }) => target.closest("a")?.hash === location.hash && follow());
+// On Back, the browser restores the controls after this script has run, and sends no event for that.
+addEventListener("pageshow", () => setTimeout(() => (all(document, "section.monitor").forEach(list), follow())));
+addEventListener("resize", () => drawnAt !== (drawnAt = innerWidth) && drawAll());
 addEventListener("beforeprint", () => printing(true));
 addEventListener("afterprint", () => printing(false));
 // For a preview. Chromium reports a change to false in the middle of printing, so that must not close the rows.

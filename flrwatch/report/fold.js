@@ -25,8 +25,7 @@ function windows(figure, segment) {
   ];
   caption(figure, title, cut.length ? [...key, ["cut", "upper bound beyond the chart"]] : key);
   const plot = segment.plot(figure, title, 210, [0, top]);
-  for (const [start, stop, why] of segment.unjudged)
-    plot.shade(start, stop, "hole", [`no decision: ${why}`, "no decision"]);
+  for (const [start, stop] of segment.unjudged) plot.shade(start, stop, "hole", ["no decision"]);
   plot.yAxis(monitor.distance === "slope" ? "slope" : monitor.unit);
   const apart =
     1.5 *
@@ -91,7 +90,7 @@ function kernels(figure, segment) {
     if (kernelRows > 1) plot.yAxis("", calendar.positions(segment.span));
     if (monitor.xs.length > 1)
       plot.xAxis(monitor.xs.map((name, x) => [(x + 0.5) / monitor.xs.length, name.slice(0, 18)]));
-    else if (rows[0].length > 1) plot.xAxis(calendar.positions());
+    else if (rows[0].length > 1) plot.xAxis(calendar.positions([0, 1], monitor.xEnds));
   });
 }
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from flrwatch.report.drawing import Row, packed
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.wording import amount, count, number, spelt
+from flrwatch.schemas.wording import amount, count, end_of, number, spelt
 from flrwatch.store.overview import SegmentState
 
 MUCH_OUTSIDE = 0.1
@@ -46,7 +46,8 @@ def in_words(monitor: Monitor, state: SegmentState, sketch: Row, explanation: Ro
         yield f"The reference's model has an error of {error} out of sample. Its terms: {sketch['terms']}."
     if state.window_end and state.estimate is not None:
         yield (
-            f"The window to {spelt(monitor, state.window_end)} gives the decision “{state.decision}”: its "
+            f"The window to {spelt(monitor, end_of(monitor, state.window_end))} gives the decision "
+            f"“{state.decision}”: its "
             f"{monitor.distance} distance from the reference is about {number(state.estimate)}, with bounds of "
             f"{number(state.lower)} and {number(state.upper)}, against a tolerance of {number(state.tolerance)}."
         )
@@ -63,7 +64,7 @@ def in_words(monitor: Monitor, state: SegmentState, sketch: Row, explanation: Ro
 def _reasons(monitor: Monitor, row: Row) -> Iterator[str]:
     test = "paper's" if row["method"] == "paper" else "default"
     yield (
-        f"In the window to {spelt(monitor, row['window_end'])} the {test} test compared "
+        f"In the window to {spelt(monitor, end_of(monitor, row['window_end']))} the {test} test compared "
         f"{count(row['components'], 'component')} of X."
     )
     if monitor.distance == "total" and row["level_share"] is not None:

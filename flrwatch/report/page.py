@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from importlib.resources import files
-from itertools import chain
 from pathlib import Path
 from urllib.parse import quote
 
@@ -20,17 +19,17 @@ from flrwatch.report.drawing import Row, by_id, matrices
 from flrwatch.report.glossary import GLOSSARY
 from flrwatch.report.templating import templates
 from flrwatch.schemas.calendar import EPOCH
-from flrwatch.schemas.monitor import Monitor
+from flrwatch.schemas.monitor import Monitor, Stretch
 from flrwatch.schemas.project import Project
 from flrwatch.schemas.wording import count, joined, spelt
 from flrwatch.store.definitions import Definitions
 from flrwatch.store.overview import STATES, SegmentState, only, segment_states
 from flrwatch.store.reading import reading
-from flrwatch.words import account, sentences
-from flrwatch.words.phrases import about_monitor, in_tolerance_unit
+from flrwatch.words import account, fleet, sentences, steps
+from flrwatch.words.phrases import about_monitor, in_tolerance_unit, segment_name
 
 IN_FULL = 100
-SCRIPTS = ("plot.js", "calendar.js", "segment.js", "charts.js", "fold.js", "fleet.js")
+SCRIPTS = ("plot.js", "calendar.js", "segment.js", "charts.js", "fold.js", "overview.js", "fleet.js")
 MONITORS = "SELECT monitor, file, clock, checked_at, stale_after FROM monitors WHERE is_current"
 QUALITY = """
 SELECT monitor, issue, count FROM quality JOIN runs USING (run_id) JOIN monitors USING (monitor)
@@ -52,25 +51,25 @@ class Shown:
 
 
 def anchor(monitor: str, segment: str) -> str:
-    """What follows the # in a link to a segment."""
+    """Return what follows the # in a link to a segment."""
     return f"{quote(monitor, safe='')}/{quote(segment, safe='')}"
 
 
 def page(project: Project, monitors: Sequence[str], segments: Sequence[str], most: int) -> str:
-    """Every segment gets its account and its timeline, and each monitor's `most` worst get every chart."""
-    in_file = [monitor.name for monitor in project.select(monitors)]
+    """Return the report's HTML. Each monitor's `most` worst segments get every chart, and the rest a timeline."""
+    in_file = {monitor.name: monitor for monitor in project.select(monitors)}
     with reading(project.results_path) as con:
         states, definitions = segment_states(con), Definitions(con, project.monitors)
         # The results may hold other files' monitors too, and there is one report for them all.
         names = [name for name in states if name in in_file or (not monitors and name in definitions)]
         states = only(states, list(dict.fromkeys([*names, *in_file])), segments)
-        books, quality = {row[0]: row[1:] for row in con.execute(MONITORS).fetchall()}, defaultdict(list)
+        runs, quality = {row[0]: row[1:] for row in con.execute(MONITORS).fetchall()}, defaultdict(list)
         for name, *flaw in con.execute(QUALITY).fetchall():
             quality[name].append(flaw)
-        rows = _rows(con, {name: found for name, found in states.items() if name in books}, definitions, most)
+        rows = _rows(con, {name: found for name, found in states.items() if name in runs}, definitions, most)
     sections = []
     for name, found in states.items():
-        monitor, (file, clock, checked_at, stale_after) = definitions.of(name), books.get(name, (None,) * 4)
+        monitor, (file, clock, checked_at, stale_after) = definitions.of(name), runs.get(name, (None,) * 4)
         sections.append(
             {
                 "monitor": monitor,
@@ -81,6 +80,7 @@ def page(project: Project, monitors: Sequence[str], segments: Sequence[str], mos
                 "tally": Counter(state.state for state in found),
                 "rows": rows[name],
                 "quality": quality[name],
+                "adopted": _newly_adopted(monitor, in_file.get(name)),
                 "drawn": drawing.of_monitor(monitor, clock, checked_at, stale_after or 0),
             }
         )
@@ -88,9 +88,6 @@ def page(project: Project, monitors: Sequence[str], segments: Sequence[str], mos
     return templates.get_template("page.html").render(
         sections=sections,
         headline=_headline(states),
-        troubled=[
-            (definitions.of(s.monitor), s) for s in chain(*states.values()) if s.incident or s.blindness
-        ],
         is_part=bool(monitors or segments),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -100,17 +97,21 @@ def page(project: Project, monitors: Sequence[str], segments: Sequence[str], mos
     )
 
 
+def _newly_adopted(stored: Monitor, in_file: Monitor | None) -> dict[str, Stretch]:
+    """Return the segments' own references that the monitor file has gained since the last run."""
+    own = in_file.reference.segments if in_file else {}
+    return {name: period for name, period in own.items() if stored.reference.segments.get(name) != period}
+
+
 def _headline(states: Mapping[str, list[SegmentState]]) -> str:
     every = [state for found in states.values() for state in found]
     failed = len({state.monitor for state in every if state.state == "failed"})
-    incidents, blind = sum(bool(state.incident) for state in every), sum(s.state == "blind" for s in every)
-    seen = sum(map(sentences.is_acknowledged, every))
-    acknowledged = f" ({seen:,} acknowledged)" if seen else ""
+    incidents, blind = fleet.open_incidents(every), sum(state.state == "blind" for state in every)
     waiting = sum(not found for found in states.values())
     parts = [
         failed and ("the last run failed" + (f" for {count(failed, 'monitor')}" if len(states) > 1 else "")),
         incidents
-        and f"{count(incidents, 'incident')} {'is' if incidents == 1 else 'are'} open{acknowledged}",
+        and f"{count(len(incidents), 'incident')} {'are' if incidents[1:] else 'is'} open{fleet.settled(incidents)}",
         blind and f"{count(blind, 'segment')} cannot be judged",
         waiting and f"{count(waiting, 'monitor')} {'has' if waiting == 1 else 'have'} no results yet",
     ]
@@ -124,7 +125,7 @@ def _rows(
     definitions: Definitions,
     most: int,
 ) -> dict[str, list[Shown]]:
-    """Each query serves all monitors at once, since a file may have thousands."""
+    """Gather each segment's part of the page. One query serves all monitors, since a file may have thousands."""
     every = [
         (definitions.of(name), state, rank < most)
         for name in states
@@ -165,11 +166,15 @@ def _about_change(monitor: Monitor, day: datetime, size: float) -> str:
 
 _WORDS = {
     "MOST_LINKS": 8,
+    "TOP": 10,
     "STATES": STATES,
     "GLOSSARY": GLOSSARY,
     "EPOCH": EPOCH,
     "account": account,
+    "fleet": fleet,
     "sentences": sentences,
+    "steps": steps,
+    "segment_name": segment_name,
     "about_monitor": about_monitor,
     "anchor": anchor,
     "count": count,

@@ -26,9 +26,11 @@ function rowsOf(values, width) {
 function number(value, digits = 3) {
   const size = Math.abs(value);
   if (size >= 1e15 || (size > 0 && size < 1e-4)) return value.toExponential(1);
-  const compact = size >= 1e5 ? { notation: "compact" } : {};
+  const compact = size >= 1e5 && digits < 7 ? { notation: "compact" } : {};
   return (value + 0).toLocaleString("en", { maximumSignificantDigits: digits, ...compact });
 }
+
+const withUnit = (text, unit) => (unit && unit !== "%" ? `${text} ${unit}` : text + unit);
 
 function roundTicks(low, high, most) {
   const unit = 10 ** Math.floor(Math.log10((high - low) / most));
@@ -47,11 +49,16 @@ function honestRange(values, tolerance) {
   return [low >= 0 && (nearZero || below < 0) ? 0 : below, high <= 0 && low < 0 && nearZero ? 0 : above];
 }
 
+function innerSize(element) {
+  const { paddingLeft, paddingRight } = getComputedStyle(element);
+  return Math.max(element.clientWidth - parseFloat(paddingLeft) - parseFloat(paddingRight), 0);
+}
+
 class Plot {
   constructor(parent, label, height, xs, ys, margin = MARGIN) {
-    const width = parent.clientWidth || 600;
+    const width = innerSize(parent) || 600;
     this.svg = add(parent, "svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label });
-    Object.assign(this, { xs, ys, named: [], left: margin.left, right: width - margin.right });
+    Object.assign(this, { xs, ys, named: [], edge: width, left: margin.left, right: width - margin.right });
     Object.assign(this, { top: margin.top, bottom: height - margin.bottom, width: this.right - this.left });
   }
 
@@ -84,7 +91,7 @@ class Plot {
       add(this.svg, "path", { d: `M${this.x(value)} ${this.bottom}v4`, class: "zero" });
       const half = 3.9 * label.length;
       this.text(
-        Math.max(half, Math.min(this.x(value), this.right + MARGIN.right - half)),
+        Math.max(half, Math.min(this.x(value), this.edge - half)),
         this.bottom + 17,
         label,
         "middle",
@@ -123,10 +130,11 @@ class Plot {
   heat(grid, start, stop) {
     const canvas = Object.assign(document.createElement("canvas"), { width: grid.length, height: grid[0].length });
     const image = new ImageData(canvas.width, canvas.height);
+    const style = getComputedStyle(this.svg);
+    const [above, below] = ["--above", "--below"].map((name) => style.getPropertyValue(name).match(/\d+/g));
     grid.forEach((column, x) =>
       column.forEach((share, y) => {
-        const colour = share > 0 ? [226, 74, 40] : [38, 124, 226];
-        const pixel = Number.isNaN(share) ? [128, 128, 128, 70] : [...colour, 255 * Math.abs(share)];
+        const pixel = Number.isNaN(share) ? [128, 128, 128, 110] : [...(share > 0 ? above : below), 255 * Math.abs(share)];
         image.data.set(pixel, 4 * ((canvas.height - 1 - y) * canvas.width + x));
       }),
     );

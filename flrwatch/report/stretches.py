@@ -8,7 +8,7 @@ from typing import NamedTuple
 import duckdb
 
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.wording import count, spelt, stretch
+from flrwatch.schemas.wording import count, end_of, spelt, stretch
 
 # Rows that follow one another without a break have the same difference between their number and their rank.
 LEFT_OUT = """
@@ -21,7 +21,7 @@ FROM (
 GROUP BY id, reason, island ORDER BY 2
 """
 UNJUDGED = """
-SELECT id, min(window_end), max(window_end), count(*), mode(reason ORDER BY window_end)
+SELECT id, min(window_end), max(window_end), count(*), arg_max(reason, window_end)
 FROM (
     SELECT id, window_end, reason, epoch(window_end)::BIGINT
         - length * every * row_number() OVER (PARTITION BY id ORDER BY window_end) AS island
@@ -41,7 +41,7 @@ class Omission(NamedTuple):
 
     @property
     def why(self) -> str:
-        """The reason without the label that sorts it."""
+        """The reason without the category that it begins with."""
         return self.reason.partition(": ")[2] or self.reason
 
 
@@ -54,8 +54,12 @@ def stretches(con: duckdb.DuckDBPyConnection, query: str) -> dict[int, list[Omis
 
 def in_words(monitor: Monitor, left_out: list[Omission], unjudged: list[Omission]) -> Iterator[str]:
     for first, last, rows, reason in unjudged:
-        ending = f"windows that end {stretch(monitor, first, last)}"
-        which = f"{rows:,} {ending}" if rows > 1 else f"window to {spelt(monitor, last)}"
+        start, end = (spelt(monitor, end_of(monitor, stamp)) for stamp in (first, last))
+        which = (
+            f"{rows:,} windows that end from {start} to {end}. For the last"
+            if rows > 1
+            else f"window to {end}"
+        )
         yield f"No decision for the {which}: {reason}."
     long = sorted(
         sorted((part for part in left_out if part.rows >= LONG), key=lambda part: -part.rows)[:MOST_LINES]

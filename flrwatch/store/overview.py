@@ -52,13 +52,23 @@ class SegmentState(NamedTuple):
     incidents: list[StoredIncident]
 
     @property
+    def open(self) -> list[StoredIncident]:
+        """The open incidents in the worklist's order: at most one on the relation and one on the readings."""
+        return [incident for incident in reversed(self.incidents) if incident.resolved is None]
+
+    @property
     def incident(self) -> StoredIncident | None:
-        """The one that is open."""
+        """The open incident that comes first on the worklist."""
         return self.incidents[-1] if self.incidents and self.incidents[-1].resolved is None else None
 
     @property
+    def needs_action(self) -> bool:
+        """Whether an incident is open that is neither acknowledged nor harmless."""
+        return any(not incident.notes and not incident.harmless for incident in self.open)
+
+    @property
     def past(self) -> list[StoredIncident]:
-        """Those that have ended, newest first."""
+        """The incidents that have ended, newest first."""
         return [incident for incident in reversed(self.incidents) if incident.resolved is not None]
 
     @property
@@ -69,7 +79,10 @@ class SegmentState(NamedTuple):
 
 
 def segment_states(con: duckdb.DuckDBPyConnection) -> dict[str, list[SegmentState]]:
-    """Each monitor's segments, worst first, and the monitor of the worst segment first."""
+    """Return each monitor's segments in the worklist's order, then the blind ones and the rest.
+
+    The monitors are in the order of their first segments: by state, then by cost, then by size.
+    """
     incidents = incidents_of(con)
     every = [
         SegmentState._make((*row, incidents.get(row[:2], []))) for row in con.execute(SEGMENTS).fetchall()
@@ -77,13 +90,13 @@ def segment_states(con: duckdb.DuckDBPyConnection) -> dict[str, list[SegmentStat
     states: dict[str, list[SegmentState]] = {}
     for state in sorted(every, key=_urgency):
         states.setdefault(state.monitor, []).append(state)
-    return states
+    return dict(sorted(states.items(), key=lambda item: _monitor_urgency(item[1][0])))
 
 
 def only(
     states: dict[str, list[SegmentState]], monitors: Sequence[str], segments: Sequence[str]
 ) -> dict[str, list[SegmentState]]:
-    """These monitors, with or without results. If `segments` are named, only those, and their monitors."""
+    """Select monitors, with or without results. If `segments` are named, keep only those and their monitors."""
     chosen = {name: states.get(name, []) for name in monitors}
     if not segments:
         return chosen
@@ -95,5 +108,17 @@ def only(
 
 def _urgency(state: SegmentState) -> tuple[float, ...]:
     if incident := state.incident:
-        return STATES.index(state.state), 0, bool(incident.notes), -state.size
+        return STATES.index(state.state), 0, incident.rank or 0
     return STATES.index(state.state), 1, not state.blindness, not state.incidents
+
+
+def _monitor_urgency(first: SegmentState) -> tuple[float, ...]:
+    if incident := first.incident:
+        return (
+            STATES.index(first.state),
+            0,
+            bool(incident.harmless),
+            -abs(incident.cost_per_day or 0),
+            -first.size,
+        )
+    return STATES.index(first.state), 1

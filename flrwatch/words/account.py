@@ -1,31 +1,38 @@
-"""The account of an incident: what moved, which way, by how much and since when, and what to do next."""
+"""The account of an incident: what moved, which way, by how much and since when."""
 
-import shlex
 from collections.abc import Iterator
-from datetime import datetime, timedelta
-from pathlib import Path
+from datetime import timedelta
 
 import numpy as np
 
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.wording import amount, count, joined, number, percentage, scaled, spelt, stretch
+from flrwatch.schemas.wording import amount, end_of, joined, number, on, percentage, scaled, spelt
 from flrwatch.store.incidents import StoredIncident
+from flrwatch.words.kinds import about_fault, unit_factor, what_changed, where_it_lies
 from flrwatch.words.phrases import (
     Gaps,
-    called,
+    difference,
     drivers,
     in_tolerance_unit,
     response,
+    side,
+    standard,
     standing_out,
+    stimulus,
+    suspect,
     unit_of_total,
     what_is_expected,
 )
 
 # The mean gap tells the story if it is this share of the gap's whole size; else its mean curve may.
 MOSTLY = 0.4
-LARGEST_PERCENTAGE = 10_000
+# With X outside the reference's range in the first share of the periods, that is said; in the second, it leads.
+SOME_OUTSIDE, MOSTLY_OUTSIDE = 0.1, 0.5
+# The zero of these units is arbitrary, or they are percentages already, so a percentage of them means nothing.
+NO_PERCENTAGE = frozenset({"%", "°C", "°F", "dB", "dBm", "pH"})
 ENDINGS = {
     "adopt": "a new reference was adopted",
+    "change": "the gap changed and another incident took over",
     "edit": "the monitor was edited",
     "correction": "its readings were corrected",
     "retired": "it is no longer watched",
@@ -33,154 +40,174 @@ ENDINGS = {
 
 
 def about_incident(monitor: Monitor, incident: StoredIncident) -> str:
-    """The whole account, which begins with a variable's name and so follows the segment's and a colon."""
-    return " ".join([what_moved(monitor, incident), *_sizes(monitor, incident), *_ending(monitor, incident)])
+    """Tell an incident in full. The text begins with a variable's name, and so follows the segment's and a colon."""
+    if factor := unit_factor(incident):
+        said = [
+            f"{response(monitor)} {_been(incident)} about {factor} {what_is_expected(monitor)} "
+            f"{_when(monitor, incident)}. That looks like a change of unit, as between Wh and kWh: check the source."
+        ]
+    elif incident.on_readings:
+        said = [about_fault(monitor, incident)]
+    elif (incident.x_outside or 0) >= MOSTLY_OUTSIDE:
+        said = [
+            f"{drivers(monitor)} went outside the reference's range in {incident.x_outside:.0%} of the {monitor.noun}s "
+            f"{_when(monitor, incident)}. The model can only guess there, so the gap of "
+            f"{difference(monitor, incident.gap or 0)} may be no fault of {response(monitor)}."
+        ]
+    else:
+        said = [*_what_moved(monitor, incident), *_before(monitor, incident), *_sizes(monitor, incident)]
+    return " ".join(filter(None, [*said, _ending(monitor, incident)]))
 
 
-def what_moved(monitor: Monitor, incident: StoredIncident) -> str:
-    """The account's first sentence."""
+def is_shifted(incident: StoredIncident) -> bool:
+    """Tell whether the mean gap is most of the whole gap, so that "above" or "below" describes the incident."""
+    return incident.gap is not None and abs(incident.gap) >= MOSTLY * (incident.estimate or 0)
+
+
+def _what_moved(monitor: Monitor, incident: StoredIncident) -> Iterator[str]:
     y, when, has = response(monitor), _when(monitor, incident), "has " * (incident.resolved is None)
-    been = "has been" if has else "was"
+    blamed, expected, been = f"{suspect(monitor)} {has}", what_is_expected(monitor), _been(incident)
     if incident.gap is None:
-        return f"{y} {has}strayed from {what_is_expected(monitor)} {when}."
+        yield f"{blamed}strayed from {standard(monitor)} {when}."
+        return
     gaps, size = np.array(incident.gap_by_position or [incident.gap], float), incident.estimate or 0
-    mean = f"{by_how_much(monitor, incident)} {'above' if incident.gap > 0 else 'below'}"
+    mean, it = f"{by_how_much(monitor, incident)} {side(incident.gap)}", y if monitor.y.trusted else "it"
+    hours_told = False
     if monitor.distance != "total":
-        return (
-            f"{y} {has}responded differently to {drivers(monitor)} {when}, by "
-            f"{in_tolerance_unit(monitor, size)}. On average it {been} {mean} {what_is_expected(monitor)}."
+        yield (
+            f"{blamed}responded differently to {stimulus(monitor)} {when}, by "
+            f"{in_tolerance_unit(monitor, size)}. On average {it} {been} {mean} {expected}."
         )
-    if abs(incident.gap) >= MOSTLY * size:
+    elif is_shifted(incident):
         peak = standing_out(monitor, np.sign(incident.gap) * gaps, incident.y_span)
-        most = f", most {peak[0]}" if peak else ""
+        most, hours_told = f", most {peak[0]}" if peak else "", bool(peak)
         if monitor.y.trusted:
             stated = "understated" if incident.gap > 0 else "overstated"
-            sensor = "the sensor implies" if len(monitor.x) == 1 else "they imply"
-            return (
-                f"{called(monitor.x[0])} {has}{stated} the trusted {y} {when}: "
-                f"{y} {been} {mean} what {sensor}{most}."
-            )
-        if incident.gradual:
-            return f"{y} {has}moved {when}: it {been} {mean} {what_is_expected(monitor)}{most}."
-        return f"{y} {been} {mean} {what_is_expected(monitor)} {when}{most}."
-    if parts := list(_moved_parts(monitor, incident, gaps, size)):
-        return (
-            f"{y} {has}changed its pattern {when}: against {what_is_expected(monitor)}, it {been} "
+            yield f"{blamed}{stated} {standard(monitor)} {when}: {y} {been} {mean} {expected}{most}."
+        elif incident.gradual:
+            yield f"{blamed}moved {when}: it {been} {mean} {expected}{most}."
+        else:
+            yield f"{y} {been} {mean} {expected} {when}{most}."
+    elif parts := list(_moved_parts(monitor, incident, gaps, size)):
+        hours_told = True
+        yield (
+            f"{blamed}changed its pattern {when}: against {expected}, {it} {been} "
             f"{joined(parts)}, and on average {mean}."
         )
-    return (
-        f"{y} {has}strayed both ways from {what_is_expected(monitor)} {when}, typically by "
-        f"{amount(size, monitor.y.unit)}. On average it {been} {mean}."
-    )
+    else:
+        yield (
+            f"{blamed}strayed both ways from {standard(monitor)} {when}, typically by {difference(monitor, size)}. "
+            f"On average {it} {been} {mean}{f' {expected}' * monitor.y.trusted}."
+        )
+    same_hours = hours_told and incident.kind == "hours" and not incident.before
+    if not (same_hours and where_it_lies(monitor, incident) not in ("", "at night")):
+        yield what_changed(monitor, incident)
+
+
+def percent_of(monitor: Monitor, incident: StoredIncident) -> float | None:
+    """Return `gap_percent` unless it would mislead: in a unit without a true zero, or of a mean near zero."""
+    percent = incident.gap_percent
+    if not percent or monitor.y.unit in NO_PERCENTAGE or not -100.5 < percent < 10_000:
+        return None
+    expected = abs(100 * (incident.gap or 0) / percent)
+    return percent if monitor.distance == "slope" or expected > incident.tolerance else None
 
 
 def by_how_much(monitor: Monitor, incident: StoredIncident) -> str:
-    """The size of the mean gap: 29% (35.2 kW)."""
-    y = monitor.y
-    size = amount(abs(incident.gap or 0), y.unit)
+    """Write the size of the mean gap: 29% (35.2 kW)."""
+    y, size = monitor.y, difference(monitor, abs(incident.gap or 0))
     if y.reduce == "sum" and monitor.timed:
         size += f" {'an' if monitor.period == 'hour' else 'a'} {monitor.period}"
     elif y.kind in ("amount", "counter") and not y.reduce:
         size += " a reading"
-    if incident.gap_percent is None or not abs(incident.gap_percent) < LARGEST_PERCENTAGE:
-        return size
-    return f"{percentage(abs(incident.gap_percent))} ({size})"
+    percent = percent_of(monitor, incident)
+    return size if percent is None else f"{percentage(abs(percent))} ({size})"
 
 
-def last_period(monitor: Monitor, incident: StoredIncident) -> datetime | None:
-    """The last period of a fault that the readings show to be over."""
-    return incident.recovered and incident.recovered - timedelta(seconds=monitor.calendar.length)
+def _been(incident: StoredIncident) -> str:
+    return "has been" if incident.resolved is None else "was"
 
 
 def _when(monitor: Monitor, incident: StoredIncident) -> str:
-    about = f"about {spelt(monitor, incident.onset)}"
-    if incident.resolved is None:
-        when = f"since {about}"
-    elif (last := last_period(monitor, incident)) and last > incident.onset:
-        when = f"from {about} to {spelt(monitor, last)}"
-    else:
-        when = f"from {about}"
+    when = f"{'since' if incident.resolved is None else 'from'} about {spelt(monitor, incident.onset)}"
+    if incident.resolved and incident.recovered:
+        last = end_of(monitor, incident.recovered - timedelta(seconds=monitor.calendar.length))
+        when += f" to {spelt(monitor, last)}" * (last > incident.onset)
     return f"gradually, {when}" if incident.gradual else when
 
 
 def _moved_parts(monitor: Monitor, incident: StoredIncident, gaps: Gaps, size: float) -> Iterator[str]:
     if np.sqrt(np.mean(gaps**2)) >= MOSTLY * size:
-        for sign, side in ((1, "above"), (-1, "below")):
+        for sign in (1, -1):
             part = standing_out(monitor, sign * gaps, incident.y_span)
             if part and part[1] >= MOSTLY * np.abs(gaps).max():
-                yield f"{amount(part[1], monitor.y.unit)} {side} {part[0]}"
+                yield f"{difference(monitor, part[1])} {side(sign)} {part[0]}"
+
+
+def _before(monitor: Monitor, incident: StoredIncident) -> Iterator[str]:
+    """Tell the regime that an open incident took over from. An ended one is listed beside its own predecessor."""
+    if (before := incident.before) and before.gap is not None and incident.resolved is None:
+        it = response(monitor) if monitor.y.trusted else "it"
+        was = (
+            f"{it} was {by_how_much(monitor, before)} {side(before.gap)} since {spelt(monitor, before.onset)}"
+        )
+        yield f"This is an improvement: before, {was}." if incident.improvement else f"Before that {was}."
 
 
 def _sizes(monitor: Monitor, incident: StoredIncident) -> Iterator[str]:
     is_open, unit, size = incident.resolved is None, unit_of_total(monitor), incident.estimate
-    if incident.gap_total is not None and unit is not None:
-        total = scaled(abs(incident.gap_total), unit)
-        yield f"That is {total} so far." if is_open else f"That came to {total}."
+    totals = (
+        [scaled(abs(incident.gap_total), unit)] if incident.gap_total is not None and unit is not None else []
+    )
+    if incident.cost is not None:
+        totals.append(f"{'worth ' * bool(totals)}{amount(abs(incident.cost), monitor.y.currency)}")
+    if totals:
+        total, worth = totals[0], "".join(f", {cost}" for cost in totals[1:])
+        yield f"That is {total} so far{worth}." if is_open else f"That came to {total}{worth}."
     tolerance = f"tolerance {'is' if is_open else 'was'} {in_tolerance_unit(monitor, incident.tolerance)}"
     # A mean within the tolerance would otherwise read as a false alarm.
-    if monitor.distance == "total" and size and MOSTLY * size <= abs(incident.gap or 0) < incident.tolerance:
-        yield f"Reading by reading the gap is typically {amount(size, monitor.y.unit)}, and your {tolerance}."
+    if (
+        monitor.distance == "total"
+        and size
+        and is_shifted(incident)
+        and abs(incident.gap or 0) < incident.tolerance
+    ):
+        yield f"Reading by reading the gap is typically {difference(monitor, size)}, and your {tolerance}."
     elif incident.gap is None and size:
         yield f"The gap is typically {in_tolerance_unit(monitor, size)}, and your {tolerance}."
     else:
         yield f"Your {tolerance}."
+    if (incident.x_outside or 0) >= SOME_OUTSIDE:
+        yield (
+            f"In {incident.x_outside:.0%} of these {monitor.noun}s {drivers(monitor)} went outside the reference's "
+            "range, where the model can only guess."
+        )
+    if incident.harmless:
+        yield "This is the harmless direction."
 
 
-def _ending(monitor: Monitor, incident: StoredIncident) -> Iterator[str]:
+def _ending(monitor: Monitor, incident: StoredIncident) -> str:
     if incident.resolved is None:
-        return
-    day = spelt(monitor, incident.resolved)
+        return ""
+    if incident.ended_by == "change":
+        return f"Then {ENDINGS['change']}."
     if why := ENDINGS.get(incident.ended_by or "recovery"):
-        yield f"The incident was closed as of {day} because {why}, not because it recovered."
-    else:
-        yield f"By {day} the readings showed that it had recovered."
+        day = spelt(monitor, incident.resolved)
+        return f"The incident was closed as of {day} because {why}, not because it recovered."
+    return (
+        f"By {spelt(monitor, end_of(monitor, incident.resolved))} the readings showed that it had recovered."
+    )
 
 
 def how_sure(monitor: Monitor, incident: StoredIncident) -> str:
-    """When it began and was noticed, and the bounds of its gap."""
+    """Say when an incident was noticed, and give the intervals of its onset and its mean gap."""
     first, last = incident.change_earliest, incident.change_latest
-    words = f"It was noticed {stretch(monitor, incident.opened, incident.opened)}"
-    if first and last and first < last:
-        words += f", and began between {spelt(monitor, first)} and {spelt(monitor, last)}"
+    words = f"It was noticed {on(monitor, end_of(monitor, incident.opened))}"
+    if first and last and first < (end := end_of(monitor, last)):
+        words += f", and began between {spelt(monitor, first)} and {spelt(monitor, end)}"
     elif first:
-        words += f", and began {stretch(monitor, first, first)}"
+        words += f", and began {on(monitor, first)}"
     if incident.gap_lower is None or incident.gap_upper is None:
         return f"{words}."
-    bounds = f"{number(incident.gap_lower)} and {amount(incident.gap_upper, monitor.y.unit)}"
+    bounds = f"{number(incident.gap_lower)} and {difference(monitor, incident.gap_upper)}"
     return f"{words}. The mean gap is between {bounds}."
-
-
-def next_steps(
-    monitor: Monitor, incident: StoredIncident, file: Path, *options: str
-) -> list[tuple[str, str]]:
-    """What can be done about an open incident, each with its command, which gets the `options` too."""
-    place = file, monitor.name, incident.segment
-    note = "To add a note" if incident.notes else "Look for the cause, and mark this as seen"
-    steps = [(note, command("acknowledge", *place, "--note", "what you found", *options))]
-    if monitor.reference.is_period:
-        first, last = incident.onset, incident.last_curve or incident.onset
-        ready = monitor.calendar.holding(last) - monitor.calendar.holding(first) >= monitor.window - 1
-        once = "" if ready else f", then once it has lasted {count(monitor.window, monitor.noun)}"
-        end = last if ready else first + timedelta(seconds=monitor.calendar.length * (monitor.window - 1))
-        days = "--from", _as_typed(monitor, first), "--to", _as_typed(monitor, end)
-        steps.append((f"If it is the new normal{once}", command("adopt", *place, *days, *options)))
-    return steps
-
-
-def what_to_do(monitor: Monitor, incident: StoredIncident, file: Path, *options: str) -> list[str]:
-    """`next_steps` as lines of text."""
-    return [f"{step}: {typed}" for step, typed in next_steps(monitor, incident, file, *options)]
-
-
-def command(name: str, file: Path, monitor: str, segment: str, *more: str) -> str:
-    """A command on one segment, quoted for a shell."""
-    chosen = [*_option("--monitor", monitor), *_option("--segment", segment)]
-    return shlex.join(["flrwatch", name, str(file), *chosen, *more])
-
-
-def _option(name: str, value: str) -> list[str]:
-    return [f"{name}={value}"] if value.startswith("-") else [name, value] if value else []
-
-
-def _as_typed(monitor: Monitor, start: datetime) -> str:
-    return start.date().isoformat() if monitor.timed else str(monitor.calendar.holding(start))

@@ -19,12 +19,16 @@ STANDS_OUT = 1.5
 MOST_PARTS = 2
 
 
+def segment_name(monitor: Monitor, segment: str) -> str:
+    return segment or ("(no value)" if monitor.segmented else monitor.name)
+
+
 def called(variable: Variable) -> str:
     return variable.name or ("peers" if variable.peers else variable.label)
 
 
 def response(monitor: Monitor) -> str:
-    """Y, as the subject of a sentence."""
+    """Name Y as the subject of a sentence."""
     y = monitor.y
     if y.name or not (y.reduce or y.each):
         return called(y)
@@ -37,7 +41,7 @@ def response(monitor: Monitor) -> str:
 
 
 def drivers(monitor: Monitor) -> str:
-    """Every X."""
+    """Name every X."""
     names = joined([called(x) for x in monitor.x])
     if any(x.trusted for x in monitor.x):
         return f"the trusted {names}"
@@ -45,16 +49,49 @@ def drivers(monitor: Monitor) -> str:
 
 
 def what_is_expected(monitor: Monitor) -> str:
-    """What Y is above or below."""
+    """Name the value that Y is above or below."""
+    if monitor.reference.operator == "zero":
+        return "zero"
+    if monitor.y.trusted:
+        return "what the sensor implies" if len(monitor.x) == 1 else "what the sensors imply"
     if monitor.reference.operator:
-        return "zero" if monitor.reference.operator == "zero" else drivers(monitor)
+        return drivers(monitor)
     plural = len(monitor.x) > 1 or (monitor.x[0].peers and not monitor.x[0].name)
     return f"what {drivers(monitor)} explain{'' if plural else 's'}"
 
 
+def suspect(monitor: Monitor) -> str:
+    """Name the variable that a gap is blamed on: Y, or the first X if Y is trusted."""
+    return called(monitor.x[0]) if monitor.y.trusted else response(monitor)
+
+
+def standard(monitor: Monitor) -> str:
+    """Name what the suspect's level is held against."""
+    return (
+        f"the trusted {response(monitor).removeprefix('the ')}"
+        if monitor.y.trusted
+        else what_is_expected(monitor)
+    )
+
+
+def stimulus(monitor: Monitor) -> str:
+    """Name what the suspect responds to."""
+    return standard(monitor) if monitor.y.trusted else drivers(monitor)
+
+
+def series_names(monitor: Monitor) -> tuple[str, str]:
+    """Name the observed and the expected series for a chart's key, saying which side is trusted."""
+    y, x = response(monitor).removeprefix("the "), joined([called(x) for x in monitor.x])
+    if monitor.y.trusted:
+        return f"trusted {y}", f"implied by {x}"
+    return (
+        (y, f"implied by the trusted {x}") if any(x.trusted for x in monitor.x) else ("observed", "expected")
+    )
+
+
 def about_monitor(monitor: Monitor) -> str:
-    """What it watches, against what, and how closely."""
-    reference, tolerance = monitor.reference, monitor.tolerance
+    """Put a monitor as a question: what it watches, against which reference, and how closely."""
+    reference = monitor.reference
     if reference.start is not None:
         against = f"as from {reference.start} to {reference.end}"
     elif reference.first:
@@ -67,15 +104,19 @@ def about_monitor(monitor: Monitor) -> str:
         )
     if reference.segments:
         against += f" ({count(len(reference.segments), 'segment')} with an adopted reference)"
-    if isinstance(tolerance, float):
-        tolerance = in_tolerance_unit(monitor, tolerance)
-    elif tolerance.endswith("%"):
-        tolerance += " of the slope" if monitor.distance == "slope" else " of spread"
-    return f"Does {response(monitor)} follow {drivers(monitor)} {against}, within {tolerance}?"
+    return f"Does {suspect(monitor)} follow {stimulus(monitor)} {against}, within {about_tolerance(monitor)}?"
+
+
+def about_tolerance(monitor: Monitor) -> str:
+    """Write the monitor's tolerance with its unit, or with what it is a percentage of."""
+    if isinstance(monitor.tolerance, float):
+        return in_tolerance_unit(monitor, monitor.tolerance)
+    whole = " of the slope" if monitor.distance == "slope" else " of spread"
+    return monitor.tolerance + whole * monitor.tolerance.endswith("%")
 
 
 def unit_of_total(monitor: Monitor) -> str | None:
-    """The unit of a gap that is added up over time: kWh for kW. None where a total would mean nothing."""
+    """Return the unit of a gap added up over time, such as kWh for kW, or None if a total means nothing."""
     y = monitor.y
     if not monitor.timed or y.reduce in ("min", "max"):
         return None
@@ -90,13 +131,20 @@ def unit_of_total(monitor: Monitor) -> str | None:
 
 
 def in_tolerance_unit(monitor: Monitor, value: float) -> str:
-    if monitor.distance == "slope":
-        return f"{number(value)} on the slope"
-    return amount(value, monitor.y.unit)
+    return f"{number(value)} on the slope" if monitor.distance == "slope" else difference(monitor, value)
+
+
+def difference(monitor: Monitor, value: float) -> str:
+    """Write a difference between two values of Y."""
+    return amount(value, "percentage points" if monitor.y.unit == "%" else monitor.y.unit)
+
+
+def side(gap: float) -> str:
+    return "above" if gap > 0 else "below"
 
 
 def standing_out(monitor: Monitor, gaps: Gaps, span: Sequence[float] | None) -> tuple[str, float] | None:
-    """The parts of the period in which `gaps` are highest, with their mean there, if one or two stand out.
+    """Name the parts of the period in which `gaps` are highest, with their mean there, if one or two stand out.
 
     `span` is where the first of the gaps starts and the last ends, as shares of the period.
     """
@@ -119,13 +167,21 @@ def standing_out(monitor: Monitor, gaps: Gaps, span: Sequence[float] | None) -> 
         return None
     # A part may run over midnight.
     stops = np.roll(stops, -1) if stops[0] < starts[0] else stops
-    when = [_part(monitor, start / parts, stop / parts) for start, stop in zip(starts, stops, strict=True)]
+    when = [
+        part_of_period(monitor, start / parts, stop / parts)
+        for start, stop in zip(starts, stops, strict=True)
+    ]
     return joined(when), float(gaps[inside].mean())
 
 
-def _part(monitor: Monitor, start: float, stop: float) -> str:
+def part_of_period(monitor: Monitor, start: float, stop: float) -> str:
+    """Name the part between two shares of the period, which may run over its end."""
+    if not monitor.timed:
+        return f"from {start:.0%} to {stop:.0%} along the curve"
     if monitor.period == "week":
         first, last = WEEKDAYS[round(7 * start) % 7], WEEKDAYS[(round(7 * stop) - 1) % 7]
+        if (first, last) == WEEKDAYS[5:]:
+            return "at weekends"
         return f"on {first}s" if first == last else f"from {first} to {last}"
     if monitor.period == "hour":
         return f"from {round(60 * start) % 60} to {(round(60 * stop) - 1) % 60 + 1} minutes past the hour"

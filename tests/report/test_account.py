@@ -12,7 +12,8 @@ from flrwatch.cli import parser
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import parse
 from flrwatch.store.incidents import StoredIncident
-from flrwatch.words.account import about_incident, next_steps
+from flrwatch.words.account import about_incident
+from flrwatch.words.steps import next_steps
 
 HOURS = np.arange(24)
 LOAD = {"x": "temperature", "y": {"value": "load", "unit": "kW"}}
@@ -61,7 +62,7 @@ def test_the_sentence():
         ({}, {"gap_by_position": peak(3, 8, 17)}, "since about 6 July 2026. That"),
         ({"starts_at": 6}, {"gap_by_position": peak(0, 1)}, "most from 06:00 to 08:00."),
         ({}, {"gap_by_position": peak(11, 12)[6:20], "y_span": [6 / 24, 20 / 24]}, "from 11:00 to 13:00."),
-        ({"period": "week"}, {"gap_by_position": [20.0] * 120 + [70.0] * 48}, "from Saturday to Sunday."),
+        ({"period": "week"}, {"gap_by_position": [20.0] * 120 + [70.0] * 48}, "most at weekends."),
         ({}, {"gap_by_position": (35 + HOURS / 8).tolist()}, "since about 6 July 2026. That"),
         ({}, {"gap": -35.0, "gap_percent": -4.24, "gap_total": -900.0}, "4.2% (35 kW) below what"),
         ({}, {"gradual": True}, "load has moved gradually, since about 6 July 2026: it has been 29%"),

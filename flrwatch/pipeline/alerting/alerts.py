@@ -18,7 +18,8 @@ from flrwatch.schemas.wording import count, printable, spelt
 from flrwatch.store.incidents import incidents_of
 from flrwatch.store.overview import STATES
 from flrwatch.store.tables import insert
-from flrwatch.words.account import ENDINGS, about_incident, what_to_do
+from flrwatch.words.account import ENDINGS, about_incident
+from flrwatch.words.steps import what_to_do
 
 SEGMENTS_NAMED = 5
 HEALTH = """

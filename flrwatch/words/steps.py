@@ -1,0 +1,90 @@
+"""What to do about an open incident or event, with the commands."""
+
+import shlex
+from collections.abc import Sequence
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from flrwatch.schemas.monitor import Monitor
+from flrwatch.schemas.wording import count, end_of
+from flrwatch.store.incidents import StoredIncident
+
+
+class NewReference(NamedTuple):
+    """The periods to adopt, as `--from` and `--to` take them."""
+
+    first: date | int
+    last: date | int
+    ready: bool
+    """Whether they have all been read."""
+
+
+def new_reference(monitor: Monitor, incidents: Sequence[StoredIncident]) -> NewReference:
+    """Propose the current regime of these incidents as a reference, at least one window long."""
+    first = max(incident.onset for incident in incidents)
+    last = max(incident.last_curve or first for incident in incidents)
+    shortest = first + timedelta(seconds=monitor.calendar.length * (monitor.window - 1))
+
+    def typed(stamp: datetime) -> date | int:
+        if not monitor.timed:
+            return monitor.calendar.holding(stamp)
+        return stamp if monitor.period == "hour" else stamp.date()
+
+    return NewReference(typed(first), typed(end_of(monitor, max(last, shortest))), last >= shortest)
+
+
+def next_steps(
+    monitor: Monitor, incident: StoredIncident, file: Path, *options: str
+) -> list[tuple[str, str]]:
+    """List what can be done about an open incident, each with its command, which gets the `options` too."""
+    return _steps(monitor, [incident], file, _option("--segment", incident.segment), options)
+
+
+def what_to_do(monitor: Monitor, incident: StoredIncident, file: Path, *options: str) -> list[str]:
+    """Return `next_steps` as lines of text."""
+    return [f"{step}: {typed}" for step, typed in next_steps(monitor, incident, file, *options)]
+
+
+def next_event_steps(
+    monitor: Monitor, incidents: Sequence[StoredIncident], file: Path, *options: str
+) -> list[tuple[str, str]]:
+    """List what can be done about all the incidents of an event at once, each with its command."""
+    return _steps(monitor, incidents, file, _option("--event", incidents[0].event_id or ""), options)
+
+
+def event_steps(
+    monitor: Monitor, incidents: Sequence[StoredIncident], file: Path, *options: str
+) -> list[str]:
+    """Return `next_event_steps` as lines of text."""
+    return [f"{step}: {typed}" for step, typed in next_event_steps(monitor, incidents, file, *options)]
+
+
+def _steps(
+    monitor: Monitor,
+    incidents: Sequence[StoredIncident],
+    file: Path,
+    chosen: list[str],
+    options: Sequence[str],
+) -> list[tuple[str, str]]:
+    place, seen = (file, monitor.name, ""), all(incident.notes for incident in incidents)
+    note = "To add a note" if seen else "Look for the cause, and mark this as seen"
+    steps = [(note, command("acknowledge", *place, *chosen, "--note", "what you found", *options))]
+    on_relation = [incident for incident in incidents if not incident.on_readings]
+    if monitor.reference.is_period and on_relation:
+        *ends, ready = new_reference(monitor, on_relation)
+        first, last = (f"{end:%Y-%m-%dT%H:%M}" if isinstance(end, datetime) else str(end) for end in ends)
+        once = "" if ready else f", then once it has lasted {count(monitor.window, monitor.noun)}"
+        typed = command("adopt", *place, *chosen, "--from", first, "--to", last, *options)
+        steps.append((f"If it is the new normal{once}", typed))
+    return steps
+
+
+def command(name: str, file: Path, monitor: str, segment: str, *more: str) -> str:
+    """Write a command on one monitor, and on one segment unless that is "", quoted for a shell."""
+    chosen = [*_option("--monitor", monitor), *_option("--segment", segment)]
+    return shlex.join(["flrwatch", name, str(file), *chosen, *more])
+
+
+def _option(name: str, value: str) -> list[str]:
+    return [f"{name}={value}"] if value.startswith("-") else [name, value] if value else []
