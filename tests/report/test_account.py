@@ -110,6 +110,143 @@ def test_only_a_recovery_is_called_one():
     assert told(**over, ended_by="adopt").endswith("a new reference was adopted, not because it recovered.")
 
 
+TRUSTED = {"by": [], "x": "s01", "y": {"value": "analyser", "trusted": True}}
+PRICED = {"y": LOAD["y"] | {"worse": "below", "price": "0.2 GBP"}}
+OFFICE = 100 + 50.0 * ((HOURS >= 6) & (HOURS < 22))
+NIGHTS = {"kind": "hours", "change_hours": [22 / 24, 6 / 24], "change_step": 45.0}
+WEEKENDS = {"kind": "days", "change_days": [5.0, 6.0], "change_step": 45.0}
+EARLIER = StoredIncident(**ROW | {"change_date": datetime(2026, 2, 4), "gap": 18.0, "gap_percent": 15.0})
+ZERO = {"kind": "zero", "n_periods": 3, "last_seen": datetime(2026, 7, 8), "last_curve": datetime(2026, 7, 8)}
+ZERO |= {"gap": -29.6, "gap_percent": -100.0, "gap_total": None, "expected_total": 2131.0}
+
+
+@pytest.mark.parametrize(
+    ("settings", "row", "words"),
+    [
+        (
+            {},
+            NIGHTS | {"typical_curves": [*OFFICE, *OFFICE, *OFFICE.clip(145), *OFFICE]},
+            "It no longer falls at night.",
+        ),
+        (
+            {},
+            NIGHTS | {"typical_curves": [*OFFICE, *OFFICE, *OFFICE.clip(115), *OFFICE]},
+            "At night it is 45 kW higher",
+        ),
+        (
+            {},
+            NIGHTS | {"change_hours": [9 / 24, 11 / 24]},
+            "From 09:00 to 11:00 it is 45 kW higher than before.",
+        ),
+        ({}, NIGHTS | {"change_shift": -2 / 24}, "Its day now runs 2 hours earlier."),
+        ({}, WEEKENDS | {"observed_by_weekday": [150] * 5 + [145] * 2}, "Weekends now run like weekdays."),
+        (
+            {},
+            WEEKENDS | {"observed_by_weekday": [150] * 5 + [80] * 2},
+            "At weekends it is 45 kW higher than before.",
+        ),
+        ({}, WEEKENDS | {"change_days": [0.0, 3.0]}, "On Mondays and Thursdays it is"),
+        ({}, {"kind": "response", "change_response": -2.0, "change_gain": 0.3}, "responds 30% more to cold."),
+        (
+            {},
+            {"kind": "response", "change_response": -2.0, "change_gain": -0.3},
+            "responds 30% less to heat.",
+        ),
+        (
+            {"x": "sun"},
+            {"kind": "response", "change_response": -2.0, "change_gain": -0.25},
+            "25% less to its sun.",
+        ),
+        (
+            TRUSTED,
+            {"kind": "response", "change_gain": 1.0},
+            "It now responds 50% less to the trusted analyser.",
+        ),
+        ({}, {"before": EARLIER}, "2026. Before that it was 15% (18 kW) above since 4 February 2026. That"),
+        ({}, {"before": EARLIER, "improvement": True}, "This is an improvement: before, it was 15%"),
+        (
+            PRICED,
+            {"cost": 30072.0, "harmless": True},
+            "150 MWh so far, worth 30,072 GBP. Your tolerance is 4.3 kW. This is the harmless",
+        ),
+        ({}, {"gap": -120.0, "gap_percent": -99.9}, "about a thousandth of what its temperature explains"),
+        ({}, {"kind": "spike", "gap_percent": 104_000.0}, "That looks like a change of unit"),
+        ({}, {"x_outside": 0.9}, "so the gap of 35 kW may be no fault of load."),
+        ({}, {"x_outside": 0.2}, "In 20% of these days its temperature went outside"),
+        ({}, {"gap": -35.0, "gap_percent": -197.0}, "has been 35 kW below"),
+        ({}, {"gap_percent": 3500.0}, "has been 35 kW above"),
+        ({"y": {"value": "humidity", "unit": "%"}}, {}, "has been 35 percentage points above"),
+        ({"y": {"value": "oil", "unit": "°C"}}, {}, "has been 35 °C above"),
+        (
+            {},
+            ZERO,
+            "load read zero for 3 days from 6 July 2026 to 8 July 2026, "
+            "where about 2.1 MWh were expected. The meter or the plant is off.",
+        ),
+        ({}, ZERO | {"last_curve": datetime(2026, 7, 12)}, "was off. It has not done so since."),
+        ({}, ZERO | {"last_seen": datetime(2026, 7, 26)}, "on 3 days between 6 July 2026 and 26 July 2026,"),
+        (
+            {},
+            ZERO | {"gap_percent": -40.0},
+            "for part of the time on 3 days between 6 July 2026 and 8 July 2026, and was 40% below",
+        ),
+        ({}, ZERO | {"kind": "stuck", "reading": 42.0}, "load was stuck at 42 kW for 3 days"),
+        (
+            {},
+            ZERO | {"kind": "spike", "reading": 65535.0, "n_periods": 1, "last_seen": None},
+            "spiked to 65,535 kW on 6 July",
+        ),
+    ],
+)
+def test_kinds_regimes_and_faults(settings, row, words):
+    assert words in told(settings, **row)
+
+
+@pytest.mark.parametrize(
+    ("settings", "row"),
+    [
+        ({}, {}),
+        ({}, {"gap": None}),
+        ({}, {"gap": 1.0, "gap_by_position": [1.0] * 24}),
+        (
+            {},
+            {
+                "gap": 0.1,
+                "estimate": 11.5,
+                "gap_by_position": (40.0 * (HOURS == 19) - 40 * (HOURS == 7)).tolist(),
+            },
+        ),
+        ({"distance": "prediction"}, {}),
+    ],
+)
+def test_every_form_blames_the_sensor_beside_a_trusted_y(settings, row):
+    assert told(TRUSTED | settings, **row).startswith("s01 has ")
+
+
+def test_a_week_ends_on_its_sunday():
+    over = {"recovered": datetime(2026, 7, 20), "resolved": datetime(2026, 8, 17)}
+    said = told({"period": "week", "window": 26}, **over)
+    assert "from about 6 July 2026 to 19 July 2026" in said
+    assert "By 23 August 2026" in said
+
+
+@pytest.mark.parametrize(
+    ("period", "onset", "latest", "dates"),
+    [
+        (
+            "hour",
+            datetime(2026, 7, 6, 14),
+            datetime(2026, 7, 20, 9),
+            "2026-07-06T14:00 --to 2026-07-20T09:00",
+        ),
+        ("week", datetime(2026, 1, 5), datetime(2026, 12, 21), "2026-01-05 --to 2026-12-27"),
+    ],
+)
+def test_adopt_is_given_whole_periods(period, onset, latest, dates):
+    incident = StoredIncident(**ROW | {"change_date": onset, "last_curve": latest})
+    assert next_steps(monitor(period=period, window=30), incident, Path("m.yaml"))[1][1].endswith(dates)
+
+
 @pytest.mark.parametrize("segment", ["north", "", "-x", "a b'; rm $HOME"])
 def test_the_next_steps_are_commands_that_name_the_segment(segment):
     steps = next_steps(monitor(), StoredIncident(**ROW | {"segment": segment}), Path("my files/m.yaml"))

@@ -96,11 +96,37 @@ def test_the_map_shows_the_gap_at_its_day_and_hour(page, visit, demo):
       return [...context.getImageData(0, 0, picture.width, picture.height).data];
     }"""
     pixels = np.reshape(
-        row(page, "north").locator("[data-chart=gapMap] image").evaluate(strongest), (24, 365, 4)
+        opened(page, "north").locator("[data-chart=gapMap] image").evaluate(strongest), (24, 365, 4)
     )
     above = (pixels[::-1, :, 3] > 120) & (pixels[::-1, :, 0] > pixels[::-1, :, 2])
     assert np.flatnonzero(above.mean(axis=1) > 0.4).tolist() == [17, 18, 19]
     assert np.flatnonzero(above[18])[0] == CHANGE_DAY - 365
+
+
+def test_a_stale_segment_names_its_dead_sensor_and_its_missing_days(page, visit, demo):
+    visit(demo)
+    mill = opened(page, "mill")
+    expect(mill.locator(".story")).to_contain_text("no readings of temperature. Until then, load kept to")
+    assert "meter" not in mill.locator(".steps").inner_text()
+    painted = mill.locator("[data-chart=gapMap] :is(.none, image)").evaluate_all(
+        "all => all.map(part => part.getBoundingClientRect().right)"
+    )
+    frame = mill.locator("[data-chart=gapMap] .frame").bounding_box()
+    assert max(painted) == pytest.approx(frame["x"] + frame["width"], abs=2)
+
+
+def test_a_link_reopens_its_row_and_back_restores_the_list(page, visit, demo):
+    visit(demo)
+    for _ in range(2):
+        page.locator(".worklist").get_by_role("link", name="north").click()
+        expect(row(page, "north").locator("[data-chart=timeline] svg")).to_be_visible()
+        row(page, "north").locator(".name").click()
+    visit(demo)
+    page.get_by_role("searchbox").fill("mill")
+    page.goto("about:blank")
+    page.go_back()
+    expect(page.get_by_role("searchbox")).to_have_value("mill")
+    expect(page.locator(".name:visible")).to_have_text(["mill"])
 
 
 def test_on_a_phone_nothing_overflows_and_charts_keep_their_text(page, visit, demo):
@@ -117,9 +143,12 @@ def test_on_a_phone_nothing_overflows_and_charts_keep_their_text(page, visit, de
 def test_both_schemes_are_legible(page, visit, demo, scheme):
     page.emulate_media(color_scheme=scheme)
     visit(demo)
+    opened(page, "north")
     red = int(re.findall(r"\d+", page.evaluate("getComputedStyle(document.body).backgroundColor"))[0])
     assert (red < 40) == (scheme == "dark")
-    texts = page.locator("h1, nav a, .badge, .story, .command:visible, [data-chart=timeline] text")
+    texts = page.locator(
+        "h1, td a, .totals dt, small, .badge, .story, .command:visible, [data-chart=timeline] text"
+    )
     assert min(text.evaluate(CONTRAST, True) for text in texts.all()) >= 4.5
 
 
@@ -127,17 +156,20 @@ def test_print_opens_closed_rows_and_needs_no_backgrounds(page, visit, demo):
     page.emulate_media(color_scheme="dark")
     visit(demo)
     assert len(re.findall(rb"/Type /Page\b", page.pdf())) >= 6
-    expect(page.locator(".row[open]")).to_have_count(1)
+    expect(page.locator(".row[open]")).to_have_count(0)
     page.emulate_media(media="print")
     expect(page.locator("[data-chart=timeline] svg:visible")).to_have_count(6)
     expect(page.get_by_text("Earlier incident, opened")).to_be_visible()
     expect(page.get_by_role("searchbox")).to_be_hidden()
+    scales = page.locator("figure:visible > svg").evaluate_all("all => all.map(svg => svg.getScreenCTM().a)")
+    assert scales == pytest.approx([1] * len(scales), abs=0.01)
+    assert page.locator("[data-chart=timeline] svg").first.bounding_box()["width"] < 720
     assert min(badge.evaluate(CONTRAST, False) for badge in page.locator(".badge").all()) >= 4.5
 
 
 def test_the_keyboard_reaches_search_rows_and_charts(page, visit, demo):
     visit(demo)
-    for _ in range(12):
+    for _ in range(20):
         page.keyboard.press("Tab")
         if page.evaluate("document.activeElement.type") == "search":
             break

@@ -13,7 +13,7 @@ from flrwatch.commands.demo_fleet import CHANGE_DAY, DAYS, FAULT_DAYS
 NUMBER = r"([\d,]+\.?\d*)"
 ALERTS = """
 SELECT message, incidents.* FROM alerts JOIN incidents USING (monitor, segment)
-WHERE kind = 'opened' AND resolved IS NULL
+WHERE alerts.kind = 'opened' AND resolved IS NULL
 """
 
 
