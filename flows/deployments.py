@@ -1,129 +1,87 @@
-"""A monitor file's deployments, with schedules that follow the file."""
+"""A monitor file's deployments, with forms and schedules that follow the file."""
 
-import asyncio
-import logging
-import os
 import re
-import threading
-from contextlib import suppress
-from pathlib import Path
-from typing import Any, cast
+from typing import cast
 from uuid import UUID
 
-import httpx
-from prefect import Flow
-from prefect.client.orchestration import SyncPrefectClient, get_client
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate, DeploymentUpdate
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments.runner import RunnerDeployment
-from prefect.exceptions import TerminationSignal
 from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
 
 from flrwatch.digests import digest
-from flrwatch.flows.forms import ANY_SCHEDULE, BOUND_FILE, find_changes, monitor, replay, trial
-from flrwatch.flows.leftovers import CATCH_UP, clear_leftovers
-from flrwatch.schemas.errors import MonitorFileError
-from flrwatch.schemas.project import Project, load
-from flrwatch.schemas.wording import printable
+from flrwatch.flows.forms import FORMS, monitor
+from flrwatch.flows.home import deployment_name
+from flrwatch.schemas.operations import Schedule
+from flrwatch.schemas.project import Project
+from flrwatch.schemas.wording import count, printable
 
-RUNS_AT_ONCE = 2
-SECONDS_BETWEEN_POLLS = 3
 NOT_IN_FORMS = ("file", "schedule")
-log = logging.getLogger(__name__)
+OUR_SLUG = re.compile(r"at-[0-9a-f]{8}")
 
 
-def deployment_name(file: Path) -> str:
-    """The digest keeps apart two files of one name on a shared server."""
-    return re.sub(r"[^\w]+", "-", f"{file.parent.name}-{file.stem}-{digest(str(file))[:6]}").strip("-")
+class Deployments:
+    """Registers each flow with the server and the runner."""
 
+    def __init__(self, client: SyncPrefectClient, runner: Runner, project: Project) -> None:
+        assert project.file is not None
+        self._client, self.name = client, deployment_name(project.file)
+        self.ids: dict[str, UUID] = {}
+        for flow in FORMS:
+            name = self.name if flow is monitor else f"{flow.name}-{self.name}"
+            made = flow.to_deployment(name, tags=["flrwatch"], entrypoint_type=EntrypointType.MODULE_PATH)
+            assert isinstance(made, RunnerDeployment)
+            made.model_fields_set.discard("schedules")  # Its empty list would delete those added in the UI.
+            self.ids[flow.name] = cast(UUID, runner.add_deployment(made))
+        self.follow(project)
 
-def serve_project(file: Path, project: Project, address: str) -> None:
-    """Offer the flows until a signal stops it, which pauses the schedules."""
-    os.environ[BOUND_FILE] = str(file)
-    name, runner = deployment_name(file), Runner(limit=RUNS_AT_ONCE, query_seconds=SECONDS_BETWEEN_POLLS)
-    with get_client(sync_client=True) as client:
-        official = _offer(client, runner, monitor, name)
-        others = [
-            _offer(client, runner, other, f"{other.name}-{name}", **parameters)
-            for other, parameters in (
-                (replay, {}),
-                (find_changes, {}),
-                (trial, {"monitor": project.monitors[0].name}),
+    def follow(self, project: Project) -> None:
+        """Offer the file's monitors in the forms, and give the deployment `monitor` the file's schedules."""
+        names = [one.name for one in project.monitors]
+        for flow in FORMS:
+            form = flow.parameters.model_dump_for_openapi()
+            fields = {key: field for key, field in form["properties"].items() if key not in NOT_IN_FORMS}
+            chosen = {"monitor": names[0]} if "monitor" in fields else {}
+            if chosen:
+                fields["monitor"] = fields["monitor"] | {"enum": names, "default": names[0]}
+            update = DeploymentUpdate(
+                parameter_openapi_schema=form | {"properties": fields}, parameters=chosen
             )
+            self._client.update_deployment(self.ids[flow.name], update)
+        self._set_schedules(project)
+
+    def schedules(self, project: Project) -> tuple[list[Schedule], list[str]]:
+        """Read which of the file's schedules are switched on, and word the state of every schedule."""
+        deployment = self._client.read_deployment(self.ids[monitor.name])
+        slugs = [one.slug or "" for one in deployment.schedules if one.active and not deployment.paused]
+        active = [schedule for schedule in project.schedules() if _slug(schedule) in slugs]
+        lines = [
+            f"{'Scheduled' if schedule in active else 'Switched off in the UI, so NOT run'} at {schedule.label}: "
+            + printable(", ".join(names))
+            for schedule, names in project.schedules().items()
         ]
-        _set_schedules(client, official, project)
-        clear_leftovers(client, [official, *others])
-        if project.schedules():
-            client.create_flow_run_from_deployment(
-                official, parameters={"schedule": ANY_SCHEDULE}, name=CATCH_UP
-            )
-        print(
-            f"The Prefect UI is at {address}; the deployments' names end in {name}. Ctrl-C stops.", flush=True
-        )
-        stopped = threading.Event()
-        follower = threading.Thread(
-            target=_follow, args=(client, official, file, project, stopped), daemon=True
-        )
-        follower.start()
-        with suppress(KeyboardInterrupt, TerminationSignal):
-            asyncio.run(runner.start())
-        stopped.set()
-        follower.join()
+        if added := sum(not OUR_SLUG.fullmatch(slug) for slug in slugs):
+            lines.append(f"Also run by {count(added, 'schedule')} added in the UI.")
+        elif unscheduled := [one.name for one in project.monitors if one.schedule is None]:
+            lines.append(f"With no `schedule`, so run only when asked: {printable(', '.join(unscheduled))}")
+        return active, lines
+
+    def _set_schedules(self, project: Project) -> None:
+        """Remove the schedules that have left the file, which Prefect would keep. Those added in the UI stay.
+
+        A scheduled run names its schedule, and finds its monitors in the file as that then is.
+        """
+        deployment, wanted = self.ids[monitor.name], {_slug(one): one for one in project.schedules()}
+        for old in self._client.read_deployment_schedules(deployment):
+            if OUR_SLUG.fullmatch(slug := old.slug or "") and not wanted.pop(slug, None):
+                self._client.delete_deployment_schedule(deployment, old.id)
+        for slug, new in wanted.items():
+            cron = CronSchedule(cron=new.cron, timezone=new.timezone)
+            made = DeploymentScheduleCreate(schedule=cron, parameters={"schedule": new.label}, slug=slug)
+            self._client.create_deployment_schedules(deployment, [made])
 
 
-def _offer(
-    client: SyncPrefectClient, runner: Runner, flow: Flow[..., Any], name: str, **parameters: str
-) -> UUID:
-    made = flow.to_deployment(
-        name, parameters=parameters, tags=["flrwatch"], entrypoint_type=EntrypointType.MODULE_PATH
-    )
-    deployment = cast(UUID, runner.add_deployment(cast(RunnerDeployment, made)))
-    form = flow.parameters.model_dump_for_openapi()
-    form["properties"] = {key: field for key, field in form["properties"].items() if key not in NOT_IN_FORMS}
-    client.update_deployment(deployment, DeploymentUpdate(parameter_openapi_schema=form))
-    return deployment
-
-
-def _set_schedules(client: SyncPrefectClient, deployment: UUID, project: Project) -> None:
-    """Prefect would keep the schedules that a deployment no longer lists.
-
-    A scheduled run names its schedule, and finds its monitors in the file as that then is.
-    """
-    schedules = project.schedules()
-    wanted = {
-        f"at-{digest(schedule.label)[:8]}": DeploymentScheduleCreate(
-            schedule=CronSchedule(cron=schedule.cron, timezone=schedule.timezone),
-            parameters={"schedule": schedule.label},
-        )
-        for schedule in schedules
-    }
-    for old in client.read_deployment_schedules(deployment):
-        if old.slug in wanted:
-            del wanted[old.slug]
-        else:
-            client.delete_deployment_schedule(deployment, old.id)
-    if wanted:
-        client.create_deployment_schedules(
-            deployment, [new.model_copy(update={"slug": slug}) for slug, new in wanted.items()]
-        )
-    for schedule, names in schedules.items():
-        print(f"Scheduled at {schedule.label}: {printable(', '.join(names))}", flush=True)
-    if unscheduled := [one.name for one in project.monitors if one.schedule is None]:
-        print(f"With no `schedule`, so run only when asked: {printable(', '.join(unscheduled))}", flush=True)
-
-
-def _follow(
-    client: SyncPrefectClient, deployment: UUID, file: Path, project: Project, stopped: threading.Event
-) -> None:
-    """While the file is broken the schedules stay, so that their runs announce it."""
-    seen = project.text
-    while not stopped.wait(SECONDS_BETWEEN_POLLS):
-        with suppress(OSError, httpx.HTTPError):
-            if (text := file.read_bytes()) == seen:
-                continue
-            try:
-                _set_schedules(client, deployment, load(file))
-            except MonitorFileError as error:
-                log.error("error: %s", error)
-            seen = text
+def _slug(schedule: Schedule) -> str:
+    return f"at-{digest(schedule.label)[:8]}"

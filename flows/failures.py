@@ -7,7 +7,7 @@ from pathlib import Path
 
 from flrwatch.flows.home import house_secrets
 from flrwatch.pipeline.alerting.alerts import failure
-from flrwatch.pipeline.alerting.journal import Unrecorded, last_good
+from flrwatch.pipeline.alerting.journal import Unrecorded, is_same_failure, last_good
 from flrwatch.pipeline.run import Run, why_failed
 from flrwatch.pipeline.starting import new_run, workspace_of
 from flrwatch.schemas.errors import MonitorFileError, StoreError
@@ -49,25 +49,20 @@ def record_failure(
 
 @contextmanager
 def never_silent(project: Project, monitors: Sequence[Monitor], run_id: str | None = None) -> Iterator[str]:
-    """Gives the run's id. What keeps the run from its store is announced without the store, once."""
+    """Give the run's id. A failure that keeps the run from its store is announced without the store, once."""
     run_id = run_id or str(uuid.uuid4())
     try:
         yield run_id
     except Exception as error:
         run = _failed(project, monitors, error, run_id)
-        told = {name for other in run.journal.unrecorded() for name in other.told}
-        untold = [monitor for monitor in monitors if monitor.name not in told]
+        why = why_failed(error)
+        told = {name: other.error for other in run.journal.unrecorded() for name in other.told}
+        untold = [m for m in monitors if m.name not in told or not is_same_failure(why, told[m.name])]
         for setting in project.all_destinations():
-            alerts = [
-                failure(m.name, why_failed(error)) for m in untold if setting in project.destinations(m)
-            ]
-            if alerts:
+            if alerts := [failure(m.name, why) for m in untold if setting in project.destinations(m)]:
                 deliver(run, setting, alerts)
-        if run.workspace.folder.exists():
-            names = [] if run.undelivered else [monitor.name for monitor in untold]
-            run.journal.note(
-                Unrecorded(run_id=run_id, started_at=run.started_at, error=why_failed(error), told=names)
-            )
+        names = [] if run.undelivered else [monitor.name for monitor in untold]
+        run.journal.note(Unrecorded(run_id=run_id, started_at=run.started_at, error=why, told=names))
         call_heartbeat(run)
         raise
 

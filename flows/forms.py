@@ -8,7 +8,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec
 
-from prefect import flow
+from prefect import Flow, flow
 from prefect.client.schemas.objects import State
 from prefect.exceptions import FailedRun
 from prefect.runtime import flow_run
@@ -16,6 +16,7 @@ from prefect.states import Completed, Failed
 
 from flrwatch.flows.artifacts import leave_artifacts
 from flrwatch.flows.failures import load_to_run, never_silent
+from flrwatch.flows.home import BOUND_FILE
 from flrwatch.flows.monitor import run_monitors
 from flrwatch.flows.runner import PrefectRunner
 from flrwatch.schemas.errors import FlrwatchError, MonitorFileError
@@ -23,9 +24,6 @@ from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project, load, parse
 
 P = ParamSpec("P")
-BOUND_FILE = "FLRWATCH_FILE"
-"""The environment variable that holds the only monitor file that a deployment may run."""
-ANY_SCHEDULE = "any"
 
 
 def _without_traceback(record: logging.LogRecord) -> bool:
@@ -95,7 +93,7 @@ def monitor(file: str = "", monitors: list[str] = [], schedule: str = "") -> Sta
     """
 
     def chosen(project: Project) -> list[str]:
-        due = (names for one, names in project.schedules().items() if schedule in (one.label, ANY_SCHEDULE))
+        due = (names for one, names in project.schedules().items() if one.label in schedule.splitlines())
         return [name for names in due for name in names] if schedule else monitors
 
     project = load_to_run(_bound(file), None, chosen, flow_run.id)
@@ -165,3 +163,6 @@ def command(
     """`flrwatch run` and `flrwatch changes`."""
     project = load_to_run(Path(file), Path(results), lambda _: monitors, flow_run.id)
     return _update(project, monitors, as_of, with_changes)
+
+
+FORMS: tuple[Flow[..., Any], ...] = (monitor, find_changes, replay, trial)

@@ -1,11 +1,21 @@
 """Where Prefect keeps its files, and so its Secret blocks. Every command must choose alike."""
 
 import os
+import re
 from pathlib import Path
 
 from flrwatch.delivery.secrets import needs_prefect
+from flrwatch.digests import digest
 from flrwatch.schemas.project import Project
 from flrwatch.store.workspace import Workspace
+
+BOUND_FILE = "FLRWATCH_FILE"
+"""The environment variable that holds the only monitor file that a deployment may run."""
+
+
+def deployment_name(file: Path) -> str:
+    """Name a monitor file's deployments. The digest keeps apart two files of one name on a shared server."""
+    return re.sub(r"[^\w]+", "-", f"{file.parent.name}-{file.stem}-{digest(str(file))[:6]}").strip("-")
 
 
 def house_prefect(project: Project) -> None:
@@ -18,7 +28,7 @@ def house_prefect(project: Project) -> None:
 
 
 def house_secrets(project: Project) -> None:
-    """For commands that need Prefect only if the file names a Secret block."""
+    """Choose Prefect's home for a command that needs Prefect only if the file names a Secret block."""
     if _has_blocks(project):
         house_prefect(project)
 

@@ -12,6 +12,12 @@ from flrwatch.delivery import web
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def state_home(tmp_path_factory):
+    """A run that cannot write beside its results leaves a note there, which must not be in the user's home."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture
 def page():
     """A page in headless Chromium that notes its errors, and any request that it makes beyond this machine."""

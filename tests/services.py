@@ -2,12 +2,14 @@
 
 import http.server
 import json
+import select
+import socket
 import socketserver
 import ssl
 import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from urllib.parse import parse_qs, urlsplit
 
 CHECK = "0c4c1b2a-1111-4222-8333-123456789abc"
@@ -111,6 +113,17 @@ class MailHandler(socketserver.StreamRequestHandler):
             self.wfile.write(reply + b"\r\n")
 
 
+class RelayHandler(socketserver.BaseRequestHandler):
+    def handle(self):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.server.target)) as target:
+            other = {self.request: target, target: self.request}
+            while self.server.is_open:
+                for end in select.select(other, [], [], 0.2)[0]:
+                    if not (data := end.recv(65536)):
+                        return
+                    other[end].sendall(data)
+
+
 @contextmanager
 def running(server):
     with server:
@@ -136,6 +149,13 @@ def mail_server():
     """`received` lists a recipient once for each mail that it got."""
     server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), MailHandler)
     server.received = []
+    return running(server)
+
+
+def relay(port):
+    """A way to another port of this machine, which drops every connection unless it `is_open`."""
+    server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), RelayHandler)
+    server.target, server.is_open, server.daemon_threads = port, True, True
     return running(server)
 
 

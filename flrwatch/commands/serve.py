@@ -1,12 +1,13 @@
 """`flrwatch serve`."""
 
+import os
 import signal
-import sys
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from flrwatch.flows.home import house_prefect
+from flrwatch.flows.home import BOUND_FILE, deployment_name, house_prefect
 from flrwatch.pipeline.starting import workspace_of
 from flrwatch.schemas.errors import FlrwatchError
 from flrwatch.schemas.project import load
@@ -16,10 +17,11 @@ def serve(file: Path, port: int | None) -> int:
     project = load(file)
     workspace = workspace_of(project)
     house_prefect(project)
-    # Until Prefect's runner takes this signal over, it must still stop the server that is being started.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    from flrwatch.flows.deployments import deployment_name, serve_project
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    from prefect.client.orchestration import get_client
+
     from flrwatch.flows.server import server
+    from flrwatch.flows.serving import Serving
 
     file = file.expanduser().absolute()
     locks = workspace.folder / "serving" / deployment_name(file)
@@ -28,6 +30,12 @@ def serve(file: Path, port: int | None) -> int:
         alone = FileLock(locks.with_suffix(".lock"), blocking=False).acquire()
     except Timeout:
         raise FlrwatchError(f"{file} is being served already; stop that first") from None
-    with alone, server(port, workspace.folder / "server.log", locks.with_suffix(".server")) as address:
-        serve_project(file, project, address)
+    os.environ[BOUND_FILE] = str(file)
+    with (
+        alone,
+        suppress(KeyboardInterrupt),
+        server(port, workspace.folder / "server.log", locks.with_suffix(".server")) as running,
+        get_client(sync_client=True) as client,
+    ):
+        Serving(file, project, running, client).run()
     return 0

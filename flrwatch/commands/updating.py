@@ -36,14 +36,17 @@ def _through_prefect(
         house_prefect(project)
     # The Prefect UI still gets every line. On the terminal, failures are reported once, in our words.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    from flrwatch.flows.forms import command
-
     try:
+        from flrwatch.flows.forms import command
+
         state = command(
             str(project.file), names, as_of, str(project.results_path), with_changes, return_state=True
         )
-    except RuntimeError as error:
-        failure = TransientError(f"cannot reach Prefect: {error}. Check PREFECT_API_URL, or use --direct")
+    except Exception as error:  # The flow words its own failures, so this one is Prefect's.
+        why = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+        failure = TransientError(
+            f"cannot reach Prefect: {why}. Check PREFECT_API_URL and your profile, or use --direct"
+        )
         record_failure(project, project.select(names), failure)
         raise failure from None
     return state.is_completed(), state.message or ""

@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import shutil
-import socket
 
 import pandas as pd
 import pytest
@@ -289,19 +288,6 @@ def test_pagerduty_closes_an_incident_whose_monitor_was_renamed(fleet, pagerduty
     fleet.define(name="renamed")
     fleet.advance(70).go()
     assert fleet.hook.paging == {}
-
-
-def test_a_run_that_cannot_reach_prefect_is_recorded_and_announced(fleet):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        environment = os.environ | {
-            "PREFECT_API_URL": f"http://127.0.0.1:{deaf.getsockname()[1]}/api",
-            "PREFECT_HOME": str(fleet.path / "prefect"),
-            "PREFECT_CLIENT_MAX_RETRIES": "0",
-        }
-        done = flrwatch("run", fleet.file, env=environment)
-    assert (done.returncode, fleet.heard(), fleet.health()) == (1, [FAILED], {"": "failed"})
-    assert "cannot reach Prefect" in fleet.text
 
 
 def test_an_interrupted_run_is_recorded_by_the_next(fleet, monkeypatch):

@@ -6,13 +6,23 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 
 import httpx
 import pytest
+from services import services
 from support import flrwatch, wait_for
 
 from flrwatch.commands.demo import write_demo
+
+SERVE = """
+import sys
+from flrwatch.cli import main
+from flrwatch.flows import serving
+serving.SECONDS_BEFORE_ALERT = {}
+sys.exit(main())
+"""
 
 
 class Served:
@@ -28,9 +38,8 @@ class Served:
 
     def deployment(self, entrypoint, pool=None):
         every = self.post("/deployments/filter")
-        (found,) = (
-            d for d in every if d["entrypoint"].endswith(f".{entrypoint}") and d["work_pool_name"] == pool
-        )
+        ours = [d for d in every if d["work_pool_name"] == pool and (pool or self.folder.name in d["name"])]
+        (found,) = (d for d in ours if d["entrypoint"].endswith(f".{entrypoint}"))
         return found
 
     def finished(self, run_id):
@@ -43,32 +52,49 @@ class Served:
     def trigger(self, deployment, **parameters):
         return self.post(f"/deployments/{deployment['id']}/create_flow_run", parameters=parameters)["id"]
 
+    def runs(self, deployment, *types):
+        wanted = {"deployment_id": {"any_": [deployment["id"]]}, "state": {"type": {"any_": types}}}
+        return self.post("/flow_runs/filter", flow_runs=wanted)
+
     def scheduled_run(self, deployment):
-        """Wait for a run that the schedule made."""
-        wanted = {"deployment_id": {"any_": [deployment["id"]]}, "state": {"type": {"any_": ["COMPLETED"]}}}
-        runs = wait_for(
-            lambda: [r for r in self.post("/flow_runs/filter", flow_runs=wanted) if r["auto_scheduled"]]
-        )
-        return runs[0]["id"]
+        """Bring forward a run that the schedule made, and wait for it to complete."""
+        run, *_ = wait_for(lambda: [r for r in self.runs(deployment, "SCHEDULED") if r["auto_scheduled"]])
+        now = {"type": "SCHEDULED", "state_details": {"scheduled_time": datetime.now(UTC).isoformat()}}
+        self.post(f"/flow_runs/{run['id']}/set_state", state=now, force=True)
+        assert self.finished(run["id"])["type"] == "COMPLETED"
+        return run["id"]
 
     def flrwatch(self, *arguments, **options):
         return flrwatch(*arguments, env=self.environment, **options)
 
 
 @contextmanager
-def serving(file, *options):
-    """`flrwatch serve` with a server of its own, in a process group of its own."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+def serving(file, *options, seconds_before_alert=60, **settings):
+    """`flrwatch serve` in a process group of its own, behind a proxy that does not work. Ctrl-C ends it."""
+    environment = {
+        name: value for name, value in os.environ.items() if not re.match("(?i)PREFECT_|no_proxy", name)
+    }
     environment |= {
         "PREFECT_HOME": str(file.parent / "prefect"),
         "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "10",
         "DO_NOT_TRACK": "1",
-        "NO_PROXY": "127.0.0.1",
+        **settings,
     }
     log = file.parent / "serve.log"
-    with log.open("w") as output:
-        command = [sys.executable, "-m", "flrwatch", "serve", file, *map(str, options)]
-        process = subprocess.Popen(command, env=environment, stdout=output, stderr=output, process_group=0)
+    with log.open("w") as output, services() as proxy:
+        proxy.failures = 10**6
+        process = subprocess.Popen(
+            [sys.executable, "-c", SERVE.format(seconds_before_alert), "serve", file, *map(str, options)],
+            env=environment | {"HTTP_PROXY": proxy.address, "http_proxy": proxy.address},
+            stdout=output,
+            stderr=output,
+            process_group=0,
+        )
+        yield from _served(process, file, log, environment | {"NO_PROXY": "127.0.0.1"})
+    assert not proxy.paths
+
+
+def _served(process, file, log, environment):
     try:
         wait_for(lambda: "The Prefect UI is at" in log.read_text() or process.poll() is not None)
         found = re.search(r"The Prefect UI is at (http://127\.0\.0\.1:(\d+))", log.read_text())
@@ -77,12 +103,16 @@ def serving(file, *options):
         served.process, served.port, served.log = process, int(found[2]), log
         yield served
     finally:
-        process.send_signal(signal.SIGINT)
-        status = process.wait(90)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGINT)
+        try:
+            status = process.wait(90)
+        finally:
+            process.kill()
     if status != -signal.SIGKILL:
-        assert status == 0, log.read_text()
-        with pytest.raises(ConnectionRefusedError):
-            socket.create_connection(("127.0.0.1", served.port))
+        assert (status, "Traceback" in log.read_text()) == (0, False), log.read_text()
+        with socket.socket() as probe:
+            assert "PREFECT_API_URL" in environment or probe.connect_ex(("127.0.0.1", served.port))
 
 
 @pytest.fixture
@@ -93,6 +123,6 @@ def serve():
 @pytest.fixture(scope="session")
 def served(tmp_path_factory):
     file = write_demo(tmp_path_factory.mktemp("served"))
-    file.write_text(file.read_text().replace("0 6 * * *", "'* * * * *'"))
+    file.write_text(file.read_text().replace("0 6 * * *", f"0 {(datetime.now(UTC).hour + 12) % 24} * * *"))
     with serving(file) as served:
         yield served

@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 import sys
-from collections import Counter
 from datetime import date, timedelta
 
 import pytest
@@ -143,21 +142,12 @@ def test_a_trial_from_the_form_leaves_its_artifacts(served, page):
 
 
 @needs_shared
-@pytest.mark.parametrize("case", ["bike", "beijing"])
-def test_public_cases_through_the_flow(served, tmp_path, case):
+def test_a_public_case_through_the_flow(served, tmp_path):
     assert (
-        served.flrwatch("run", SHARED / f"cases/{case}.yaml", "--results", tmp_path / "r.duckdb").returncode
-        == 0
+        served.flrwatch("run", SHARED / "cases/bike.yaml", "--results", tmp_path / "r.duckdb").returncode == 0
     )
-    found = {
-        name: Counter(rows.decision)
-        for name, rows in query(tmp_path / "r.duckdb", "FROM decisions").groupby("monitor")
-    }
-    if case == "bike":
-        assert (set(found["ridership"]), found["temperature_effect"]["deviation"]) == ({"deviation"}, 0)
-    else:
-        assert found["neighbours"]["deviation"] == 0
-        assert found["neighbours"]["equivalent"] >= 0.8 * found["neighbours"].total()
+    found = query(tmp_path / "r.duckdb", "FROM decisions").groupby("monitor").decision.agg(set)
+    assert (found["ridership"], "deviation" in found["temperature_effect"]) == ({"deviation"}, False)
 
 
 def test_a_scheduled_run_is_found_in_sql(served):

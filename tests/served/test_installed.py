@@ -77,12 +77,16 @@ def test_the_wheel_holds_every_module_and_data_file_and_no_bare_name(installed):
     }
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_the_demo_runs_among_a_users_own_modules(served, installed, crowded, origin):
+@pytest.mark.parametrize(("origin", "options"), [("wheel", []), ("git", ["--direct"])])
+def test_the_demo_runs_among_a_users_own_modules(served, installed, crowded, origin, options):
     environment = served.environment | {"PYTHONPATH": str(installed / origin)}
-    program = "import flrwatch.cli as c, flrwatch.tasks as t; print(t.__file__); exit(c.main(['demo', '.']))"
+    program = "import flrwatch.cli as c, flrwatch.tasks as t; print(t.__file__); exit(c.main())"
     done = subprocess.run(
-        [sys.executable, "-c", program], cwd=crowded, env=environment, capture_output=True, text=True
+        [sys.executable, "-c", program, "demo", ".", *options],
+        cwd=crowded,
+        env=environment,
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith(str(installed / origin))
@@ -118,7 +122,7 @@ def test_a_process_worker_runs_the_wheel_as_deployed_by_0_1_0_and_then_by_this_v
                 run = served.trigger(served.deployment(name, "flrwatch"), **form)
                 assert served.finished(run)["type"] == "COMPLETED"
             served.client.delete(f"/deployments/{served.deployment('find_changes', 'flrwatch')['id']}")
-            deploy((ROOT / "prefect.yaml").read_text().replace("0 6 * * *", "* * * * *"))
+            deploy((ROOT / "prefect.yaml").read_text())
             triggered = served.trigger(served.deployment("find_changes", "flrwatch"), monitors=[NAME])
             assert served.finished(triggered)["type"] == "COMPLETED"
             scheduled = served.scheduled_run(served.deployment("monitor", "flrwatch"))

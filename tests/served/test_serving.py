@@ -10,8 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
 
+import psutil
 import pytest
 from filelock import FileLock
+from services import relay
 from support import Folder, day, flrwatch, pair, query, site, wait_for
 
 pytestmark = pytest.mark.xdist_group("served")
@@ -75,11 +77,13 @@ def test_a_form_gets_no_503_while_the_database_is_busy(served):
     assert [answer.result().status_code for answer in answers] == [201] * 4
 
 
-def test_serve_follows_its_file_and_starts_again_after_sigkill(serve, tmp_path):
+def test_serve_follows_its_file_and_outlasts_its_server_and_sigkill(serve, tmp_path):
     daily = [f"{minute} {(datetime.now(UTC).hour + 12) % 24} * * *" for minute in range(3)]
 
+    added = ("0 0 29 2 *", True)
+
     def schedules():
-        return [(s["schedule"]["cron"], s["active"]) for s in served.deployment("monitor")["schedules"]]
+        return sorted((s["schedule"]["cron"], s["active"]) for s in served.deployment("monitor")["schedules"])
 
     def runs(*types):
         return served.post("/flow_runs/filter", flow_runs={"state": {"type": {"any_": types}}})
@@ -88,15 +92,23 @@ def test_serve_follows_its_file_and_starts_again_after_sigkill(serve, tmp_path):
         tmp_path, site("s", days=230), schedule=daily[0], others=[{"name": "n", "schedule": "@yearly"}]
     )
     with serve(folder.file) as served:
-        assert sorted(schedules()) == [(daily[0], True), ("@yearly", True)]
+        assert schedules() == [(daily[0], True), ("@yearly", True)]
         wait_for(lambda: runs("COMPLETED"))
         assert "being served already" in flrwatch("serve", folder.file, env=served.environment).stderr
 
-        folder.define(schedule=daily[1], others=[{"name": "n", "schedule": daily[1], "window": 80}])
-        wait_for(lambda: schedules() == [(daily[1], True)])
-        (schedule,) = (deployment := served.deployment("monitor"))["schedules"]
+        path = f"/deployments/{(deployment := served.deployment('monitor'))['id']}/schedules"
+        served.client.post(path, json=[{"schedule": {"cron": "0 0 29 2 *"}}]).raise_for_status()
         folder.define(schedule=daily[1], others=[{"name": "renamed", "schedule": daily[1], "window": 80}])
-        assert served.finished(served.trigger(deployment, **schedule["parameters"]))["type"] == "COMPLETED"
+        wait_for(lambda: schedules() == [added, (daily[1], True)])
+        wait_for(lambda: "Also run by 1 schedule added in the UI" in served.log.read_text())
+        form = served.deployment("trial")["parameter_openapi_schema"]["properties"]
+        assert form["monitor"]["enum"] == ["m", "renamed"]
+
+        wait_for(lambda: len(psutil.Process(served.process.pid).children()) == 1)
+        psutil.Process(served.process.pid).children()[0].kill()
+        wait_for(lambda: "answers again" in served.log.read_text())
+        assert "Restarting the Prefect server" in served.log.read_text()
+        wait_for(lambda: len(runs("COMPLETED")) == 2)
         assert set(folder.sql("FROM health").monitor) == {"m", "renamed"}
 
         with FileLock(tmp_path / "results.duckdb.flrwatch/lock"):
@@ -115,18 +127,52 @@ def test_serve_follows_its_file_and_starts_again_after_sigkill(serve, tmp_path):
         assert missed.rowcount >= 3
     folder.define(schedule=daily[2], others=[{"name": "renamed", "window": 80}])
     with serve(folder.file, "--port", served.port) as served:
-        assert schedules() == [(daily[2], True)]
+        assert schedules() == [added, (daily[2], True)]
         wait_for(lambda: len(runs("COMPLETED")) == 3)
-        time.sleep(5)
         assert [run["id"] for run in runs("CRASHED", "RUNNING", "PENDING", "FAILED")] == [killed]
+        assert all(run["expected_start_time"] > "2021" for run in runs("SCHEDULED"))
         assert served.finished(killed)["type"] == "CRASHED"
-        assert [run["name"] for run in runs("COMPLETED")].count("catch-up") == 2
+        assert [run["name"] for run in runs("COMPLETED")] == ["catch-up"] * 3
     assert len(folder.sql("FROM runs")) == 3
 
 
-def test_check_and_run_find_the_same_secret_block(tmp_path, hook):
+def test_serve_waits_for_another_server_and_says_what_is_so(served, serve, tmp_path, hook):
+    folder = Folder(
+        tmp_path, site("s", days=230), schedule="0 0 29 2 *", notify=hook.url, stale_after=100_000
+    )
+    lock = FileLock(tmp_path / "results.duckdb.flrwatch/lock")
+    with relay(served.port) as way:
+        settings = {
+            "PREFECT_API_URL": f"http://127.0.0.1:{way.server_address[1]}/api",
+            "PREFECT_CLIENT_MAX_RETRIES": "0",
+        }
+        with serve(folder.file, seconds_before_alert=6, **settings) as second:
+            deployment = second.deployment("monitor")
+            wait_for(lambda: second.runs(deployment, "COMPLETED"))
+            wait_for(lambda: not psutil.Process(second.process.pid).children())
+            way.is_open = False
+            wait_for(lambda: hook.messages)
+            way.is_open = True
+            wait_for(lambda: len(second.runs(deployment, "COMPLETED")) == 2)
+            assert [message["alerts"][0]["kind"] for message in hook.messages] == ["failed", "recovered"]
+            assert "Prefect server does not answer" in hook.messages[0]["message"]
+
+            path = f"/deployments/{deployment['id']}/schedules/{deployment['schedules'][0]['id']}"
+            served.client.patch(path, json={"active": False}).raise_for_status()
+            wait_for(lambda: "Switched off in the UI, so NOT run at `0 0 29 2 *`" in second.log.read_text())
+
+            # Ctrl-C, which ends this block without a traceback, comes during a run.
+            lock.acquire()
+            interrupted = served.trigger(deployment)
+            wait_for(lambda: served.runs(deployment, "RUNNING"))
+    lock.release()
+    assert served.finished(interrupted)["type"] == "CANCELLED"
+
+
+def test_check_and_run_find_the_same_secret_block_under_a_profile_with_no_server(tmp_path, hook):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
-    environment |= {"HOME": str(tmp_path), "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "true"}
+    (profiles := tmp_path / "profiles.toml").write_text('active = "mine"\n[profiles.mine]\n')
+    environment |= {"HOME": str(tmp_path), "PREFECT_PROFILES_PATH": str(profiles)}
     save = "import flrwatch.flows; from prefect.blocks.system import Secret; Secret(value='12e3').save('key')"
     subprocess.run([sys.executable, "-c", save], env=environment, check=True)
     folder = Folder(tmp_path / "site", pair(), notify=hook.address + "/hook?key=${block:key}")

@@ -1,5 +1,6 @@
 """What is kept of a monitor file outside the store, for when the file or the store cannot be used."""
 
+import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from flrwatch.schemas.project import Project, load_text
 from flrwatch.store.names import file_of
 from flrwatch.store.workspace import Workspace
 
+VARYING = re.compile(r"\b(\d+|[0-9a-f-]{8,})\b")
+
 
 class Unrecorded(BaseModel):
     """A run that is not in the store. The next one that gets there records it."""
@@ -25,6 +28,11 @@ class Unrecorded(BaseModel):
     error: str = "the run was killed or interrupted"
     told: list[str] = []
     """The monitors whose destinations heard of its failure."""
+
+
+def is_same_failure(one: str, other: str) -> bool:
+    """Compare two reasons without their numbers and ids, such as a process's, which differ from run to run."""
+    return VARYING.sub("", one) == VARYING.sub("", other)
 
 
 @dataclass(frozen=True)
@@ -37,21 +45,42 @@ class Journal:
         return cls(workspace.journals / digest(file_of(workspace, file)), file)
 
     def note(self, run: Unrecorded) -> None:
-        # With a full disk, the run must still get as far as saying so.
-        with suppress(OSError):
-            self.folder.mkdir(parents=True, exist_ok=True)
-            (self.folder / f"{run.run_id}.json").write_text(run.model_dump_json(), "utf-8")
+        """Write in the first folder that takes it. With a full disk, the run must still get as far as saying so."""
+        for folder in self._folders():
+            with suppress(OSError):
+                if folder != self.folder:
+                    folder.mkdir(0o700, parents=True, exist_ok=True)
+                elif folder.parents[1].exists():  # Results that were refused get no workspace.
+                    folder.mkdir(parents=True, exist_ok=True)
+                (folder / f"{run.run_id}.json").write_text(run.model_dump_json(), "utf-8")
+                return
 
     def unrecorded(self) -> list[Unrecorded]:
-        runs = []
-        for path in self.folder.glob("*.json"):
+        """List the runs that the store lacks, oldest first. A run's last note is the one that counts."""
+        runs = {}
+        for path in self._notes():
             with suppress(OSError, ValueError):
-                runs.append(Unrecorded.model_validate_json(path.read_bytes()))
-        return sorted(runs, key=lambda run: run.started_at)
+                runs[path.name] = Unrecorded.model_validate_json(path.read_bytes())
+        return sorted(runs.values(), key=lambda run: run.started_at)
 
     def clear(self) -> None:
-        for path in self.folder.glob("*.json"):
+        for path in self._notes():
             path.unlink()
+
+    def _notes(self) -> list[Path]:
+        return [path for folder in self._folders() for path in folder.glob("*.json")]
+
+    def _folders(self) -> list[Path]:
+        """List the workspace's folder, and then this user's own, for when the workspace is read-only or full."""
+        user = os.getuid() if hasattr(os, "getuid") else 0
+        state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
+        folders = [self.folder]
+        for base in filter(os.path.isabs, (state, os.environ.get("TMPDIR") or "/tmp")):
+            with suppress(OSError):
+                spare = Path(base, f"flrwatch-{user}-{digest(str(self.folder))}")
+                # Anyone may make a folder in /tmp, and notes in it would silence alerts.
+                folders += [spare] if not os.path.lexists(spare) or spare.lstat().st_uid == user else []
+        return folders
 
     def keep(self, project: Project) -> None:
         """Keep the file's text as its last good one, for its owner's eyes only, since an address may be a secret."""
@@ -69,7 +98,7 @@ class Journal:
 
 
 def last_good(file: Path, results: Path | None) -> Project | None:
-    """The project as a run last read it. In a file that no longer parses, any value may be that of `results`."""
+    """Load the project as a run last read it. In a file that no longer parses, any value may be that of `results`."""
     file, text = file.expanduser().absolute(), ""
     with suppress(OSError), file.open(encoding="utf-8", errors="replace") as stream:
         text = stream.read(MAX_FILE_BYTES)

@@ -1,0 +1,56 @@
+"""A run that fails is announced once for each cause, however little of its surroundings works."""
+
+import os
+import socket
+
+import pytest
+from fleet import Fleet
+from support import flrwatch
+
+from flrwatch.pipeline.alerting.journal import is_same_failure
+
+FAILED, RECOVERED = ("", "failed", "failure"), ("", "recovered", "success")
+
+
+@pytest.fixture
+def fleet(tmp_path, hook):
+    return Fleet(tmp_path, hook)
+
+
+def test_a_failure_is_not_new_for_naming_another_process():
+    assert is_same_failure("held by PID 812 since 06:00", "held by PID 90417 since 07:00")
+    assert not is_same_failure("no column `x1`", "no column `x2`")
+
+
+@pytest.mark.parametrize("has_home", [True, False])
+def test_a_workspace_that_cannot_be_written_is_announced_once_and_so_is_its_return(
+    fleet, monkeypatch, has_home
+):
+    # Permissions do not stop root, but a file in a folder's place stops everyone.
+    (blocked := fleet.path / "results.duckdb.flrwatch").touch()
+    (spare := fleet.path / "spare").mkdir()
+    monkeypatch.setenv("XDG_STATE_HOME", str(spare if has_home else blocked))
+    monkeypatch.setenv("TMPDIR", str(blocked if has_home else spare))
+    assert (fleet.go(), fleet.go(), fleet.heard()) == (1, 1, [FAILED])
+    blocked.unlink()
+    assert (fleet.go(), fleet.go(), fleet.heard()) == (0, 0, [RECOVERED])
+    assert fleet.sql("FROM runs").status.tolist() == ["failed", "failed", "completed", "completed"]
+
+
+@pytest.mark.parametrize("fault", ["no answer", "no URL", "refused"])
+def test_a_run_that_cannot_use_prefect_is_recorded_and_announced(fleet, fault):
+    fleet.define(top={"heartbeat": f"{fleet.hook.address}/api/push/token"})
+    (home := fleet.path / "prefect").mkdir()
+    (home / "profiles.toml").write_text('active = "mine"\n[profiles.mine]\n')
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        environment |= {"PREFECT_HOME": str(home), "PREFECT_CLIENT_MAX_RETRIES": "0"} | {
+            "no answer": {"PREFECT_API_URL": f"http://127.0.0.1:{deaf.getsockname()[1]}/api"},
+            "no URL": {"PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "false"},
+            "refused": {"PREFECT_API_URL": f"{fleet.hook.address}/mistyped/api"},
+        }[fault]
+        done = flrwatch("run", fleet.file, env=environment)
+    assert (done.returncode, fleet.heard(), fleet.health()) == (1, [FAILED], {"": "failed"})
+    assert ("cannot reach Prefect" in fleet.text, "Traceback" in done.stderr) == (True, False)
+    assert fleet.hook.beats == ["down"]
