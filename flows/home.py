@@ -34,4 +34,5 @@ def house_secrets(project: Project) -> None:
 
 
 def _has_blocks(project: Project) -> bool:
-    return any(map(needs_prefect, [*project.all_destinations(), project.heartbeat or ""]))
+    settings = [*project.all_destinations(), project.heartbeat, project.database, project.publish]
+    return any(needs_prefect(setting or "") for setting in settings)

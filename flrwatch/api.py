@@ -99,7 +99,7 @@ def _run_on(
         monitor = parse(Monitor, monitor, "monitor")
     if not isinstance(monitor, Monitor):
         raise MonitorFileError(f"monitor must be a dict of one monitor's keys, not {type(monitor).__name__}")
-    project = Project.model_construct(database=Path(database) if database else None, monitors=(monitor,))
+    project = Project.model_construct(database=str(database) if database else None, monitors=(monitor,))
     with dry_run(project, [monitor], last_step, _moment(as_of), readings) as run:
         for error in run.errors:
             raise error

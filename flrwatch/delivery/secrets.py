@@ -19,7 +19,7 @@ def expand(setting: str) -> str:
         value, before, after = _value(found[1]), outline[: found.start()], outline[found.end() :]
         if not before:
             return value
-        is_credential = re.fullmatch(r"\w+://[^/?]*", before) and re.match(r"[^/?]*@", after)
+        is_credential = re.fullmatch(r"[\w+]+://[^/?]*", before) and re.match(r"[^/?]*@", after)
         # Elsewhere a secret may be a host with its port, or several steps of a path, as Slack's is.
         return quote(os.fsencode(value), safe="" if is_credential or "?" in before else "/:@")
 

@@ -44,9 +44,7 @@ def new_run(
     frame: "pd.DataFrame | None" = None,
 ) -> Run:
     histories = (Workspace(project.results_path) if frame is None else workspace).histories
-    sources = partial(
-        Sources, project.folder, project.database_path, workspace.scratch, frame, workspace.cache
-    )
+    sources = partial(Sources, project.folder, project.database, workspace.scratch, frame, workspace.cache)
     return Run(project, monitors, workspace, histories, sources, as_of, official=official)
 
 

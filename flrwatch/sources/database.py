@@ -47,10 +47,10 @@ class Database:
             with self.path.open("rb") as file:
                 head = file.read(16)
             if head[8:12] != b"DUCK":
-                kind = "a SQLite database" if head.startswith(b"SQLite") else "not a database"
                 raise SourceError(
-                    f"{self.path.name} is {kind}, and `database` takes only DuckDB's; "
-                    "export the readings as CSV or Parquet, and name that as the `file` of `source`"
+                    f"{self.path.name} is a SQLite database; name it by a URL: sqlite:///{self.path.resolve()}"
+                    if head.startswith(b"SQLite")
+                    else f"{self.path.name} is not a DuckDB database; name a data file as the `file` of `source`"
                 )
             reason = error["exception_message"].partition(" See also")[0]
             # The file can be read, so what the system refused was the lock.

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from flrwatch.schemas.layout import Layout, Source, Variable
@@ -12,6 +12,8 @@ from flrwatch.sources.each import EACH, segment_names, turned
 from flrwatch.sources.rows import SourceRows
 from flrwatch.sources.table import Table
 from flrwatch.sources.timing import Clock
+
+Opener = Callable[[Source | None, Layout, datetime | None], Table]
 
 
 @dataclass
@@ -30,14 +32,23 @@ class ReadingsQuery:
     notes: list[str] = field(default_factory=list)
     plain: bool = False
     """Whether it only scans a table of the database."""
+    rejected: str | None = None
+    """With any `where`: SQL like `sql` for the readings that fail it, with NaN where those are NULL."""
+    filters_values: bool = False
+    """Whether the monitor's `where` reads only columns that its variables read, as `y > -100` does."""
+
+    def since(self, period: int) -> "ReadingsQuery":
+        """Return the query for the periods from this one on."""
+        recent = f"SELECT * FROM ({{}}) WHERE period >= {period}"
+        return replace(
+            self, sql=recent.format(self.sql), rejected=self.rejected and recent.format(self.rejected)
+        )
 
 
-def read(
-    layout: Layout, open_table: Callable[[Source | None], Table], since: int | None = None
-) -> ReadingsQuery:
+def read(layout: Layout, open_table: Opener, since: int | None = None) -> ReadingsQuery:
     """Build the query. With the period `since`, it and its counts leave out most of the earlier rows."""
     # Two days cover any difference between time zones, and a date whose hours are in another column.
-    start = None if since is None else layout.calendar.starts(since).item() - timedelta(days=2)
+    start = None if since is None else layout.calendar.starts([since]).tolist()[0] - timedelta(days=2)
     main, *others = every = _rows(layout, open_table, start)
     reached, counts, notes = [], dict[str, Counter[str]](), dict[str, None]()
     for rows in every:
@@ -53,14 +64,16 @@ def read(
         sum(counts.values(), Counter()),
         list(notes),
         main.table.stored and layout.timed and main.typed == main.whole and not others,
+        " UNION ALL ".join(select for rows in every for select in rows.selects(main, rejected=True)) or None,
+        bool(main.filtered) and {*main.filtered} <= {*main.measured},
     )
 
 
-def _rows(
-    layout: Layout, open_table: Callable[[Source | None], Table], start: datetime | None
-) -> list[SourceRows]:
+def _rows(layout: Layout, open_table: Opener, start: datetime | None) -> list[SourceRows]:
     """One for each source and way of telling the time in it. The first is of the monitor's own source."""
-    names = segment_names(open_table(layout.source), [v for v in layout.variables if v.source is None])
+    names = segment_names(
+        open_table(layout.source, layout, start), [v for v in layout.variables if v.source is None]
+    )
     layout = layout.model_copy(update={"by": (*layout.by, EACH)}) if names else layout
     groups: dict[tuple[Source | None, Clock], dict[int, Variable]] = {}
     for number, variable in enumerate(layout.variables):
@@ -71,7 +84,9 @@ def _rows(
     found = []
     for (source, clock), variables in sorted(groups.items(), key=lambda group: group[0][0] is not None):
         table = turned(
-            open_table(source or layout.source), [v for v in layout.variables if v.source == source], names
+            open_table(source or layout.source, layout, start),
+            [v for v in layout.variables if v.source == source],
+            names,
         )
         found.append(SourceRows(table, layout, variables, clock, source is None, start))
     return found

@@ -52,7 +52,7 @@ class SourceRows:
         self.values = {n: self.reader.of(v, self._key(n)) for n, v in variables.items()}
         self.measured = list(columns.numbers)
         """The columns that the variables read, and so the ones that `missing` applies to."""
-        self.keep, filtered = self._condition(layout.where if is_main else None)
+        self.keep, self.filtered = self._condition(layout.where if is_main else None)
         self.own = {n: self._condition(v.where)[0] for n, v in variables.items() if v.where}
         numbering = None if self.time else self._rank()
         self.typed = columns.relation()
@@ -64,7 +64,7 @@ class SourceRows:
         self.whole, self.kept = self.typed, None
         """All the typed rows; and, if `typed` is narrowed to fewer, how many pass `where`."""
         self._check()
-        if self.time and (few := narrowed(columns.table, self.whole, self.time, filtered, self.keep)):
+        if self.time and (few := narrowed(columns.table, self.whole, self.time, self.filtered, self.keep)):
             self.typed, self.kept = few
 
     def _key(self, number: int) -> str:
@@ -130,8 +130,8 @@ class SourceRows:
     def _minding_absence(self) -> list[int]:
         return [number for number, variable in self.variables.items() if variable.absent != "gap"]
 
-    def prepared(self) -> str:
-        """The typed rows, with their verdicts from before sentinels become gaps, then with their series."""
+    def prepared(self, whole: bool = False) -> str:
+        """Return SQL for the typed rows with their series, and with each `where` evaluated before `missing` applies."""
         names = self.measured if self.layout.missing else []
         gaps = ", ".join(
             f"CASE WHEN NOT {self.is_sentinel(n)} THEN {identifier(n)} END AS {identifier(n)}" for n in names
@@ -141,7 +141,8 @@ class SourceRows:
             *(f'{sql} AS "flrwatch keep {n}"' for n, sql in self.own.items()),
             *(f'{self._is_bad(self.values[n])} AS "flrwatch bad {n}"' for n in self._minding_absence),
         ]
-        rows = f"(SELECT *{f' REPLACE ({gaps})' if gaps else ''}, {', '.join(extra)} FROM {self.typed})"
+        typed = self.whole if whole else self.typed
+        rows = f"(SELECT *{f' REPLACE ({gaps})' if gaps else ''}, {', '.join(extra)} FROM {typed})"
         series = "".join(f", {sql} AS {identifier(name)}" for name, sql in self.reader.series.items())
         return f"(SELECT *{series} FROM {rows})"
 
@@ -159,21 +160,34 @@ class SourceRows:
             except duckdb.Error as error:
                 raise failure(self.table, key, error) from None
 
-    def selects(self, main: "SourceRows") -> list[str]:
-        """One SELECT for each set of variables that share their lag and their positions."""
+    def selects(self, main: "SourceRows", rejected: bool = False) -> list[str]:
+        """Return a SELECT for each set of variables that share their lag and their positions.
+
+        It gives the readings that pass each `where`, or else those that are `rejected` by one.
+        """
+        if rejected and self.keep == "true" and not self.own:
+            return []
         shapes = {n: (self.variables[n].lag, value.positions) for n, value in self.values.items()}
         return [
-            self._select(main, *shape, {n: self.values[n] for n in shapes if shapes[n] == shape})
+            self._select(main, *shape, {n: self.values[n] for n in shapes if shapes[n] == shape}, rejected)
             for shape in dict.fromkeys(shapes.values())
         ]
 
     def _select(
-        self, main: "SourceRows", lag: int, positions: tuple[float, ...], values: dict[int, ValueSql]
+        self,
+        main: "SourceRows",
+        lag: int,
+        positions: tuple[float, ...],
+        values: dict[int, ValueSql],
+        rejected: bool,
     ) -> str:
         def reading(number: int) -> str:
             if number not in values:
                 return "NULL::DOUBLE"
             sql = f"unnest({values[number].sql})" if positions else f"({values[number].sql})::DOUBLE"
+            if rejected:
+                passes = '"flrwatch keep"' + f' AND "flrwatch keep {number}"' * (number in self.own)
+                return f"CASE WHEN {values[number].rows} AND ({passes}) IS NOT true THEN coalesce({sql}, 'nan') END"
             if number in self._minding_absence:
                 bad = f'unnest("flrwatch bad {number}")' if positions else f'"flrwatch bad {number}"'
                 sql = f"coalesce({sql}, '-inf'::DOUBLE * nullif({bad}::INT, 0))"
@@ -181,7 +195,7 @@ class SourceRows:
 
         along = f"unnest([{', '.join(f'{p!r}' for p in positions)}]::DOUBLE[])" if positions else None
         period, position = self._place(along)
-        labels, rows = dict(self.by), self.prepared()
+        labels, rows = dict(self.by), self.prepared(whole=rejected)
         if lacking := [name for name in main.by if name not in self.by]:
             labels |= {name: f"segments.{main.by[name]}" for name in lacking}
             labels |= {name: f"own.{column}" for name, column in self.by.items()}
@@ -189,9 +203,11 @@ class SourceRows:
             listed = f"SELECT DISTINCT {', '.join(main.by.values())} FROM {main.typed} WHERE {main.keep}"
             rows = f"{rows} AS own JOIN ({listed} AND {main.time} IS NOT NULL) AS segments ON true{shared}"
         readings = ", ".join(f"{reading(n)} AS v{n}" for n in range(len(self.layout.variables)))
+        verdicts = " AND ".join(['"flrwatch keep"', *(f'"flrwatch keep {n}"' for n in self.own if rejected)])
         return (
             f"SELECT {_segment([labels[name] for name in self.layout.by])} AS segment, {period} + {lag} AS period, "
-            f'{position} AS position, {readings} FROM {rows} WHERE "flrwatch keep" AND {self.in_use}'
+            f"{position} AS position, {readings} FROM {rows} "
+            f"WHERE ({verdicts}){' IS NOT true' * rejected} AND {self.in_use}"
         )
 
     def curve_labels(self) -> str:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -12,13 +13,15 @@ import numpy as np
 
 from flrcore.arrays import Floats
 from flrwatch.schemas.errors import SourceError
-from flrwatch.schemas.layout import Layout, Source
+from flrwatch.schemas.layout import Layout, Source, is_url, local
 from flrwatch.schemas.quoting import identifier
 from flrwatch.schemas.wording import printable
+from flrwatch.servers.connecting import with_secrets
 from flrwatch.sources.database import Database
 from flrwatch.sources.expressions import select, set_folder
 from flrwatch.sources.files import open_files
 from flrwatch.sources.readings import ReadingsQuery, read
+from flrwatch.sources.server import DEFAULT_LOOKBACK, Server
 from flrwatch.sources.table import Table, choices, match
 
 if TYPE_CHECKING:
@@ -54,11 +57,22 @@ class Sources:
         cache: Path | None = None,
     ) -> None:
         self._folder, self._cache, self._frame = folder, cache or scratch, frame
+        self._database, self._scratch = database, scratch
         self._tables: dict[Source | None, Table] = {}
         self.connection = duckdb.connect(config=SETTINGS | {"temp_directory": str(scratch / "spill")})
         self.connection.execute("SET enable_progress_bar = false")
-        self.database = Database(self.connection, folder / Path(database).expanduser() if database else None)
         set_folder(self.connection, folder)
+
+    @cached_property
+    def database(self) -> Database | Server:
+        """The database, opened on first use, so that a missing secret fails only the monitors that need it."""
+        name = with_secrets(str(self._database or ""), "database")
+        if is_url(name):
+            return Server(self.connection, name, self._folder, self._scratch)
+        try:
+            return Database(self.connection, self._folder / Path(local(name)).expanduser() if name else None)
+        except ValueError as error:
+            raise SourceError(f"`database`: {error}") from None
 
     def __enter__(self) -> Self:
         return self
@@ -68,7 +82,9 @@ class Sources:
 
     def lookback(self, layout: Layout) -> int | None:
         """Return how many recent periods a run reads once it has a history, or None if it reads all."""
-        return max((source.lookback for source in layout.sources if source.lookback), default=None)
+        if stated := [source.lookback for source in layout.sources if source.lookback]:
+            return max(stated)
+        return DEFAULT_LOOKBACK if layout.timed and any(map(self._server_of, layout.sources)) else None
 
     def read(self, layout: Layout, since: int | None = None) -> ReadingsQuery:
         """Return SQL for the readings of the periods from `since` on, or of all.
@@ -86,7 +102,7 @@ class Sources:
             except SourceError:
                 # Recent rows alone may not show what all of them do, such as the name of a silent series.
                 readings = read(layout, self.open)
-            return replace(readings, sql=f"SELECT * FROM ({readings.sql}) WHERE period >= {since}")
+            return readings.since(since)
 
     def sparingly(self, readings: ReadingsQuery, scan: Callable[[], T], spare_bytes: int = 0) -> T:
         """Scan with little memory, if that will do.
@@ -107,11 +123,19 @@ class Sources:
     def _limit(self, megabytes: int) -> None:
         self.connection.execute(f"SET memory_limit = '{megabytes}MB'")
 
-    def open(self, source: Source | None) -> Table:
+    def open(
+        self, source: Source | None, layout: Layout | None = None, start: datetime | None = None
+    ) -> Table:
+        """Open a source. A server sends only the columns that `layout` reads, and the rows from `start` on."""
+        if source and (server := self._server_of(source)):
+            return server.open(source, layout, start)
         if source not in self._tables:
             with self.explained():
                 self._tables[source] = self._open(source)
         return self._tables[source]
+
+    def _server_of(self, source: Source) -> Server | None:
+        return self.database if source.file is None and isinstance(self.database, Server) else None
 
     def kernel(self, name: str) -> tuple[Floats, Floats, Floats]:
         """The columns `y_position`, `x_position` and `value` of a table."""
@@ -141,6 +165,7 @@ class Sources:
             return Table(con, "flrwatch_frame", "the DataFrame")
         if source.file is not None:
             return open_files(con, self._folder, source, self._cache)
+        assert isinstance(self.database, Database)
         if source.table is not None:
             known = self.database.tables()
             if (name := match(source.table.removeprefix("main."), known)) is None:

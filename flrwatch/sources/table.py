@@ -136,7 +136,7 @@ class Table:
         return table
 
     def lacks(self, name: str, key: str) -> SourceError:
-        hint = ". If those are garbled, set `header_row`, `separator` or `encoding`" if self.textual else ""
+        hint = ". If those are garbled, set `header_row`, `separator` or `encoding`" if self.shelf else ""
         return SourceError(f"`{key}`: {self.label} has no column `{name}`; {choices(name, self.types)}{hint}")
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from flrwatch.schemas.quoting import identifier
-from flrwatch.sources.table import Table
+from flrwatch.sources.table import Table, folded
 
 WITH_UNIT = r"^\s*([-+\x{2212}]?[\d.,][\d.,\pZ]*?)\pZ*([\pL\x{b0}][\pL\x{b0}\x{b2}\x{b3}/]*\d?)\s*$"
 # Those that dashboards scale by themselves. Any other unit must be the same in every cell.
@@ -45,3 +45,11 @@ def find_units(table: Table, name: str) -> Units | None:
     if not base or cells < MOST_CELLS * bases.total() or re.fullmatch(r"[eE]\d?|[aApP][mM]", base):
         return None
     return Units(base, {unit: _split(unit)[1] for unit, _ in spellings if _split(unit)[0] == base})
+
+
+def unit_columns(table: Table) -> list[str]:
+    """List the columns of text whose names suggest that they hold the unit of another."""
+    named = r"(.* )?(units?|uom|unit of measure(ment)?|einheit|unit\u00e9|unidad)"
+    return [
+        name for name, kind in table.types.items() if kind == "VARCHAR" and re.fullmatch(named, folded(name))
+    ]

@@ -6,7 +6,9 @@ import pandas as pd
 import pytest
 from support import read
 
+from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.monitor import Monitor
+from flrwatch.sources import Sources
 
 SINCE = (pd.Timestamp("2024-03-20") - pd.Timestamp("1970-01-01")).days
 
@@ -54,3 +56,13 @@ def test_lookback_makes_no_new_version():
     plain, recent = (Monitor(source={"table": "t"} | more, **settings) for more in ({}, {"lookback": 7}))
     assert recent.source.lookback == 7
     assert (plain.definition(), plain.source) == (recent.definition(), recent.source)
+
+
+def test_the_readings_that_fail_a_condition_can_be_listed(stored):
+    layout = {"source": {"table": "readings"}, "time": "ts", "where": "y <> -2000"}
+    layout |= {"x": {"value": "x", "where": "x NOT IN (5, 2001)"}, "y": "y"}
+    with Sources(stored, "readings.duckdb", stored) as sources:
+        readings = sources.read(Layout(**layout), SINCE)
+        rejected = sources.connection.sql(f"SELECT v0, v1 FROM ({readings.rejected}) ORDER BY 1").fetchall()
+    assert rejected == [(2000, -2000), (2001, None)]
+    assert readings.filters_values

@@ -127,7 +127,7 @@ def test_a_querys_files_lie_beside_the_monitor_file(tmp_path, monkeypatch, query
 def test_a_sqlite_file_is_named_as_one(tmp_path):
     with closing(sqlite3.connect(tmp_path / "readings.duckdb")) as con:
         con.execute("CREATE TABLE readings (x)")
-    with pytest.raises(SourceError, match=r"is a SQLite database.*export the readings"):
+    with pytest.raises(SourceError, match=r"is a SQLite database.*sqlite:///"):
         read(tmp_path, {"table": "readings"}, time="ts")
 
 

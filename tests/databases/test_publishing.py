@@ -1,0 +1,166 @@
+"""Postgres holds what the results file holds, whole at every moment, and loses nothing of its users'."""
+
+import shutil
+import subprocess
+import sys
+
+import duckdb
+import pandas as pd
+import pytest
+from support import Folder, day, pair, wait_for
+
+from flrwatch.schemas.errors import StoreError
+from flrwatch.schemas.project import load
+from flrwatch.servers.connecting import with_secrets
+from flrwatch.servers.postgres import transaction
+from flrwatch.servers.publishing import publish_results
+
+COUNTS = "SELECT (SELECT count(*) FROM flrwatch.periods), (SELECT count(*) FROM flrwatch.runs)"
+
+
+@pytest.fixture(scope="module")
+def stages(tmp_path_factory):
+    """Copies of one folder: after a run, after a later one, and after a correction of an old reading."""
+    root = tmp_path_factory.mktemp("stages")
+    folder = Folder(root / "work", pair(days=300))
+    for name, clock in {"first": 290, "second": 300, "corrected": 300}.items():
+        if name == "corrected":
+            folder.edit("UPDATE readings SET y = y + 1 WHERE site = 'steady' AND ts = '2023-09-01'")
+        folder.run(day(clock))
+        shutil.copytree(folder.path, root / name)
+    return root
+
+
+@pytest.fixture
+def publish(stages, database, tmp_path):
+    def publish(stage, folder="here", send=True):
+        shutil.copytree(stages / stage, tmp_path / folder, dirs_exist_ok=True)
+        with (file := tmp_path / folder / "monitors.yaml").open("a") as text:
+            text.write(f"publish: {database.url}\n")
+        if send:
+            publish_results(load(file))
+        return file
+
+    return publish
+
+
+def assert_same(database, results):
+    """Every public table and view has the same columns, comments and rows on both sides."""
+    with duckdb.connect() as con, transaction(with_secrets(database.url, ""), "", con) as server:
+        con.execute(f"ATTACH '{results}' AS results (READ_ONLY); USE results")
+        names = [name for (name,) in con.sql("SHOW TABLES").fetchall()]
+        assert {"decisions", "health", "worklist", "superseded_decisions"} <= {*names}
+        for name in names:
+            with server.stream(f"SELECT * FROM flrwatch.{name}") as rows:
+                found = rows.order("ALL").df()
+            pd.testing.assert_frame_equal(found, con.sql(f"FROM {name} ORDER BY ALL").df(), obj=name)
+        described = (
+            "SELECT comment FROM duckdb_columns() WHERE table_name = 'health' AND column_name = 'state'"
+        )
+        assert (
+            server.rows("SELECT col_description('flrwatch.health'::regclass, 3)")
+            == con.sql(described).fetchall()
+        )
+
+
+def test_each_run_is_copied_and_only_what_changed_is_sent(database, publish, tmp_path):
+    def written_last():
+        rows = "flrwatch.periods WHERE xmin = (SELECT xmin FROM flrwatch._owners)"
+        return database.sql(f"SELECT segment, count(*) FROM {rows} GROUP BY 1 ORDER BY 1")
+
+    publish("first")
+    assert_same(database, tmp_path / "here/results.duckdb")
+    publish("second")
+    assert written_last() == [["moved", "10"], ["steady", "10"]]
+    publish("corrected")
+    assert written_last() == [["steady", "1"]]
+    assert_same(database, tmp_path / "here/results.duckdb")
+
+
+def test_health_goes_stale_by_the_servers_clock(database, publish):
+    publish("second")
+    states = (
+        "SELECT state, blindness, stale, periods_behind FROM flrwatch.health JOIN flrwatch.latest_decisions"
+    )
+    states += " USING (monitor, segment) ORDER BY segment"
+    assert database.sql(states) == [["incident", "", "f", "0"], ["ok", "", "f", "0"]]
+    database.sql("UPDATE flrwatch.monitors SET checked_at = checked_at - interval '6 days'")
+    assert database.sql(states) == [["incident", "stale", "t", "6"], ["blind", "stale", "t", "6"]]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    ["manifest", "DROP TABLE flrwatch.periods", "DROP VIEW flrwatch.health", "DROP SCHEMA flrwatch CASCADE"],
+)
+def test_what_is_lost_on_either_side_is_sent_again(database, publish, tmp_path, damage):
+    publish("first")
+    if damage == "manifest":
+        for path in tmp_path.glob("here/*.flrwatch/postgres/*/*"):
+            path.write_text("damaged")
+    else:
+        database.sql(damage)
+    publish("second")
+    assert_same(database, tmp_path / "here/results.duckdb")
+
+
+def test_a_new_column_keeps_users_views_and_grants(database, publish):
+    file = publish("first")
+    database.sql(
+        f"CREATE ROLE viewer{database.name}; GRANT SELECT ON flrwatch.decisions TO viewer{database.name}; "
+        "CREATE VIEW mine AS SELECT segment, state, decision FROM flrwatch.health "
+        "JOIN flrwatch.latest_decisions USING (monitor, segment)"
+    )
+    with duckdb.connect(file.with_name("results.duckdb")) as con:
+        con.execute("ALTER TABLE decisions ADD COLUMN later DOUBLE DEFAULT 1")
+        (view,) = con.sql("SELECT sql FROM duckdb_views() WHERE view_name = 'latest_decisions'").fetchall()[0]
+        con.execute(view.replace("CREATE", "CREATE OR REPLACE", 1))
+    publish_results(load(file))
+    assert database.sql("SELECT sum(later) FROM flrwatch.latest_decisions") == [["2"]]
+    assert database.sql("SELECT count(*) FROM mine") == [["2"]]
+    assert database.sql(
+        f"SELECT has_table_privilege('viewer{database.name}', 'flrwatch.decisions', 'SELECT')"
+    ) == [["t"]]
+
+
+def test_other_files_keep_their_rows_and_their_names(database, publish, tmp_path):
+    publish("first")
+    other = Folder(tmp_path / "other", pair(days=130), name="it's \\ other", top={"publish": database.url})
+    other.run(day(130))
+    publish_results(load(other.file))
+    publish("second")
+    assert database.sql("SELECT monitor, count(*) FROM flrwatch.health GROUP BY 1 ORDER BY 1") == [
+        ["it's \\ other", "2"],
+        ["m", "2"],
+    ]
+    with duckdb.connect(other.results) as con:
+        con.execute("UPDATE monitors SET monitor = 'm'")
+    with pytest.raises(StoreError, match="already publishes a monitor named `m`"):
+        publish_results(load(other.file))
+
+
+@pytest.mark.parametrize("victim", ["nobody", "run", "server"])
+def test_a_reader_never_sees_half_a_run(database, publish, tmp_path, victim):
+    publish("first")
+    before, file = database.sql(COUNTS), publish("second", send=False)
+    script = "import sys; from flrwatch.schemas.project import load; from flrwatch.servers import publishing as p; "
+    script += "p.SECONDS_BETWEEN_TRIES = (); p.publish_results(load(sys.argv[1]))"
+    waiting = "SELECT 1 FROM pg_locks WHERE NOT granted"
+    # The lock stops the publisher at a late table, once it has written `periods` and `runs`.
+    with (
+        duckdb.connect() as con,
+        transaction(with_secrets(database.url, ""), "", con) as blocker,
+    ):
+        blocker.execute("LOCK flrwatch.segments IN EXCLUSIVE MODE")
+        process = subprocess.Popen([sys.executable, "-c", script, file], stderr=subprocess.PIPE, text=True)
+        wait_for(lambda: database.sql(waiting), 60, 0.05)
+        assert database.sql(COUNTS) == before
+        if victim == "run":
+            process.kill()
+        elif victim == "server":
+            database.cluster.crash()
+            assert "TransientError: the server in `publish` went away" in process.stderr.read()
+            database.cluster.start()
+    process.communicate()
+    assert (database.sql(COUNTS) == before) == (victim != "nobody")
+    publish_results(load(file))
+    assert_same(database, tmp_path / "here/results.duckdb")
