@@ -33,7 +33,8 @@ def _words(text: str) -> str:
 
 
 def _day(text: str) -> date | int:
-    return int(text) if text.isdecimal() else _moment(text).date()
+    """Read a curve's number, a day, or a time of day."""
+    return int(text) if text.isdecimal() else _moment(text) if ":" in text else _moment(text).date()
 
 
 OPTIONS = {
@@ -55,6 +56,7 @@ OPTIONS = {
         "metavar": "NAME",
         "help": "only this segment; may be repeated",
     },
+    "--event": {"type": _words, "metavar": "ID", "help": "the open incidents of this fleet-wide event"},
     "--as-of": {
         "type": _moment,
         "metavar": "DATE",
@@ -133,12 +135,19 @@ def parser() -> argparse.ArgumentParser:
         "--port", type=int, help="for a server of its own; by default 4200, or any that is free"
     )
 
-    acknowledge = command("acknowledge", "mark open incidents as seen", *chosen)
+    acknowledge = command("acknowledge", "mark open incidents as seen", *chosen, "--event")
+    acknowledge.add_argument(
+        "--incident", type=_words, metavar="ID", help="only the one with this incident_id"
+    )
     acknowledge.add_argument("--note", type=_words, default="", help="what was found or done")
 
-    adopt = command("adopt", "take a new period as the reference, keeping the history", *chosen)
-    adopt.add_argument("--from", dest="first", type=_day, required=True, metavar="DATE", help="its first day")
-    adopt.add_argument("--to", dest="last", type=_day, required=True, metavar="DATE", help="its last day")
+    adopt = command("adopt", "take a new period as the reference, keeping the history", *chosen, "--event")
+    adopt.add_argument(
+        "--from", dest="first", type=_day, required=True, metavar="DATE", help="its first day, or time"
+    )
+    adopt.add_argument(
+        "--to", dest="last", type=_day, required=True, metavar="DATE", help="its last day, or time"
+    )
 
     forget = command("forget", "remove a monitor, a segment or a stretch from the history", *chosen)
     forget.add_argument("--from", dest="first", type=_day, metavar="DATE", help="the stretch's first day")

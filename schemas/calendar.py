@@ -86,17 +86,21 @@ class Calendar:
         return (local - EPOCH - timedelta(seconds=self.offset)) // timedelta(seconds=self.length)
 
     def between(self, first: date | int, last: date | int) -> range:
-        """The periods that begin on these days, or the curves with these numbers, both ends included."""
+        """Return the periods that begin on these days or hold these times, or these curves, both ends included."""
         if isinstance(first, int) and isinstance(last, int):
             return range(first, last + 1)
         assert isinstance(first, date)
         assert isinstance(last, date)
-        start, stop = ((day - EPOCH.date()).days * SECONDS["day"] - self.offset for day in (first, last))
-        return range(-(-start // self.length), -(-(stop + SECONDS["day"]) // self.length))
+        if isinstance(first, datetime):
+            start = self.holding(first)
+        else:
+            start = -((self.offset - (first - EPOCH.date()).days * SECONDS["day"]) // self.length)
+        end = last if isinstance(last, datetime) else datetime.combine(last, time.max)
+        return range(start, self.holding(end) + 1)
 
     def excluded_by(self, first: date | int, last: date | int) -> range:
         """As `between`, but a week counts if it holds any of the days."""
         periods = self.between(first, last)
-        if isinstance(first, int) or self.length <= SECONDS["day"]:
+        if isinstance(first, int | datetime) or self.length <= SECONDS["day"]:
             return periods
         return range(self.holding(datetime.combine(first, time.max)), periods.stop)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from datetime import date
+from datetime import date, datetime, time
 from itertools import repeat
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
@@ -10,7 +10,6 @@ from pydantic import (
     ConfigDict,
     Field,
     StrictInt,
-    ValidationError,
     WithJsonSchema,
     WrapValidator,
     field_validator,
@@ -31,17 +30,23 @@ Tolerance = Annotated[float | str, WithJsonSchema({"type": ["number", "string"]}
 
 
 def _day(given: Any, validate: Callable[[Any], date | int]) -> date | int:
+    """Read a date, a local time or a curve's number. Only text with a time of day is a time."""
     try:
-        return validate(given)
-    except ValidationError:
-        raise ValueError(f"`{given}` is not a date such as 2024-01-31, nor a curve's number") from None
+        day = validate(datetime.fromisoformat(given) if isinstance(given, str) and ":" in given else given)
+    except ValueError:
+        raise ValueError(
+            f"`{given}` is not a date such as 2024-01-31, a time such as 2024-01-31T14:00, nor a curve's number"
+        ) from None
+    if isinstance(day, datetime) and day.tzinfo:
+        raise ValueError(f"`{given}` has an offset; give the time on the monitor's own clock")
+    return day
 
 
-Day = Annotated[StrictInt | date, WrapValidator(_day)]
+Day = Annotated[StrictInt | date | Annotated[datetime, Field(strict=True)], WrapValidator(_day)]
 
 
 class Stretch(Strict):
-    """Days, or curve numbers, with both ends included."""
+    """Days, times or curve numbers, with both ends included."""
 
     shorthand: ClassVar = {"type": ["string", "integer"]}
 
@@ -60,9 +65,13 @@ class Stretch(Strict):
 
 
 def _check_order(first: Any, last: Any) -> None:
-    if type(first) is not type(last):
+    if isinstance(first, int) != isinstance(last, int):
         raise ValueError("`from` and `to` must both be dates (2024-01-31) or both be curve numbers")
-    if last < first:
+    start, end = (
+        datetime.combine(day, edge) if type(day) is date else day
+        for day, edge in ((first, time.min), (last, time.max))
+    )
+    if end < start:
         raise ValueError(f"`to` ({last}) is before `from` ({first})")
 
 
@@ -73,9 +82,9 @@ class Reference(Strict):
     shorthand: ClassVar = {"enum": ["zero", "identity"]}
 
     start: Day | None = Field(default=None, alias="from")
-    """The first day, or curve number, of a reference period."""
+    """The first day, time or curve number of a reference period."""
     end: Day | None = Field(default=None, alias="to")
-    """Its last day, or curve number."""
+    """Its last day or curve number, or a time in its last period."""
     first: StrictInt | None = Field(default=None, ge=2, le=MAX_PERIODS)
     """In place of `from` and `to`: each segment's own first periods, this many."""
     segments: dict[str, Stretch] = Field(default_factory=dict)

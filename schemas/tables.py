@@ -121,7 +121,7 @@ class Incidents(Measured, SegmentRow):
     )
     ended_by: str = optional(
         "`recovery` if readings showed that, or `change` if another incident took over because the gap changed. "
-        "Else `adopt`, `edit` or `retired`, and `resolved` is when that was."
+        "Else `adopt`, `edit`, `upgrade` or `retired`, and `resolved` is when that was."
     )
     improvement: pd.BooleanDtype = optional(
         "Whether it took over from an incident that was further from the reference."
@@ -357,15 +357,17 @@ class Alerts(MonitorRow):
     segment: str = column("The segment.")
     alert_id: int = column("Counts from 1.", ge=1)
     kind: str = column(
-        "Of an incident: `opened`, `resolved`, `ended`. Of a segment: `stale`, `blind`, `watching`, `dropped`. "
+        "Of an incident or event: `opened`, `resolved`, `ended`, and `lasting` for a spike that has become a change "
+        "of the relation. Of a segment: `stale`, `blind`, `watching`, `dropped`. "
         "Of a monitor: `failed`, `recovered`, `retired`, `unpublished`, `published`, and `revised` for a run "
         "that rewrote much of the history."
     )
     incident_id: str = optional("The incident that it is about.")
     event_id: str = optional("The event that it is about. One that tells of a whole event names no segment.")
     informational: pd.BooleanDtype = optional(
-        "Whether it tells of an incident that needs no action: harmless, or back at an acknowledged gap."
+        "Whether it tells of an incident that needs no action: harmless, improved or already acknowledged."
     )
+    on_readings: pd.BooleanDtype = optional("Whether its incident is a fault of the readings.")
     state: str = optional("The state in `health` afterwards; for a monitor, its worst. NULL once it is gone.")
     clock: np.datetime64 = optional("The local time that the run took as now.")
     raised_at: np.datetime64 = column("In UTC.")
@@ -374,10 +376,13 @@ class Alerts(MonitorRow):
 
 
 class Acknowledgements(MonitorRow):
-    """One row per use of `flrwatch acknowledge` on an open incident."""
+    """One row per note on an incident: from `flrwatch acknowledge`, or from the gap that it returned to."""
 
     segment: str = column("The segment.")
     incident_id: str = optional("The incident.")
+    event_id: str = optional(
+        "The event, if it was acknowledged as a whole. Incidents that join it get the note."
+    )
     opened: np.datetime64 = column("The incident's `opened`, as then known.")
     window_end: np.datetime64 = column("The segment's latest usable period at the time.")
     acknowledged_at: np.datetime64 = column("In UTC.")

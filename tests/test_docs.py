@@ -72,7 +72,13 @@ def test_python(page, fewest):
 @pytest.mark.parametrize("sql", blocks("sql"))
 def test_sql(in_demo, sql):
     with duckdb.connect("results.duckdb", read_only=True) as con:
-        assert con.execute(sql).fetchall()
+        assert (rows := con.execute(sql).fetchall())
+        tables = "|".join(name for name, *_ in con.execute("SHOW TABLES").fetchall())
+    with duckdb.connect() as con:
+        con.execute("ATTACH 'results.duckdb' AS results (READ_ONLY)")
+        assert len(
+            con.execute(re.sub(rf"(?<=FROM |JOIN )({tables})\b", r"results.\1", sql)).fetchall()
+        ) == len(rows)
 
 
 @pytest.mark.parametrize(

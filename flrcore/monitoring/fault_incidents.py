@@ -36,7 +36,7 @@ class FaultIncident:
             read = observed[list(self.rows)]
             value = read.flat[np.abs(read - expected[list(self.rows)]).argmax()]
         else:
-            value = np.median(observed[self.rows[-1]]) if self.kind == STUCK else 0
+            value = np.median(observed[self.rows[-1]]) * (self.kind == STUCK)
         return float(value * np.sqrt(observed.shape[1]))
 
 
@@ -66,7 +66,8 @@ def fault_incidents(
 def _grouped(rows: Ints, kinds: NDArray[np.int8], clean: int) -> list[FaultIncident]:
     found: list[FaultIncident] = []
     for group in np.split(rows, np.flatnonzero(np.diff(rows) > clean) + 1) if len(rows) else ():
-        kind, opened, own = int(kinds[group[0]]), int(group[0]), []
+        kind, opened = int(kinds[group[0]]), int(group[0])
+        own: list[int] = []
         for row, shown in zip(group.tolist(), kinds[group].tolist(), strict=True):
             if shown not in (kind, SPIKE):
                 # A meter that fails in the middle of a period may show as a spike in that one.

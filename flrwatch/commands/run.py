@@ -24,6 +24,6 @@ def run(
     states = show(file, project, monitors)
     if not fail_on_alarm:
         return 0
-    if any(state.incident and not state.incident.notes for state in states):
+    if any(state.needs_action for state in states):
         return OPEN_INCIDENT
     return BLIND if any(state.blindness for state in states) else 0

@@ -26,6 +26,7 @@ class Kind(NamedTuple):
 
 KINDS = {
     "opened": Kind("incident", True, "incident", "opened", "flrwatch.incident.opened"),
+    "lasting": Kind("incident", True, "spike", "turned into a lasting change", "flrwatch.incident.lasting"),
     "resolved": Kind("incident", False, "incident", "resolved", "flrwatch.incident.resolved"),
     "ended": Kind("incident", False, "incident", "ended without recovery", "flrwatch.incident.ended"),
     "stale": Kind("blind", True, "segment", "stale", "flrwatch.source.stale"),

@@ -15,9 +15,7 @@ FROM incidents LEFT JOIN (SELECT monitor, segment, last_curve FROM segments) USI
 LEFT JOIN (SELECT incident_id, rank, gap_per_day AS rate, cost_per_day, harmless FROM worklist) USING (incident_id)
 ORDER BY resolved IS NULL, rank DESC, version, opened
 """
-NOTES = (
-    "SELECT monitor, segment, opened, window_end, acknowledged_at, note FROM acknowledgements ORDER BY rowid"
-)
+NOTES = "SELECT incident_id, acknowledged_at, note FROM acknowledgements ORDER BY rowid"
 
 
 class Note(NamedTuple):
@@ -89,32 +87,19 @@ class StoredIncident:
 
 def incidents_of(con: duckdb.DuckDBPyConnection) -> dict[tuple[str, str], list[StoredIncident]]:
     """Return each monitor's and segment's incidents, oldest first, with the open ones last."""
+    notes = defaultdict(list)
+    for incident_id, *note in con.execute(NOTES).fetchall():
+        notes[incident_id].append(Note(*note))
     result = con.execute(INCIDENTS, {"columns": [column.name for column in fields(StoredIncident)]})
     names = [column[0] for column in result.description]
     found: dict[tuple[str, str], list[StoredIncident]] = defaultdict(list)
-    changed: dict[tuple[str, str, datetime | None], StoredIncident] = {}
+    changed: dict[tuple[str, str, bool, datetime | None], StoredIncident] = {}
     for row in result.fetchall():
         incident = StoredIncident(**dict(zip(names, row, strict=True)))
+        incident.notes = notes[incident.incident_id]
         place = incident.monitor, incident.segment
-        if not incident.on_readings:
-            incident.before = changed.get((*place, incident.opened))
+        incident.before = changed.get((*place, incident.on_readings, incident.opened))
         if incident.ended_by == "change":
-            changed[*place, incident.resolved] = incident
+            changed[*place, incident.on_readings, incident.resolved] = incident
         found[place].append(incident)
-    for monitor, segment, opened, window_end, acknowledged_at, text in con.execute(NOTES).fetchall():
-        if noted := _acknowledged(found.get((monitor, segment), []), opened, window_end or opened):
-            noted.notes.append(Note(acknowledged_at, text))
     return dict(found)
-
-
-def _acknowledged(
-    incidents: list[StoredIncident], opened: datetime, reached: datetime
-) -> StoredIncident | None:
-    """A correction can move an incident's start, so a note goes to whichever was open at its time."""
-    same = [incident for incident in incidents if incident.opened == opened]
-    open_then = [
-        incident
-        for incident in incidents
-        if incident.opened <= max(opened, reached) and (incident.resolved or datetime.max) > opened
-    ]
-    return next(reversed(same or open_then), None)

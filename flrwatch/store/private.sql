@@ -7,10 +7,11 @@ CREATE TABLE IF NOT EXISTS private.format (version INTEGER NOT NULL);
 -- A key for each batch whose rows the tables now hold.
 CREATE TABLE IF NOT EXISTS private.written (monitor VARCHAR NOT NULL, key VARCHAR NOT NULL);
 
--- What the last alerts said is wrong: an 'incident', a 'blind' segment, or a 'failed' monitor.
+-- What the last alerts said is wrong; see pipeline.alerting.news.Concern.
 CREATE TABLE IF NOT EXISTS private.announced (
     monitor VARCHAR NOT NULL, segment VARCHAR NOT NULL, topic VARCHAR NOT NULL
 );
+ALTER TABLE private.announced ADD COLUMN IF NOT EXISTS subject VARCHAR DEFAULT '';
 
 -- Alerts still to be delivered. A destination is a digest of its setting, since a URL may be a secret.
 CREATE TABLE IF NOT EXISTS private.outbox (alert_id BIGINT NOT NULL, destination VARCHAR NOT NULL);

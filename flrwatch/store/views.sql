@@ -26,18 +26,19 @@ COMMENT ON VIEW freshness IS 'How recent each segment''s readings are, also befo
 COMMENT ON VIEW latest_decisions IS 'The latest row of `decisions` for each monitor and segment, with its freshness.';
 
 -- Why a segment cannot be judged, if it cannot. This holds beside an open incident or a failure, too.
+-- Tables are named with their schema, or the view would not find them when the results are attached.
 CREATE VIEW private.sight AS
 WITH unjudged AS (
-    FROM latest_decisions WHERE decision = 'not_evaluated'
+    FROM main.latest_decisions WHERE decision = 'not_evaluated'
 ), judged AS (
     SELECT monitor, segment, max(window_end) FILTER (decision <> 'not_evaluated') AS last, min(window_end) AS first
-    FROM decisions SEMI JOIN unjudged USING (monitor, segment) GROUP BY ALL
+    FROM main.decisions SEMI JOIN unjudged USING (monitor, segment) GROUP BY ALL
 ), lacking AS (
     SELECT monitor, segment, regexp_replace(mode(reason ORDER BY period_start), '^[^:]*: ', '') AS cause
-    FROM excluded_curves JOIN (FROM freshness WHERE stale) USING (monitor, segment)
+    FROM main.excluded_curves JOIN (FROM main.freshness WHERE stale) USING (monitor, segment)
     WHERE period_start > coalesce(last_curve, '-infinity') GROUP BY ALL
 ), weekly AS (
-    SELECT monitor, 6 AS further_days FROM monitors WHERE is_current AND period_seconds = 604800
+    SELECT monitor, 6 AS further_days FROM main.monitors WHERE is_current AND period_seconds = 604800
 )
 SELECT
     monitor,
@@ -76,8 +77,8 @@ SELECT
             '`flrwatch check` says what it lacks; a longer `window` may do.'
         )
     END AS blind_action
-FROM segments AS s
-JOIN freshness AS f USING (monitor, segment)
+FROM main.segments AS s
+JOIN main.freshness AS f USING (monitor, segment)
 LEFT JOIN unjudged AS u USING (monitor, segment)
 LEFT JOIN judged AS j USING (monitor, segment)
 LEFT JOIN lacking USING (monitor, segment)
@@ -85,7 +86,9 @@ LEFT JOIN weekly USING (monitor);
 
 CREATE VIEW health AS
 WITH spans AS (
-    SELECT monitor, segment, max(opened) FILTER (resolved IS NULL) AS opened, max(resolved) AS resolved
+    SELECT monitor, segment, min(opened) FILTER (resolved IS NULL) AS opened, max(resolved) AS resolved,
+        bool_or(coalesce(kind NOT IN ('zero', 'stuck', 'spike'), true)) FILTER (resolved IS NULL) AS has_moved,
+        max(kind) FILTER (resolved IS NULL AND kind IN ('zero', 'stuck', 'spike')) AS fault
     FROM incidents GROUP BY ALL
 ), returns AS (
     SELECT monitor, segment, kind, arg_max(a.clock, alert_id) AS clock
@@ -109,14 +112,21 @@ SELECT
     END AS since,
     CASE state
         WHEN 'failed' THEN f.reason
-        WHEN 'incident' THEN concat_ws(' ', 'The relation has moved by more than the tolerance.', blind_reason)
+        WHEN 'incident' THEN concat_ws(
+            ' ',
+            CASE WHEN has_moved THEN 'The relation has moved by more than the tolerance.' END,
+            'Its readings have ' || CASE fault
+                WHEN 'zero' THEN 'been zero.' WHEN 'stuck' THEN 'been stuck.' WHEN 'spike' THEN 'spiked.'
+            END,
+            blind_reason
+        )
         WHEN 'blind' THEN blind_reason
         ELSE 'Its readings are being judged, and no incident is open.'
     END AS reason,
     CASE state
         WHEN 'failed' THEN 'Put that right; `flrwatch check` tries it. The next run catches up.'
-        WHEN 'incident' THEN 'Find the cause, and note it with `flrwatch acknowledge`. '
-            || 'If the change is to stay, make it the reference with `flrwatch adopt`.'
+        WHEN 'incident' THEN 'Find the cause, and note it with `flrwatch acknowledge`.'
+            || if(has_moved, ' If the change is to stay, make it the reference with `flrwatch adopt`.', '')
         WHEN 'blind' THEN blind_action
     END AS action,
     blindness

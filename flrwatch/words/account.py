@@ -35,6 +35,7 @@ ENDINGS = {
     "change": "the gap changed and another incident took over",
     "edit": "the monitor was edited",
     "correction": "its readings were corrected",
+    "upgrade": "this release of flrwatch does not find it",
     "retired": "it is no longer watched",
 }
 

@@ -29,14 +29,19 @@ def test_a_replay_with_reruns_and_failed_deliveries_sends_one_opened_and_one_res
     assert TOKEN.encode() not in stored + caplog.text.encode() + warnings[0].encode()
 
 
-def test_history_and_a_whole_fleet_make_one_message(tmp_path, hook):
+def test_history_and_several_monitors_make_one_message(tmp_path, hook):
     past = site("past", 2.0, days=520, until=320)
-    fleet = [site(f"s{n}", 2.0, days=520, seed=n) for n in range(7)]
-    folder = Folder(tmp_path, pd.concat([past, *fleet]), top={"notify": hook.url}, others=[{"name": "twin"}])
+    fleet = [site(f"s{n}", 2.0, days=520, seed=n) for n in range(3)]
+    folder = Folder(
+        tmp_path,
+        pd.concat([past, *fleet]),
+        top={"notify": hook.url},
+        others=[{"name": name} for name in "abc"],
+    )
     folder.run(day(520))
-    assert len(folder.sql("FROM incidents WHERE segment = 'past' AND resolved IS NOT NULL")) == 2
-    assert titles(hook) == ["14 incidents opened in 2 monitors"]
-    assert "And 4 more" in hook.messages[0]["message"]
+    assert len(folder.sql("FROM incidents WHERE segment = 'past' AND resolved IS NOT NULL")) == 4
+    assert titles(hook) == ["12 incidents opened in 4 monitors"]
+    assert "And 2 more" in hook.messages[0]["message"]
 
 
 def test_a_correction_or_a_new_version_does_not_announce_an_open_incident_again(tmp_path, hook):

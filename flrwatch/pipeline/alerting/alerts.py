@@ -11,15 +11,13 @@ from typing import NamedTuple
 import duckdb
 
 from flrwatch.delivery.messages import Alert
-from flrwatch.pipeline.alerting.endings import Endings, Place, Turn
+from flrwatch.pipeline.alerting.endings import Endings, Place
+from flrwatch.pipeline.alerting.news import Concern, News
 from flrwatch.pipeline.run import Run, utc_now
 from flrwatch.schemas.tables import columns_of
-from flrwatch.schemas.wording import count, printable, spelt
-from flrwatch.store.incidents import incidents_of
+from flrwatch.schemas.wording import count, printable
 from flrwatch.store.overview import STATES
 from flrwatch.store.tables import insert
-from flrwatch.words.account import ENDINGS, about_incident
-from flrwatch.words.steps import what_to_do
 
 SEGMENTS_NAMED = 5
 HEALTH = """
@@ -28,9 +26,10 @@ FROM health LEFT JOIN private.sight USING (monitor, segment) WHERE monitor IN ?
 """
 WRONG = """
 FROM (
-    SELECT monitor, segment, 'incident' FROM incidents WHERE resolved IS NULL
-    UNION ALL SELECT monitor, segment, 'blind' FROM private.sight WHERE blindness IS NOT NULL
-    UNION ALL SELECT monitor, '', 'failed' FROM private.failures
+    SELECT monitor, segment, if(kind IN ('zero', 'stuck', 'spike'), 'readings', 'incident'), incident_id FROM worklist
+    UNION SELECT monitor, '', 'event', event_id FROM worklist WHERE event_id IS NOT NULL
+    UNION SELECT monitor, segment, 'blind', '' FROM private.sight WHERE blindness IS NOT NULL
+    UNION SELECT monitor, '', 'failed', '' FROM private.failures
 ) WHERE monitor IN ?
 """
 GONE = "SELECT DISTINCT monitor FROM private.announced ANTI JOIN health USING (monitor)"
@@ -48,31 +47,27 @@ def raise_alerts(
     con: duckdb.DuckDBPyConnection, run: Run, endings: Endings, revised: Mapping[str, str]
 ) -> list[Alert]:
     """Record each change of state in the run's monitors, and in any that are gone, worst first."""
-    monitors = {monitor.name: monitor for monitor in run.monitors}
-    names = [*monitors, *(name for (name,) in con.execute(GONE).fetchall())]
-    told = set(con.execute("FROM private.announced WHERE monitor IN ?", [names]).fetchall())
-    wrong = set(con.execute(WRONG, [names]).fetchall())
-    changed = told ^ wrong
-    places = {(name, segment) for name, segment, topic in changed if topic != "failed"}
-    places |= {place for place in (*endings.before, *endings.after) if place[0] in monitors}
-    running = {intake.monitor.name for intake in run.intakes}
-    turns = {
-        place: list(endings.turns(place, (*place, "incident") in told))
-        for place in places
-        if place[0] in running or (*place, "incident") in changed
-    }
-    if not changed and not any(turns.values()) and not revised:
+    names = [*(monitor.name for monitor in run.monitors), *(name for (name,) in con.execute(GONE).fetchall())]
+    told = {*map(Concern._make, con.execute("FROM private.announced WHERE monitor IN ?", [names]).fetchall())}
+    wrong = {*map(Concern._make, con.execute(WRONG, [names]).fetchall())}
+    if told == wrong and not endings.missed and not revised:
         return []
-    con.execute("DELETE FROM private.announced WHERE monitor IN ?", [names])
-    con.execute(f"INSERT INTO private.announced {WRONG}", [names])
     conditions = {(row[0], row[1]): Condition(*row[2:]) for row in con.execute(HEALTH, [names]).fetchall()}
     alerts = [
-        *_recoveries([name for name, _, topic in sorted(told - wrong) if topic == "failed"], conditions),
+        *_recoveries([c.monitor for c in sorted(told - wrong) if c.topic == "failed"], conditions),
         *(Alert(name, "", "revised", message) for name, message in revised.items()),
-        *_of_incidents(con, run, turns, conditions),
-        *(_of_sight(name, segment, conditions) for name, segment, t in sorted(changed) if t == "blind"),
-        *(failure(name, run.failures[name]) for name, _, t in sorted(wrong - told) if t == "failed"),
+        *News(con, run, endings, told).alerts({place: now.state for place, now in conditions.items()}),
+        *(_of_sight(c.monitor, c.segment, conditions) for c in sorted(told ^ wrong) if c.topic == "blind"),
+        *(failure(c.monitor, run.failures[c.monitor]) for c in sorted(wrong - told) if c.topic == "failed"),
     ]
+    con.execute("DELETE FROM private.announced WHERE monitor IN ?", [names])
+    con.execute(f"INSERT INTO private.announced {WRONG}", [names])
+    return store_alerts(con, run, alerts)
+
+
+def store_alerts(con: duckdb.DuckDBPyConnection, run: Run, alerts: list[Alert]) -> list[Alert]:
+    """Add the alerts to their table, and return them with their ids."""
+    monitors = {monitor.name: monitor for monitor in run.monitors}
     ((last,),) = con.execute(LAST_ID).fetchall()
     alerts = [alert._replace(alert_id=number) for number, alert in enumerate(alerts, last + 1)]
     clocks = {
@@ -92,7 +87,7 @@ def failure(monitor: str, why: str) -> Alert:
 
 
 def _recoveries(names: list[str], conditions: Mapping[Place, Condition]) -> Iterator[Alert]:
-    """Each names what is still wrong, so that it cannot be taken for an all-clear."""
+    """Announce the monitors that run again. Each alert names what is still wrong, so that it is no all-clear."""
     segments: dict[Place, list[str]] = defaultdict(list)
     for (name, segment), condition in sorted(conditions.items()):
         segments[name, condition.state].append(printable(segment) or name)
@@ -116,34 +111,3 @@ def _of_sight(name: str, segment: str, conditions: Mapping[Place, Condition]) ->
         return Alert(name, segment, "watching", f"Its readings are being judged again.{incident}", now.state)
     kind = "stale" if now.blindness == "stale" else "blind"
     return Alert(name, segment, kind, f"{printable(now.reason)}{incident} {now.action}", now.state)
-
-
-def _of_incidents(
-    con: duckdb.DuckDBPyConnection,
-    run: Run,
-    turns: Mapping[Place, list[Turn]],
-    conditions: Mapping[Place, Condition],
-) -> list[Alert]:
-    """Each segment's last turn comes in the last round, and within a round the largest change comes first."""
-    incidents, monitors, link = incidents_of(con), {m.name: m for m in run.monitors}, run.runner.link()
-    ranked = []
-    for place, news in turns.items():
-        monitor, rows = monitors.get(place[0]), {row.opened: row for row in incidents.get(place, ())}
-        for order, turn in enumerate(news, 1 - len(news)):
-            kind = {"opened": "opened", "recovery": "resolved"}.get(turn.what, "ended")
-            row = rows.get(turn.opened) if turn.opened else None
-            if monitor is None or row is None or (kind == "ended" and row.ended_by != turn.what):
-                which = f" that opened on {spelt(monitor, turn.opened)}" if monitor and turn.opened else ""
-                lines = [
-                    f"The incident{which} was closed because {ENDINGS[turn.what]}, not because it recovered."
-                ]
-            else:
-                lines = [about_incident(monitor, row)]
-                if row.resolved is None:
-                    lines += what_to_do(monitor, row, run.journal.file, *run.project.options)
-                    lines += [link] if link else []
-            now = conditions[place].state if place in conditions else None
-            state = now if order == 0 else "incident" if kind == "opened" else "ok"
-            size = (row.estimate or 0) / row.tolerance if row else 0
-            ranked.append((order, -size, Alert(*place, kind, "\n".join(lines), state)))
-    return [alert for *_, alert in sorted(ranked, key=lambda entry: (*entry[:2], entry[2][:2]))]

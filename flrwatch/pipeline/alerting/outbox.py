@@ -36,8 +36,10 @@ INSERT INTO private.listeners SELECT monitor, destination, monitor, NULL, heard,
 -- A newcomer hears of all that is wrong.
 INSERT INTO private.outbox
 SELECT alert_id, destination FROM newcomers JOIN (
-    SELECT monitor, max(alert_id) AS alert_id FROM alerts JOIN topics USING (kind)
-    SEMI JOIN private.announced USING (monitor, segment, topic) GROUP BY monitor, segment, topic
+    SELECT monitor, max(alert_id) AS alert_id
+    FROM alerts JOIN topics USING (kind) JOIN private.announced AS told USING (monitor, segment)
+    WHERE subject = coalesce(incident_id, event_id, '') AND (subject <> '' OR told.topic = topics.topic)
+    GROUP BY monitor, segment, told.topic, subject
 ) USING (monitor) WHERE alert_id <= heard;
 
 INSERT INTO private.outbox
@@ -45,7 +47,8 @@ SELECT alert_id, destination FROM private.listeners JOIN alerts USING (monitor) 
 UPDATE private.listeners SET heard = greatest(heard, (SELECT max(alert_id) FROM alerts)) WHERE present;
 """
 WAITING = """
-SELECT destination, monitor, segment, kind, message, state, alert_id, known_as
+SELECT destination, monitor, segment, kind, message, state, alert_id, known_as,
+       incident_id, event_id, coalesce(informational, false), coalesce(on_readings, false)
 FROM private.outbox JOIN alerts USING (alert_id) JOIN private.listeners USING (monitor, destination)
 WHERE file = ? ORDER BY alert_id
 """

@@ -9,3 +9,14 @@ UPDATE acknowledgements AS a SET incident_id = (
     WHERE i.monitor = a.monitor AND i.segment = a.segment AND i.opened <= greatest(a.opened, a.window_end)
         AND (i.opened = a.opened OR coalesce(i.resolved, 'infinity') > a.opened)
 );
+
+-- An incident that has gone since it was announced still needs an identity, for the alert that ends it.
+UPDATE private.announced AS a SET subject = coalesce(
+    (SELECT arg_max(incident_id, (resolved IS NULL, opened)) FROM incidents WHERE monitor = a.monitor AND segment = a.segment),
+    left(md5(concat_ws('/', monitor, segment)), 12)
+) WHERE topic = 'incident';
+
+UPDATE alerts SET incident_id = subject FROM (
+    SELECT subject, max(alert_id) AS latest FROM alerts JOIN private.announced USING (monitor, segment)
+    WHERE kind = 'opened' AND topic = 'incident' GROUP BY subject
+) WHERE alert_id = latest;

@@ -1,0 +1,153 @@
+"""Incidents as users meet them: their identity, notes, rank, cost and events."""
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from fleet import Fleet
+from support import Folder, day
+
+from flrwatch.cli import main
+from flrwatch.schemas.project import load
+from flrwatch.words.sentences import EDITED
+
+EIGHT = [f"s{n}" for n in range(8)]
+PRICED = {"value": "y", "unit": "kW", "worse": "above", "price": "£0.25"}
+
+
+def acknowledge(fleet, *options):
+    return main(["acknowledge", str(fleet.file), "--note", "seen", *options])
+
+
+def shift(fleet, name, first, stop, by):
+    """Correct the readings of these days."""
+    frame = fleet.frame.reset_index(drop=True)
+    frame.loc[(frame.site == name) & (frame.ts >= day(first)) & (frame.ts < day(stop)), "y"] += by
+    fleet.frame = frame
+    fleet.store(frame)
+
+
+def test_a_correction_that_moves_an_incident_keeps_its_identity_and_note_and_sends_nothing(tmp_path, hook):
+    fleet = Fleet(tmp_path, hook)
+    assert (fleet.advance(20, north=4).go(), acknowledge(fleet)) == (0, 0)
+    assert fleet.heard() == [("north", "opened", "failure")]
+    before = fleet.sql("FROM incidents").iloc[0]
+    for first, stop, by in ((120, 127, -4), (110, 127, 4)):
+        shift(fleet, "north", first, stop, by)
+        assert (fleet.go("--fail-on-alarm"), fleet.heard()) == (0, [])
+        (after,) = fleet.sql("FROM incidents JOIN worklist USING (incident_id)").itertuples()
+        assert after.opened != before.opened
+        assert (after.incident_id, after.acknowledged) == (before.incident_id, True)
+    assert set(fleet.sql("FROM superseded_incidents").incident_id) == {before.incident_id}
+
+
+def test_an_incident_that_a_backfill_reveals_is_announced_and_one_that_it_withdraws_is_ended(tmp_path, hook):
+    fleet = Fleet(tmp_path, hook, days=220)
+    assert (fleet.go(), fleet.heard()) == (0, [])
+    shift(fleet, "north", 100, 125, 4)
+    shift(fleet, "south", 200, 220, 4)
+    fleet.go()
+    assert sorted(kind[:2] for kind in fleet.heard()) == [
+        ("north", "opened"),
+        ("north", "resolved"),
+        ("south", "opened"),
+    ]
+    shift(fleet, "south", 200, 220, -4)
+    assert (fleet.go(), fleet.heard()) == (0, [("south", "ended", "info")])
+    assert "its readings were corrected" in fleet.text
+
+
+def test_the_worklist_puts_the_largest_waste_first_and_savings_are_information(tmp_path, hook):
+    fleet = Fleet(tmp_path, hook, ["small", "large", "saver"])
+    fleet.define(y=PRICED)
+    assert fleet.advance(30, small=3, large=4, saver=-5).go("--fail-on-alarm") == 3
+    assert fleet.heard() == [
+        ("large", "opened", "failure"),
+        ("small", "opened", "failure"),
+        ("saver", "opened", "info"),
+    ]
+    found = fleet.sql(
+        "FROM worklist JOIN (SELECT incident_id, cost FROM incidents) USING (incident_id) ORDER BY rank"
+    )
+    assert found.segment.tolist() == ["large", "small", "saver"]
+    # A gap of 1 kW is 24 kWh a day, which at 0.25 a kWh is 6 a day.
+    assert found.cost_per_day.tolist() == pytest.approx([24, 18, -30], rel=0.05)
+    assert found.cost.tolist() == pytest.approx([720, 540, -900], rel=0.05)
+    acknowledge(fleet, "--segment", "large")
+    acknowledge(fleet, "--incident", found.incident_id[1])
+    assert fleet.go("--fail-on-alarm") == 0
+    assert fleet.sql("FROM worklist").acknowledged.tolist() == [True, True, False]
+
+    fleet.define(y=PRICED | {"worse": "below", "price": 0.5})
+    assert (fleet.go("--fail-on-alarm"), fleet.heard()) == (3, [])
+    assert fleet.sql("FROM worklist").iloc[0][["segment", "cost_per_day"]].tolist() == [
+        "saver",
+        pytest.approx(-60, rel=0.05),
+    ]
+    assert fleet.sql("FROM monitors").version.tolist() == [1]
+
+
+@pytest.mark.parametrize("price", ["cheap", "-1 GBP", "0,28 EUR", "28 p/kWh", "$1 USD"])
+def test_a_price_is_a_positive_number_and_a_currency(tmp_path, hook, capsys, price):
+    fleet = Fleet(tmp_path, hook)
+    fleet.define(y=PRICED | {"price": price})
+    assert fleet.go() == 2
+    assert "such as `0.28 GBP`" in capsys.readouterr().err
+
+
+def test_an_event_is_one_alert_and_is_acknowledged_and_adopted_as_a_whole(tmp_path, hook):
+    fleet = Fleet(tmp_path, hook, EIGHT)
+    closed = dict.fromkeys(EIGHT[:5], -4)
+    fleet.go()
+    fleet.advance(5, **closed).go()
+    assert fleet.heard() == [("", "opened", "failure")]
+    (event,) = set(fleet.sql("FROM incidents").event_id)
+    assert f"--event {event}" in fleet.text
+    assert (acknowledge(fleet, "--event", "other"), acknowledge(fleet, "--event", event)) == (1, 0)
+
+    # One more closes a little later and joins. Another rises instead, which is its own affair.
+    assert fleet.advance(55, **closed, s5=-4, s6=4).go("--fail-on-alarm") == 3
+    assert fleet.heard() == [("s6", "opened", "failure")]
+    listed = fleet.sql("FROM worklist ORDER BY segment")
+    assert (listed.event_id == event).tolist() == listed.acknowledged.tolist() == [True] * 6 + [False]
+
+    fleet.define(top={"notify": [hook.url, hook.url.replace("/hook", "/newcomer")]})
+    fleet.go()
+    assert sorted(fleet.heard("/newcomer")) == [("", "opened", "failure"), ("s6", "opened", "failure")]
+
+    assert fleet.adopt(125, 179, "--event", event) == 0
+    assert list(load(fleet.file).monitors[0].reference.segments) == EIGHT[:6]
+    assert EDITED[:30] in fleet.results.with_suffix(".html").read_text("utf-8")
+    fleet.go()
+    assert [alert[:2] for alert in fleet.heard()] == [("", "ended")]
+    assert fleet.sql("FROM worklist").segment.tolist() == ["s6"]
+
+
+def test_an_hourly_monitor_adopts_the_very_hours(tmp_path):
+    stamps = pd.date_range(day(0), periods=6 * 24 * 12, freq="10min")
+    x = np.random.default_rng(0).normal(size=len(stamps))
+    readings = pd.DataFrame({"site": "a", "ts": stamps, "x": x, "y": 2 * x + 10})
+    folder = Folder(tmp_path, readings, period="hour", window=48, every=24, reference={"first": 72})
+    assert main(["adopt", str(folder.file), "--from", "2023-01-03T14:00", "--to", "2023-01-08T00:00"]) == 0
+    folder.run(day(12))
+    assert folder.sql("SELECT min(period_start) AS at FROM periods")["at"][0] == pd.Timestamp(
+        "2023-01-08 01:00"
+    )
+
+
+def test_every_view_gives_the_same_when_attached_beside_tables_of_the_same_names(tmp_path, hook):
+    fleet = Fleet(tmp_path, hook)
+    fleet.advance(20, silent=["south"], north=4).go()
+    views = fleet.sql(
+        "SELECT schema_name || '.' || view_name AS name FROM duckdb_views() WHERE NOT internal"
+    ).name
+    assert {"main.health", "main.worklist"} <= set(views)
+    with duckdb.connect() as con:
+        con.execute("CREATE SCHEMA private; CREATE TABLE private.failures (own INTEGER)")
+        for table in ("segments", "incidents", "decisions", "monitors", "freshness", "private.sight"):
+            con.execute(f"CREATE TABLE {table} (own INTEGER)")
+        con.execute(f"ATTACH '{fleet.results}' AS results (READ_ONLY)")
+        attached = {view: con.execute(f"FROM results.{view} ORDER BY ALL").df() for view in views}
+    for view, rows in attached.items():
+        assert len(rows)
+        pd.testing.assert_frame_equal(rows, fleet.sql(f"FROM {view} ORDER BY ALL"))
