@@ -6,10 +6,10 @@ import numpy as np
 
 from flrcore.algebra import ratio, squared_norms
 from flrcore.arrays import Floats, Ints, Texts
-from flrcore.inference.design import distance_index
-from flrcore.inference.pairs import AnyReference, Pairs, pair_up
-from flrcore.inference.reference import Fitted, Modelled
-from flrcore.inference.samples import Samples, no_reasons, samples_of
+from flrcore.inference.design import ROTATED, distance_index
+from flrcore.inference.pairs import Pairs, pair_up
+from flrcore.inference.reference import AnyReference, Comparison, compare
+from flrcore.inference.samples import Samples, samples_of
 
 _RANGE_IN_DEVIATIONS = 3.0
 
@@ -61,10 +61,12 @@ def explain(
         ),
     }
     fields = {name: np.full((count, *shape), np.nan) for name, shape in shapes.items()}
-    reasons = no_reasons(count)
-    for pairs in pair_up(x, y, windows, components, reference, reasons, calendar=calendar):
-        observed = pairs.windows.with_response(y)
-        found = _of_window(pairs, observed, distance) | _of_reference(x, y, pairs, reference)
+    given, reasons = compare(
+        x, y, windows, components, reference, ROTATED.curves_needed(components), calendar
+    )
+    for pairs in pair_up(given, components, reasons):
+        observed = pairs.windows.with_response(given.y)
+        found = _of_window(pairs, observed, distance) | _of_reference(given, pairs)
         for name, values in found.items():
             fields[name][pairs.index] = values
     for field in fields.values():
@@ -100,20 +102,14 @@ def _of_window(pairs: Pairs, observed: Samples, distance: str) -> dict[str, Floa
     }
 
 
-def _of_reference(x: Floats, y: Floats, pairs: Pairs, reference: AnyReference) -> dict[str, Floats]:
-    windows, k = pairs.windows, pairs.components
-    if isinstance(reference, Fitted):
-        ranges, own = np.unique(reference.ranges[pairs.index], axis=0, return_inverse=True)
-        source, own = samples_of(x, y, ranges), own.ravel()
-        r_squared = source.r_squared(k)
-    elif isinstance(reference, Modelled) and reference.fitted_on is not None:
-        models, own = np.unique(reference.of_windows(pairs.index), return_inverse=True)
-        source = samples_of(x, y, reference.fitted_on[models])
-        misfit = squared_norms(y[source.rows] - reference.expected[source.rows])
-        misfit = np.vecdot(misfit, source.present) / source.curves
-        r_squared = ratio(source.variance_y - misfit, source.variance_y)
-    else:
+def _of_reference(given: Comparison, pairs: Pairs) -> dict[str, Floats]:
+    x, y, windows, k = given.x, given.y, pairs.windows, pairs.components
+    if given.modelled.fitted_on is None:
         return {}
+    models, own = np.unique(pairs.model, return_inverse=True)
+    source = samples_of(x, y, given.modelled.fitted_on[models])
+    misfit = source.mean_of(squared_norms(y - given.modelled.expected))
+    r_squared = ratio(source.variance_y - misfit, source.variance_y)
     shift = windows.mean_x - source.mean_x[own]
     scores = (x[windows.rows] - source.mean_x[own, None]) @ source.whitener(source.leading(k))[own]
     outside = (np.abs(scores) > _RANGE_IN_DEVIATIONS).any(axis=2)

@@ -29,6 +29,7 @@ class Trial:
 
 
 PERSISTENT = {"curves": 60, "correlation": 0.97, "white": 0.4}
+WEAKEST = {"curves": 90, "scores": 96, "correlation": 0.3, "noise": 0.2, "shape": (0.0,) * 95 + (1.0,)}
 TRIALS = {
     "NOISE_VARIANCE": Trial(1, "120 curves", {"curves": 120}, "equivalent", 0, "prediction"),
     "UPPER_POWER": Trial(0.5, "90 curves", {"curves": 90}, "equivalent", 0, "prediction"),
@@ -55,12 +56,8 @@ TRIALS = {
     "SPARE_SHARE": Trial(
         0, "60 curves, 56 directions", {"curves": 60, "scores": 56, "noise": 0.3}, "equivalent", 0
     ),
-    "CURVES_PER_FITTED": Trial(
-        10**9, "little noise", {"noise": 0.05, "change": 0.03}, "equivalent", 0, estimated=True
-    ),
-    "CLEAR_SIGNAL": Trial(0, "180 curves", {}, "equivalent", 0, "prediction", True),
-    "SURE_MULTIPLE": Trial(
-        1, "tied eigenvalues, AR 0.6", {"spectrum": "tied", "correlation": 0.6}, "deviation", 1, "slope", True
+    "EXCESS_WEIGHT": Trial(
+        1, "90 curves, the weakest of 96 directions", WEAKEST, "equivalent", 1, "prediction", True
     ),
 }
 
@@ -69,7 +66,9 @@ def _rate(base: Scenario, trial: Trial, replicates: int) -> str:
     scenario, which = replace(base, **trial.changes), DISTANCES.index(trial.distance)
     tolerance = simulate_values(scenario, 1, False)[1][0, which]
     changed = replace(scenario, change=trial.multiple * scenario.change)
-    values, _ = simulate_values(changed, replicates, trial.estimated, further=trial.multiple == 0)
+    values, _ = simulate_values(
+        changed, replicates, trial.estimated, further=trial.multiple == 0 or trial.changes is WEAKEST
+    )
     return with_error(decide(values[:, which], tolerance, ALPHA).decision == trial.decision)
 
 

@@ -43,7 +43,10 @@ EXTREMES: list[Setting] = [
     *(("the same, independent X", {"white": 0.4, "independent": "X"}, (n, 0.97)) for n in (60, 180)),
     *(("the same, scalar Y", {"white": 0.4, "scalar": True}, (n, 0.97)) for n in (60, 180)),
 ]
-GROUPS = ("180 or more, AR up to 0.6", "others from 60, AR up to 0.8", "extremes")
+LONG_MEMORY: list[Setting] = [
+    (f"long memory {d}", {"memory": d}, (n, 0.3)) for d in (0.2, 0.4) for n in (90, 180)
+]
+GROUPS = ("180 or more, AR up to 0.6", "others from 60, AR up to 0.8", "extremes", "long memory")
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,9 @@ class Cell:
 
     @property
     def group(self) -> str:
-        main, other, extreme = GROUPS
+        main, other, extreme, long_memory = GROUPS
+        if self.scenario.memory:
+            return long_memory
         curves, correlation = self.scenario.curves, self.scenario.correlation
         if curves < 60 or correlation > 0.8:
             return extreme
@@ -71,7 +76,7 @@ class Cell:
 def _cells(base: Scenario, effort: float) -> Iterator[Cell]:
     plain: list[Setting] = [("plain", {}, size) for size in SIZES]
     varied = [(name, changes, size) for name, changes in VARIATIONS.items() for size in VARIED_SIZES]
-    for method, settings in {"rotated": plain + varied + EXTREMES, "paper": plain}.items():
+    for method, settings in {"rotated": plain + varied + EXTREMES + LONG_MEMORY, "paper": plain}.items():
         for name, changes, (curves, correlation) in settings:
             scenario = replace(base, curves=curves, correlation=correlation, **changes)
             parts = list(draw(scenario, int(effort * REPLICATES[method])))

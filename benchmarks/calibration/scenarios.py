@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import toeplitz
 
 from flrcore.arrays import Floats, Ints
 from flrcore.inference.components import describe
@@ -37,6 +38,7 @@ class Scenario:
     tails: float | None = None  # degrees of freedom of Student's t
     white: float = 0.0  # the share of each series' variance that is independent noise on top of the AR(1)
     independent: str = ""  # "X" or "errors": that series has no dependence, whatever the correlation
+    memory: float = 0.0  # the errors are fractionally integrated of this order, in place of the AR(1)
     heteroscedastic: bool = False
     scalar: bool = False
     seasonal: bool = False
@@ -87,6 +89,10 @@ class Scenario:
             ) * random.standard_normal(shocks.shape)
         if self.independent:
             x, errors = (shocks[0], errors) if self.independent == "X" else (x, shocks[1])
+        if self.memory:
+            lags = np.arange(1, curves)
+            correlations = np.r_[1, np.cumprod((lags - 1 + self.memory) / (lags - self.memory))]
+            errors = np.linalg.cholesky(toeplitz(correlations)) @ shocks[1]
         if self.heteroscedastic:
             errors = errors * np.sqrt((1 + x[..., :1] ** 2) / 2)
         return x * np.sqrt(self.eigenvalues), errors * self.noise / self.order**self.noise_decay

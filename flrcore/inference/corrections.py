@@ -10,22 +10,26 @@ from flrcore.arrays import Floats
 from flrcore.inference import tuned
 from flrcore.inference.design import ROTATED
 from flrcore.inference.evidence import Pivot
+from flrcore.inference.influence import variance_of
 
 
 @dataclass(frozen=True)
 class Moments:
-    """A squared distance and the moments of its error, each (m, 3)."""
+    """A squared distance and the moments of its error, for m windows and 3 distances."""
 
     whole: Floats
     noise: Floats  # the expected squared length of the error in the gap
-    variance: Floats
-    through_noise: Floats  # the variance from the errors of Y alone
-    through_x: Floats  # the variance from which curves X the sample happens to hold
+    noise_shares: Floats  # (m, 3, blocks): each block's share in the error that comes from the errors of Y
+    x_shares: Floats  # the same for the error that comes from which curves X the sample happens to hold
+
+    @cached_property
+    def variance(self) -> Floats:
+        return variance_of(self.noise_shares + self.x_shares)
 
     @cached_property
     def bias(self) -> Floats:
         """Noise along the gap makes it longer or shorter alike; only noise across it always adds length."""
-        return np.maximum(self.noise - ratio(self.through_noise, 4 * self.whole), 0)
+        return np.maximum(self.noise - ratio(variance_of(self.noise_shares), 4 * self.whole), 0)
 
     @cached_property
     def estimate(self) -> Floats:
@@ -63,5 +67,5 @@ class Moments:
         whole = np.maximum(self.whole, bias)
         relative_error = ratio(np.sqrt(variance * ratio(whole, self.whole)), whole)
         # Only the true gap can have fallen short through X; the rest of the measured one is noise.
-        raised = whole + shortfall * self._signal_share**2 * ratio(self.through_x, whole)
+        raised = whole + shortfall * self._signal_share**2 * ratio(variance_of(self.x_shares), whole)
         return Pivot(raised, bias, np.sqrt(ROTATED.spectrum.sum()) * relative_error * raised, power)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.algebra import ratio
-from flrcore.arrays import Floats
+from flrcore.arrays import Floats, Ints
 from flrcore.inference import tuned
 from flrcore.inference.influence import variance_of
 
@@ -32,7 +32,7 @@ def hidden_multiples(curves: Floats, score_sums: Floats, error_sums: Floats, lag
 class LongRun:
     """The slow part of the errors as a reference shows it, which a shorter window cannot."""
 
-    curves: Floats  # (m,)
+    curves: Ints  # (m,)
     shares: Floats  # (m, blocks, q): each block's in the error of the reference's mean
 
     def limited(self, multiples: Floats, curves: Floats, own: Floats) -> Floats:
@@ -51,7 +51,7 @@ class LongRun:
         return np.maximum(expected * self.curves / curves - seen, 0)
 
 
-def _most_hidden(curves: Floats) -> Floats:
+def _most_hidden(curves: Floats | Ints) -> Floats:
     return (tuned.DRIFT_CURVES / curves) ** tuned.DRIFT_POWER
 
 

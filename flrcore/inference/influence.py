@@ -22,50 +22,63 @@ def variance_of(shares: Floats) -> Floats:
 
 def variance_by_column(influence: Floats) -> Floats:
     """(m, columns): the expected squared length of each column's error, from (m, blocks, columns, q) shares."""
-    mixed = _VARIANCE_FORM @ influence.reshape(*influence.shape[:2], -1)
-    variance: Floats = np.vecdot(mixed.reshape(influence.shape), influence).sum(axis=1)
+    mixed = _VARIANCE_FORM.astype(influence.dtype) @ influence.reshape(*influence.shape[:2], -1)
+    variance: Floats = np.vecdot(mixed.reshape(influence.shape), influence).sum(axis=1, dtype=float)
     return variance
 
 
-def overlap(samples: Samples, scores: Floats) -> Floats:
-    """(m, columns, columns): the sum over blocks of the squared entries of their moment matrices.
+def covariance_by_column(influence: Floats) -> Floats:
+    """(m, columns, columns): the expected inner products of the columns' errors. Its diagonal is the above."""
+    mixed = _VARIANCE_FORM.astype(influence.dtype) @ influence.reshape(*influence.shape[:2], -1)
+    covariance: Floats = (mixed.reshape(influence.shape) @ influence.mT).sum(axis=1)
+    return covariance
 
-    Row j sums to the leverage of score j: the share of the noise along it that the fit absorbs from the
-    blocks. That is about 1 / blocks for a score that is spread evenly in time, and 1 for one in a single block.
-    """
-    blocked = samples.by_block(scores)
-    moments = blocked.mT @ blocked
-    sizes = np.einsum("mbii->mi", moments) * samples.curves[:, None]
-    return ratio(np.einsum("mbij,mbij->mij", moments, moments), sizes[..., None])
+
+def lagged_products(rows: Floats, lags: int) -> list[Floats]:
+    """For each lag from 0, the (m, rows - lag) inner products of each row with the one so many after it."""
+    return [np.vecdot(rows[:, lag:], rows[:, : rows.shape[1] - lag]) for lag in range(lags)]
 
 
 def coefficient_influence(
-    samples: Samples, scores: Floats, errors: Floats, leverage: Floats, dependence: float
+    samples: Samples, scores: Floats, errors: Floats, products: list[Floats]
 ) -> tuple[Floats, Floats]:
     """Each block's share in the error of the coefficients on `scores`, (m, blocks, columns, q), and the
     plain lag-1 autocorrelation of each column's terms, (m, columns).
 
-    The leverage counts 1 + `dependence` * autocorrelation times.
+    `products` are the `lagged_products` of the `errors` at three lags.
     """
-    scores = np.ascontiguousarray(scores)
-    squares, first, second = (_lagged_products(samples, scores, errors, lag) for lag in range(3))
+    squares, first, second = (_score_products(samples, scores, products[lag], lag) for lag in range(3))
     lag_one = _autocorrelation(samples, first, squares, 1)
     correlation = _unbiased(samples, lag_one)
     # The decay from lag 1 to lag 2 shows slow drift that white noise hides.
     lag_two = _autocorrelation(samples, second, squares, 2) + (1 + correlation) ** 2 / samples.curves[:, None]
     decay = lag_two / np.maximum(correlation, tuned.CLEAR_CORRELATION)
     correlation = np.clip(decay, correlation, tuned.STRONGEST_CORRELATION)
-    retained = np.maximum(1 - leverage, 1 / samples.blocks) / (1 - 1 / samples.blocks)
-    retained **= 1 + dependence * correlation
+    retained = np.maximum(1 - _leverage(samples, scores), 1 / samples.blocks) / (1 - 1 / samples.blocks)
+    retained **= 1 + tuned.DEPENDENT_LEVERAGE * correlation
     scale = np.sqrt(_understatement(samples, correlation) / retained) / samples.curves[:, None]
-    return samples.by_block(scores * scale[:, None]).mT @ samples.by_block(errors), lag_one
+    return samples.by_block(scores * scale[:, None].astype(scores.dtype)).mT @ samples.by_block(
+        errors
+    ), lag_one
+
+
+def _leverage(samples: Samples, scores: Floats) -> Floats:
+    """(m, columns): the share of the noise along each score that the fit absorbs from the blocks.
+
+    That is about 1 / blocks for a score that is spread evenly in time, and 1 for one in a single block.
+    """
+    blocked = samples.by_block(scores)
+    moments = blocked.mT @ blocked
+    return ratio(
+        np.einsum("mbij,mbij->mi", moments, moments), np.einsum("mbii->mi", moments) * samples.curves[:, None]
+    )
 
 
 def mean_influence(samples: Samples, series: Floats) -> Floats:
     """(m, columns, blocks): each block's share in the error of the means of (m, columns, rows) series."""
     present = samples.present[:, None]
     centred = (series - (np.vecdot(series, present) / samples.curves[:, None])[..., None]) * present
-    lagged = np.vecdot(centred[..., 1:], centred[..., :-1] * _within_blocks(samples, 1))
+    lagged = np.vecdot(centred[..., 1:], centred[..., :-1] * within_blocks(samples, 1))
     correlation = _unbiased(samples, _autocorrelation(samples, lagged, np.vecdot(centred, centred), 1))
     # No root is taken, as the autocorrelation of squares is much underestimated in a short sample.
     scale = _understatement(samples, correlation) / samples.curves[:, None]
@@ -75,19 +88,17 @@ def mean_influence(samples: Samples, series: Floats) -> Floats:
     return shares
 
 
-def _within_blocks(samples: Samples, lag: int) -> Bools:
+def within_blocks(samples: Samples, lag: int) -> Bools:
     """Whether each row, but for the last `lag`, shares its block with the one so many after it."""
     rows = samples.present.shape[1]
     within: Bools = np.arange(rows - lag) % (rows // samples.blocks) < rows // samples.blocks - lag
     return within
 
 
-def _lagged_products(samples: Samples, z: Floats, e: Floats, lag: int) -> Floats:
+def _score_products(samples: Samples, z: Floats, products: Floats, lag: int) -> Floats:
     """(m, columns): the sum of <z_n e_n, z_(n + lag) e_(n + lag)> over the pairs within blocks."""
-    late, early = slice(lag, None), slice(z.shape[1] - lag)
-    products = np.vecdot(e[:, late], e[:, early]) * _within_blocks(samples, lag)
-    sums: Floats = products[:, None] @ (z[:, late] * z[:, early])
-    return sums[:, 0]
+    sums: Floats = (products * within_blocks(samples, lag))[:, None] @ (z[:, lag:] * z[:, : z.shape[1] - lag])
+    return sums[:, 0].astype(float)
 
 
 def _autocorrelation(samples: Samples, lagged: Floats, squares: Floats, lag: int) -> Floats:

@@ -36,9 +36,13 @@ def tail(statistic: ArrayLike, design: Design) -> Floats:
     return np.where(w >= 0, beyond, 1 - beyond)
 
 
+def check_alpha(alpha: float) -> None:
+    if not isinstance(alpha, Real) or not 0 < alpha < 0.5:
+        raise InputError(f"alpha must lie strictly between 0 and 0.5, such as 0.05; got {alpha!r}.")
+
+
 @lru_cache(maxsize=256)
 def critical_value(alpha: float, design: Design) -> float:
     """The w at which P(W > w) = alpha."""
-    if not isinstance(alpha, Real) or not 0 < alpha < 0.5:
-        raise InputError(f"alpha must lie strictly between 0 and 0.5, such as 0.05; got {alpha!r}.")
+    check_alpha(alpha)
     return float(np.exp(brentq(lambda log_w: float(tail(np.exp(log_w), design)) - alpha, -40, 700)))

@@ -7,9 +7,7 @@ import numpy as np
 from flrcore.arrays import Floats, Ints, Texts
 from flrcore.inference import rotated, sequential
 from flrcore.inference.design import DISTANCES, Method, design_of
-from flrcore.inference.pairs import AnyReference
-from flrcore.inference.reference import Fitted, Known, Modelled
-from flrcore.inference.samples import no_reasons
+from flrcore.inference.reference import AnyReference, Fitted, Known, Modelled, compare
 
 __all__ = ["DISTANCES", "AnyReference", "Fitted", "Known", "Measurements", "Modelled", "measure"]
 
@@ -30,19 +28,23 @@ def measure(
     method: Method = "rotated",
     further: bool = True,
     calendar: Floats | None = None,
+    single: bool = False,
 ) -> Measurements:
     """Measure the three distances for each row range in `windows`, on its number of `components`.
 
     With `further=False` nothing is measured beyond those components.
     `calendar` is (rows, c) known regressors, such as the days of the week. The default method counts a gap
     along them as part of the level, and takes its components from what they leave of X.
+    With `single` it works on the residuals in single precision, which is quicker and keeps about six digits.
     """
-    design, reasons = design_of(method), no_reasons(len(windows))
+    design = design_of(method)
+    given, reasons = compare(x, y, windows, components, reference, design.curves_needed(components), calendar)
     if further or not design.refit:
-        evidence = rotated.evidence(x, y, windows, components, reference, reasons, further, calendar)
+        evidence = rotated.evidence(given, components, reasons, further, single)
     if design.refit:
-        squared, floor = sequential.refitted_distances(x, y, windows, components, reference, design, reasons)
-        refitted = sequential.self_normalise(squared, floor, design)
+        refitted = sequential.self_normalise(
+            *sequential.refitted_distances(given, components, design, reasons), design
+        )
         evidence = refitted._replace(screen=evidence.screen) if further else refitted
     values = evidence.pack()
     values[reasons != ""] = np.nan

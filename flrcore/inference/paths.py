@@ -7,8 +7,8 @@ import numpy as np
 from flrcore.arrays import Floats, Ints
 from flrcore.inference.decide import Verdicts, decide
 from flrcore.inference.design import METHODS, distance_index
-from flrcore.inference.pairs import AnyReference
-from flrcore.inference.samples import lengths, no_reasons
+from flrcore.inference.reference import AnyReference, compare
+from flrcore.inference.samples import lengths
 from flrcore.inference.sequential import refitted_distances, self_normalise
 
 _PAPER = METHODS["paper"]
@@ -39,13 +39,10 @@ def sequential_paths(
 
     The arguments are those of `measure`. Components beyond what the shortest prefix can fit are left out.
     """
-    which, reasons, curves = (
-        distance_index(distance),
-        no_reasons(len(windows)),
-        _PAPER.edges(lengths(windows))[:, 1:],
-    )
+    which, curves = distance_index(distance), _PAPER.edges(lengths(windows))[:, 1:]
     k = np.minimum(components, curves[:, 0] - 2).clip(1)
-    squared, floor = refitted_distances(x, y, windows, k, reference, _PAPER, reasons)
+    given, reasons = compare(x, y, windows, k, reference, _PAPER.curves_needed(k))
+    squared, floor = refitted_distances(given, k, _PAPER, reasons)
     squared[reasons != ""] = np.nan
     verdicts = decide(self_normalise(squared, floor, _PAPER).pack()[:, which], tolerance, alpha, _PAPER)
     path = np.sqrt(np.roll(squared[:, which], -1, axis=1))

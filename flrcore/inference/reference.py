@@ -1,16 +1,21 @@
 """What windows are compared with: a known operator, reference curves to fit, or models that are fitted already."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from flrcore.algebra import squared_norms
 from flrcore.arrays import Floats, Ints
-from flrcore.inference import tuned
-from flrcore.inference.influence import coefficient_influence, overlap
-from flrcore.inference.samples import Samples
+from flrcore.inference.influence import covariance_by_column
+from flrcore.inference.samples import Reasons, batches, no_reasons, samples_of, too_short
+from flrcore.model.drivers import Drivers
+from flrcore.model.fit import least_squares
+from flrcore.model.model import Expectation, Model
+
+# A response to the detail of X that splines leave out can change by this many times the model's gain: it may flip.
+_ROUGH_GAIN = 2
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,7 @@ class Known:
 
 @dataclass(frozen=True)
 class Fitted:
-    """One range of reference rows for each window.
+    """One range of reference rows for each window, on which the straight model is fitted.
 
     A frozen reference is its k-component model, taken as exact. Otherwise the reference stands for the
     relation behind its curves: it is fitted on more components, and its sampling error counts.
@@ -39,9 +44,12 @@ class Modelled:
     Attributes:
         expected: (rows, q).
         allowance: (rows,): the gap, in Y's unit, that X being outside the reference may account for.
-        fitted_on: (r, 2): the range of each reference's own rows, from which its slow drift is judged.
-        features: (rows, f): what the coefficients multiply, the constant included.
+        fitted_on: (r, 2): the range of each reference's own rows.
+        features: (rows, f): what the coefficients multiply: the constant, then others centred on the reference.
         influence: (r, 12, f, q): the share of each consecutive block of a reference in their error.
+        noise: (rows,): the squared residual that is expected if nothing has changed. None is unknown.
+        rough: (rows,): the largest squared change that may lie in detail of X that its coordinates leave out.
+        curves: (r,): how many curves each reference has, where `fitted_on` does not say.
         model: (windows,): which model each window has, if there are several.
     """
 
@@ -50,79 +58,120 @@ class Modelled:
     fitted_on: Ints | None = None
     features: Floats | None = None
     influence: Floats | None = None
+    noise: Floats | None = None
+    rough: Floats | None = None
+    curves: Ints | None = None
     model: Ints | None = None
 
     @classmethod
-    def join(cls, parts: Sequence["Modelled"], windows: Sequence[int]) -> "Modelled":
-        """Single models of one kind, with their rows one after another, that each serve so many `windows`."""
-        starts = np.cumsum([0, *(len(part.expected) for part in parts)])
-        allowance, fitted_on, features, influence = (
-            [value for part in parts if (value := getattr(part, name)) is not None]
-            for name in ("allowance", "fitted_on", "features", "influence")
+    def of(cls, model: Model, drivers: Drivers, seen: Expectation, fitted: int, exact: bool) -> Self:
+        """One model's expectation `seen` of some periods, which begin with `fitted` of its own: all or none."""
+        # The error on held-out blocks holds that of the coefficients, which is no noise to an exact model.
+        noise = (model.error * seen.noise_factor) ** 2 / (
+            1 + exact * len(model.coefficients) / len(model.periods)
         )
-        return cls(
-            np.concatenate([part.expected for part in parts]),
-            np.concatenate(allowance) if allowance else None,
-            np.concatenate(fitted_on) + starts[:-1, None] if fitted_on else None,
-            _padded(features, 1) if features else None,
-            _padded(influence, 2) if influence else None,
-            np.repeat(np.arange(len(parts)), windows),
+        own, rough = (
+            np.array([[0, fitted]]) if fitted else None,
+            (_ROUGH_GAIN * model.gain) ** 2 * drivers.roughness,
+        )
+        frozen = cls(
+            seen.expected, None, own, noise=noise, rough=rough, curves=np.array([len(model.periods)])
+        )
+        if exact:
+            return frozen
+        return replace(
+            frozen, allowance=seen.allowance, features=seen.features, influence=model.influence[None]
         )
 
+    @classmethod
+    def join(cls, parts: Sequence[Self], windows: Sequence[int]) -> Self:
+        """Stack the rows of single models of one kind, each of which serves so many `windows`."""
+        stacked = {name: _stacked([vars(part)[name] for part in parts]) for name in vars(parts[0])}
+        if stacked["fitted_on"] is not None:
+            stacked["fitted_on"] += np.cumsum([0, *(len(part.expected) for part in parts[:-1])])[:, None]
+        return replace(cls(**stacked), model=np.repeat(np.arange(len(parts)), windows))
+
     def of_windows(self, windows: Ints) -> Ints:
-        """Which model each has."""
+        """Which model each of these windows has."""
         return np.zeros_like(windows) if self.model is None else self.model[windows]
 
     @cached_property
-    def level_influence(self) -> Floats:
-        """(r, 12, q): each block's share in the error of its reference's mean."""
-        assert self.fitted_on is not None
-        assert self.features is not None
-        means = np.array([self.features[start:stop].mean(axis=0) for start, stop in self.fitted_on])
-        shares: Floats = (means[:, None, None] @ self.influence)[:, :, 0]
-        return shares
+    def covariance(self) -> Floats:
+        """(r, f, f): the covariance of the errors of each model's coefficients, summed over Y's coordinates."""
+        assert self.influence is not None
+        return covariance_by_column(self.influence)
 
 
-def _padded(arrays: Sequence[Floats], axis: int) -> Floats:
-    """One after another, with zeros to make them as long along another axis."""
-    shape, edges = list(arrays[0].shape), np.cumsum([0, *map(len, arrays)])
-    shape[0], shape[axis] = edges[-1], max(each.shape[axis] for each in arrays)
-    joined = np.zeros(shape)
+AnyReference = Known | Fitted | Modelled
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Stacked curves, the (m, 2) range of each window's rows, and what its reference expects of them."""
+
+    x: Floats
+    y: Floats
+    windows: Ints
+    modelled: Modelled
+    calendar: Floats | None = None
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Stack comparisons that have one model each, of the same kind, and the same shape of curves."""
+        if len(parts) == 1:
+            return parts[0]
+        modelled = Modelled.join([part.modelled for part in parts], [len(part.windows) for part in parts])
+        starts = np.cumsum([0, *(len(part.y) for part in parts)])
+        x, y, calendar = (_stacked([vars(part)[name] for part in parts]) for name in ("x", "y", "calendar"))
+        windows = np.concatenate([part.windows + start for part, start in zip(parts, starts, strict=False)])
+        return cls(x, y, windows, modelled, calendar)
+
+
+def _stacked(arrays: Sequence[Any]) -> Any:
+    """Concatenate arrays along their first axis, padding the others with zeros. None stays None."""
+    if arrays[0] is None:
+        return None
+    edges = np.cumsum([0, *map(len, arrays)])
+    joined = np.zeros((edges[-1], *np.max([each.shape for each in arrays], axis=0)[1:]), arrays[0].dtype)
     for start, each in zip(edges, arrays, strict=False):
         joined[start:][tuple(map(slice, each.shape))] = each
     return joined
 
 
-@dataclass(frozen=True)
-class StraightFits:
-    """r straight models. Each expects its sample's mean of Y, plus `features @ coefficients`."""
+def compare(
+    x: Floats,
+    y: Floats,
+    windows: Ints,
+    components: Ints,
+    reference: AnyReference,
+    needed: Ints,
+    calendar: Floats | None = None,
+) -> tuple[Comparison, Reasons]:
+    """Fit the references that are still to be fitted, and say for each window why that could not be done.
 
-    samples: Samples
-    whitener: Floats  # (r, p, components fitted)
-    coefficients: Floats  # (r, f, q)
-    influence: Floats | None  # (r, blocks, f, q), if sampling error counts
-
-    def features(self, others: Samples, own: Ints) -> Floats:
-        """(m, rows, f): the constant, calendar and scores of other samples, each as its `own` model has them."""
-        source, present = self.samples, others.present[..., None]
-        days = others.days + present * (others.mean_days - source.mean_days[own])[:, None]
-        calendar = days @ source.day_whitener[own]
-        x = others.x + others.calendar @ others.loadings - calendar @ source.loadings[own]
-        x += present * (others.mean_x - source.mean_x[own])[:, None]
-        return np.concatenate([present, calendar, x @ self.whitener[own]], axis=2)
-
-
-def fit_models(samples: Samples, components: int, frozen: bool) -> StraightFits:
-    """Fit each sample as a `Fitted` reference."""
-    sure = tuned.SURE_MULTIPLE * components
-    generous = np.maximum(sure, samples.curves.astype(np.int64) // tuned.CURVES_PER_FITTED)
-    kept = samples.leading(components if frozen else generous)
-    scores = samples.scores(kept)
-    coefficients, influence = samples.regress(scores, samples.y), None
-    if not frozen:
-        errors, leverage = samples.y - scores @ coefficients, overlap(samples, scores).sum(axis=2)
-        influence, _ = coefficient_influence(samples, scores, errors, leverage, tuned.DEPENDENT_LEVERAGE)
-        clear = squared_norms(coefficients) > tuned.CLEAR_SIGNAL * squared_norms(influence).sum(axis=1)
-        clear_or_before = np.logical_or.accumulate(clear[:, ::-1], axis=1)[:, ::-1]
-        kept[:, sure:] &= clear_or_before[:, samples.known + sure :]
-    return StraightFits(samples, samples.whitener(kept), coefficients, influence)
+    A reference must have the `needed` number of curves. Every window keeps its place, whatever its reason.
+    """
+    if not isinstance(reference, Fitted):
+        with np.errstate(over="ignore", invalid="ignore"):
+            given = Modelled(x @ reference.operator.T) if isinstance(reference, Known) else reference
+        return Comparison(x, y, windows, given, calendar), no_reasons(len(windows))
+    reasons = too_short(reference.ranges, needed, "reference")
+    for index, k in batches(reference.ranges, components, reasons == "", max(x.shape[1], y.shape[1])):
+        reasons[index] = samples_of(x, y, reference.ranges[index]).faults(k, "reference")
+    if not len(usable := np.flatnonzero(reasons == "")):
+        return Comparison(x, y, windows, Modelled(y), calendar), reasons
+    parts, keys = [], np.column_stack([reference.ranges, components])
+    distinct, which = np.unique(keys[usable], axis=0, return_inverse=True)
+    for n, (start, stop, k) in enumerate(distinct):
+        own = windows[usable[which == n]]
+        rows, fitted = np.r_[start:stop, own.min() : own.max()], stop - start
+        drivers = replace(Drivers.of(x[rows]), widths=())
+        model, _ = least_squares(drivers[:fitted], y[start:stop], (), k, rows[:0], reference.frozen)
+        with np.errstate(over="ignore", invalid="ignore"):
+            modelled = Modelled.of(model, drivers, model.expect(drivers), fitted, reference.frozen)
+        days = None if calendar is None else calendar[rows]
+        parts.append(Comparison(drivers.x, y[rows], own - own.min() + fitted, modelled, days))
+    joined, place = Comparison.join(parts), np.zeros(len(windows), np.int64)
+    place[usable[np.argsort(which, kind="stable")]] = np.arange(len(usable))
+    modelled = replace(joined.modelled, model=joined.modelled.of_windows(place))
+    return replace(joined, windows=joined.windows[place], modelled=modelled), reasons

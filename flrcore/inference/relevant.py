@@ -80,7 +80,7 @@ def relevant_test(
     *,
     fractions: Sequence[float] | None = None,
     frozen: bool = False,
-    further: bool | None = None,
+    further: bool = True,
 ) -> RelevantTest:
     """Test whether S in Y = a + S X + e is further than `tolerance` from S0, and whether it is closer.
 
@@ -103,8 +103,8 @@ def relevant_test(
             root mean square of the gap. `Space.mean_over(hours)` keeps them, and the tolerance, in Y's unit.
         fractions: The prefixes of the paper's method, in place of 1/5 to 4/5.
         frozen: Take the model fitted on `reference` as exact, and ask whether that model still holds.
-        further: Withhold `equivalent` unless components beyond k agree. The default is to do so only when
-            k is automatic, since a given k defines the question.
+        further: Withhold `equivalent` unless components beyond k agree. False asks about the k components
+            alone, and is blind to any change beyond them.
 
     Raises:
         InputError: An argument is malformed; as `InsufficientDataError`, the curves cannot support a test.
@@ -125,8 +125,7 @@ def relevant_test(
     xs, ys, against = _stacked(curves, s0, reference, frozen)
     basis, role = (slice(count), "sample") if reference is None else (slice(count, None), "reference")
     components, share = choose_components(xs[basis], ys[basis], k, role, count, design)
-    check_further = k is None if further is None else further
-    measured = measure(xs, ys, whole(curves.x), np.array([components]), against, design, check_further)
+    measured = measure(xs, ys, whole(curves.x), np.array([components]), against, design, further)
     require(measured.reason[0].replace("window", "sample"))
     verdicts = decide(measured.values[:, which], tolerance, alpha, design)
     return RelevantTest(

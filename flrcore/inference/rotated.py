@@ -13,16 +13,17 @@ from flrcore.algebra import ratio, squared_norms
 from flrcore.arrays import Floats, Ints
 from flrcore.inference import tuned
 from flrcore.inference.corrections import Moments
-from flrcore.inference.drift import hidden_multiples
+from flrcore.inference.drift import LongRun, hidden_multiples
 from flrcore.inference.evidence import FIELDS, UNMEASURED, Evidence
+from flrcore.inference.further import with_further_components
 from flrcore.inference.influence import (
     coefficient_influence,
+    lagged_products,
     mean_influence,
-    overlap,
     variance_by_column,
-    variance_of,
 )
-from flrcore.inference.pairs import AnyReference, Pairs, pair_up
+from flrcore.inference.pairs import Pairs, pair_up
+from flrcore.inference.reference import Comparison
 from flrcore.inference.samples import Reasons, Samples
 
 _HOLDS_LEVEL = np.array([0.0, 0, 1])
@@ -30,53 +31,41 @@ _HOLDS_LEVEL = np.array([0.0, 0, 1])
 _FROM_X = np.array([[0.0, 0], [1, 0], [1, 1]])
 
 
-def evidence(
-    x: Floats,
-    y: Floats,
-    windows: Ints,
-    components: Ints,
-    reference: AnyReference,
-    reasons: Reasons,
-    further: bool,
-    calendar: Floats | None,
-) -> Evidence:
-    """The arguments are those of `measure`. It fills in `reasons`."""
-    values = np.full((len(windows), 3, FIELDS), np.nan)
-    for pairs in pair_up(x, y, windows, components, reference, reasons, calendar=calendar):
+def evidence(given: Comparison, components: Ints, reasons: Reasons, further: bool, single: bool) -> Evidence:
+    """Measure the windows as `measure` describes, and fill in `reasons` for those that cannot be measured."""
+    values = np.full((len(given.windows), 3, FIELDS), np.nan)
+    for pairs in pair_up(given, components, reasons, single=single):
         values[pairs.index] = _expand(pairs, further).pack()
     return Evidence.unpack(values)
 
 
 def _expand(pairs: Pairs, further: bool) -> Evidence:
-    windows, k, floor = pairs.windows, pairs.components, pairs.floor
-    scores = windows.scores(windows.leading(np.maximum(k, _screened(windows)) if further else k))
-    gap, shared = windows.regress(scores, windows.y), overlap(windows, scores)
-    theirs = None if pairs.error is None else pairs.error.on(windows, scores)
-
-    def moves(columns: int, dependence: float) -> tuple[Floats, Floats]:
-        z, leverage = scores[..., :columns], shared[:, :columns, :columns].sum(axis=2)
-        errors = z @ gap[:, :columns]
-        np.subtract(windows.y, errors, out=errors)
-        return coefficient_influence(windows, z, errors, leverage, dependence)
-
-    def moments(influence: Floats) -> Moments:
-        rows = slice(influence.shape[2])
-        if theirs is not None:
-            # Block is set against block, so that seasons which both samples share are not taken for noise.
-            influence -= theirs[:, :, rows]
-        return _moments(pairs, scores[..., rows], gap[:, rows], influence)
-
-    leading = windows.known + k
-    influence, lag_one = moves(leading, tuned.DEPENDENT_LEVERAGE)
-    score_sums = windows.by_block(scores[..., windows.known : leading]).sum(axis=2)
+    windows, modelled, floor = pairs.windows, pairs.modelled, pairs.floor
+    scores = windows.scores(windows.leading(pairs.components))
+    gap = windows.regress(scores, windows.y)
+    errors = scores @ gap
+    np.subtract(windows.y, errors, out=errors)
+    products = lagged_products(errors, 3)
+    influence, lag_one = coefficient_influence(windows, scores, errors, products)
+    score_sums = windows.by_block(scores[..., windows.known :]).sum(axis=2)
     multiples = hidden_multiples(windows.curves, score_sums, influence[:, :, 0], lag_one[:, 0])
-    missed = np.zeros_like(windows.curves)
-    if pairs.error and (long_run := pairs.error.long_run):
-        multiples = long_run.limited(multiples, windows.curves, influence[:, :, 0])
-        missed = long_run.missed_variance(windows.curves, influence[:, :, 0], windows.mean_y)
-    own = moments(influence)
-    # Over many components a bias that is a little too large would hide a change, so this one errs low.
-    screen = moments(moves(scores.shape[2], 0.0)[0]).screen().above(floor) if further else UNMEASURED
+    missed, features = np.zeros_like(windows.curves), None
+    if modelled.influence is not None and modelled.features is not None:
+        features = windows.take(modelled.features).astype(errors.dtype, copy=False)
+        if (curves := pairs.reference_curves) is not None:
+            long_run = LongRun(curves, modelled.influence[pairs.model, :, 0])
+            multiples = long_run.limited(multiples, windows.curves, influence[:, :, 0])
+            missed = long_run.missed_variance(windows.curves, influence[:, :, 0], windows.mean_y)
+        # Block is set against block, so that seasons which both samples share are not taken for noise.
+        loadings = windows.regress(scores, features)
+        for rows, model in pairs.by_model():
+            influence[rows] -= loadings[rows, None] @ modelled.influence[model].astype(errors.dtype)
+    own = _moments(pairs, scores, gap, influence)
+    screen = UNMEASURED
+    if further:
+        screen = (
+            with_further_components(pairs, own, scores, errors, products[0], features).screen().above(floor)
+        )
 
     # A contrast between days of the week does not drift.
     of_level = variance_by_column(influence[:, :, :1]) * _HOLDS_LEVEL
@@ -88,28 +77,19 @@ def _expand(pairs: Pairs, further: bool) -> Evidence:
         np.sqrt(estimate),
         pairs.allowance,
         own.lower(hidden, np.outer(missed, _HOLDS_LEVEL)).above(floor),
-        own.upper(_leaked(pairs, gap[:, windows.known : leading])).above(floor),
+        own.upper(_leaked(pairs, gap[:, windows.known :])).above(floor),
         screen,
     )
 
 
-def _screened(windows: Samples) -> Ints:
-    free = windows.curves - windows.known
-    spare = np.round(free * tuned.SPARE_SHARE).astype(np.int64)
-    return np.where(windows.rank <= free - spare, windows.rank, spare)
-
-
 def _moments(pairs: Pairs, scores: Floats, centred_gap: Floats, influence: Floats) -> Moments:
-    gap = np.concatenate([pairs.windows.mean_y[:, None], centred_gap[:, 1:]], axis=1)
+    gap = np.concatenate([pairs.windows.mean_y[:, None], centred_gap[:, 1:]], axis=1, dtype=scores.dtype)
     weights = _weights(pairs, gap.shape[1])
     whole, noise = (
         np.vecdot(weights, rows[:, None]) for rows in (squared_norms(gap), variance_by_column(influence))
     )
     through_noise = 2 * weights @ np.vecdot(influence, gap[:, None]).mT
-    through_x = _through_x(pairs.windows, scores, gap)
-    return Moments(
-        whole, noise, *variance_of(np.array([through_noise + through_x, through_noise, through_x]))
-    )
+    return Moments(whole, noise, through_noise, _through_x(pairs.windows, scores, gap))
 
 
 def _weights(pairs: Pairs, rows: int) -> Floats:
@@ -117,9 +97,7 @@ def _weights(pairs: Pairs, rows: int) -> Floats:
     known, eigenvalues = pairs.windows.known, pairs.windows.eigenvalues
     weights = np.ones((len(eigenvalues), 3, rows))
     weights[:, :2, :known] = 0
-    # Dividing further components by their own tiny eigenvalues would drown the slope distance in noise.
-    component = np.minimum(np.arange(rows - known), pairs.components - 1)
-    weights[:, 0, known:] = ratio(np.ones(1), eigenvalues[:, component])
+    weights[:, 0, known:] = ratio(1.0, eigenvalues[:, : rows - known])
     return weights
 
 
@@ -150,7 +128,7 @@ def _plain_gap(windows: Samples) -> Floats:
     A change that begins inside a window looks like strong, slow noise, whose bias can cancel the whole gap.
     """
     size = squared_norms(windows.mean_y)
-    along = ratio(squared_norms((windows.y @ windows.mean_y[..., None])[..., 0]), size)
-    flat = windows.y.reshape(len(size), -1)
-    across: Floats = np.vecdot(flat, flat) - along
+    direction = ratio(windows.mean_y, np.sqrt(size)[:, None]).astype(windows.y.dtype)
+    along = squared_norms((windows.y @ direction[..., None])[..., 0])
+    across: Floats = windows.variance_y * windows.curves - along
     return size - np.maximum(across, 0) / (windows.curves * (windows.curves - 1))

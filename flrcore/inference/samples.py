@@ -1,6 +1,7 @@
 """Many samples at once: row ranges of stacked curves, centred, cut into blocks and decomposed.
 
-Everything here works on coordinates, in which the L2 inner product is the dot product.
+Everything here works on coordinates, in which the L2 inner product is the dot product. Y may be in single precision,
+and its scores then are too. X is always decomposed in double precision.
 """
 
 from collections.abc import Iterator
@@ -13,10 +14,11 @@ from numpy.typing import NDArray
 from flrcore.algebra import ROUNDING, leading_eigenpairs, ratio, squared_norms
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.inference.design import Design
+from flrcore.model.folds import BLOCKS
 
 _LARGEST_VALUE = 1e60
 # Numbers per array in one batch: large enough to hide the cost of a call, small enough to stay in cache.
-_BATCH_CELLS = 200_000
+_BATCH_CELLS = 1_000_000
 _ONE_BLOCK = Design("whole", ())
 
 Reasons = NDArray[np.object_]
@@ -33,8 +35,8 @@ def lengths(ranges: Ints) -> Ints:
 def batches(ranges: Ints, components: Ints, chosen: Bools, width: int) -> Iterator[tuple[Ints, int]]:
     """Split the chosen samples into batches of similar length; yield their indices and common k."""
     curves = lengths(ranges)
-    size_class = np.log(np.maximum(curves, 1)) // np.log(1.3)
-    keys = components * 1000 + size_class.astype(np.int64)
+    # Samples whose blocks are as long get the same padding, so that no result depends on its batch.
+    keys = components << 32 | -(-curves // BLOCKS)
     for key in np.unique(keys[chosen]):
         group = np.flatnonzero(chosen & (keys == key))
         at_once = max(1, _BATCH_CELLS // (max(int(curves[group].max()), width) * width))
@@ -58,11 +60,7 @@ class Samples:
     eigenvectors: Floats  # (m, p, p)
     overflowed: Bools
     blocks: int
-    days: Floats  # (m, rows, c): the calendar regressors as given, centred
-    mean_days: Floats
-    day_whitener: Floats  # (m, c, c)
-    calendar: Floats  # (m, rows, c): the same, whitened
-    loadings: Floats  # (m, c, p): the regression of X on them
+    calendar: Floats  # (m, rows, c): the calendar regressors, centred and whitened
 
     @property
     def known(self) -> int:
@@ -70,13 +68,13 @@ class Samples:
         return 1 + int(self.calendar.shape[2])
 
     def take(self, stacked: Floats) -> Floats:
-        """(m, rows, columns): each sample's rows of another stacked array, not centred."""
-        return stacked[self.rows] * self.present[..., None]
+        """(m, rows, columns): each sample's rows of another stacked array. Padding is not set to 0."""
+        return stacked.take(self.rows, axis=0)
 
     def with_response(self, y: Floats) -> "Samples":
         """The same curves of X, with another stacked Y."""
-        ys, mean, variance, wild = _centred(y, self.rows, self.present)
-        return replace(self, y=ys, mean_y=mean, variance_y=variance, overflowed=self.overflowed | wild)
+        ys, mean, variance, overflowed = _centred(y, self.rows, self.present)
+        return replace(self, y=ys, mean_y=mean, variance_y=variance, overflowed=self.overflowed | overflowed)
 
     def mean_of(self, stacked: Floats) -> Floats:
         """(m,): each sample's mean of a stacked series."""
@@ -104,11 +102,14 @@ class Samples:
 
     def scores(self, kept: Bools) -> Floats:
         """(m, rows, known + most): a constant, the calendar, then the whitened scores; all orthonormal."""
-        return np.concatenate([self.present[..., None], self.calendar, self.x @ self.whitener(kept)], axis=2)
+        parts = [self.present[..., None], self.calendar, self.x @ self.whitener(kept)]
+        return np.concatenate(parts, axis=2, dtype=self.y.dtype)
 
     def regress(self, scores: Floats, response: Floats) -> Floats:
         """(m, columns, q): the least-squares coefficients of a response on orthonormal scores."""
-        return scores.mT @ response / self.curves[:, None, None]
+        sums = scores.mT @ response
+        sums /= self.curves[:, None, None].astype(sums.dtype)
+        return sums
 
     def r_squared(self, components: Ints | int) -> Floats:
         """The share of the variance of Y that each sample's own leading components explain."""
@@ -143,14 +144,12 @@ def samples_of(
     inside = (rows < edges[:, 1:, None]).reshape(len(ranges), -1)
     rows = np.where(inside, rows.reshape(inside.shape), ranges[:, :1])
     size, present = curves.astype(float), inside.astype(float)
-    xs, mean_x, _, wild_x = _centred(x, rows, present)
-    ys, mean_y, variance_y, wild_y = _centred(y, rows, present)
-    days, mean_days = xs[..., :0], mean_x[:, :0]
-    whitener, whitened, loadings = days[:, :0], days, xs[:, :0]
+    xs, mean_x, _, overflowed_x = _centred(x, rows, present)
+    ys, mean_y, variance_y, overflowed_y = _centred(y, rows, present)
+    whitened, loadings = xs[..., :0], xs[:, :0]
     if calendar is not None:
-        days, mean_days, *_ = _centred(calendar, rows, present)
-        whitener = _inverse_root(days.mT @ days / size[:, None, None])
-        whitened = days @ whitener
+        days, *_ = _centred(calendar, rows, present)
+        whitened = days @ _inverse_root(days.mT @ days / size[:, None, None])
         loadings = whitened.mT @ xs / size[:, None, None]
         xs -= whitened @ loadings
     values, vectors = leading_eigenpairs(xs.mT @ xs / size[:, None, None])
@@ -158,8 +157,8 @@ def samples_of(
     noise = np.maximum(ROUNDING * largest, ROUNDING**2 * squared_norms(mean_x))
     values[values <= noise[:, None]] = 0
     return Samples(
-        rows, xs, ys, present, size, mean_x, mean_y, variance_y, values, vectors, wild_x | wild_y,
-        design.blocks, days, mean_days, whitener, whitened, loadings,
+        rows, xs, ys, present, size, mean_x, mean_y, variance_y, values, vectors, overflowed_x | overflowed_y,
+        design.blocks, whitened,
     )  # fmt: skip
 
 
@@ -174,14 +173,14 @@ def _centred(values: Floats, rows: Ints, present: Floats) -> tuple[Floats, Float
     """The samples' rows less their mean, that mean, the variance, and whether they are too large to use."""
     taken, count = values.take(rows, axis=0), present.sum(axis=1)
     with np.errstate(over="ignore", invalid="ignore"):
-        mean = (present[:, None] @ taken)[:, 0] / count[:, None]
-        taken -= mean[:, None]
+        mean = (present[:, None].astype(taken.dtype) @ taken)[:, 0] / count[:, None]
+        taken -= mean[:, None].astype(taken.dtype)
         taken[present == 0] = 0
         flat = taken.reshape(len(taken), -1)
         variance = np.vecdot(flat, flat) / count
-        wild = ~((variance + squared_norms(mean)) * count < _LARGEST_VALUE**2)
-    taken[wild], mean[wild], variance[wild] = 0, 0, 0
-    return taken, mean, variance, wild
+        overflowed = ~((variance + squared_norms(mean)) * count < _LARGEST_VALUE**2)
+    taken[overflowed], mean[overflowed], variance[overflowed] = 0, 0, 0
+    return taken, mean, variance, overflowed
 
 
 def no_reasons(count: int) -> Reasons:

@@ -8,8 +8,8 @@ from flrcore.algebra import ROUNDING, leading_eigenpairs, ratio, squared_norms
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.inference.design import Design
 from flrcore.inference.evidence import Evidence, Pivot
-from flrcore.inference.pairs import AnyReference, pair_up
-from flrcore.inference.reference import Fitted
+from flrcore.inference.pairs import pair_up
+from flrcore.inference.reference import Comparison
 from flrcore.inference.samples import Reasons, Samples, samples_of
 
 
@@ -44,25 +44,19 @@ def fit_subsets(samples: Samples, components: int, design: Design) -> SubsetFits
 
 
 def refitted_distances(
-    x: Floats,
-    y: Floats,
-    windows: Ints,
-    components: Ints,
-    reference: AnyReference,
-    design: Design,
-    reasons: Reasons,
+    given: Comparison, components: Ints, design: Design, reasons: Reasons
 ) -> tuple[Floats, Floats]:
     """Squared distances (windows, 3, 1 + S), the whole window first, and their floor of rounding error.
 
     An estimated reference is refitted too: each subset is compared with the same subset of the reference.
     """
+    x, y, windows, modelled = given.x, given.y, given.windows, given.modelled
     squared = np.full((len(windows), 3, 1 + len(design.fractions)), np.nan)
     floor = np.full((len(windows), 3), np.nan)
-    model = replace(reference, frozen=True) if isinstance(reference, Fitted) else reference
-    for pairs in pair_up(x, y, windows, components, model, reasons, design):
+    for pairs in pair_up(replace(given, calendar=None), components, reasons, design):
         index, k = pairs.index, pairs.components
-        if isinstance(reference, Fitted) and not reference.frozen:
-            ranges, own = np.unique(reference.ranges[index], axis=0, return_inverse=True)
+        if modelled.influence is not None and modelled.fitted_on is not None:
+            ranges, own = np.unique(modelled.fitted_on[pairs.model], axis=0, return_inverse=True)
             ours, source = samples_of(x, y, windows[index], design), samples_of(x, y, ranges, design)
             fits, theirs, own = fit_subsets(ours, k, design), fit_subsets(source, k, design), own.ravel()
             operator = theirs.operator[own]

@@ -1,19 +1,24 @@
 """The spectral cut-off estimate of the slope in Y = a + S X + e."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import stdtrit
 
+from flrcore.algebra import ROUNDING
 from flrcore.arrays import Floats
-from flrcore.curves.paired import PairedCurves, reduced, whole
+from flrcore.curves.paired import PairedCurves, reduced, require, whole
 from flrcore.curves.spaces import GridLike, Space, finite_array
 from flrcore.errors import InputError
 from flrcore.inference.components import choose_components
 from flrcore.inference.design import paper
-from flrcore.inference.reference import fit_models
-from flrcore.inference.samples import samples_of
+from flrcore.inference.law import check_alpha
+from flrcore.inference.samples import samples_of, too_short
+from flrcore.model.fit import FEWEST_CURVES
+from flrcore.model.folds import BLOCKS, Blocks, Folds
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +44,27 @@ class SlopeFit:
     r_squared: float
     x_space: Space = field(repr=False)
     scalar: bool = field(repr=False)
+    _refits: Callable[[], Iterator[Floats]] = field(repr=False)
+
+    def band(self, alpha: float = 0.05) -> tuple[Floats, Floats]:
+        """Pointwise 1 - alpha confidence limits for the kernel, lower then upper, each of its shape.
+
+        The error is that of a jackknife over 12 consecutive blocks, so the curves may depend on each other.
+        Cutting off at k components biases the kernel, so the band is that of a fit on up to 2k, widened where
+        needed to hold `kernel`. It says nothing of directions beyond those.
+
+        >>> from flrcore import simulate
+        >>> data = simulate(400, seed=0)
+        >>> lower, upper = fit_slope(data.x, data.y).band()
+        >>> bool(np.mean((lower < data.kernel) & (data.kernel < upper)) > 0.9)
+        True
+        """
+        check_alpha(alpha)
+        kernels = self._refits()
+        centre = next(kernels)
+        variance = sum((refit - centre) ** 2 for refit in kernels) * (1 - 1 / BLOCKS)
+        reach = stdtrit(BLOCKS - 1, 1 - alpha / 2) * np.sqrt(variance)
+        return np.minimum(centre - reach, self.kernel), np.maximum(centre + reach, self.kernel)
 
     def predict(self, x: ArrayLike) -> Floats:
         """The fitted response to one curve or to (curves, points), shaped as y was."""
@@ -59,7 +85,8 @@ def fit_slope(
     Args:
         x: (curves, points).
         y: (curves, points), or (curves,) for a scalar response.
-        k: The number of components. None takes the fewest that hold 95% of the variance of X.
+        k: The number of components. None takes that with the least error when each of 12 consecutive blocks
+            is predicted from the others, up to a quarter of the curves.
         x_grid: The points' positions, or a `Space` for other weights. None is even on [0, 1].
         y_grid: The same for y.
 
@@ -87,11 +114,13 @@ def sequential_slopes(
 
 def _fit(curves: PairedCurves, count: int, k: int | None) -> SlopeFit:
     (x, basis), y = reduced(curves.x[: max(count, 1)]), curves.y[:count]
+    if k is None:
+        choose_components(x, y, 1)
+        k = _cross_validated(x - x[0], y - y[0])
     k, share = choose_components(x, y, k)
     samples = samples_of(x, y, whole(x))
     values, directions = samples.eigenvalues[0, :k], samples.eigenvectors[0, :, :k]
-    straight = fit_models(samples, k, frozen=True)
-    images = straight.coefficients[0, 1:].T / np.sqrt(values)
+    images = samples.regress(samples.scores(samples.leading(k)), samples.y)[0, 1:].T / np.sqrt(values)
     intercept = samples.mean_y[0] - images @ (samples.mean_x[0] @ directions)
     functions = directions.T if basis is None else (basis @ directions).T
     return SlopeFit(
@@ -105,4 +134,25 @@ def _fit(curves: PairedCurves, count: int, k: int | None) -> SlopeFit:
         r_squared=float(samples.r_squared(k)[0]),
         x_space=curves.x_space,
         scalar=curves.scalar,
+        _refits=partial(_refits, curves, count, 2 * k),
     )
+
+
+def _cross_validated(x: Floats, y: Floats) -> int:
+    folds = Folds(y)
+    folds.accept(folds.propose(np.ones((len(x), 1)), 1), 1)
+    gains = folds.propose(x, max(len(x) // 4, 1)).gains.sum(axis=0)
+    return max(int(np.argmax(gains >= gains.max() - ROUNDING * np.vdot(y, y))), 1)
+
+
+def _refits(curves: PairedCurves, count: int, most: int) -> Iterator[Floats]:
+    """The kernel on up to `most` components of the first `count` curves, then the same without each block."""
+    (x, basis), y = reduced(curves.x[:count]), curves.y[:count]
+    require(too_short(whole(x), np.array([FEWEST_CURVES]), "sample")[0])
+    samples = samples_of(x, y, whole(x))
+    kept = samples.leading(min(most, int(samples.rank[0]), max(most // 2, count // 4)))
+    scores, whitener = samples.scores(kept)[0], samples.whitener(kept)[0]
+    functions, blocks = whitener if basis is None else basis @ whitener, Blocks(count)
+    for left_out in (-1, *range(BLOCKS)):
+        used = blocks.of_rows != left_out
+        yield curves.kernel((functions @ np.linalg.lstsq(scores[used], samples.y[0, used])[0][1:]).T)

@@ -33,9 +33,5 @@ DRIFT_POWER = 1.5
 # `upper` covers every direction of X if that leaves this share of the curves to judge the noise by. Otherwise
 # it covers as many directions as that share.
 SPARE_SHARE = 1 / 3
-# On k components alone a mere turn of X reads as a change, so a reference is fitted on one for so many curves.
-CURVES_PER_FITTED = 6
-# Those past the last clear slope only add noise. A slope is clear if its square is this many times its variance.
-CLEAR_SIGNAL = 6.0
-# But a window's components mix with the next few, so this many times k stay in any case.
-SURE_MULTIPLE = 2
+# The residuals' size stands in for the other directions. Its error is skewed, so it counts this many times.
+EXCESS_WEIGHT = 2.0

@@ -26,7 +26,7 @@ class Drivers:
 
     Attributes:
         x: (n, p): every X in spline coordinates, side by side.
-        widths: How many of those coordinates each X has; 1 for a scalar.
+        widths: How many of those coordinates each X has; 1 for a scalar. Empty if they are not those of splines.
         periods: The number of each period. Gaps are allowed.
         before: (n, p): the X of the period before, or the period's own where that is missing.
         days: The middle of each period, in days since 1970. None for curves that are not periods of time.

@@ -141,7 +141,7 @@ def least_squares(
         mean_size=float(np.abs(y).mean() * np.sqrt(y.shape[1])),
         components=min(components, x.shape[1] - unfitted.shape[1]),
         support=None
-        if truncated
+        if truncated or not reference.widths
         else Support.learn(reference, regressors.centre, regressors.quartiles[[0, -1]]),
         unfitted=unfitted,
         reach=float(np.sqrt(squared_norms(x @ unfitted).max())),

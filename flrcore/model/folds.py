@@ -22,6 +22,7 @@ class Blocks:
     def __init__(self, n: int) -> None:
         edges = -(-n * np.arange(BLOCKS + 1) // BLOCKS)
         self._inside = np.arange(np.diff(edges).max()) < np.diff(edges)[:, None]
+        self.of_rows = np.repeat(np.arange(BLOCKS), np.diff(edges))
 
     def cut(self, rows: Floats) -> Floats:
         blocked = np.zeros((*self._inside.shape, rows.shape[1]))

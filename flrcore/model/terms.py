@@ -74,6 +74,8 @@ class Regressors:
     def learn(cls, reference: Drivers, y: Floats, steps: Ints) -> Self:
         """Learn them from a reference whose `y` is centred."""
         centre = reference.x.mean(axis=0)
+        if not reference.widths:
+            return cls(centre, np.zeros((5, 0)), np.zeros(0), steps)
         each = np.split(reference.x @ to_values(reference.widths), np.cumsum(reference.widths)[:-1], axis=1)
         quartiles = [np.sort(v, axis=None)[np.arange(5) * (v.size - 1) // 4] for v in each]
         calendar = reference.calendar

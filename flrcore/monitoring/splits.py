@@ -6,11 +6,12 @@ import numpy as np
 
 from flrcore.algebra import ROUNDING, ratio, squared_norms
 from flrcore.arrays import Floats, Ints, Texts
-from flrcore.inference import tuned
 from flrcore.inference.design import ROTATED, distance_index
 from flrcore.inference.samples import Samples, batches, samples_of, too_short
 from flrcore.model.band import COVERAGE
 
+# On k components alone a mere turn of X reads as a change, so the pooled fit has one for so many curves.
+_CURVES_PER_FITTED = 6
 _MOST_DIRECTIONS = 32
 _STRONGEST_CORRELATION = 0.8
 # Whitening adds this share of the mean variance, so that a direction with next to no noise cannot dominate.
@@ -60,7 +61,7 @@ def best_splits(
 def pooled_fit(samples: Samples, components: int) -> tuple[Floats, Floats]:
     """The scores of one fit on each whole sample, and its residuals along their leading directions."""
     # Components left in the residuals would pass for a change whenever the covariance of X turns.
-    generous = np.maximum(components, samples.curves.astype(np.int64) // tuned.CURVES_PER_FITTED)
+    generous = np.maximum(components, samples.curves.astype(np.int64) // _CURVES_PER_FITTED)
     scores = samples.scores(samples.leading(generous))
     residuals = samples.y - scores @ samples.regress(scores, samples.y)
     _, rows, q = residuals.shape

@@ -85,10 +85,31 @@ def test_the_check_of_further_components_gives_its_reason():
     data = flrcore.simulate(400, eigenvalues=[1, 0.5, 0.01], noise=0.1, seed=0)
     minor = np.cos(2 * np.pi * data.grid)
     options = {"s0": data.kernel + 20 * np.outer(minor, minor), "distance": "prediction", "tolerance": 0.4}
-    assert flrcore.relevant_test(data.x, data.y, k=2, **options).decision == "equivalent"
-    result = flrcore.relevant_test(data.x, data.y, **options)
-    assert (result.k, result.decision) == (2, "inconclusive")
-    assert "finer detail" in result.reason
+    assert flrcore.relevant_test(data.x, data.y, further=False, **options).decision == "equivalent"
+    for k in (None, 2):
+        result = flrcore.relevant_test(data.x, data.y, k=k, **options)
+        assert (result.k, result.decision) == (2, "inconclusive")
+        assert "finer detail" in result.reason
+
+
+@pytest.mark.parametrize("known", [np.eye(96), None], ids=["known", "estimated"])
+def test_a_change_in_a_direction_that_too_few_curves_cannot_check_is_not_equivalent(known):
+    order = np.arange(1, 97)
+    scores, errors = np.random.default_rng(0).normal(size=(2, 60, 180, 96))
+    x, change = scores / order, 0.3 * scores * (order == 96) * (np.arange(180) >= 90)[:, None]
+    y = x + 0.1 * errors / order
+    assert rate(measured(x, y + change, known, further=True), "prediction", 0.3, "equivalent") <= 0.05
+    assert rate(measured(x, y, known, further=True), "prediction", 0.3, "equivalent") > 0.8
+
+
+@pytest.mark.parametrize(("curves", "scalar"), [(120, False), (360, False), (360, True)])
+def test_the_kernels_band_covers_it_under_dependence(curves, scalar):
+    covered = []
+    for seed in range(40):
+        data = flrcore.simulate(curves, correlation=0.5, scalar=scalar, seed=seed)
+        lower, upper = flrcore.fit_slope(data.x, data.y).band()
+        covered.append((lower <= data.kernel) & (data.kernel <= upper))
+    assert 0.9 < np.mean(covered) < 0.99
 
 
 @pytest.mark.parametrize("curves", [120, 1500])

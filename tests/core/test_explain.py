@@ -51,7 +51,8 @@ def test_shares(reference, distance, components, level, by_y):
 
 def test_fit_on_the_leading_component():
     found = explain(X, Y, WINDOW, np.array([1]), FITTED)
-    assert found.reference_r_squared[0] == pytest.approx(4 / 6.25)
+    frozen = explain(X, Y, WINDOW, np.array([1]), Fitted(FITTED.ranges, frozen=True))
+    assert (frozen.reference_r_squared[0], found.reference_r_squared[0]) == pytest.approx((4 / 6.25, 1))
     assert found.window_r_squared[0] == pytest.approx(5 / 15.25)
 
 

@@ -77,6 +77,14 @@ def test_fits(data, name, k, squared_norm, r_squared):
     assert (fit.squared_norm, fit.r_squared) == pytest.approx((squared_norm, r_squared), rel=1e-6)
 
 
+@needs_shared
+def test_the_default_k_predicts_tecators_fat(data):
+    x, y, grid = data["tecator"].values()
+    fit = flrcore.fit_slope(x[:172], y[:172], x_grid=grid)
+    # Predicting the mean gives 13.0, and the two components that hold 95% of X give 12.3.
+    assert np.sqrt(np.mean((fit.predict(x[172:]) - y[172:]) ** 2)) < 2.5
+
+
 # From the project's reference implementation: estimate, lower, upper, statistic, p_deviation.
 TESTS = [
     ("tecator", "slope", 20, "paper", [34.77458602, 32.92360339, 36.53190395, 70.61745293, 0.0001572169]),
@@ -91,5 +99,7 @@ TESTS = [
 @needs_shared
 @pytest.mark.parametrize(("name", "distance", "tolerance", "method", "expected"), TESTS)
 def test_tests(data, name, distance, tolerance, method, expected):
-    result = flrcore.relevant_test(**data[name], tolerance=tolerance, distance=distance, method=method, k=4)
+    result = flrcore.relevant_test(
+        **data[name], tolerance=tolerance, distance=distance, method=method, k=4, further=False
+    )
     assert literal.figures(result) == pytest.approx(expected, rel=1e-6)

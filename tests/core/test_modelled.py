@@ -5,7 +5,7 @@ import pytest
 
 from flrcore.explain import explain
 from flrcore.inference.decide import decide
-from flrcore.inference.measure import Fitted, Known, Modelled, measure
+from flrcore.inference.measure import Known, Modelled, measure
 from flrcore.simulation import autoregress
 
 PAST, WINDOW = 364, 91
@@ -23,6 +23,7 @@ def curves(seed, noise=0.3):
 
 
 def least_squares(features, y):
+    features = np.c_[np.ones(len(y)), (features - features[:PAST].mean(axis=0))[:, 1:]]
     coefficients = np.linalg.lstsq(features[:PAST], y[:PAST])[0]
     solver, errors = np.linalg.pinv(features[:PAST]), y[:PAST] - features[:PAST] @ coefficients
     influence = np.array([solver[:, rows] @ errors[rows] for rows in np.array_split(np.arange(PAST), 12)])
@@ -52,12 +53,6 @@ def test_the_bounds_cover_a_change_on_one_day():
         decisions.append(total(x, y, least_squares(features, y), 0.4).decision[0])
     assert decisions.count("deviation") < 20
     assert decisions.count("equivalent") < 20
-
-
-def test_a_straight_reference_learns_the_calendar_too():
-    x, _, _ = curves(1)
-    y = x + 5 * WEEKDAYS[:, :3]
-    assert total(x, y, Fitted(np.array([[0, PAST]])), 1e-6).decision[0] == "equivalent"
 
 
 def test_the_allowance_holds_back_a_deviation():

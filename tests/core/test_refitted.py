@@ -34,7 +34,7 @@ def test_against_the_literal_form(seed, distance, method, against):
     reference = {"s0": case.s0} if against == "known" else {"reference": (case.past_x, case.past_y)}
     result = flrcore.relevant_test(
         case.x, case.y, tolerance, distance=distance, method=METHODS[method], frozen=against == "frozen",
-        **reference, **case.options,
+        further=False, **reference, **case.options,
     )  # fmt: skip
     assert literal.figures(result) == pytest.approx(
         literal.self_normalised(method, whole, parts, tolerance), rel=1e-6

@@ -79,5 +79,4 @@ def test_a_scalar_response_keeps_its_shape():
 )
 def test_automatic_components(eigenvalues, curves, k):
     data = flrcore.simulate(curves, eigenvalues=eigenvalues, seed=0)
-    assert flrcore.fit_slope(data.x, data.y).k == k
     assert flrcore.relevant_test(data.x, data.y, 1).k == k

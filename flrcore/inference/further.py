@@ -1,0 +1,75 @@
+"""The squared distance on every direction of X, which must be within the tolerance too for `equivalent`.
+
+The components beyond k are many, and their errors add up to a sum that is close to normal. So their noise is pooled,
+and found from inner products of the residuals alone. Where there are too few curves to regress on every direction,
+or X has finer detail than its coordinates, a change there shows as residuals that are larger than the reference's.
+"""
+
+import numpy as np
+
+from flrcore.algebra import ratio
+from flrcore.arrays import Floats
+from flrcore.inference import tuned
+from flrcore.inference.corrections import Moments
+from flrcore.inference.influence import lagged_products, mean_influence, variance_of, within_blocks
+from flrcore.inference.pairs import Pairs
+
+
+def with_further_components(
+    pairs: Pairs, leading: Moments, scores: Floats, errors: Floats, squares: Floats, features: Floats | None
+) -> Moments:
+    """Extend the moments of the distance on the `leading` components to all the others.
+
+    `scores`, `errors` and their `squares` are those of the fit on the leading components; `errors` is overwritten.
+    `features` are the windows' rows of the model's, where its sampling error counts.
+    """
+    windows, modelled, k, n = pairs.windows, pairs.modelled, pairs.components, pairs.windows.curves
+    free = n - windows.known
+    spare = np.round(free * tuned.SPARE_SHARE).astype(np.int64)
+    checked = np.maximum(np.where(windows.rank <= free - spare, windows.rank, spare), k)
+    z = (windows.x @ windows.whitener(windows.leading(checked))[..., k:]).astype(errors.dtype)
+    gap = windows.regress(z, errors)
+    fitted = z @ gap
+    errors -= fitted
+    (explained,), (left, left_lagged) = lagged_products(fitted, 1), lagged_products(errors, 2)
+    left, (own, own_lagged), before = left.astype(float), lagged_products(z, 2), lagged_products(scores, 2)
+    variance = ratio(left.sum(axis=1), free - checked)
+    retained = np.maximum(1 - (before[0] + own) / n[:, None], ((free - checked) / n / 2)[:, None])
+
+    # The terms z_n e_n are taken as an AR(1) series. The fit itself makes neighbouring residuals differ.
+    independent = np.vecdot(own, ratio(left, retained))
+    lagged = ratio(left_lagged + (variance / n)[:, None] * (before[1] + own_lagged), retained[:, 1:])
+    lagged = np.vecdot(own_lagged * within_blocks(windows, 1), lagged)
+    correlation = np.clip(
+        ratio(lagged * n, independent * (n - windows.blocks)), 0, tuned.STRONGEST_CORRELATION
+    )
+    noise = independent * (1 + correlation) / (1 - correlation) / n**2
+    usual = np.zeros_like(left) if modelled.noise is None else modelled.noise[windows.rows]
+    crossed = ratio(squares - left - explained, np.sqrt(retained))
+    series = np.stack([crossed, explained, left * ratio(n, free - checked)[:, None] - usual], axis=1)
+    through_noise, through_x, of_excess = mean_influence(windows, series).swapaxes(0, 1)
+    if features is not None and modelled.influence is not None:
+        loadings = windows.regress(z, features)
+        pulled = (loadings.mT @ gap).reshape(len(n), -1)
+        for rows, model in pairs.by_model():
+            noise[rows] += np.vecdot(loadings[rows] @ modelled.covariance[model], loadings[rows]).sum(axis=1)
+            through_noise[rows] -= 2 * pulled[rows] @ modelled.influence[model].reshape(windows.blocks, -1).T
+
+    # A change in further components was noise to the fit on the leading ones, and is none here.
+    cleaner = ratio(variance, ratio(squares.sum(axis=1), free - k)).clip(max=1)[:, None]
+    weights = pairs.in_each_distance(np.ones(len(n)))
+    noise = leading.noise * cleaner + weights * noise[:, None]
+
+    # Noise beyond the reference's counts as a change, as far as the unchecked directions could hold one.
+    excess = np.maximum(np.vecdot(left - usual, windows.present) / n + noise[:, -1], 0)
+    if (curves := pairs.reference_curves) is not None:
+        of_excess *= np.sqrt(1 + n / curves)[:, None]
+    room = 0.0 if modelled.rough is None else windows.mean_of(modelled.rough)
+    share = ratio(room, excess + 2 * np.sqrt(variance_of(of_excess))).clip(max=tuned.EXCESS_WEIGHT)
+    share[checked < windows.rank] = tuned.EXCESS_WEIGHT
+    return Moments(
+        leading.whole + weights * (explained.sum(axis=1) / n + share * excess)[:, None],
+        noise,
+        leading.noise_shares * np.sqrt(cleaner[..., None]) + weights[..., None] * through_noise[:, None],
+        leading.x_shares + weights[..., None] * (through_x + share[:, None] * of_excess)[:, None],
+    )
