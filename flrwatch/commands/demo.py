@@ -1,4 +1,4 @@
-"""`flrwatch demo`: a small fleet's load against temperature, with a lasting change, a fault and a dead sensor."""
+"""`flrwatch demo`: a small fleet's load against temperature, with lasting changes, a short fault and dead meters."""
 
 from contextlib import redirect_stdout, suppress
 from datetime import UTC, date, datetime, timedelta
@@ -6,15 +6,7 @@ from pathlib import Path
 
 import duckdb
 
-from flrwatch.commands.demo_fleet import (
-    CHANGE_DAY,
-    DAYS,
-    FAULT_DAYS,
-    REFERENCE_DAYS,
-    SILENT_DAYS,
-    SITES,
-    readings,
-)
+from flrwatch.commands import demo_fleet as fleet
 from flrwatch.commands.forget import forget
 from flrwatch.commands.status import show
 from flrwatch.commands.updating import update
@@ -34,7 +26,7 @@ monitors:
     time: ts
     by: [site]
     x: {{value: temperature, unit: °C}}
-    y: {{value: load, unit: kW}}
+    y: {{value: load, unit: kW, worse: above, price: 0.25 EUR}}
     reference: {{from: {first}, to: {last}}}
     window: 90
     every: 7
@@ -42,27 +34,24 @@ monitors:
     schedule: 0 6 * * *
 """
 PLANTED = """\
-Simulated two years of hourly readings for {sites} buildings, and planted three things:
-  north    has charged vans since {change}, most of them in the evening;
-  harbour  left its plant running at night from {fault} to {mended};
-  mill     lost its thermometer on {silent}.
+Simulated two years of hourly readings for six buildings, and planted these faults:
+  north    has charged vans since {}, most of them in the evening;
+  school   has been open at weekends since {}, and has left its lights on at night since {};
+  harbour  left its plant running at night from {} to {};
+  library  has a meter that has read zero since {};
+  mill     lost its thermometer on {}.
 Running the monitor...
 """
-QUERY = "SELECT segment, change_date, gap, gap_percent, gap_total FROM incidents"
+QUERY = "SELECT rank, segment, kind, gap_per_day, cost_per_day FROM worklist"
 
 
 def demo(folder: Path, direct: bool) -> int:
     today = datetime.now(UTC).date()
     earlier = (folder / FILE).read_bytes() if (folder / FILE).is_file() else None
     file = write_demo(folder, today)
-    days = {
-        "change": CHANGE_DAY,
-        "fault": FAULT_DAYS[0],
-        "mended": FAULT_DAYS[-1],
-        "silent": DAYS - SILENT_DAYS,
-    }
-    dates = {name: today - timedelta(DAYS - day) for name, day in days.items()}
-    print(PLANTED.format(sites=len(SITES), **dates), flush=True)
+    days = fleet.CHANGE_DAY, fleet.WEEKENDS_DAY, fleet.SECOND_DAY, fleet.FAULT_DAYS[0], fleet.FAULT_DAYS[-1]
+    ago = [*(fleet.DAYS - day for day in days), fleet.ZERO_DAYS, fleet.SILENT_DAYS]
+    print(PLANTED.format(*(today - timedelta(days) for days in ago)), flush=True)
     project = load(file)
     if earlier not in (None, project.text):
         # An earlier day's demo has its readings on other dates, and the history would keep them.
@@ -86,12 +75,12 @@ def write_demo(folder: Path, today: date | None = None) -> Path:
             f"{(taken or [folder])[0]} exists and is not a demo's; give the demo a new folder"
         )
     folder.mkdir(parents=True, exist_ok=True)
-    first = (today or datetime.now(UTC).date()) - timedelta(DAYS)
-    last = first + timedelta(REFERENCE_DAYS - 1)
+    first = (today or datetime.now(UTC).date()) - timedelta(fleet.DAYS)
+    last = first + timedelta(fleet.REFERENCE_DAYS - 1)
     try:
         with attached(database, WRITABLE) as con:
             file.write_text(MONITORS.format(mark=MARK, first=first, last=last), encoding="utf-8")
-            con.register("simulated", readings(first))
+            con.register("simulated", fleet.readings(first))
             con.execute("CREATE OR REPLACE TABLE readings AS FROM simulated")
     except duckdb.IOException as error:
         raise FlrwatchError(f"cannot write {database}; if it is open elsewhere, close it: {error}") from None

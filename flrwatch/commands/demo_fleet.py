@@ -1,4 +1,4 @@
-"""The demo's readings: six buildings' hourly load and temperature, with three things that go wrong."""
+"""The demo's readings: six buildings' hourly load and temperature, with the faults that are planted in them."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -12,7 +12,8 @@ from flrcore.simulation import autoregress
 DAYS, REFERENCE_DAYS = 730, 365
 CHANGE_DAY = 550
 FAULT_DAYS = range(455, 467)
-SILENT_DAYS = 40
+WEEKENDS_DAY, SECOND_DAY = 500, 680
+SILENT_DAYS, ZERO_DAYS = 40, 3
 HOURS = np.arange(24) + 0.5
 
 
@@ -42,7 +43,7 @@ SITES = (
 
 
 def readings(first: date) -> pd.DataFrame:
-    """Columns site, ts, temperature and load, for DAYS days from `first`, with a few rows missing."""
+    """Return the columns site, ts, temperature and load, for DAYS days from `first`, with a few rows missing."""
     random, days = np.random.default_rng(0), pd.date_range(first, periods=DAYS)
     season = -np.cos(2 * np.pi * (days.day_of_year.to_numpy()[:, None] - 18) / 365.25)
     weather = 11 + 9 * season - (3.5 + season) * np.cos(2 * np.pi * (HOURS - 3) / 24) + 2.4 * _wander(random)
@@ -57,6 +58,11 @@ def readings(first: date) -> pd.DataFrame:
             load[CHANGE_DAY:] += vans * (27 + 64 * _between(17, 20))
         if site.name == "harbour":
             load[FAULT_DAYS] += 75 * (1 - _between(site.opens, site.closes))
+        if site.name == "school":
+            load[WEEKENDS_DAY:] += np.outer(weekend[WEEKENDS_DAY:], 46 * _between(site.opens, site.closes))
+            load[SECOND_DAY:] += 30 * (1 - _between(6, 21))
+        if site.name == "library":
+            load[-ZERO_DAYS:] = 0
         if site.name == "mill":
             temperature[-SILENT_DAYS:] = np.nan
         columns = {"temperature": temperature.ravel().round(1), "load": load.ravel().round(1)}
@@ -76,12 +82,12 @@ def _load(site: Site, weekend: Bools, temperature: Floats) -> Floats:
 
 
 def _between(start: float, stop: float) -> Floats:
-    """Near 1 in these hours, and near 0 in the others."""
+    """Return a curve that is near 1 in these hours, and near 0 in the others."""
     return np.asarray((np.tanh(3 * (HOURS - start)) - np.tanh(3 * (HOURS - stop))) / 2)
 
 
 def _wander(random: np.random.Generator) -> Floats:
-    """(DAYS, 24): smooth curves, each of which resembles the day before."""
+    """Return a smooth random curve for each day, which resembles that of the day before."""
     shapes = np.cos(np.pi * np.outer(np.arange(5), HOURS) / 24)
     sizes = autoregress(random.standard_normal((DAYS, 5)), np.full(5, 0.6)) / np.arange(1, 6) ** 1.5
     return np.asarray(sizes @ shapes)
