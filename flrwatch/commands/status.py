@@ -109,4 +109,5 @@ def _next_steps(
     for state in states:
         if state.blind_action:
             blind.setdefault(state.blind_action, []).append(segment_name(monitor, state.segment))
-    yield from ([f"For {fleet.named(names)}:", action] for action, names in blind.items())
+    for action, names in blind.items():
+        yield [f"For {fleet.named(names)}:", action] if monitor.segmented else [action]

@@ -90,7 +90,7 @@ function gapLine(figure, segment) {
   const { step, points } = segment.binned(figure.clientWidth - MARGIN.left - MARGIN.right);
   if (!points.length) return;
   const gaps = points.map(([at, observed, expected]) => [at, observed - expected]);
-  const [title, key] = [`Gap in ${monitor.y}, by ${calendar.several(step)}`, [["observed", monitor.gap]]];
+  const [title, key] = [`${monitor.gapIn}, by ${calendar.several(step)}`, [["observed", monitor.gap]]];
   caption(figure, title, tolerance ? [...key, ["allowed", "your tolerance"]] : key);
   const plot = segment.plot(figure, title, 160, honestRange([...gaps.map(([, gap]) => gap), -tolerance, +tolerance]));
   shadeStretches(plot, segment, false);
@@ -140,7 +140,7 @@ function gapMap(figure, segment) {
     n < -127 ? NaN : ((n / 127) * map.limit) / limit || 0,
   );
   const within = { day: "hour", week: "time of the week", hour: "minute", curve: "position" }[monitor.period];
-  const title = `Gap in ${monitor.y} by ${calendar.several(map.step)} and ${within}`;
+  const title = `${monitor.gapIn}, by ${calendar.several(map.step)} and ${within}`;
   const size = withUnit(number(limit, 2), monitor.unit);
   caption(figure, title, [
     ["below", `below expected, to ${size} or more`],

@@ -20,7 +20,7 @@ from flrwatch.schemas.wording import end_of, larger_units, spelt
 from flrwatch.store.incidents import StoredIncident
 from flrwatch.store.overview import SegmentState
 from flrwatch.words.kinds import FAULTS
-from flrwatch.words.phrases import called, response, series_names, unit_of_total
+from flrwatch.words.phrases import called, response, series_names, stimulus, suspect, unit_of_total
 
 Row = dict[str, Any]
 
@@ -118,7 +118,10 @@ def of_monitor(
         "y": y,
         "observed": observed,
         "expected": expected,
-        "compared": f"{y}, observed and expected" if plain else f"{observed} and {expected}",
+        "compared": f"{y}, observed and expected"
+        if plain
+        else f"{suspect(monitor)} against {stimulus(monitor)}",
+        "gapIn": f"Gap in {y}" if plain else f"Gap between {suspect(monitor)} and {stimulus(monitor)}",
         "gap": f"{y}, observed less expected" if plain else f"{observed} less {expected}",
         "xEnds": _ends(monitor, monitor.x[0]),
         "yEnds": _ends(monitor, monitor.y),
