@@ -3,7 +3,6 @@
 import base64
 import re
 from collections.abc import Sequence
-from dataclasses import astuple
 from datetime import UTC, datetime
 from typing import Any
 
@@ -64,21 +63,14 @@ def register(
     points: int = FINE_POINTS,
 ) -> None:
     """Make the relation `shown`, which the queries join. A segment's id is its place in the list."""
-    rows = [
-        (
-            n,
-            state.monitor,
-            state.segment,
-            in_full,
-            points if in_full else COARSE_POINTS,
-            m.every,
-            m.calendar.cycle,
-            *astuple(m.calendar),
-        )
-        for n, (m, state, in_full) in enumerate(shown)
+    places = [(state.monitor, state.segment, in_full) for _, state, in_full in shown]
+    rows = pd.DataFrame(places, columns=["monitor", "segment", "in_full"]).reset_index(names="id")
+    monitors = [
+        (name, m.every, m.calendar.cycle, m.calendar.length, m.calendar.offset)
+        for name, m in {state.monitor: monitor for monitor, state, _ in shown}.items()
     ]
-    names = ["id", "monitor", "segment", "in_full", "points", "every", "cycle", "length", "offset"]
-    con.register("shown", pd.DataFrame(rows, columns=names))
+    rows = rows.merge(pd.DataFrame(monitors, columns=["monitor", "every", "cycle", "length", "offset"]))
+    con.register("shown", rows.assign(points=np.where(rows.in_full, points, COARSE_POINTS)))
 
 
 def by_id(con: duckdb.DuckDBPyConnection, query: str) -> dict[int, Row]:

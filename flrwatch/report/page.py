@@ -154,7 +154,7 @@ def _rows(
             sketches[n]["usable_curves"],
             list(stretches.in_words(monitor, left_out[n], unjudged[n])),
             [_about_change(monitor, *change) for change in changes.get(n, {}).get("changes", ())],
-            " ".join(fold.in_words(monitor, state, sketches[n], explanations.get(n))),
+            " ".join(fold.in_words(monitor, state, sketches[n], explanations.get(n))) if in_full else "",
         )
         rows[state.monitor].append(shown)
     return rows

@@ -16,7 +16,7 @@ SELECT id, min(period_start), max(period_start), count(*), reason
 FROM (
     SELECT id, period_start, reason, epoch(period_start)::BIGINT
         - length * row_number() OVER (PARTITION BY id, reason ORDER BY period_start) AS island
-    FROM excluded_curves JOIN shown USING (monitor, segment)
+    FROM excluded_curves JOIN shown USING (monitor, segment) WHERE in_full
 )
 GROUP BY id, reason, island ORDER BY 2
 """
@@ -25,7 +25,7 @@ SELECT id, min(window_end), max(window_end), count(*), arg_max(reason, window_en
 FROM (
     SELECT id, window_end, reason, epoch(window_end)::BIGINT
         - length * every * row_number() OVER (PARTITION BY id ORDER BY window_end) AS island
-    FROM decisions JOIN shown USING (monitor, segment) WHERE decision = 'not_evaluated'
+    FROM decisions JOIN shown USING (monitor, segment) WHERE in_full AND decision = 'not_evaluated'
 )
 GROUP BY id, island ORDER BY 2
 """
