@@ -99,7 +99,7 @@ def _next_steps(
 ) -> Iterator[list[str]]:
     """Give each kind of step once: for the first incident and event that nobody has seen, and for blind segments."""
     if incidents := fleet.open_incidents(states):
-        first = min(incidents, key=lambda incident: bool(incident.notes))
+        first = min(incidents, key=lambda incident: bool(incident.notes or incident.harmless))
         whose = f", for {segment_name(monitor, first.segment)}" if len(states) > 1 else ""
         others = " (`flrwatch status --segment NAME` gives another's)" if len(incidents) > 1 and whose else ""
         yield [f"Next{whose}{others}:", *what_to_do(monitor, first, file, *options)]

@@ -14,6 +14,8 @@ from flrwatch.words.kinds import FAULTS, unit_factor, where_it_lies
 from flrwatch.words.phrases import difference, segment_name, side, unit_of_total
 
 MOST_NAMED = 5
+# Incidents that were closed for these reasons may be found again in the same periods, and would count twice.
+REFOUND = ("edit", "upgrade")
 # For each value of `worse`: the sign of a gap, what its total is called, and the tone in which it is shown.
 DIRECTIONS = {
     "above": ((1, "Waste", "incident"), (-1, "Savings", "harmless")),
@@ -53,8 +55,9 @@ def settled(incidents: Sequence[StoredIncident]) -> str:
 
 def totals(monitor: Monitor, states: Sequence[SegmentState]) -> Iterator[Total]:
     """Add up the gaps in each direction, per day and so far, and count the meters that need a visit."""
-    # An edit closes incidents that the new version then finds again, so those would count twice.
-    every = [i for state in states for i in state.incidents if not i.on_readings and i.ended_by != "edit"]
+    every = [
+        i for state in states for i in state.incidents if not i.on_readings and i.ended_by not in REFOUND
+    ]
     now, ended = [i for i in every if i.resolved is None], [i for i in every if i.resolved]
     for sign, label, tone in DIRECTIONS[monitor.y.worse]:
         if unit_of_total(monitor) is None and not monitor.y.price:
@@ -70,14 +73,13 @@ def totals(monitor: Monitor, states: Sequence[SegmentState]) -> Iterator[Total]:
         if rates or details:
             figure = f"{_worth(monitor, sum(rates))} a {_day(monitor)}" if rates else "none now"
             yield Total(label, figure, ", and ".join(details), tone)
-    faults = {
-        segment_name(monitor, state.segment): FAULTS.get(fault or "", fault)
-        for state in states
-        for fault in [i.kind for i in state.open if i.on_readings] + ["stale"] * (state.blindness == "stale")
-    }
-    if faults:
-        listed = named([f"{name} ({fault})" for name, fault in faults.items()])
-        yield Total("Meters to visit", f"{len(faults):,}", listed, "blind")
+    faults: dict[str, list[str]] = {fault: [] for fault in [*FAULTS.values(), "stale"]}
+    for state in states:
+        found_in = [FAULTS[i.kind or ""] for i in state.open if i.on_readings]
+        for fault in ["stale"] if state.blindness == "stale" else found_in:
+            faults[fault].append(segment_name(monitor, state.segment))
+    if listed := "; ".join(f"{fault}: {named(names)}" for fault, names in faults.items() if names):
+        yield Total("Meters to visit", f"{sum(map(len, faults.values())):,}", listed, "blind")
 
 
 def _towards(sign: int, gaps: Sequence[float | None]) -> list[float]:
@@ -133,16 +135,18 @@ def about_event(monitor: Monitor, incidents: Sequence[StoredIncident]) -> str:
             percents = [abs(percent) for i in found if (percent := percent_of(monitor, i))]
             typically = f", typically by {percentage(median(percents))}" if percents else ""
             parts.append((len(found), f"{side(sign)} what is expected{typically}"))
-    faults = Counter(i.kind for i in incidents if i.on_readings)
     parts += [
-        (n, {"zero": "reading zero", "spike": "spiking"}.get(kind or "", "stuck"))
-        for kind, n in faults.items()
+        (n, FAULTS[kind or ""]) for kind, n in Counter(i.kind for i in incidents if i.on_readings).items()
     ]
-    ways = "; ".join(f"{n:,} {'is' if n == 1 else 'are'} {way}" for n, way in sorted(parts, reverse=True))
+    ways = "; ".join(
+        f"{'all' if n == len(incidents) else f'{n:,}'} {'is' if n == 1 else 'are'} {way}"
+        for n, way in sorted(parts, reverse=True)
+    )
     said = [f"{count(len(names), 'segment')} changed together about {day}{f': {ways}' * bool(ways)}."]
     rate = sum(incident.gap_per_day or 0 for incident in incidents)
     if rate and unit_of_total(monitor) is not None:
-        said.append(f"Together that is {_worth(monitor, abs(rate))} a {_day(monitor)} {side(rate)}.")
+        more = "more" if rate > 0 else "less"
+        said.append(f"Together that is {_worth(monitor, abs(rate))} a {_day(monitor)} {more} than expected.")
     return " ".join([*said, f"Look for a cause that they share. Largest first: {named(names)}."])
 
 

@@ -18,7 +18,7 @@ from flrwatch.words.phrases import (
     unit_of_total,
 )
 
-FAULTS = {"zero": "reads zero", "stuck": "stuck", "spike": "spike"}
+FAULTS = {"zero": "reading zero", "stuck": "stuck", "spike": "spiking"}
 # Nights or weekends run like the rest once they have lost all but this share of their usual drop.
 DROP_LEFT = 1 / 3
 NIGHT_HOUR, LONGEST_NIGHT = 2.5, 15 / 24

@@ -38,7 +38,9 @@ def next_steps(
     monitor: Monitor, incident: StoredIncident, file: Path, *options: str
 ) -> list[tuple[str, str]]:
     """List what can be done about an open incident, each with its command, which gets the `options` too."""
-    return _steps(monitor, [incident], file, _option("--segment", incident.segment), options)
+    # The segment may have an incident on the relation too, which a visit to the meter does not settle.
+    alone = _option("--incident", incident.incident_id or "") * incident.on_readings
+    return _steps(monitor, [incident], file, [*_option("--segment", incident.segment), *alone], options)
 
 
 def what_to_do(monitor: Monitor, incident: StoredIncident, file: Path, *options: str) -> list[str]:
