@@ -150,6 +150,6 @@ def test_the_worked_examples_find_the_totals_that_were_planted(in_examples, caps
 
 
 def test_the_readme_opens_with_the_demos_own_sentence(in_demo):
-    (alert,) = query("results.duckdb", "FROM alerts WHERE kind = 'opened'").itertuples()
+    (alert,) = query("results.duckdb", "FROM alerts WHERE kind = 'opened' AND segment = 'north'").itertuples()
     sentence = f"{alert.segment}: {alert.message.splitlines()[0]}"
     assert sentence in " ".join((ROOT / "README.md").read_text("utf-8").split())

@@ -6,7 +6,7 @@ from datetime import timedelta
 import numpy as np
 
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.wording import amount, end_of, joined, number, on, percentage, scaled, spelt
+from flrwatch.schemas.wording import end_of, joined, number, on, percentage, scaled, spelt
 from flrwatch.store.incidents import StoredIncident
 from flrwatch.words.kinds import about_fault, unit_factor, what_changed, where_it_lies
 from flrwatch.words.phrases import (
@@ -14,6 +14,7 @@ from flrwatch.words.phrases import (
     difference,
     drivers,
     in_tolerance_unit,
+    money,
     response,
     side,
     standard,
@@ -161,7 +162,7 @@ def _sizes(monitor: Monitor, incident: StoredIncident) -> Iterator[str]:
         [scaled(abs(incident.gap_total), unit)] if incident.gap_total is not None and unit is not None else []
     )
     if incident.cost is not None:
-        totals.append(f"{'worth ' * bool(totals)}{amount(abs(incident.cost), monitor.y.currency)}")
+        totals.append(f"{'worth ' * bool(totals)}{money(monitor, abs(incident.cost))}")
     if totals:
         total, worth = totals[0], "".join(f", {cost}" for cost in totals[1:])
         yield f"That is {total} so far{worth}." if is_open else f"That came to {total}{worth}."

@@ -6,12 +6,12 @@ from statistics import median, median_low
 from typing import NamedTuple
 
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.wording import amount, count, joined, moment, number, percentage, scaled, spelt
+from flrwatch.schemas.wording import count, joined, moment, number, percentage, scaled, spelt
 from flrwatch.store.incidents import StoredIncident
 from flrwatch.store.overview import STATES, SegmentState
 from flrwatch.words.account import MOSTLY_OUTSIDE, is_shifted, percent_of
 from flrwatch.words.kinds import FAULTS, unit_factor, where_it_lies
-from flrwatch.words.phrases import difference, segment_name, side, unit_of_total
+from flrwatch.words.phrases import difference, money, segment_name, side, unit_of_total
 
 MOST_NAMED = 5
 # Incidents that were closed for these reasons may be found again in the same periods, and would count twice.
@@ -99,7 +99,7 @@ def _worth(monitor: Monitor, total: float) -> str:
     unit, price = unit_of_total(monitor), monitor.y.unit_price
     if price is None:
         return scaled(total, unit)
-    cost = amount(total * price, monitor.y.currency)
+    cost = money(monitor, total * price)
     return cost if unit is None else f"{scaled(total, unit)} ({cost})"
 
 

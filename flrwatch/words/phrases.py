@@ -139,6 +139,11 @@ def difference(monitor: Monitor, value: float) -> str:
     return amount(value, "percentage points" if monitor.y.unit == "%" else monitor.y.unit)
 
 
+def money(monitor: Monitor, cost: float) -> str:
+    """Write a cost with three significant digits, since the gap behind it is known no better."""
+    return amount(float(f"{cost:.3g}"), monitor.y.currency)
+
+
 def side(gap: float) -> str:
     return "above" if gap > 0 else "below"
 

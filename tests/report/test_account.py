@@ -167,7 +167,7 @@ ZERO |= {"gap": -29.6, "gap_percent": -100.0, "gap_total": None, "expected_total
         (
             PRICED,
             {"cost": 30072.0, "harmless": True},
-            "150 MWh so far, worth 30,072 GBP. Your tolerance is 4.3 kW. This is the harmless",
+            "150 MWh so far, worth 30,100 GBP. Your tolerance is 4.3 kW. This is the harmless",
         ),
         ({}, {"gap": -120.0, "gap_percent": -99.9}, "about a thousandth of what its temperature explains"),
         ({}, {"kind": "spike", "gap_percent": 104_000.0}, "That looks like a change of unit"),

@@ -39,7 +39,7 @@ def test_status_ranks_by_cost_and_its_totals_are_those_of_sql(fleet, capsys):
             f"SELECT sum(cost_per_day), sum(cost) FROM worklist JOIN incidents USING (incident_id) "
             f"WHERE {sign} * cost > 0"
         )
-        assert pounds(label, said) == pytest.approx(sign * sums.iloc[0].to_numpy(), abs=0.5)
+        assert pounds(label, said) == pytest.approx(sign * sums.iloc[0].to_numpy(), rel=0.005)
     assert pounds("Waste", said)[0] == pytest.approx(0.5 * 24 * (8 + 40 * 3), rel=0.1)
     assert said.count("flrwatch acknowledge") == 1
     assert "--segment large" in said

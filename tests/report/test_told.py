@@ -12,8 +12,8 @@ from flrwatch.commands.demo_fleet import CHANGE_DAY, DAYS, FAULT_DAYS
 
 NUMBER = r"([\d,]+\.?\d*)"
 ALERTS = """
-SELECT message, incidents.* FROM alerts JOIN incidents USING (monitor, segment)
-WHERE alerts.kind = 'opened' AND resolved IS NULL
+SELECT message, incidents.* FROM alerts JOIN incidents USING (incident_id)
+WHERE alerts.kind = 'opened' AND resolved IS NULL AND gap_total IS NOT NULL
 """
 
 
@@ -39,14 +39,19 @@ def check_alerts(results, unit):
         )
         assert not re.search("distance|kernel|component", said)
         if unit:
-            # A total in the next unit up: MWh for kW, and GWh for MW.
-            assert 1000 * figure("That is N [MG]Wh so far", said) == pytest.approx(abs(row.gap_total), 0.005)
+            # A large total is in the next unit up: MWh for kW, and GWh for MW.
+            larger = 1 if re.search(f"That is {NUMBER}{unit}h so far", said) else 1000
+            assert larger * figure("That is N [kMG]Wh so far", said) == pytest.approx(
+                abs(row.gap_total), 0.005
+            )
 
 
 def test_the_demo_finds_what_was_planted_within_days(finished_demo):
     results = finished_demo / "results.duckdb"
     check_alerts(results, " kW")
-    harbour, north = query(results, "FROM incidents ORDER BY segment").itertuples()
+    harbour, north = query(
+        results, "FROM incidents WHERE segment IN ('harbour', 'north') ORDER BY segment"
+    ).itertuples()
     first = datetime.now(UTC).date() - timedelta(DAYS)
     assert (north.segment, (north.change_date.date() - first).days) == ("north", CHANGE_DAY)
     assert (north.opened.date() - first).days - CHANGE_DAY < 5

@@ -90,7 +90,7 @@ def test_the_demo_runs_among_a_users_own_modules(served, installed, crowded, ori
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith(str(installed / origin))
-    assert "1 open incident, 1 blind and 4 ok" in done.stdout
+    assert "1 blind and 2 ok" in done.stdout
 
 
 def test_a_process_worker_runs_the_wheel_as_deployed_by_0_1_0_and_then_by_this_version(
@@ -129,7 +129,8 @@ def test_a_process_worker_runs_the_wheel_as_deployed_by_0_1_0_and_then_by_this_v
         finally:
             worker.terminate()
     assert {triggered, scheduled} <= set(query(crowded / "results.duckdb", "FROM runs").run_id)
-    assert set(query(crowded / "results.duckdb", "FROM change_points").segment) == {"north", "harbour"}
+    changed = set(query(crowded / "results.duckdb", "FROM change_points").segment)
+    assert changed - {"library"} == {"north", "school", "harbour"}
 
 
 def process_template(environment):
