@@ -86,7 +86,9 @@ def parser() -> argparse.ArgumentParser:
     demo.add_argument("folder", type=Path, metavar="DIR", help="where to put the demo's files")
 
     init = command("init", "draft a monitor file from a table or file")
-    init.add_argument("source", type=Path, metavar="SOURCE", help="a CSV, Parquet, xlsx or DuckDB file")
+    init.add_argument(
+        "source", metavar="SOURCE", help="a CSV, Parquet, xlsx or DuckDB file, or a server's URL"
+    )
     init.add_argument(
         "--table", type=_words, metavar="NAME", help="the table or sheet, if SOURCE has several"
     )

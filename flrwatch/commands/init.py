@@ -10,9 +10,10 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from flrwatch.delivery.secrets import SECRET
 from flrwatch.pipeline.ingesting.hints import Hint, find_hints
 from flrwatch.schemas.errors import MonitorFileError, SourceError
-from flrwatch.schemas.layout import Layout, Source
+from flrwatch.schemas.layout import Layout, Source, is_url
 from flrwatch.schemas.project import parse
 from flrwatch.schemas.syntax import inline
 from flrwatch.schemas.wording import printable
@@ -23,28 +24,37 @@ from flrwatch.sources.roles import roles
 from flrwatch.sources.table import choices
 
 NAMES_LISTED = 60
+PASSWORDS = (
+    r"(?i)([?&]\w*(?:password|passwd|pwd|token|secret|odbc_connect)=)([^&]*)",
+    r"(://[^:/]*:)([^?]*)(?=@)",
+)
+VARIABLE = "${DATABASE_PASSWORD}"
 
 
-def init(source: Path, table: str | None, output: Path | None) -> int:
+def init(source: str, table: str | None, output: Path | None) -> int:
     if output is not None and output.exists():
         raise MonitorFileError(f"{output} exists and was left as it is; name a new file")
-    is_database = source.suffix.lower() in DATABASES
-    as_file = parse(Source, {"file": str(source), "sheet": table}, "SOURCE")
+    is_server = is_url(source) or source.startswith("${")
+    is_database = is_server or Path(source).suffix.lower() in DATABASES
     with (
         tempfile.TemporaryDirectory(prefix="flrwatch-") as scratch,
         Sources(Path.cwd(), source if is_database else None, Path(scratch)) as sources,
         sources.explained(),
     ):
         if is_database:
-            table = table or _only_table(source, list(sources.database.tables()))
-        opened = Source(table=table) if is_database else as_file
+            table = table or _only_table(list(sources.database.tables()))
+        opened = parse(
+            Source, {"table": table} if is_database else {"file": source, "sheet": table}, "SOURCE"
+        )
         found = guess(sources.open(opened))
         variables = roles(found)
         hints, problem = _try(sources, opened, found, variables)
     # A draft on the screen may be saved anywhere, so only a whole path is sure to hold.
-    path = os.path.relpath(source, output.parent) if output else str(source.absolute())
+    path = os.path.relpath(source, output.parent) if output else str(Path(source).absolute())
     place = {"table": table} if is_database else {"file": path} | ({"sheet": table} if table else {})
-    name = re.sub(r"\W+", "_", str(table if is_database else source.stem)).strip("_").lower() or "monitor"
+    name = (
+        re.sub(r"\W+", "_", str(table if is_database else Path(source).stem)).strip("_").lower() or "monitor"
+    )
     settings = (
         f"source: {inline(place)}",
         *_layout(found),
@@ -54,7 +64,7 @@ def init(source: Path, table: str | None, output: Path | None) -> int:
     lines = [
         "# Look over the lines marked `guess`, then try it with `flrwatch check`.",
         *(_comment(f"It does not run yet: {problem}") if problem else []),
-        *([f"database: {inline(path)}"] if is_database else []),
+        *([_server(source)] if is_server else [f"database: {inline(path)}"] if is_database else []),
         "monitors:",
         f"  - name: {inline(name)}",
         *(f"    {line}" for line in settings),
@@ -74,9 +84,19 @@ def _deliver(draft: str, output: Path | None) -> None:
     print(f"Wrote {output}. Look over its guesses, then: flrwatch check {output}", file=sys.stderr)
 
 
-def _only_table(database: Path, names: list[str]) -> str:
+def _server(url: str) -> str:
+    """Return the draft's line for a server, with an environment variable in the place of any password."""
+    safe = url
+    for pattern in PASSWORDS:
+        safe = re.sub(
+            pattern, lambda found: found[0] if SECRET.fullmatch(found[2]) else found[1] + VARIABLE, safe
+        )
+    return f"database: {inline(safe)}" + "  # set that environment variable to the password" * (safe != url)
+
+
+def _only_table(names: list[str]) -> str:
     if len(names) != 1:
-        raise MonitorFileError(f"choose a table of {database} with --table; {choices('', names)}")
+        raise MonitorFileError(f"choose a table of the database with --table; {choices('', names)}")
     return names[0]
 
 
