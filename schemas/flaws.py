@@ -17,6 +17,10 @@ REASONS = {
     Flaw.RISING: "unstated kind: {name} only rises; "
     "give it `kind: counter` if it is a running total, or else `kind: mean`",
     Flaw.UNTUNED: "no readings of {name} in the reference to set a grid by",
+    Flaw.REPEATED: "repeated times: {name} has different values at the same time; add the column that tells "
+    "those rows apart to `by`, `where` or `time`, or set `average_duplicates: true`",
+    Flaw.HALF_DAY: "repeated times: {name} has two values at each time and none after 12:59, as on a 12-hour clock "
+    "without AM or PM; export a 24-hour clock, or join the AM/PM column to it, as in `time: ts || ' ' || ampm`",
     Flaw.EXCLUDED: "excluded by the monitor's `exclude`",
     Flaw.EMPTY: "no readings{where}",
 }

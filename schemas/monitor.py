@@ -194,6 +194,8 @@ class Monitor(Operations, Layout):
     """Points per curve. By default, the spacing of the readings decides."""
     coverage: float = Field(default=0.75, gt=0, le=1)
     """The share of its usual readings that a curve needs."""
+    average_duplicates: bool = False
+    """Average different readings at the same time even where that is the rule, as with stamps cut to the minute."""
     exclude: OneOrMore[Stretch] = ()
     """Days, or `{from, to}` stretches, to leave out."""
     terms: Literal["auto", "none"] | OneOrMore[Term] = "auto"

@@ -16,7 +16,7 @@ from flrwatch.schemas.limits import MAX_FILE_BYTES, MAX_FILE_NODES, MAX_MONITORS
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.operations import Destinations, Schedule, WebAddress
 from flrwatch.schemas.strict import Strict
-from flrwatch.schemas.syntax import read
+from flrwatch.schemas.syntax import read, without_lookalikes
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -154,6 +154,19 @@ def load(path: Path | str, results: Path | str | None = None) -> Project:
 
 def load_text(text: bytes, path: Path, results: Path | str | None = None) -> Project:
     """The project that the monitor file at `path` would be if it held this text."""
+    try:
+        return _load_text(text, path, results)
+    except MonitorFileError as error:
+        plain, lookalikes = without_lookalikes(text)
+        try:
+            _load_text(plain, path, results)
+        except MonitorFileError as other:
+            if str(other) == str(error):
+                raise error from None
+        raise MonitorFileError(f"{path.name}: {'; '.join(lookalikes[:5])}") from None
+
+
+def _load_text(text: bytes, path: Path, results: Path | str | None) -> Project:
     try:
         content = read(text, path.name)
     except (YAMLError, RecursionError, ValueError, TypeError) as error:

@@ -1,6 +1,8 @@
 """The one YAML in which monitor files are read and written: version 1.2, where `NO` and `12:30` are text."""
 
 import io
+import re
+import unicodedata
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -10,6 +12,15 @@ from ruamel.yaml.nodes import MappingNode, ScalarNode
 from ruamel.yaml.representer import SafeRepresenter
 
 TAG = "tag:yaml.org,2002:"
+# What word processors and web pages put in the place of the characters that YAML needs.
+_LOOKALIKES = {
+    r"[\u00a0\u2000-\u200a\u202f\u205f\u3000]": " ",
+    r"[\u00ad\u200b-\u200f\u2060\ufeff]": "",
+    r"[\u2018\u2019]": "'",
+    r"[\u201c-\u201e]": '"',
+    r"[\u2010-\u2014\u2022\u2212]": "-",
+    r"\uff1a": ":",
+}
 
 
 class _Constructor(SafeConstructor):
@@ -53,6 +64,21 @@ def read(text: bytes, name: str) -> Any:
     stream = io.BytesIO(text)
     stream.name = name
     return syntax().load(stream)
+
+
+def without_lookalikes(text: bytes) -> tuple[bytes, list[str]]:
+    """Return the text with plain characters for those that only look like them, and advice for each line."""
+    lines, advice = text.removeprefix(b"\xef\xbb\xbf").decode(errors="surrogateescape").split("\n"), []
+    for number, line in enumerate(lines):
+        for pattern, plain in _LOOKALIKES.items():
+            if found := re.search(pattern, re.sub(r"(^| )#.*", "", line)):
+                name, remedy = (
+                    unicodedata.name(found[0]).lower(),
+                    f"type a plain `{plain}`" if plain else "delete it",
+                )
+                advice.append(f"line {number + 1}, column {found.start() + 1} has a {name}: {remedy}")
+                lines[number] = re.sub(pattern, plain, lines[number])
+    return "\n".join(lines).encode(errors="surrogateescape") if advice else text, advice
 
 
 def inline(value: object) -> str:

@@ -43,8 +43,10 @@ class Flaw(IntEnum):
     RESIZED = 9
     RISING = 10
     UNTUNED = 11
-    EXCLUDED = 12
-    EMPTY = 13
+    REPEATED = 12
+    HALF_DAY = 13
+    EXCLUDED = 14
+    EMPTY = 15
 
 
 def gap_flaws(values: Floats, usual: Each, coverage: float) -> Ints:

@@ -1,5 +1,6 @@
 """Counting the rows and cells that are dropped, and refusing a source that would lose too many."""
 
+import re
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
@@ -8,6 +9,19 @@ from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.loading import EMPTY_ROWS
 from flrwatch.sources.rows import CURVE, SourceRows
 from flrwatch.sources.table import too_many
+from flrwatch.sources.units import KNOWN_UNIT, conversion
+
+MOST_UNITS = 1000
+# The segment in which a variable's size differs most between its units, if that is by over a half.
+_UNITS = """
+SELECT max(size) / min(size) AS ratio, segment, list(unit ORDER BY since), make_timestamp(max(since))::DATE::VARCHAR
+FROM (
+    SELECT {segment} AS segment, min({unit}) AS unit, min({time}) AS since,
+           median(nullif(abs({value})::DOUBLE, 0)) AS size
+    FROM {rows} AND {time} IS NOT NULL AND list_contains({known}, {unit}) GROUP BY 1, lower({unit})
+)
+GROUP BY segment HAVING ratio > 1.5 ORDER BY ratio DESC, segment LIMIT 1
+"""
 
 
 def account_for(rows: SourceRows) -> tuple[Counter[str], int | None]:
@@ -33,12 +47,42 @@ def account_for(rows: SourceRows) -> tuple[Counter[str], int | None]:
             counts[f"rows on which `{rows.variables[number].label}` fails"] = failed
     if rows.time is None:
         return counts, newest
+    for name in rows.units:
+        _refuse_changed_unit(rows, name)
     calendar = rows.layout.calendar
     soon = calendar.holding(datetime.now(UTC).replace(tzinfo=None) + timedelta(days=1)) + 1
     future = (soon * calendar.length + calendar.offset) * 10**6
     if newest is not None and newest >= future:
         ((newest,),) = table.learn(f"SELECT max({place}) FROM {timed} WHERE {place} < {future}")
     return counts, None if newest is None else (newest // 10**6 - calendar.offset) // calendar.length
+
+
+def _refuse_changed_unit(rows: SourceRows, name: str) -> None:
+    """Stop if a column of units changes within a segment, and the size of a variable changes with it."""
+    table, unit = rows.table, rows.units[name]
+    spellings = table.learn(f"SELECT DISTINCT {unit} FROM {rows.whole} WHERE {unit} <> '' LIMIT {MOST_UNITS}")
+    if len(known := [text for (text,) in spellings if re.fullmatch(KNOWN_UNIT, text)]) < 2:
+        return
+    found = []
+    for number, value in rows.values.items():
+        if len(value.inputs) == 1:
+            own = f' AND "flrwatch keep {number}"' * (number in rows.own)
+            query = _UNITS.format(
+                unit=unit,
+                known=table.bound(sorted(known)),
+                value=value.sql,
+                time=rows.time,
+                rows=f'{rows.prepared()} WHERE "flrwatch keep" AND {value.rows}{own}',
+                segment=f"concat_ws('/', {', '.join(rows.by.values()) or 'NULL'})",
+            )
+            found += [(*row, number) for row in table.learn(query)]
+    for _, segment, units, since, number in sorted(found)[-1:]:
+        label = rows.variables[number].label
+        raise SourceError(
+            f"`{label}` changes its unit from {units[0]} to {units[-1]} on {since}"
+            f"{f' in segment `{segment}`' * bool(segment)}, by the column `{name}` of {table.label}; "
+            f"convert it by writing `{conversion(label, name, units)}` in its place"
+        )
 
 
 def _unplaced(rows: SourceRows, chosen: str, total: int) -> Counter[str]:

@@ -44,6 +44,8 @@ class TypedColumns:
         """For each column that is parsed as numbers, a column with the text that could not be."""
         self.worded: dict[str, str] = {}
         """For each of those, a column that says whether the cell has words, even those that `missing` lists."""
+        self.referred: set[str] = set()
+        """The columns that expressions and conditions read."""
         self._select: dict[str, str] = {}
         self._joins: dict[str, None] = {}
         self._stored_bound = self._bound = ""
@@ -150,6 +152,7 @@ class TypedColumns:
                 if spelt in found.split and self.table.types[name] == "VARCHAR":
                     self._select.setdefault(name, identifier(name))
                 self.typed(name)
+                self.referred.add(name)
                 if spelt.lower() != name.lower():
                     self._select[spelt] = self._select[name]
                     self.numbers |= {spelt: self.numbers[name]} if name in self.numbers else {}

@@ -4,7 +4,7 @@ import csv
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, islice, pairwise
 
 from flrwatch.schemas.errors import SourceError
@@ -16,6 +16,7 @@ SEPARATORS = "\t;|, "
 LINES_SAMPLED = 1200
 CHARACTERS_SAMPLED = 4_000_000
 FEWEST_ALONG_A_ROW = 12
+CHARACTERS_IN_A_HEADER = 100_000
 _TIMES = (
     "time(?! ?zone)|timestamp|date|datetime|day|ts|epoch|stamp|hhmm|datum|zeit|zeitstempel|horodate|fecha"
 )
@@ -63,6 +64,49 @@ def find_dialect(text: str, source: Source, label: str) -> Dialect:
                 separator, names, max(width, len(names)), lines_above, above * named, _marks(rows[above:])
             )
     raise SourceError(f"found no table in {label}; export it as CSV, or set `separator` and `header_row`")
+
+
+def split_tables(text: str, dialect: Dialect) -> list[tuple[Dialect, str]]:
+    """Return the rows below the header, grouped by the later headers that some exports have, as InfluxDB's do.
+
+    A later header shares most of its names with the first, but may add, drop or reorder columns.
+    """
+    body = "".join(text.split("\n", dialect.lines_above)[dialect.lines_above :])
+    known = {*map(folded, dialect.names)}
+    # A name that is common among the first cells, such as a unit, is no sign of a header.
+    sample = body[:CHARACTERS_IN_A_HEADER]
+    words = [
+        name
+        for name in dialect.names
+        if not _FIGURE.match(name) and 2 * sample.count(name) < sample.count("\n")
+    ]
+    # Searching for two of the names is far quicker than splitting every line.
+    sought = sorted(words, key=lambda name: (bool(re.match(TIME_NAMES, folded(name))), len(name)))[-2:]
+    ending = f'(?=[ "\n{re.escape(dialect.separator)}])'
+    hits = [found.start() for name in sought for found in re.finditer(re.escape(name) + ending, body)]
+    tables, names, start = dict[tuple[str, ...], list[str]](), tuple(dialect.names), 0
+    for first in sorted({body.rfind("\n", 0, hit) + 1 for hit in hits} if dialect.header_row else ()):
+        stop = body.find("\n", first) + 1 or len(body)
+        row = next(
+            csv.reader(
+                [body[first:stop][:CHARACTERS_IN_A_HEADER]],
+                delimiter=dialect.separator,
+                skipinitialspace=True,
+            )
+        )
+        cells = {folded(cell) for cell in row} - {""}
+        if len(cells & known) > max(len(cells) / 2, 1):
+            # The annotations above a header belong to no table.
+            while (above := body.rfind("\n", start, max(first - 1, 0)) + 1) > start and body[above] in "#\n":
+                first = above
+            tables.setdefault(names, []).append(body[start:first])
+            names, start = tuple(_names(row)), stop
+    tables.setdefault(names, []).append(body[start:])
+    spare = dialect.width - len(dialect.names)
+    return [
+        (replace(dialect, names=list(names), width=len(names) + spare), "".join(parts))
+        for names, parts in tables.items()
+    ]
 
 
 def _header(rows: list[list[str]], width: int) -> tuple[int, bool]:

@@ -11,8 +11,8 @@ from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Source
 from flrwatch.schemas.limits import MAX_COLUMNS
 from flrwatch.schemas.quoting import identifier
-from flrwatch.sources.dialect import Dialect, find_dialect
-from flrwatch.sources.table import bound, folded, save, too_many
+from flrwatch.sources.dialect import Dialect, find_dialect, split_tables
+from flrwatch.sources.table import bound, folded, match, save, too_many
 from flrwatch.sources.text import decoded, sheet_as_text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
@@ -58,18 +58,25 @@ def load(
     dialect = find_dialect(text, source, path.name)
     if len(dialect.names) > MAX_COLUMNS:
         raise SourceError(f"{path.name} has over {MAX_COLUMNS:,} columns; store one reading per row")
-    counts = _read_rows(con, path, text, dialect, into)
-    values = {name: f"c{n}" for n, name in enumerate(dialect.names)}
-    added = [name for name in labels if name not in map(folded, values)]
-    values |= {name: bound(con, labels[name]) for name in added}
-    select = ", ".join(f"{value} AS {identifier(name)}" for name, value in values.items())
-    save(con, f"SELECT {select} FROM flrwatch_rows", into)
-    con.execute("DROP TABLE flrwatch_rows")
+    counts, selects, names = Counter[str](), [], dict[str, None]()
+    for number, (table, body) in enumerate(split_tables(text, dialect)):
+        counts += _read_rows(con, path, body, table, into)
+        con.execute(f"DROP TABLE IF EXISTS temp.flrwatch_rows_{number}")
+        con.execute(f"ALTER TABLE flrwatch_rows RENAME TO flrwatch_rows_{number}")
+        own = [match(name, names) or name for name in table.names] if number else table.names
+        cells = ", ".join(f"c{n} AS {identifier(name)}" for n, name in enumerate(own))
+        selects.append(f"SELECT {cells} FROM flrwatch_rows_{number}")
+        names |= dict.fromkeys(own)
+    added = [name for name in labels if name not in map(folded, names)]
+    more = "".join(f", {bound(con, labels[name])} AS {name}" for name in added)
+    save(con, f"SELECT *{more} FROM ({' UNION ALL BY NAME '.join(selects)})", into)
+    con.execute("".join(f"DROP TABLE flrwatch_rows_{number};" for number in range(len(selects))))
     between = "" if is_workbook else f", separator {dialect.separator!r}"
     header = f"header in row {dialect.header_row}" if dialect.header_row else "no header"
     notes = [f"read as {kind}{between}, {header}"]
+    notes += [f"it holds {len(selects)} tables, whose columns are matched by name"] * (len(selects) > 1)
     return Loaded(
-        columns=list(values),
+        columns=[*names, *added],
         added=added,
         marks=sorted(dialect.marks),
         separator=dialect.separator,
@@ -79,13 +86,10 @@ def load(
 
 
 def _read_rows(
-    con: duckdb.DuckDBPyConnection, path: Path, text: str, dialect: Dialect, copy: Path
+    con: duckdb.DuckDBPyConnection, path: Path, body: str, dialect: Dialect, copy: Path
 ) -> Counter[str]:
     """Put the rows in a table with spare columns, and account for every line."""
-    body, counts = (
-        "".join(text.split("\n", dialect.lines_above)[dialect.lines_above :]).lstrip("\n"),
-        Counter[str](),
-    )
+    body, counts = body.lstrip("\n"), Counter[str]()
     while "\n\n" in body:
         counts[EMPTY_ROWS] += body.count("\n\n")
         body = body.replace("\n\n", "\n")

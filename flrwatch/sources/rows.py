@@ -10,6 +10,7 @@ from flrwatch.sources.columns import TypedColumns, failure
 from flrwatch.sources.sharing import narrowed
 from flrwatch.sources.table import Table, match
 from flrwatch.sources.timing import Clock
+from flrwatch.sources.units import unit_columns
 from flrwatch.sources.values import Values, ValueSql
 
 # Whole-number division rounds towards 0, so times are first moved past the year 0, by about 3,000 years.
@@ -54,6 +55,11 @@ class SourceRows:
         """The columns that the variables read, and so the ones that `missing` applies to."""
         self.keep, self.filtered = self._condition(layout.where if is_main else None)
         self.own = {n: self._condition(v.where)[0] for n, v in variables.items() if v.where}
+        referred = {*columns.referred, *(match(name, table.types) for name in layout.by)}
+        self.units = {
+            name: columns.label(name) for name in unit_columns(table) if name not in referred and self.time
+        }
+        """The columns that may say which unit a row is in, unless the monitor already takes them into account."""
         numbering = None if self.time else self._rank()
         self.typed = columns.relation()
         if numbering is not None:

@@ -1,10 +1,10 @@
-"""Cells that carry their unit, as dashboards export them."""
+"""Units: in the cells, as dashboards export them; in a header; or in a column of their own."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass
 
-from flrwatch.schemas.quoting import identifier
+from flrwatch.schemas.quoting import identifier, literal
 from flrwatch.sources.table import Table, folded
 
 WITH_UNIT = r"^\s*([-+\x{2212}]?[\d.,][\d.,\pZ]*?)\pZ*([\pL\x{b0}][\pL\x{b0}\x{b2}\x{b3}/]*\d?)\s*$"
@@ -14,6 +14,10 @@ _SCALED = {
 }
 _PREFIXES = {"": 0, "\u00b5": -6, "\u03bc": -6, "m": -3, "k": 3, "K": 3, "M": 6, "G": 9, "T": 12}
 MOST_CELLS = 0.9
+KNOWN_UNIT = (
+    r"(?i)[kmgt\u00b5\u03bc]?(wh?|wp|vah?|varh?|j|v|a|hz|pa|bar|g|l|t|m|btu)[23\u00b2\u00b3]?(/\w+)?"
+    r"|\u00b0 ?[cf]|deg ?[cf]|[cfk%]|therms?|ccf|gal|pp[mb]"
+)
 
 
 @dataclass(frozen=True)
@@ -53,3 +57,25 @@ def unit_columns(table: Table) -> list[str]:
     return [
         name for name, kind in table.types.items() if kind == "VARCHAR" and re.fullmatch(named, folded(name))
     ]
+
+
+def header_unit(name: str) -> str | None:
+    """Return the unit at the end of a column's name, as in `load [kWh]`, `load (kWh)` or `load_kwh`."""
+    if bracketed := re.search(r"\[([^][\d][^][]{0,19})\]$", name):
+        return bracketed[1].strip()
+    ending = re.search(r"\(([^()]+)\)$|(?:^|[ _])([km]wh?|wh|m3)$", name, re.IGNORECASE)
+    if ending and ending[2]:
+        # A lower-case m is mega here: names lose their capitals, and nobody meters milliwatt-hours.
+        return ending[2].lower().replace("mw", "Mw").replace("w", "W").replace("3", "\u00b3")
+    return ending[1] if ending and re.fullmatch(KNOWN_UNIT, ending[1]) else None
+
+
+def conversion(column: str, unit_column: str, spellings: list[str]) -> str:
+    """Return SQL that converts a column to the last of its units, with `?` for factors that are not known."""
+    base, power = _split(spellings[-1])
+    factors = {
+        unit: f"{10.0 ** (own[1] - power):g}" if (own := _split(unit))[0] == base else "?"
+        for unit in spellings
+    }
+    cases = " ".join(f"WHEN {literal(unit)} THEN {factor}" for unit, factor in factors.items())
+    return f"{identifier(column)} * CASE {identifier(unit_column)} {cases} END"

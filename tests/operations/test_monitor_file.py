@@ -140,3 +140,20 @@ def test_every_schedule_that_passes_runs_in_prefect_as_it_reads():
         assert [theirs.get_next() for _ in range(3)] == [usual.get_next() for _ in range(3)], cron
     assert passed[:2] == ["@daily", "0 6 * * SAT-SUN"]
     assert len(passed) > 50
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        ("    window:\u00a030", "line 10, column 12 has a no-break space"),
+        ("\u00a0\u00a0\u00a0\u00a0window: 30", "line 10, column 1 has a no-break space"),
+        ("    win\u200bdow: 30", "line 10, column 8 has a zero width space: delete it"),
+        ("    window: \u201c30\u201d", "line 10, column 13 has a left double quotation mark"),
+        ("    windo: 30  # a\u00a0month", "unknown key `windo`"),
+    ],
+)
+def test_a_character_that_only_looks_right_is_named_with_its_line(tmp_path, typed, words):
+    text = HEAD.replace("    window: 30", typed) + "    reference: {first: 60}\n"
+    (tmp_path / "monitors.yaml").write_text(text, "utf-8")
+    with pytest.raises(MonitorFileError, match=words):
+        load(tmp_path / "monitors.yaml")

@@ -212,3 +212,48 @@ def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("flrwatch.sources.text.MAX_TEXT_BYTES", 1000)
     with pytest.raises(SourceError, match="over 1,000 bytes"):
         load(tmp_path, gzip.compress(b"a,b\n" * 1000), "data.csv.gz")
+
+
+@pytest.mark.parametrize(
+    "between", ["", "\n", "\n#group,false,true\n#datatype,string,long,double,double,string\n"]
+)
+@pytest.mark.parametrize("header", ["site,ts,x,y", "y,x,ts,site", "tag,site,ts,X,y", "site,ts,x,y,tag"])
+def test_a_later_header_may_add_or_reorder_columns(tmp_path, between, header):
+    rows = pd.DataFrame(ROWS, columns=HEADER).assign(tag="main", X=lambda rows: rows.x)
+    first, second = rows[:20][list(HEADER)], rows[20:50][header.split(",")]
+    content = between.join(part.to_csv(index=False) for part in (first, second, rows[50:][list(HEADER)]))
+    found, readings = load(tmp_path, content)
+    assert_true_values(found)
+    assert not +readings.counts
+
+
+def with_units(old, factor):
+    rows = pd.DataFrame(ROWS, columns=HEADER)
+    early = (rows.site == "007") & (rows.ts < "2024-01-12")
+    return rows.assign(y=rows.y * np.where(early, factor, 1), unit=np.where(early, old, "kWh")).to_csv(
+        index=False
+    )
+
+
+@pytest.mark.parametrize(("old", "factor"), [("Wh", 1000), ("MWh", 0.001)])
+def test_a_change_of_unit_is_refused_with_a_remedy_that_works(tmp_path, old, factor):
+    with pytest.raises(
+        SourceError, match=f"`y` changes its unit from {old} to kWh on 2024-01-12 in segment `007`"
+    ) as raised:
+        load(tmp_path, with_units(old, factor))
+    found, _ = load(tmp_path, with_units(old, factor), y=str(raised.value).split("`")[-2])
+    assert found.v1.tolist() == pytest.approx([row[3] for row in ROWS])
+
+
+def test_units_that_differ_only_in_spelling_or_between_variables_are_no_change(tmp_path):
+    assert_true_values(load(tmp_path, with_units("KWH", 1))[0])
+    rows = pd.DataFrame(ROWS, columns=HEADER).melt(["site", "ts"])
+    content = rows.assign(unit=rows.variable.map({"x": "degC", "y": "kWh"})).to_csv(index=False)
+    apart = {name: {"value": "value", "where": f"variable = '{name}'"} for name in "xy"}
+    for layout in (apart, {"series": {"name": "variable", "value": "value"}}):
+        assert load(tmp_path, content, **layout)[0].v1.count() == len(ROWS)
+
+
+def test_a_column_of_am_and_pm_can_be_joined_to_the_time(tmp_path):
+    content = text(stamp=lambda at: f"{at:%Y-%m-%d %I:%M,%p}", header=("site", "ts", "ampm", "x", "y"))
+    assert_true_values(load(tmp_path, content, time="ts || ' ' || ampm")[0])
