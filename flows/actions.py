@@ -8,9 +8,8 @@ from typing import Any
 
 import duckdb
 
-from flrwatch.flows.monitor import dry_run
+from flrwatch.flows.monitor import fitting, segments_of
 from flrwatch.pipeline.run import Run, utc_now
-from flrwatch.pipeline.segment.fitting import NO_CURVES
 from flrwatch.pipeline.starting import workspace_of
 from flrwatch.report import refresh_report
 from flrwatch.schemas.editing import with_settings
@@ -23,7 +22,7 @@ from flrwatch.store.database import transaction
 from flrwatch.store.incidents import StoredIncident, incidents_of
 from flrwatch.store.reading import reading
 from flrwatch.store.tables import insert
-from flrwatch.tasks.fit import fit
+from flrwatch.tasks.fit import NO_CURVES
 
 BLINDNESS = "SELECT segment, blindness FROM private.sight WHERE monitor = ?"
 
@@ -112,7 +111,7 @@ def adopt(
     period = {"from": first, "to": last}
     draft = _rewritten(project, file, {m.name: _adopted(m, segments, period) for m in chosen})
     adopted = draft.select([monitor.name for monitor in chosen])
-    with dry_run(draft, adopted, fit) as run:
+    with fitting(draft, adopted) as run:
         lines = [line for monitor in adopted for line in _try(run, monitor, segments, first, last)]
     _replace(file, draft.text)
     report = [refresh_report(draft)] if project.results_path.exists() else []
@@ -130,14 +129,8 @@ def _try(run: Run, monitor: Monitor, segments: list[str], first: Day, last: Day)
             raise MonitorFileError(f"monitor `{name}` would fail with that reference: {why}")
         yield f"{name} has never run, and the reference could not be tried: {why}"
         return
-    problems = {
-        segment: problem
-        for batch in run.batches
-        if batch.monitor is monitor
-        for segment, problem in zip(
-            batch.segments.names, run.value(fit).of(batch).problems(batch), strict=True
-        )
-    }
+    intakes = [intake for intake in run.intakes if intake.monitor is monitor]
+    problems = {data.name: data.problem for intake in intakes for own in segments_of(intake) for data in own}
     known = _blindness(run.project, monitor)
     off = {s: why for s in segments or (known | problems) if (why := problems.get(s, NO_CURVES))}
     # One dead site must not keep the rest of a fleet from a new reference.
@@ -161,7 +154,7 @@ def _is_unready(project: Project, name: str) -> bool:
     """Tell whether a monitor has never run and cannot yet, so that there is nothing to switch off."""
     if project.results_path.exists():
         return False
-    with dry_run(project, project.select([name]), fit) as run:
+    with fitting(project, project.select([name])) as run:
         return bool(run.failures)
 
 

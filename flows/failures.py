@@ -42,7 +42,7 @@ def record_failure(
         workspace = workspace_of(project)
         with workspace.locked():
             run = _failed(project, monitors, error, run_id)
-            write(run, [], None)
+            write(run, {})
             notify(run)
             report(run)
 

@@ -1,55 +1,78 @@
 """What a run does. Prefect, `--direct`, Dask and `flrwatch.evaluate` differ only in who carries the steps out."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from flrwatch.pipeline.rows import Value
-from flrwatch.pipeline.run import Run
+from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.rows import Results
+from flrwatch.pipeline.run import Intake, Run
 from flrwatch.pipeline.runner import Runner
-from flrwatch.pipeline.starting import new_run, repairing, take_stock, workspace_of
-from flrwatch.pipeline.steps import Step
-from flrwatch.schemas.errors import StoreError
+from flrwatch.pipeline.starting import new_run, take_stock, workspace_of
+from flrwatch.pipeline.steps import Steps
+from flrwatch.schemas.errors import DamagedFileError, StoreError
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project
 from flrwatch.store.reading import reading
 from flrwatch.store.versions import current_versions
 from flrwatch.store.workspace import Workspace
-from flrwatch.tasks.changes import search_history
+from flrwatch.tasks.changes import add_changes, search_history
 from flrwatch.tasks.estimate import estimate
-from flrwatch.tasks.explain import explain
-from flrwatch.tasks.fit import fit
+from flrwatch.tasks.explain import add_explanations, explain
 from flrwatch.tasks.ingest import ingest
 from flrwatch.tasks.notify import notify
 from flrwatch.tasks.peers import pool_peers
+from flrwatch.tasks.publish import publish
 from flrwatch.tasks.report import report
-from flrwatch.tasks.sketch import sketch
-from flrwatch.tasks.smooth import smooth
-from flrwatch.tasks.test import test
-from flrwatch.tasks.validate import validate
-from flrwatch.tasks.watch import watch
+from flrwatch.tasks.segments import SegmentData, add_segments, fitted_segments
+from flrwatch.tasks.sketch import add_sketches, sketch
+from flrwatch.tasks.test import add_decisions, test
+from flrwatch.tasks.watch import add_incidents, watch
 from flrwatch.tasks.write import write
 
+T = TypeVar("T")
 
-@repairing
+
 def take_steps(run: Run) -> None:
-    run.each_monitor(ingest)
-    run.each_fleet(pool_peers, lambda monitor: any(x.peers for x in monitor.x))
-    readings = run.each_batch(validate)
-    curves = run.each_batch(smooth, readings)
-    models = run.each_batch(fit, curves)
-    estimates = run.each_batch(estimate, curves, models)
-    decisions = run.each_batch(test, estimates)
-    incidents = run.each_batch(watch, curves, models, decisions)
-    explanations = run.each_batch(explain, curves, models, decisions, incidents)
-    sketches = run.each_batch(sketch, curves, models, incidents)
-    changes = run.each_batch(search_history, curves, models, incidents) if run.with_changes else None
-    run.once(write, [readings, curves, models, decisions, incidents, explanations, sketches], changes)
+    results = _computed(run, partial(advance, with_changes=run.with_changes))
+    run.once(write, results)
+    run.once(publish)
     run.once(notify)
     run.once(report)
+
+
+def advance(step: Steps, with_changes: bool = False) -> Results:
+    """Take one batch from its readings to its new rows in the result tables."""
+    segments = fitted_segments(step)
+    estimates = step(estimate, segments)
+    decisions = step(test, segments, estimates)
+    watched = step(watch, segments, decisions)
+    explanations = step(explain, segments, decisions, watched)
+    sketches = step(sketch, segments, watched)
+
+    results, monitor = Results(step, [data.since for data in segments]), step.batch.monitor
+    add_segments(results, segments)
+    add_decisions(results, step.batch, decisions)
+    add_incidents(results, monitor, watched)
+    add_explanations(results, monitor, explanations)
+    add_sketches(results, sketches)
+    if with_changes:
+        add_changes(results, monitor, step(search_history, segments, watched))
+    return results
+
+
+def _computed(run: Run, work: Callable[[Steps], T]) -> dict[Batch, T]:
+    """Read the sources and work on the batches. A damaged file in a history makes that start again, once a monitor."""
+    while True:
+        with suppress(DamagedFileError):
+            run.each_monitor(ingest)
+            run.each_fleet(pool_peers, lambda monitor: any(x.peers for x in monitor.x))
+            everything = run.with_changes or not run.official or run.runner.shows_cached_steps
+            return run.each_batch(work, run.batches if everything else run.outdated)
 
 
 def run_monitors(
@@ -60,6 +83,8 @@ def run_monitors(
     run_id: str | None = None,
     with_changes: bool = False,
     purpose: str | None = None,
+    full: bool = False,
+    keep_history: bool = False,
 ) -> Run:
     """Bring the results up to date.
 
@@ -70,6 +95,7 @@ def run_monitors(
     with workspace.locked():
         run = new_run(project, monitors, workspace, as_of, official=not purpose)
         run.runner, run.run_id, run.with_changes = runner or run.runner, run_id or run.run_id, with_changes
+        run.full, run.keep_history = full, keep_history
         if run.official:
             take_stock(run)
         take_steps(run)
@@ -80,21 +106,35 @@ def run_monitors(
 def dry_run(
     project: Project,
     monitors: Sequence[Monitor],
-    last_step: Step[..., Value],
+    work: Callable[[Steps], T],
     as_of: datetime | None = None,
     frame: Any = None,
-) -> Iterator[Run]:
-    """Take the steps as far as `last_step`, in a temporary folder. A DataFrame may stand in for source and history."""
+) -> Iterator[tuple[Run, dict[Batch, T]]]:
+    """Do some work on each batch, in a temporary folder. A DataFrame may stand in for source and history."""
     with tempfile.TemporaryDirectory(prefix="flrwatch-") as folder:
         workspace = Workspace(Path(folder, "results"))
         workspace.scratch.mkdir(parents=True)
         run = new_run(project, monitors, workspace, as_of, official=False, frame=frame)
-        run.last_step = last_step
         if frame is None:  # So that it refuses an edit that a real run would.
             with suppress(StoreError), reading(project.results_path) as con:
                 run.stored = current_versions(con)
-        take_steps(run)
+        yield run, _computed(run, work)
+
+
+@contextmanager
+def fitting(project: Project, monitors: Sequence[Monitor]) -> Iterator[Run]:
+    """Make a dry run as far as the models. While it lasts, `segments_of` gives them."""
+    with dry_run(project, monitors, _fit) as (run, _):
         yield run
+
+
+def _fit(step: Steps) -> None:
+    fitted_segments(step)
+
+
+def segments_of(intake: Intake) -> Iterator[list[SegmentData]]:
+    """Yield the fitted segments of each batch."""
+    return (fitted_segments(Steps(batch)) for batch in intake.batches)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,24 +1,26 @@
 """The pipeline's steps as Prefect tasks."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Literal, ParamSpec, TypeVar
 
-from prefect import Task, get_run_logger
+from prefect import Task, get_client, get_run_logger
 from prefect.cache_policies import NO_CACHE
-from prefect.client.schemas.objects import State
-from prefect.runtime import flow_run
-from prefect.settings import get_current_settings
-from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+from prefect.client.schemas import objects
+from prefect.context import hydrated_context, serialize_context
+from prefect.events.worker import EventsWorker
+from prefect.serializers import Serializer
+from prefect.settings import PREFECT_API_URL, temporary_settings
+from prefect.task_runners import TaskRunner
 
 from flrwatch.delivery.messages import Alert
 from flrwatch.flows.events import emit_events
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.cores import threads
-from flrwatch.pipeline.runner import Runner, Start, Steps
-from flrwatch.pipeline.steps import make_in_turn
+from flrwatch.pipeline.runner import Runner, Start, threads
+from flrwatch.pipeline.steps import State, Step, Steps
 from flrwatch.schemas.errors import MonitorFileError, TransientError
 
 P = ParamSpec("P")
@@ -44,11 +46,24 @@ def _run(call: Call) -> Result:
     return Result(call.run())
 
 
-def _fill(call: Call, key: str) -> None:
-    call.run()
+def _advance(call: Call, key: str) -> State | None:
+    state: State = call.run()
+    return state
 
 
-def _is_transient(task: Any, task_run: Any, state: State[Any]) -> bool:
+class StatePath(Serializer[State | None]):
+    """Prefect records where a step's state lies. The state has a checksummed file of its own, which is no pickle."""
+
+    type: Literal["flrwatch-state"] = "flrwatch-state"
+
+    def dumps(self, obj: State | None) -> bytes:
+        return str(obj and obj.path).encode()
+
+    def loads(self, blob: bytes) -> State | None:
+        return State.load(Path(blob.decode()))
+
+
+def _is_transient(task: Any, task_run: Any, state: objects.State[Any]) -> bool:
     return isinstance(state.data, TransientError)
 
 
@@ -67,24 +82,55 @@ def _task(name: str, about: str | None, patient: bool) -> Task[..., Result]:
 
 
 @cache
-def _cached_task(name: str, about: str | None, storage: Path) -> Task[..., None]:
-    """Runs unless Prefect has a record under its key. The record lies beside the checksummed file of the value."""
+def _cached_task(name: str, about: str | None, storage: Path, refresh: bool) -> Task[..., State | None]:
+    """Return a task that runs unless Prefect has a record under its key."""
     return Task(
-        _fill,
+        _advance,
         name=name,
         description=about,
-        cache_key_fn=lambda _, parameters: f"{parameters['key']}.json",
+        cache_key_fn=lambda _, parameters: parameters["key"],
         persist_result=True,
         result_storage=storage,
-        result_serializer="json",
+        result_serializer=StatePath(),
+        refresh_cache=refresh,
     )
+
+
+class PrefectSteps(Steps):
+    """Makes each step a cached task."""
+
+    def carry_out(self, step: Step[..., Any], path: Path, advance: Callable[[Path], State]) -> State:
+        # The record is named after the state's file, so that it goes when that is replaced.
+        key = f"{path.parent.name}/{path.name}.{self.settings}-{self.version}.json"
+        for refresh in (False, True):
+            task = _cached_task(path.name, step.compute.__doc__, path.parent.parent, refresh)
+            state = task(Call(advance, path), key)
+            if state and (state.path, state.settings, state.version) == (path, self.settings, self.version):
+                return state
+        raise AssertionError("a step that was run again gave no result")
+
+
+def _in_flow(context: dict[str, Any], parent: int, work: Callable[[Steps], T], batch: Batch) -> T:
+    """Work on a batch in any thread or process, with its steps as tasks of the flow run."""
+    try:
+        with hydrated_context(context):
+            return work(PrefectSteps(batch))
+    finally:
+        if os.getpid() != parent:
+            EventsWorker.drain_all()
+
+
+def advance_batch(work: Callable[[Steps], T], batch: Batch) -> T:
+    """Take a batch through its steps on a worker of Dask's."""
+    return work(PrefectSteps(batch))
 
 
 class PrefectRunner(Runner):
     """Runs batches on this machine, or on Dask: `local`, or a scheduler's address."""
 
+    shows_cached_steps = True
+
     def __init__(self, dask: str | None = None) -> None:
-        super().__init__()
         self.dask = dask
         self._patient = True
 
@@ -95,10 +141,6 @@ class PrefectRunner(Runner):
     def announce(self, alerts: Sequence[Alert]) -> None:
         emit_events(alerts)
 
-    def link(self) -> str | None:
-        # A temporary server is gone by the time that anyone follows a link.
-        return flow_run.ui_url if get_current_settings().api.url else None
-
     def call(self, step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         try:
             result: T = _task(step.__name__, step.__doc__, self._patient)(Call(step, *args, **kwargs)).value
@@ -107,27 +149,24 @@ class PrefectRunner(Runner):
             raise
         return result
 
-    def expect(self, cells: int) -> None:
-        if self.dask is None:
-            super().expect(cells)
-
-    def stages(self, steps: Steps) -> list[Steps]:
-        return [[kept] for kept in steps]
-
     @contextmanager
-    def workers(self) -> Iterator[Start]:
-        def start(steps: Steps, batch: Batch) -> Callable[[], object]:
-            (kept,), make = steps, partial(make_in_turn, steps, batch)
-            task = _cached_task(kept.step.name, kept.step.compute.__doc__, batch.cache)
-            call = Call(make) if self.dask else Call(self.cores.call, make)
-            return partial(tasks.submit(task, {"call": call, "key": kept.entry(batch).key}).result)
+    def workers(self, batches: Sequence[Batch]) -> Iterator[Start]:
+        # Workers must not each start a temporary server of their own.
+        with temporary_settings({PREFECT_API_URL: str(get_client(sync_client=True).api_url)}):
+            if self.dask is None:
+                with self.pool(batches) as submit:
+                    yield partial(submit, _in_flow, serialize_context(), os.getpid())
+                return
+            task = _task(advance_batch.__name__, advance_batch.__doc__, False)
 
-        with self._task_runner() as tasks, closing(self.cores):
-            yield start
+            def start(work: Callable[[Steps], T], batch: Batch) -> Callable[[], T]:
+                future = tasks.submit(task, {"call": Call(advance_batch, work, batch)})
+                return lambda: future.result().value
 
-    def _task_runner(self) -> TaskRunner[Any]:
-        if self.dask is None:
-            return ThreadPoolTaskRunner(max_workers=threads())
+            with self._dask_runner() as tasks:
+                yield start
+
+    def _dask_runner(self) -> TaskRunner[Any]:
         try:
             from prefect_dask.task_runners import DaskTaskRunner
         except ImportError:

@@ -1,28 +1,29 @@
 """Decisions and predictions from a DataFrame, with no Prefect run and nothing kept."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from flrwatch.flows.monitor import dry_run
-from flrwatch.pipeline.rows import Value, named, stamped
+from flrwatch.pipeline.rows import Results, joined
 from flrwatch.pipeline.run import Run
-from flrwatch.pipeline.segment.points import points
-from flrwatch.pipeline.steps import Step
+from flrwatch.pipeline.steps import Steps
 from flrwatch.schemas.errors import MonitorFileError, SourceError
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project, parse
 from flrwatch.schemas.tables import columns_of
 from flrwatch.store.tables import validated
-from flrwatch.tasks.fit import fit
-from flrwatch.tasks.smooth import smooth
-from flrwatch.tasks.test import test
-from flrwatch.tasks.validate import validate
+from flrwatch.tasks.estimate import estimate
+from flrwatch.tasks.points import points
+from flrwatch.tasks.segments import fitted_segments
+from flrwatch.tasks.test import add_decisions, test
+
+T = TypeVar("T")
 
 
 def evaluate(
@@ -41,15 +42,21 @@ def evaluate(
     Raises:
         ValueError: The monitor is not valid, or the readings do not fit it.
     """
-    with _run_on(readings, monitor, test, as_of, database) as run:
-        parts = [
-            named(batch, run.value(test).of(batch).tables(batch)["decisions"], 1) for batch in run.batches
-        ]
+    run, results = _run_on(readings, monitor, _decide, as_of, database)
+    parts = [each.named("decisions", run.monitors[0].name, 1, run.run_id) for each in results]
     columns = list(columns_of("decisions"))
     if not parts:
         return pd.DataFrame(columns=columns)
-    frame = validated("decisions", stamped(parts, run.run_id))
+    frame = validated("decisions", joined(parts))
     return frame[columns].sort_values(["segment", "window_end"], ignore_index=True)
+
+
+def _decide(step: Steps) -> Results:
+    segments = fitted_segments(step)
+    decisions = step(test, segments, step(estimate, segments))
+    results = Results(step, [data.since for data in segments])
+    add_decisions(results, step.batch, decisions)
+    return results
 
 
 def predict(
@@ -67,13 +74,11 @@ def predict(
     Raises:
         ValueError: The monitor is not valid, the readings do not fit it, or no reference could be fitted.
     """
-    with _run_on(readings, monitor, fit, as_of, database) as run:
-        values = [
-            (batch, run.value(validate).of(batch), run.value(smooth).of(batch), run.value(fit).of(batch))
-            for batch in run.batches
-        ]
-        parts = [pd.DataFrame(part) for each in values for part in points(*each)]
-        problems = [problem for *_, models in values for problem in models.fits.problem]
+    run, results = _run_on(readings, monitor, points, as_of, database)
+    parts, problems = (
+        [pd.DataFrame(part) for own, _ in results for part in own],
+        [p for _, own in results for p in own],
+    )
     if not parts and problems and all(problems):
         raise SourceError(f"there is nothing to predict from: {problems[0]}")
     place = {"time": "datetime64[us]"} if run.monitors[0].timed else {"curve": "int64", "position": "float64"}
@@ -83,14 +88,13 @@ def predict(
     return pd.concat(parts).sort_values(["segment", *place], ignore_index=True)
 
 
-@contextmanager
 def _run_on(
     readings: pd.DataFrame,
     monitor: Monitor | Mapping[str, Any],
-    last_step: Step[..., Value],
+    work: Callable[[Steps], T],
     as_of: datetime | str | None,
     database: Path | str | None,
-) -> Iterator[Run]:
+) -> tuple[Run, list[T]]:
     if not isinstance(readings, pd.DataFrame):
         raise SourceError(f"readings must be a pandas DataFrame, not {type(readings).__name__}")
     if all(name is not None and name not in readings.columns for name in readings.index.names):
@@ -100,10 +104,10 @@ def _run_on(
     if not isinstance(monitor, Monitor):
         raise MonitorFileError(f"monitor must be a dict of one monitor's keys, not {type(monitor).__name__}")
     project = Project.model_construct(database=str(database) if database else None, monitors=(monitor,))
-    with dry_run(project, [monitor], last_step, _moment(as_of), readings) as run:
+    with dry_run(project, [monitor], work, _moment(as_of), readings) as (run, results):
         for error in run.errors:
             raise error
-        yield run
+        return run, list(results.values())
 
 
 def _moment(as_of: datetime | str | None) -> datetime | None:

@@ -1,81 +1,119 @@
 """Measure each new window against its reference. Nothing here depends on the tolerance."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
-from flrcore.arrays import Bools
+from flrcore.arrays import Floats, Ints
 from flrcore.curves.screening import Flaw
 from flrcore.inference.design import DISTANCES
 from flrcore.inference.evidence import FIELDS
-from flrcore.model.faults import wild_counts
-from flrcore.model.samples import no_reasons, too_short
-from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.identity import range_sums, reuse
-from flrwatch.pipeline.segment.comparisons import Served, joined, served
-from flrwatch.pipeline.steps import Kept, cached
-from flrwatch.pipeline.timeline import Cells, overlong
-from flrwatch.pipeline.values.curves import Curves
-from flrwatch.pipeline.values.estimates import Estimates
-from flrwatch.pipeline.values.models import Models
-from flrwatch.schemas.flaws import describe_flaw
-from flrwatch.schemas.limits import MAX_PERIODS
-from flrwatch.store.arrays import Ids, Words
+from flrcore.inference.samples import no_reasons, too_short
+from flrcore.model.faults import outlier_counts
+from flrwatch.pipeline.batch import BEGINNING, Batch
+from flrwatch.pipeline.steps import step
+from flrwatch.schemas.errors import SourceError
+from flrwatch.schemas.limits import MAX_PERIODS, MAX_WINDOWS
+from flrwatch.store.arrays import Strings, Table
+from flrwatch.tasks.comparisons import WindowGroup, merged, window_groups
+from flrwatch.tasks.segments import PER_FLAW, SegmentData, describe_reason
 
 
-@cached({"every"}, lambda batch: (batch.windows.period,))
-def estimate(batch: Batch, before: Estimates | None, curves: Kept[Curves], models: Kept[Models]) -> Estimates:
+@dataclass(frozen=True, eq=False)
+class WindowTable(Table):
+    """Rows in the order of the segments' places in the batch, and then of the windows' last periods."""
+
+    segment: Ints
+    end: Ints
+
+    def after(self, earlier: Self | None, since: Ints) -> Self:
+        """Return these rows and those of `earlier` that end before their segment's period `since`."""
+        if earlier is None:
+            return self
+        rows = self.join([earlier[earlier.end < since[earlier.segment]], self])
+        return rows[np.argsort(rows.segment, kind="stable")]
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates(WindowTable):
+    values: Floats
+    """(windows, DISTANCES, FIELDS), or NaN where there is a `reason`."""
+    reason: Strings
+    n_curves: Ints
+    outliers: Ints
+    """The curves that are far further from the reference than the rest."""
+    rejected: Ints
+    """The periods that were lost because Y's values were not believed."""
+    components: Ints
+    variance_share: Floats
+    sizes: Floats
+
+
+def watermarks(segments: Sequence[SegmentData], before: object) -> Ints:
+    """Return the period from which a step works on each segment."""
+    return np.array([BEGINNING if before is None else data.since for data in segments])
+
+
+@step()
+def estimate(batch: Batch, before: Estimates | None, segments: Sequence[SegmentData]) -> Estimates:
     """Measure the windows that are new or changed."""
-    windows = batch.windows
-    ids = batch.ids_of(windows.segment, batch.window_periods(windows), batch.base_periods(windows))
-    return reuse(
-        ids,
-        before,
-        lambda rows: _measure(batch, curves.of(batch), models.of(batch), windows[rows], ids[rows]),
-    )
-
-
-def _measure(batch: Batch, curves: Curves, models: Models, windows: Cells, ids: Ids) -> Estimates:
-    count, cells = len(windows), batch.cells.ranges(windows.segment, *batch.window_periods(windows))
-    lost = range_sums(curves.cells.flaw == Flaw.REJECTED, cells).astype(np.int64)
-    n_curves, wild, components = np.zeros((3, count), np.int64)
+    if sum(len(data.timeline.windows) for data in segments) > MAX_WINDOWS:
+        raise SourceError(f"there would be over {MAX_WINDOWS:,} windows; raise `every`, or split the monitor")
+    since = watermarks(segments, before)
+    ends = [np.arange(w.start, w.stop, w.step) for w in (data.timeline.windows for data in segments)]
+    segment, end = np.arange(len(ends)).repeat(list(map(len, ends))), np.concatenate(ends)
+    segment, end = (column[end >= since[segment]] for column in (segment, end))
+    count = len(end)
     values, reason = np.full((count, len(DISTANCES), FIELDS), np.nan), no_reasons(count)
-    share, sizes, of_reference = np.empty(count), np.empty((count, 3)), np.zeros(count, bool)
+    new = Estimates(
+        segment, end, values, reason, *np.zeros((4, count), np.int64), np.empty(count), np.empty((count, 3))
+    )
+    of_reference = np.zeros(count, bool)
 
-    def noted(group: Served) -> bool:
+    def noted(group: WindowGroup) -> bool:
         """Fill in what needs no measuring, and say whether the rest can be measured."""
-        rows, fit = group.rows, group.fit
-        n_curves[rows], components[rows] = np.diff(group.curves)[:, 0], fit.components
-        share[rows], sizes[rows] = fit.variance_share, fit.sizes
+        rows, fit, curves = group.rows, group.fit, group.data.curves
+        new.n_curves[rows], new.components[rows] = np.diff(group.curves)[:, 0], fit.components
+        new.variance_share[rows], new.sizes[rows] = fit.variance_share, fit.sizes
+        lost = curves.rows.period[curves.flaw == Flaw.REJECTED]
+        new.rejected[rows] = lost.searchsorted(group.stops) - lost.searchsorted(
+            group.stops - batch.monitor.window
+        )
         of_reference[rows] = bool(fit.problem) and not batch.monitor.reference.known
         if not group.is_comparable:
-            reason[rows] = fit.problem or too_short(group.curves, n_curves[rows] + 1, "window")
+            reason[rows] = fit.problem or too_short(group.curves, new.n_curves[rows] + 1, "window")
         return group.is_comparable
 
-    for each in joined(filter(noted, served(batch, curves, models, windows))):
+    for each in merged(filter(noted, window_groups(segments, segment, end))):
         values[each.rows], reason[each.rows] = each.measure(batch.monitor, each.components)
-        wild[each.rows] = wild_counts(each.y - each.modelled.expected, each.windows)
-    _complete(batch, curves, windows, reason, of_reference)
+        new.outliers[each.rows] = outlier_counts(each.y - each.modelled.expected, each.windows)
+    lag, window = batch.monitor.reference.lag or 0, batch.monitor.window
+    tuned_from = np.array([data.timeline.tuning.start for data in segments])[segment]
+    reason[
+        (reason == "") & (end + 1 - window - lag < tuned_from) & (not batch.monitor.reference.is_period)
+    ] = "too few curves: a later window is the first with enough readings to set a grid by"
+    for row in np.flatnonzero(reason != ""):
+        reason[row] = _explained(segments[segment[row]], reason[row], end[row], of_reference[row])
     values[reason != ""] = np.nan
-    return Estimates(ids, values, reason, n_curves, wild, lost, components, share, sizes)
+    return new.after(before, since)
 
 
-def _complete(batch: Batch, curves: Curves, windows: Cells, reason: Words, of_reference: Bools) -> None:
+def _explained(data: SegmentData, reason: str, end: int, of_reference: bool) -> str:
     """Add what only the pipeline knows: why curves are missing, and faults of a whole segment."""
-    monitor, segment, base = batch.monitor, windows.segment, batch.base_periods(windows)
-    reason[(reason == "") & (base[0] < batch.tuning[segment, 0])] = (
-        "too few curves: a later window is the first with enough readings to set a grid by"
+    monitor, curves = data.monitor, data.curves
+    if data.segment.is_overlong:
+        first = monitor.name_period(data.segment.first)
+        return f"the readings span over {MAX_PERIODS:,} periods, from {first}; drop stray times with `where`"
+    stop = end + 1 - (monitor.reference.lag or 0) * of_reference
+    periods = (
+        curves.tuning if of_reference and monitor.reference.is_period else range(stop - monitor.window, stop)
     )
-    failed = np.flatnonzero(reason != "")
-    start, stop = np.where(
-        of_reference[failed], np.array(base)[:, failed], batch.window_periods(windows[failed])
+    rows = slice(*curves.rows.period.searchsorted([periods.start, periods.stop]))
+    codes = curves.flaw[rows].astype(np.int64) * PER_FLAW + curves.rows.flaws[rows].argmax(axis=1)
+    counts = np.bincount(codes[codes >= PER_FLAW], minlength=1)
+    count, code = max((len(periods) - len(codes), Flaw.EMPTY * PER_FLAW), (counts.max(), counts.argmax()))
+    return reason + (
+        f" ({count} of {len(periods)} left out: {describe_reason(monitor, int(code))})" if count else ""
     )
-    flaws = zip(
-        failed, stop - start, *curves.commonest_flaw(batch, segment[failed], start, stop), strict=True
-    )
-    for row, periods, flaw, culprit, count in flaws:
-        if count:
-            reason[row] += f" ({count} of {periods} left out: {describe_flaw(monitor, flaw, culprit)})"
-    for row in np.flatnonzero(overlong(batch.segments.first, batch.segments.last)[segment]):
-        reason[row] = (
-            f"the readings span over {MAX_PERIODS:,} periods, from "
-            f"{monitor.name_period(batch.segments.first[segment[row]])}; drop stray times with `where`"
-        )

@@ -1,92 +1,113 @@
-"""Where and why: explanations, and the check of each reference."""
+"""Where and why: each explained window's breakdown and the paper's own test of it, and the check of each reference."""
 
-from functools import cache
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from flrcore import explain as breakdown
-from flrcore.arrays import Floats, Ints
-from flrcore.curves.habits import resampled
+from flrcore.arrays import Bools, Floats, Ints
+from flrcore.curves.preprocessing import resampled
+from flrcore.inference.paths import sequential_paths
 from flrcore.model.terms import to_values
-from flrwatch.pipeline.batch import Batch, basis_of, widths_of
-from flrwatch.pipeline.identity import reuse
-from flrwatch.pipeline.segment.comparisons import Comparison, joined, served
-from flrwatch.pipeline.segment.references import lasting_change
-from flrwatch.pipeline.segment.subject import subject_of
-from flrwatch.pipeline.steps import Kept, cached
-from flrwatch.pipeline.values.curves import Curves
-from flrwatch.pipeline.values.decisions import Decisions
-from flrwatch.pipeline.values.estimates import verdicts
-from flrwatch.pipeline.values.explanations import Breakdowns, Explanations, ReferenceChecks
-from flrwatch.pipeline.values.models import Models
-from flrwatch.pipeline.values.paths import paper_tests
-from flrwatch.pipeline.values.watches import Watches
+from flrwatch.pipeline.batch import BEGINNING, Batch, basis_of, widths_of
+from flrwatch.pipeline.rows import BOUNDS, Results, joined, lists, of_windows, repeated, stamps
+from flrwatch.pipeline.steps import step
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.store.arrays import Ids, Words
+from flrwatch.store.arrays import Strings
+from flrwatch.store.index import cell_keys
+from flrwatch.store.tables import Columns
+from flrwatch.tasks.comparisons import Comparison, merged, window_groups
+from flrwatch.tasks.estimate import watermarks
+from flrwatch.tasks.references import lasting_change
+from flrwatch.tasks.segments import SegmentData
+from flrwatch.tasks.test import Decisions, verdicts
+from flrwatch.tasks.watch import Watched
+
+TABLES = ("explanations", "sequential_paths")
 
 
-@cached()
+@dataclass(frozen=True)
+class Explanations:
+    """Of each segment's latest window that was evaluated, and the first of each incident.
+
+    Attributes:
+        tables: The rows of the TABLES, which have the same windows in the same order.
+        windows: The `cell_keys` of those windows' last periods.
+        changed: For each segment, whether its rows differ from the last run's.
+    """
+
+    tables: dict[str, Columns]
+    windows: Ints
+    changed: Bools
+    reference_changes: Ints
+
+
+@step()
 def explain(
     batch: Batch,
     before: Explanations | None,
-    smoothed: Kept[Curves],
-    fitted: Kept[Models],
-    decisions: Kept[Decisions],
-    watched: Kept[Watches],
+    segments: Sequence[SegmentData],
+    decisions: Decisions,
+    watched: Sequence[Watched],
 ) -> Explanations:
     """Break down the latest windows, and check the references."""
-    curves, models, tested = smoothed.of(batch), fitted.of(batch), decisions.of(batch)
-    evaluated = np.flatnonzero(tested.windows.decision != "not_evaluated")
-    windows, incidents = batch.windows[evaluated], watched.of(batch).incidents
-    first, stop = windows.ranges(
-        incidents.segment, incidents.opened, batch.segments.last[incidents.segment] + 1
-    ).T
-    chosen = np.union1d(evaluated[np.diff(windows.segment, append=-1) != 0], evaluated[first[first < stop]])
-
-    @cache
-    def compared(*rows: int) -> list[Comparison]:
-        return list(joined(served(batch, curves, models, batch.windows[chosen[list(rows)]])))
-
-    def break_down(rows: Ints) -> Breakdowns:
-        if not len(rows):
-            return Breakdowns.none()
-        windows = chosen[rows]
-        ids, tolerance, every = tested.window_id[windows], tested.windows.tolerance[windows], compared(*rows)
-        parts = Breakdowns.join(
-            [_break_down(batch, each, ids[each.rows], tolerance[each.rows]) for each in every]
-        )
-        return parts[np.argsort(np.concatenate([each.rows for each in every]))]
-
-    def check(segments: Ints) -> ReferenceChecks:
-        changes = [lasting_change(subject_of(batch, curves, models.fits, n)) for n in segments]
-        return ReferenceChecks(batch.segment_ids[segments], np.array(changes, np.int64))
-
-    breakdowns = before.breakdowns if before and len(before.explained) else None
-    return Explanations(
-        chosen,
-        tested.components[chosen],
-        reuse(tested.window_id[chosen], breakdowns, break_down),
-        reuse(batch.segment_ids, before and before.references, check),
-        reuse(
-            tested.window_id[chosen],
-            before and before.paper,
-            lambda rows: paper_tests(batch, compared(*rows), tested, chosen[rows]),
-        ),
+    monitor, since, rows = (
+        batch.monitor,
+        watermarks(segments, before),
+        decisions[decisions.decision != "not_evaluated"],
     )
+    keys = cell_keys(rows.segment, rows.end)
+    owner, opened = np.reshape(
+        [(n, i["opened"]) for n, w in enumerate(watched) for i in w.incidents], (-1, 2)
+    ).T
+    first = keys.searchsorted(cell_keys(owner.astype(np.int64), opened.astype(np.int64)))
+    latest = np.flatnonzero(np.diff(rows.segment, append=-1))
+    chosen = np.union1d(latest, first[np.append(rows.segment, -1)[first] == owner])
+    rows, keys = rows[chosen], keys[chosen]
+    parts = [{table: {"segment": keys[:0]} for table in TABLES}]
+    order, changed, is_new = [keys[:0]], np.zeros(len(segments), bool), np.ones(len(keys), bool)
+    if before and len(before.windows):
+        is_new = (rows.end >= since[rows.segment]) | ~np.isin(keys, before.windows)
+        kept = np.isin(before.windows, keys[~is_new])
+        parts.append({t: {name: column[kept] for name, column in before.tables[t].items()} for t in TABLES})
+        order.append(before.windows[kept])
+        changed[before.tables["explanations"]["segment"][~kept]] = True
+    rows = rows[is_new]
+    changed[rows.segment] = True
+    for each in merged(window_groups(segments, rows.segment, rows.end)):
+        own = rows[each.rows]
+        windows = of_windows(monitor, own.segment, own.end)
+        found = _breakdown(monitor, each, own.tolerance), _paper_test(monitor, each, own)
+        parts.append({table: windows | columns for table, columns in zip(TABLES, found, strict=True)})
+        order.append(cell_keys(own.segment, own.end))
+    changes = [
+        before.reference_changes[n] if before and since[n] > BEGINNING else lasting_change(data)
+        for n, data in enumerate(segments)
+    ]
+    tables = {table: joined([part[table] for part in parts]) for table in TABLES}
+    return Explanations(tables, np.concatenate(order), changed, np.array(changes, np.int64))
 
 
-def _decided(monitor: Monitor, each: Comparison, components: Ints, tolerance: Floats) -> Words:
-    """The decisions on other numbers of components."""
+def add_explanations(results: Results, monitor: Monitor, found: Explanations) -> None:
+    changed = found.changed | (results.since == BEGINNING)
+    for table, columns in found.tables.items():
+        rows = changed[columns["segment"]]
+        results.replace(table, {name: column[rows] for name, column in columns.items()}, changed)
+    results.replace("segments", {"reference_change": stamps(monitor, found.reference_changes)})
+
+
+def _decided(monitor: Monitor, each: Comparison, components: Ints, tolerance: Floats) -> Strings:
+    """Return the decisions on other numbers of components."""
     decisions = verdicts(monitor, each.measure(monitor, components.clip(1)).values, tolerance).decision
     return np.where(components > 0, decisions, "").astype(object)
 
 
-def _break_down(batch: Batch, each: Comparison, ids: Ids, tolerance: Floats) -> Breakdowns:
+def _breakdown(monitor: Monitor, each: Comparison, tolerance: Floats) -> Columns:
     """Y is given at as many evenly spaced positions as X, whatever its own slots."""
-    monitor, k = batch.monitor, each.components
-    parts = breakdown.explain(
-        each.x, each.y, each.windows, k, each.reference(monitor), monitor.distance, each.calendar
-    )
+    k, reference = each.components, each.reference(monitor)
+    parts = breakdown.explain(each.x, each.y, each.windows, k, reference, monitor.distance, each.calendar)
     widths, slots = widths_of(monitor), each.y.shape[1]
     positions = 1 if monitor.y.reduce else basis_of(monitor).size
     x_values, x_weights = to_values(widths).T, 1 / np.repeat(widths, widths)
@@ -95,23 +116,39 @@ def _break_down(batch: Batch, each: Comparison, ids: Ids, tolerance: Floats) -> 
     def values(coordinates: Floats) -> Floats:
         return resampled(coordinates * np.sqrt(slots), positions)
 
-    def kernels(operators: Floats) -> Floats:
-        return (values(operators.mT).mT @ x_values.T).reshape(len(operators), -1)
+    def kernels(operators: Floats) -> Any:
+        return lists((values(operators.mT).mT @ x_values.T).reshape(len(operators), -1))
 
-    return Breakdowns(
-        id=ids,
-        level_share=parts.level_share,
-        share_by_component=parts.component_shares,
-        share_by_y=resampled(by_y, positions) * slots / positions,
-        share_by_x=by_x,
-        reference_kernel=kernels(parts.reference_operator),
-        kernel_change=kernels(parts.change),
-        observed_mean=values(parts.observed),
-        predicted_mean=values(parts.predicted),
-        reference_r_squared=parts.reference_r_squared,
-        window_r_squared=parts.window_r_squared,
-        x_shift=parts.x_shift,
-        x_outside=parts.x_outside,
-        decision_fewer=_decided(monitor, each, k - 1, tolerance),
-        decision_more=_decided(monitor, each, k + 1, tolerance),
-    )
+    return {
+        "level_share": parts.level_share,
+        "share_by_component": lists(row[:n] for row, n in zip(parts.component_shares, k, strict=True)),
+        "share_by_y": lists(resampled(by_y, positions) * slots / positions),
+        "share_by_x": lists(by_x),
+        "reference_kernel": kernels(parts.reference_operator),
+        "kernel_change": kernels(parts.change),
+        "observed_mean": lists(values(parts.observed)),
+        "predicted_mean": lists(values(parts.predicted)),
+        "reference_r_squared": parts.reference_r_squared,
+        "window_r_squared": parts.window_r_squared,
+        "x_shift": parts.x_shift,
+        "x_outside": parts.x_outside,
+        "decision_fewer": _decided(monitor, each, k - 1, tolerance),
+        "decision_more": _decided(monitor, each, k + 1, tolerance),
+    }
+
+
+def _paper_test(monitor: Monitor, each: Comparison, own: Decisions) -> Columns:
+    settings = each.straight(monitor), own.tolerance, monitor.distance, monitor.alpha
+    found = sequential_paths(each.x, each.y, each.windows, each.components, *settings)
+    return {
+        **{name: getattr(found.verdicts, name) for name in (*BOUNDS, "p_deviation", "p_equivalence")},
+        **{f"monitor_{name}": bound for name, bound in zip(BOUNDS, own.own_bounds(monitor), strict=True)},
+        "components": found.components,
+        "decision": found.verdicts.decision.astype(object),
+        "reason": found.verdicts.reason.astype(object),
+        "monitor_decision": own.decision,
+        "tolerance": own.tolerance,
+        "distance": repeated(monitor.distance, len(own.end)),
+        "prefix_curves": lists(found.curves),
+        "path": lists(found.distances),
+    }

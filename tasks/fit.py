@@ -1,82 +1,167 @@
-"""Fit a model to each reference, and set what it expects beside what was read."""
+"""Fit a model to each reference, and predict the new periods with it."""
 
-from functools import lru_cache
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flrcore.arrays import Ints
-from flrcore.model.band import period_figures
-from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.identity import mix, reuse
-from flrwatch.pipeline.segment.fitting import fit_reference
-from flrwatch.pipeline.segment.series import series_of
-from flrwatch.pipeline.segment.subject import subject_of
-from flrwatch.pipeline.steps import Kept, cached
-from flrwatch.pipeline.timeline import Cells, runs
-from flrwatch.pipeline.values.curves import Curves
-from flrwatch.pipeline.values.models import FIGURES, Fits, LeftOut, Models, Periods
-from flrwatch.schemas.flaws import OF_THE_FIT
+from flrcore.arrays import Floats, Ints
+from flrcore.curves.spikes import without_spikes
+from flrcore.inference.design import design_of
+from flrcore.model.fit import FEWEST_CURVES, Expectation, Model, fit_model
+from flrcore.model.known import kernel_coefficients
+from flrcore.model.samples import Description, describe, too_short
+from flrwatch.pipeline.batch import BEGINNING, Batch, Segment
+from flrwatch.pipeline.series import Series
+from flrwatch.pipeline.steps import step
 from flrwatch.schemas.monitor import Monitor
+from flrwatch.store.arrays import PeriodTable
+from flrwatch.tasks.smooth import Curves
+
+SPREAD, MEAN_SIZE, SLOPE_NORM = range(3)
+NO_SCALE = "the tolerance is a percentage of a size that is 0 in the reference; give it as a plain number"
+NO_CURVES = "the reference period has no usable curve; choose one that this segment has readings in"
 
 
-def _settings(monitor: Monitor) -> set[str]:
-    return {
-        "window",
-        "components",
-        "method",
-        "terms",
-        "holidays",
-        *(["distance"] * (monitor.distance == "slope")),
-    }
+@dataclass(frozen=True)
+class Fit:
+    """Under a known reference the first window is fitted, only to choose and scale X's components."""
+
+    model: Model | None
+    problem: str
+    """Why there is no model."""
+    components: int
+    variance_share: float
+    sizes: Floats
+    """SPREAD, MEAN_SIZE and SLOPE_NORM: what a tolerance can be a percentage of."""
 
 
-@cached(_settings, lambda batch: (batch.segments.last, batch.operator))
-def fit(batch: Batch, before: Models | None, smoothed: Kept[Curves]) -> Models:
+@dataclass(frozen=True, eq=False)
+class Predictions(PeriodTable):
+    """A row for each usable period, with the fields of an `Expectation`. They are NaN where nothing is expected."""
+
+    expected: Floats
+    noise_factor: Floats
+    allowance: Floats
+    fit: Ints
+    """Which fit watches the period, or -1, as within the reference."""
+
+
+@dataclass(frozen=True)
+class Models:
+    """One segment's fit of its tuning periods and, under a lag, of each `window` that follows them."""
+
+    fits: tuple[Fit, ...]
+    predictions: Predictions
+
+
+@step(
+    {"components", "method", "terms", "holidays"},
+    lambda batch: (batch.monitor.distance == "slope", batch.operator),
+)
+def fit(
+    batch: Batch, before: tuple[Models, ...] | None, curves: Sequence[Curves], series: Sequence[Series]
+) -> tuple[Models, ...]:
     """Fit the references that are new or changed, and predict the periods that are."""
-    monitor, bases, curves = batch.monitor, batch.bases, smoothed.of(batch)
-    series = lru_cache(1)(lambda segment: series_of(batch, curves, segment))
-    ids = batch.ids_of(bases.segment, (bases.fitted[:, 0], bases.fitted[:, 1]))
-
-    def fit_bases(rows: Ints) -> Fits:
-        stretches = zip(bases.segment[rows], *bases.fitted[rows].T, strict=True)
-        return Fits.of(
-            ids[rows], [fit_reference(monitor, series(n).between(a, b), b - a) for n, a, b in stretches]
-        )
-
-    fits = reuse(ids, before and before.fits, fit_bases)
-    base = bases.serving(batch.cells)
-    served = (base >= 0) & ((fits.problem == "")[base] | monitor.reference.known)
-    chosen = np.flatnonzero(served & curves.usable(batch, 0, len(base)))
-    cells, base = batch.cells[chosen], base[chosen]
-    period_ids = mix(ids[base], batch.ids_of(cells.segment, (cells.period, cells.period + 1)))
-
-    def predict(rows: Ints) -> Periods:
-        figures = np.empty((len(rows), len(FIGURES)))
-        for segment, part in runs(cells.segment[rows]):
-            subject = subject_of(batch, curves, fits, segment)
-            new = subject.series.periods.searchsorted(cells.period[rows[part]])
-            for each in subject.watched:
-                first, stop = new.searchsorted([each.rows.start, each.rows.stop])
-                own, residuals = new[first:stop], each.model.residuals if each.model else None
-                seen = each.expectation[own - each.rows.start]
-                figures[part][first:stop] = period_figures(subject.series.y[own], seen, residuals)
-        return Periods(period_ids[rows], figures)
-
-    periods = reuse(period_ids, before and before.periods, predict)
-    return Models(fits, periods, chosen, _left_out(batch, curves, fits))
+    each = zip(batch.segments, curves, series, before or (None,) * len(curves), strict=True)
+    return tuple(_advance(batch, *own) for own in each)
 
 
-def _left_out(batch: Batch, curves: Curves, fits: Fits) -> LeftOut:
-    """The periods that are unusable, and those of a reference period that its model does without."""
-    cells, reasons = curves.left_out(batch)
-    if not batch.monitor.reference.is_period:
-        return LeftOut(cells.segment, cells.period, reasons)
-    period, why = fits.left_out.values.astype(np.int64).reshape(-1, 2).T
-    unfitted = Cells(np.repeat(batch.bases.segment, fits.left_out.lengths // 2), period)
-    new = np.diff(cells.sorted().ranges(unfitted.segment, period, period + 1))[:, 0] == 0
-    words = np.array([text.format(name=batch.monitor.y.label) for text in OF_THE_FIT], object)
-    return LeftOut(
-        np.r_[cells.segment, unfitted.segment[new]],
-        np.r_[cells.period, period[new]],
-        np.r_[reasons, words[why[new]]],
+def references(monitor: Monitor, segment: Segment, tuning: range) -> list[tuple[range, range]]:
+    """Return the periods that each fit is made on, and those that it watches."""
+    if not (lag := monitor.reference.lag):
+        begin = tuning.start if monitor.reference.known else tuning.stop
+        return [(tuning, range(begin, max(segment.last + 1, begin)))]
+    stop = tuning.start + 1 if segment.is_overlong else max(segment.last - lag, tuning.start) + 1
+    starts, window = range(tuning.start, stop, monitor.window), monitor.window
+    return [(range(start, start + window), range(start + lag, start + lag + window)) for start in starts]
+
+
+def _advance(batch: Batch, segment: Segment, curves: Curves, series: Series, old: Models | None) -> Models:
+    monitor, since, fits = batch.monitor, curves.since if old else BEGINNING, []
+    new = series.between(since, segment.last + 1)
+    expected, (factor, allowance) = np.full_like(new.y, np.nan), np.full((2, len(new)), np.nan)
+    predictions = Predictions(new.periods, expected, factor, allowance, np.full(len(new), -1, np.int32))
+    for n, (fitted, watched) in enumerate(references(monitor, segment, curves.tuning)):
+        if old and n < len(old.fits) and fitted.stop <= since:
+            fits.append(old.fits[n])
+        else:
+            fits.append(fit_reference(monitor, series.between(fitted.start, fitted.stop), len(fitted)))
+        start, stop = new.periods.searchsorted([watched.start, watched.stop])
+        rows = slice(start, stop) if monitor.reference.lag else slice(0, len(new))
+        if rows.start < rows.stop and (fits[n].model or monitor.reference.known):
+            seen, predictions.fit[start:stop] = (
+                expectation(monitor, batch.operator, new[rows], fits[n].model),
+                n,
+            )
+            expected[rows], factor[rows], allowance[rows] = seen.expected, seen.noise_factor, seen.allowance
+    return Models(tuple(fits), predictions.after(old and old.predictions, since))
+
+
+def fit_reference(monitor: Monitor, reference: Series, periods: int, components: int | None = None) -> Fit:
+    """Fit the usable curves of so many periods."""
+    in_window = np.array([len(reference) * monitor.window // periods])
+
+    def described(series: Series, k: int | None) -> Description:
+        return describe(series.x, series.y, np.array([[0, len(series)]]), k, in_window, monitor.method)
+
+    if not len(reference):
+        return Fit(None, NO_CURVES, components or monitor.components or 1, np.nan, np.full(3, np.nan))
+    reference = despiked(monitor, reference)
+    found, model = described(reference, components or monitor.components), None
+    needed = np.maximum(design_of(monitor.method).curves_needed(found.components), FEWEST_CURVES)
+    problem = too_short(np.array([[0, len(reference)]]), needed, "reference")[0] or found.reason[0]
+    k = int(found.components[0])
+    if not problem:
+        model = fit_model(reference.drivers, reference.y, monitor.fitted_terms, k)
+        if len(model.periods) < len(reference):
+            found = described(fitted_on(reference, model), k)
+            problem = found.reason[0]
+    for variable, scale in zip(monitor.x, reference.scales, strict=True):
+        if scale == 0:
+            problem = (
+                f"X is flat: {variable.label} never varies in the reference; drop it or choose a longer one"
+            )
+    sizes = np.array([found.spread[0], model.mean_size if model else np.nan, found.slope_norm[0]])
+    return Fit(None if problem else model, str(problem), k, float(found.share[0]), sizes)
+
+
+def despiked(monitor: Monitor, reference: Series) -> Series:
+    """Under a lag each period is an observation before it is a reference, so its spikes were left in."""
+    return replace(reference, y=without_spikes(reference.y)) if monitor.reference.lag else reference
+
+
+def fitted_on(series: Series, model: Model) -> Series:
+    return series[np.searchsorted(series.periods, model.periods)]
+
+
+def expectation(
+    monitor: Monitor, operator: Floats | None, series: Series, model: Model | None
+) -> Expectation:
+    """Only a known reference can do without a model. `operator` is that of a kernel `table`."""
+    if model and not monitor.reference.known:
+        return model.expect(series.drivers)
+    if monitor.reference.operator == "identity":
+        expected = series.x_as_read
+    elif operator is None:
+        expected = np.zeros_like(series.y)
+    else:
+        expected = series.x @ kernel_coefficients(operator, series.y.shape[1])
+    return Expectation(
+        series.x[:, :0], expected, series.x[:, :0], np.ones(len(series)), np.zeros(len(series))
     )
+
+
+def tolerances(monitor: Monitor, sizes: Floats) -> Floats:
+    """The tolerance in the distance's unit, for fits of these (..., 3) sizes. NaN where there is none."""
+    if isinstance(monitor.tolerance, float):
+        return np.full(sizes.shape[:-1], monitor.tolerance)
+    size = sizes[..., percentage_of(monitor)]
+    return np.where(size > 0, size * float(monitor.tolerance.partition("%")[0]) / 100, np.nan)
+
+
+def percentage_of(monitor: Monitor) -> int:
+    """Which of a fit's sizes the tolerance is a share of."""
+    if str(monitor.tolerance).partition("%")[2]:
+        return MEAN_SIZE
+    return SLOPE_NORM if monitor.distance == "slope" else SPREAD

@@ -1,91 +1,225 @@
-"""Add what is new or changed in a monitor's source to its history, and deal that history out into batches.
+"""Add what is new or changed in a monitor's source to its history, and divide that history into batches."""
 
-The source is scanned a few times, however many batches there are, and is not needed afterwards.
-"""
-
+import shlex
 from collections import Counter
+from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 
-from flrwatch.pipeline.ingesting.intake import Deal, Intake, after_strays, first_needed, split
-from flrwatch.pipeline.ingesting.losses import check_edit, lost_segments
-from flrwatch.pipeline.ingesting.merging import Merger, renumbered
+from flrcore.arrays import Ints
+from flrwatch.pipeline.batch import FEWEST_TO_TUNE, Batch, Segment, batch_count, first_needed
+from flrwatch.pipeline.ingesting.changes import Changes, Update, first_to_read, returned_from
+from flrwatch.pipeline.ingesting.edits import carry_over
+from flrwatch.pipeline.ingesting.holidays import holidays_of
+from flrwatch.pipeline.ingesting.numbering import renumbered
 from flrwatch.pipeline.ingesting.operators import known_operator
-from flrwatch.pipeline.ingesting.survey import Survey
-from flrwatch.pipeline.run import Run
+from flrwatch.pipeline.run import Intake, Run
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.limits import FAR_PERIOD
 from flrwatch.schemas.monitor import Monitor
+from flrwatch.schemas.wording import count
 from flrwatch.sources import Sources
 from flrwatch.sources.table import choices
-from flrwatch.store.history import Ledger
+from flrwatch.store.history import History, may_hold, partition_of
+from flrwatch.store.index import BLOCK, Index, among, cell_keys, periods_of, segments_of
+from flrwatch.store.migrations.history import convert
+from flrwatch.store.versions import Held, Stored
+
+YEAR = 365 * 86_400
+# A run is announced if it replaces this share of the stored readings that it reads again, in more than a week.
+REVISED_SHARE, REVISED_PERIODS = 0.25, 7
+LOST = (
+    "{lost} that the results rest on are in neither the source nor the history, so the results stand still; "
+    "restore the folder `history` or load those readings again, or else `flrwatch forget` this segment"
+)
 
 
 def ingest(sources: Sources, monitor: Monitor, run: Run) -> Intake:
     """Read the source, and plan the work on the periods that are over."""
-    history, stored, calendar = run.history(monitor), run.stored.get(monitor.name), monitor.calendar
-    old = run.history(stored.monitor) if stored else history
-    outdated = stored and old != history and check_edit(sources, stored.monitor, old.ledger(), monitor)
+    con, history, stored = sources.connection, run.history(monitor), run.stored.get(monitor.name)
+    convert(con, history, run.official)
+    continued = stored is not None and _continues(sources, stored, monitor, history, run)
+    saved = None if monitor.name in run.damaged else Index.stored(history)
+    index = saved or Index.rebuilt(con, history, run.official)
+    is_routine = saved and stored and stored.definition == monitor.definition() and not run.full
+    lookback = sources.lookback(monitor) if is_routine and monitor.timed else None
+    update, index, changes = _read(sources, monitor, history, run, index, first_to_read(index, lookback))
+    _check(monitor, index, changes, update.last)
+    if revision := _revision(monitor, changes, run):
+        index = replace(index, revision=revision)
+    if run.official and index is not saved:
+        history.commit()
+        index = update.compacted(index)
+        index.save(history)
 
-    readings, clock = sources.read(monitor), run.clock(monitor)
-    current = calendar.holding(clock) if monitor.timed else FAR_PERIOD
-    last = current - 1 if readings.newest is None or not monitor.timed else min(readings.newest, current - 1)
-    if stored and stored.reached and monitor.timed:
-        # Going back would withdraw decisions, whether the source, the clock or --as-of asks for it.
-        last = max(last, calendar.holding(stored.reached) - 1)
-    reach = current + max(variable.lag for variable in monitor.variables)
-
-    before = history.ledger()
-    survey = Survey.take(sources, readings, monitor, before, reach)
-    found = survey.found if monitor.timed else renumbered(before, survey.found)
-    _check_span(monitor, found, before)
-    future = found.cells.period > reach
-    early = int(found.cells.readings[future].sum()) // len(monitor.variables)
-    counts = readings.counts + Counter({"readings later than the run's clock": early})
-    merger = Merger.of(before, Ledger(found.names, found.cells[~future]))
-    ledger, cells = merger.ledger, merger.ledger.cells
-    _check_segments(monitor, ledger, last)
-    deal, needed = Deal.of(monitor, ledger), first_needed(monitor)
-    if len(merger.changed):
-        segment, period = cells.segment[merger.changed], cells.period[merger.changed]
-        run.runner.expect(int(np.diff(ledger.edges)[np.unique(segment)].sum()))
-        # 0 before the reference, 1 in use and 2 not yet over: a run then reads no file for the sake of a few cells.
-        age = (period >= needed).astype(int) + (period > last)
-        merger.fill(survey, history, deal.numbers[segment] + deal.batches * age)
-        if run.official:
-            history.commit(before, ledger)
-    if outdated and run.official:
-        run.outdated_histories[monitor.name] = old.folder
-
-    continued = stored is not None and old == history
-    problems = lost_segments(monitor, ledger, last, stored.periods_held) if stored and continued else {}
-    start, stop = ledger.rows_from(needed), ledger.rows_from(max(last + 1, needed))
-    sound = after_strays(monitor, ledger).clip(start, stop)
-    counts["periods over a year before the rest, taken for wrong stamps"] = int((sound - start).sum())
-    used = sound, np.where([name in problems for name in ledger.names], sound, stop)
-    anchors, operator = stored.anchors if stored and continued else {}, known_operator(sources, monitor)
-    batches = split(monitor, ledger, deal, used, last, anchors, history, run.workspace.cache, operator)
-    reached = calendar.starts([last + 1]).tolist()[0] if monitor.timed else None
+    calendar, last = monitor.calendar, update.last
+    held = _counts(index.cells, np.arange(len(index.numbers)), last)
+    problems = _lost(monitor, index, stored.held) if stored and continued else {}
+    segments, strays = _segments(
+        monitor, index, last, stored.anchors if stored and continued else {}, problems
+    )
+    holidays = holidays_of(monitor, segments, last, stored)
+    batch = Batch(
+        monitor,
+        list(segments.values()),
+        history,
+        {},
+        folder=run.workspace.cache,
+        operator=known_operator(sources, monitor),
+        holidays=holidays.days if holidays else None,
+        fleet=np.sort([segment.periods[0] for segment in segments.values()]),
+        written=stored.batches if stored else {},
+    )
+    counts = update.readings.counts + Counter(
+        {
+            "readings later than the run's clock": changes.early,
+            "readings that became NULL in the source, and were kept": changes.nulled,
+            "stored readings that came to fail `where`, and were withdrawn": changes.withdrawn,
+            "periods over a year before the rest, taken for wrong stamps": strays,
+        }
+    )
+    reached, clock = calendar.starts([last + 1]).tolist()[0] if monitor.timed else None, run.clock(monitor)
     return Intake(
-        monitor, max(clock, reached or clock), reached, batches, problems, +counts, list(readings.notes)
+        monitor,
+        max(clock, reached or clock),
+        reached,
+        _divided(batch, index),
+        problems,
+        +counts,
+        list(update.readings.notes),
+        {name: int(held[index.numbers[name]]) for name in segments},
+        holidays,
+        index.revision,
     )
 
 
-def _check_span(monitor: Monitor, found: Ledger, before: Ledger) -> None:
-    if not len(found.names):
+def _continues(sources: Sources, stored: Stored, monitor: Monitor, history: History, run: Run) -> bool:
+    """Say whether the history goes on from the one that the stored results rest on, in the same periods."""
+    earlier = run.history(stored.monitor)
+    if earlier.folder == history.folder:
+        return True
+
+    def trial(candidate: History) -> Changes:
+        return _read(sources, monitor, candidate, run, Index.rebuilt(sources.connection, candidate))[2]
+
+    convert(sources.connection, earlier, run.official)
+    was_lost = not earlier.files()
+    carried = carry_over(sources, stored.monitor, earlier, monitor, history, trial, run.keep_history)
+    return (carried or was_lost) and stored.monitor.calendar == monitor.calendar
+
+
+def _read(
+    sources: Sources, monitor: Monitor, history: History, run: Run, index: Index, since: int = -FAR_PERIOD
+) -> tuple[Update, Index, Changes]:
+    readings = sources.read(monitor, since if since > -FAR_PERIOD else None)
+    readings, calendar = renumbered(sources.connection, history, readings), monitor.calendar
+    current = last = FAR_PERIOD
+    if monitor.timed:
+        current = calendar.holding(run.clock(monitor))
+        last = current - 1 if readings.newest is None and since == -FAR_PERIOD else readings.newest or since
+        last = min(last, current - 1)
+        if (stored := run.stored.get(monitor.name)) and stored.reached:
+            # Going back would withdraw decisions, whether the source, the clock or --as-of asks for it.
+            last = max(last, calendar.holding(stored.reached) - 1)
+    reach = current + max(variable.lag for variable in monitor.variables)
+    update = Update(sources, history, readings, run.run_id, since, last, reach)
+    index, spans = update.scan(index)
+    if since == -FAR_PERIOD and not len(spans.key):
         raise SourceError("the source has no readings" + (" that pass `where`" if monitor.where else ""))
-    last = max(side.cells.period.max(initial=-FAR_PERIOD) for side in (found, before))
-    if last < first_needed(monitor):
+    if since > -FAR_PERIOD and (needed := returned_from(index, spans)) < since:
+        return _read(sources, monitor, history, run, index, needed & -BLOCK)
+    return update, *update.apply(index, spans)
+
+
+def _check(monitor: Monitor, index: Index, changes: Changes, last: int) -> None:
+    if not changes.early and (newest := periods_of(index.cells).max()) < first_needed(monitor):
         raise SourceError(
-            f"the readings end at {monitor.name_period(last)}, before the reference starts; check `reference`"
+            f"the readings end at {monitor.name_period(newest)}, before the reference starts; check `reference`"
         )
-
-
-def _check_segments(monitor: Monitor, ledger: Ledger, last: int) -> None:
-    """A segment whose own reference is still to come may not have begun yet."""
-    known = set(ledger.names)
-    for name, stretch in monitor.reference.segments.items():
-        if name not in known and monitor.calendar.between(stretch.first, stretch.last).stop <= last + 1:
+    for name in monitor.reference.segments:
+        # A segment whose own reference is still to come may not have begun yet.
+        if name not in index.numbers and monitor.references_of([name])[0].stop <= last + 1:
             raise SourceError(
-                f"`reference.segments` names `{name}`, which is no segment; {choices(name, ledger.names)}"
+                f"`reference.segments` names `{name}`, which is no segment; {choices(name, index.numbers)}"
             )
+
+
+def _counts(cells: Ints, segments: Ints, last: Ints | int) -> Ints:
+    """Count each segment's cells up to a period."""
+    start, stop = (cells.searchsorted(cell_keys(segments, edge)) for edge in (-FAR_PERIOD, last + 1))
+    return np.asarray(stop - start)
+
+
+def _lost(monitor: Monitor, index: Index, once: dict[str, Held]) -> dict[str, str]:
+    """Return why, for each segment that has fewer periods than when its results were last written."""
+    numbers = np.array([index.numbers.get(name, len(index.numbers)) for name in once], np.int64)
+    through = [
+        monitor.calendar.holding(each.reached) - 1 if each.reached else FAR_PERIOD for each in once.values()
+    ]
+    periods = np.array([each.periods for each in once.values()], np.int64)
+    short = (periods - _counts(index.cells, numbers, np.array(through, np.int64))).tolist()
+    return {
+        name: LOST.format(lost=count(n, monitor.noun)) for name, n in zip(once, short, strict=True) if n > 0
+    }
+
+
+def _segments(
+    monitor: Monitor, index: Index, last: int, anchors: dict[str, datetime], lost: dict[str, str]
+) -> tuple[dict[str, Segment], int]:
+    """Return the segments that have periods to work on, and the number of periods that were taken for wrong stamps.
+
+    Those are a segment's first few, if they lie over a year before the rest, as from a clock that was not yet set.
+    """
+    cells = index.cells[~among(index.cells, index.withdrawn)] if len(index.withdrawn) else index.cells
+    periods, everyone, needed = periods_of(cells), np.arange(len(index.numbers)), first_needed(monitor)
+    begin, start, stop = (
+        cells.searchsorted(cell_keys(everyone, edge)) for edge in (-FAR_PERIOD, needed, max(last + 1, needed))
+    )
+    jumps = np.flatnonzero(np.diff(periods) > max(YEAR // monitor.calendar.length, monitor.window)) + 1
+    jumps = jumps[jumps - begin[segments_of(cells[jumps])] < FEWEST_TO_TUNE]
+    sound = start.copy()
+    np.maximum.at(sound, segments_of(cells[jumps]), jumps)
+    sound, segments, calendar = np.minimum(sound, stop), {}, monitor.calendar
+    facts = zip(*(column.tolist() for column in index.segments.columns().values()), strict=True)
+    for (name, _, *versions), a, b, before in zip(facts, sound, stop, sound - begin, strict=True):
+        if a < b and name not in lost:
+            own, end = periods[a:b], last if monitor.timed else int(periods[b - 1])
+            anchor = calendar.holding(anchors[name]) if name in anchors else int(own[0])
+            segments[name] = Segment(name, own, end, anchor, int(b - a + before), *versions)
+    return dict(sorted(segments.items())), int((sound - start).sum())
+
+
+def _divided(whole: Batch, index: Index) -> list[Batch]:
+    """Divide the segments by the hashes of their names, so that a new one disturbs only one batch."""
+    total, paths = batch_count(index), whole.history.files()
+    numbers = partition_of((segment.name for segment in whole.segments), total)
+    return [
+        whole.part(
+            f"{number} of {total}",
+            [whole.segments[n] for n in np.flatnonzero(numbers == number)],
+            {paths[name]: held for name, (_, held) in index.files.items() if may_hold(name, number, total)},
+        )
+        for number in np.unique(numbers).tolist()
+    ]
+
+
+def _revision(monitor: Monitor, changes: Changes, run: Run) -> str:
+    """Return what to announce of a run that rewrote much of the history, or nothing."""
+    share = changes.replaced / max(changes.same + changes.replaced, 1)
+    if not run.official or share < REVISED_SHARE or changes.replaced_periods <= REVISED_PERIODS:
+        return ""
+    undo = [
+        "flrwatch",
+        "forget",
+        str(run.project.file),
+        "--monitor",
+        monitor.name,
+        "--run",
+        run.run_id,
+        *run.project.options,
+    ]
+    return (
+        f"This run replaced {count(changes.replaced, 'stored reading')}, {share:.0%} of those that it read again. "
+        f"If that was a mistake, put the source right and take the run back:\n{shlex.join(undo)}"
+    )

@@ -1,23 +1,21 @@
 """Sum up each segment's curves for the report, which never sees the curves themselves."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from flrcore.arrays import Bools, Floats, Ints
-from flrcore.curves.habits import resampled
+from flrcore.arrays import Floats, Ints
 from flrcore.curves.outline import bin_length, binned, in_levels
-from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.identity import mix, range_sums, reuse
-from flrwatch.pipeline.segment.fitting import tolerances
-from flrwatch.pipeline.segment.subject import Subject, subject_of
-from flrwatch.pipeline.segment.watching import period_total
-from flrwatch.pipeline.steps import Kept, cached
-from flrwatch.pipeline.timeline import NO_PERIOD
-from flrwatch.pipeline.values.curves import Curves
-from flrwatch.pipeline.values.models import Models
-from flrwatch.pipeline.values.sketches import Sketched, Sketches, packed
-from flrwatch.pipeline.values.watches import Watches
+from flrcore.curves.preprocessing import resampled
+from flrwatch.pipeline.batch import BEGINNING, Batch
+from flrwatch.pipeline.rows import NO_PERIOD, Results, from_records, lists, single, stamp
+from flrwatch.pipeline.steps import step
+from flrwatch.schemas.monitor import Monitor
+from flrwatch.tasks.fit import tolerances
+from flrwatch.tasks.segments import SegmentData
+from flrwatch.tasks.watch import Watched
 
 EARLIER_POINTS = 130
 # The calm segments of a fleet get a coarse map, which is redrawn only when it gains a whole column.
@@ -38,89 +36,106 @@ class Seen(NamedTuple):
     """The first row after the reference."""
 
 
-class Sketch(NamedTuple):
-    dates: list[int]
-    counts: list[int]
-    map_limit: float
-    earlier: Floats
-    gap_map: Floats
-    typical_curves: Floats
-    of_incidents: Floats
+@dataclass(frozen=True)
+class Sketch:
+    """One segment's row of `sketches`, and the `typical_curves` of each of its incidents.
+
+    Attributes:
+        columns: The periods at which the map's columns start.
+        faults: The onset of each incident and its recovery, if any.
+        changed: Whether this run drew it.
+    """
+
+    columns: range
+    faults: tuple[tuple[int, int | None], ...]
+    row: dict[str, Any]
+    of_incidents: tuple[Floats, ...]
+    changed: bool = True
 
 
-@cached()
+@step()
 def sketch(
     batch: Batch,
-    before: Sketches | None,
-    smoothed: Kept[Curves],
-    fitted: Kept[Models],
-    watches: Kept[Watches],
-) -> Sketches:
-    """The timeline up to the reference's end, the map of the gap, and typical curves before and after."""
-    curves, models, incidents = smoothed.of(batch), fitted.of(batch), watches.of(batch).incidents
-    everyone, faults = np.arange(len(batch.tuning)), np.column_stack([incidents.onset, incidents.recovered])
-    own = np.searchsorted(incidents.segment, np.column_stack([everyone, everyone + 1]))
-    start, stop, step = _columns(batch, fine=(np.diff(own)[:, 0] > 0) | (not batch.monitor.segmented))
-    read = batch.ids_of(everyone, (batch.segments.first, stop))
-    ids = mix(read, start, step, range_sums(mix(*faults.T), own))
-
-    def draw(segments: Ints) -> Sketched:
-        seen = (_seen(subject_of(batch, curves, models.fits, n), batch.tuning[n], stop[n]) for n in segments)
-        drawn = [
-            _sketch(batch, each, start[n], step[n], faults[slice(*own[n])])
-            for n, each in zip(segments, seen, strict=True)
-        ]
-        dates, counts, limits, *arrays = zip(*drawn, strict=True)
-        blobs = map(packed, arrays, ("<f4", "i1", "<f4", "<f4"))
-        return Sketched(ids[segments], np.array(dates), np.array(counts), np.array(limits), *blobs)
-
-    rows = reuse(ids, before and before.segments, draw)
-    totals = np.array([period_total(batch, curves, n) for n in range(len(ids))])
-    tolerance = tolerances(batch.monitor, models.fits.sizes[batch.bases.edges[:-1]])
-    return Sketches(rows, _spans(batch, curves), totals, tolerance, incidents.segment)
+    before: tuple[Sketch, ...] | None,
+    segments: Sequence[SegmentData],
+    watched: Sequence[Watched],
+) -> tuple[Sketch, ...]:
+    """Draw the timeline up to the reference's end, the map of the gap, and typical curves before and after."""
+    sketches = []
+    for n, (data, own) in enumerate(zip(segments, watched, strict=True)):
+        faults = tuple((each["change_date"], each["recovered"]) for each in own.incidents)
+        columns = _columns(data, fine=bool(faults) or not batch.monitor.segmented)
+        old = before[n] if before and data.since >= columns.stop else None
+        same = old and (old.columns.start, old.columns.stop, old.columns.step) == (
+            columns.start,
+            columns.stop,
+            columns.step,
+        )
+        sketches.append(
+            replace(old, changed=False)
+            if old and same and old.faults == faults
+            else _draw(data, columns, faults)
+        )
+    return tuple(sketches)
 
 
-def _spans(batch: Batch, curves: Curves) -> Floats:
-    """Where Y's first slot starts and its last ends, as shares of the period."""
-    grid, length = curves.grids[:, -1], batch.monitor.calendar.length
-    spans = np.column_stack([grid["left"], grid["left"] + grid["points"] * grid["step"]]) / length
-    return np.where((grid["points"] > 1)[:, None] & batch.monitor.timed, spans, [0, 1])
-
-
-def _columns(batch: Batch, fine: Bools) -> tuple[Ints, Ints, Ints]:
-    """Where each segment's map starts and stops, and the periods in a column."""
-    monitor, first, stop = batch.monitor, batch.segments.first, batch.segments.last + 1
-    start = np.maximum(
-        batch.tuning[:, 1] if monitor.reference.is_period else first + (monitor.reference.lag or 0), first
+def add_sketches(results: Results, sketches: Sequence[Sketch]) -> None:
+    changed = np.array([each.changed for each in sketches]) | (results.since == BEGINNING)
+    results.replace(
+        "sketches", from_records([sketches[n].row | {"segment": n} for n in np.flatnonzero(changed)]), changed
     )
-    lengths, most = (stop - start).clip(0), np.where(fine, FINE_COLUMNS, COARSE_COLUMNS)
-    step = np.array([bin_length(n, m, monitor.calendar.cycle) for n, m in zip(lengths, most, strict=True)])
-    return start, np.where(fine, stop, stop - lengths % step), step
+    spans = [each.row["y_span"] for each in sketches for _ in each.faults]
+    curves = [typical for each in sketches for typical in each.of_incidents]
+    results.replace("incidents", {"y_span": lists(spans), "typical_curves": lists(curves)})
 
 
-def _seen(subject: Subject, tuning: Ints, stop: int) -> Seen:
-    series = subject.series
-    expected, watched = np.full_like(series.y, np.nan), len(series)
-    if subject.monitor.reference.is_period and subject.fit.model:
-        rows = slice(*series.periods.searchsorted(tuning))
-        expected[rows] = subject.expect(rows, subject.fit).expected
-    for part in subject.watched:
-        expected[part.rows], watched = part.expectation.expected, min(watched, part.rows.start)
+def _columns(data: SegmentData, fine: bool) -> range:
+    monitor, first, stop = data.monitor, data.segment.first, data.segment.last + 1
+    start = max(
+        data.timeline.tuning.stop if monitor.reference.is_period else first + (monitor.reference.lag or 0),
+        first,
+    )
+    length = max(stop - start, 0)
+    step = bin_length(length, FINE_COLUMNS if fine else COARSE_COLUMNS, monitor.calendar.cycle)
+    return range(start, stop if fine else stop - length % step, step)
+
+
+def _span(data: SegmentData) -> Floats:
+    """Return where Y's first slot starts and its last ends, as shares of the period."""
+    grid, monitor = data.curves.grids.grids[-1], data.monitor
+    if grid.points > 1 and monitor.timed:
+        return np.array([grid.left, grid.left + grid.points * grid.step]) / monitor.calendar.length
+    return np.array([0.0, 1.0])
+
+
+def _seen(data: SegmentData, stop: int) -> Seen:
+    series, rows = data.series, data.models.predictions
     count, root = int(series.periods.searchsorted(stop)), np.sqrt(series.y.shape[1])
-    return Seen(series.periods[:count], root * series.y[:count], root * expected[:count], min(watched, count))
+    expected, watched = root * rows.expected[:count], next((part.start for part, _ in data.watched()), count)
+    expected[: series.periods.searchsorted(data.timeline.tuning.start)] = np.nan
+    return Seen(series.periods[:count], root * series.y[:count], expected, min(watched, count))
 
 
-def _sketch(batch: Batch, seen: Seen, start: int, step: int, faults: Ints) -> Sketch:
-    monitor, (periods, observed, expected, watched), none = batch.monitor, seen, np.empty(0)
-    if not len(periods):
-        return Sketch([NO_PERIOD] * 3, [1, 1, 0], 0, none, none, none, none)
+def _draw(data: SegmentData, columns: range, faults: tuple[tuple[int, int | None], ...]) -> Sketch:
+    monitor, tuning, seen = data.monitor, data.timeline.tuning, _seen(data, columns.stop)
+    (periods, observed, expected, watched), is_period = seen, monitor.reference.is_period
     earlier_step, earlier = _earlier(seen, monitor.calendar.cycle)
+    row = {
+        "reference_start": stamp(monitor, tuning.start if is_period else None),
+        "reference_end": stamp(monitor, tuning.stop - 1 if is_period else None),
+        "y_span": single(_span(data)),
+        "period_total": data.period_total,
+        "tolerance": float(tolerances(monitor, data.fit.sizes)),
+        "earlier": single(earlier).astype("<f4").tobytes(),
+        "earlier_step": earlier_step,
+    }
     judged = np.flatnonzero(~np.isnan(expected[:, 0]))
-    after = judged[judged >= watched]
-    if not len(after):
-        return Sketch([NO_PERIOD] * 3, [earlier_step, 1, 0], 0, earlier, none, none, none)
+    if not len(after := judged[judged >= watched]):
+        return Sketch(
+            columns, faults, row | _mapped(monitor, [NO_PERIOD] * 3, 1, 0, 0, earlier[:0], earlier[:0]), ()
+        )
     rows, points = (min(most[monitor.noun], observed.shape[1]) for most in (MAP_ROWS, TYPICAL_POINTS))
-    gaps = binned(observed[after] - expected[after], (periods[after] - start) // step)
+    gaps = binned(observed[after] - expected[after], (periods[after] - columns.start) // columns.step)
     limit, levels = in_levels(resampled(gaps, rows))
 
     def typical(*parts: Ints) -> Floats:
@@ -129,16 +144,38 @@ def _sketch(batch: Batch, seen: Seen, start: int, step: int, faults: Ints) -> Sk
             for part in parts
             for y in (observed, expected)
         ]
-        return resampled(np.array(means), points)
+        return resampled(np.array(means), points).ravel()
 
     recent, of_incidents = after[-RECENT_PERIODS:], []
     for onset, recovered in faults:
-        first, stop = np.searchsorted(periods[judged], [onset, recovered])
-        during = judged[first : None if recovered == NO_PERIOD else stop]
-        of_incidents.append(typical(judged[:first][-RECENT_PERIODS:], during))
-    usual = typical(judged[judged < (watched if monitor.reference.is_period else recent[0])], recent)
-    dates, counts = [start, *periods[recent[[0, -1]]]], [earlier_step, step, rows]
-    return Sketch(dates, counts, limit, earlier, levels.astype(float), usual, np.array(of_incidents))
+        first, stop = np.searchsorted(
+            periods[judged], [onset, columns.stop if recovered is None else recovered]
+        )
+        of_incidents.append(typical(judged[:first][-RECENT_PERIODS:], judged[first:stop]))
+    usual = typical(judged[judged < (watched if is_period else recent[0])], recent)
+    dates = [columns.start, *periods[recent[[0, -1]]]]
+    return Sketch(
+        columns,
+        faults,
+        row | _mapped(monitor, dates, columns.step, rows, limit, levels, usual),
+        tuple(of_incidents),
+    )
+
+
+def _mapped(
+    monitor: Monitor, dates: list[int], step: int, rows: int, limit: float, levels: Any, usual: Floats
+) -> dict[str, Any]:
+    return {
+        **{
+            name: stamp(monitor, date)
+            for name, date in zip(("map_start", "recent_start", "recent_end"), dates, strict=True)
+        },
+        "map_step": step,
+        "map_rows": rows,
+        "map_limit": limit,
+        "gap_map": levels.astype("i1").tobytes(),
+        "typical_curves": single(usual).astype("<f4").tobytes(),
+    }
 
 
 def _earlier(seen: Seen, cycle: int) -> tuple[int, Floats]:

@@ -1,82 +1,151 @@
 """Hold each window's measurements against the tolerance: decisions, and their alarms."""
 
-import threading
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
-from flrcore.arrays import Floats, Ints
+from flrcore.arrays import Bools, Floats, Ints
+from flrcore.inference.decide import Verdicts, decide
 from flrcore.inference.measure import DISTANCES
 from flrcore.monitoring.alarms import LookLaw, look_law, p_alarm
+from flrwatch.digests import digest
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.identity import mix, reuse
-from flrwatch.pipeline.segment.fitting import NO_SCALE, tolerances
-from flrwatch.pipeline.steps import Kept, cached
-from flrwatch.pipeline.values.decisions import Decisions, Tested
-from flrwatch.pipeline.values.estimates import Estimates, verdicts
+from flrwatch.pipeline.rows import BOUNDS, Results, of_windows, repeated
+from flrwatch.pipeline.steps import step
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.store.arrays import Arrays, Ids
-from flrwatch.store.cache import Entry
+from flrwatch.store import state
+from flrwatch.store.arrays import Strings
+from flrwatch.store.cache import code_version
+from flrwatch.tasks.estimate import Estimates, WindowTable, watermarks
+from flrwatch.tasks.fit import NO_SCALE, tolerances
+from flrwatch.tasks.segments import SegmentData
 
-_simulating = threading.Lock()
+REJECTED = "periods were left out because Y was infinite or outside `valid`, and a change may lie in them"
+OUTLIERS = "Y has wild readings, which count as observed; if they are false, set `valid` or `missing`"
 
 
-@cached(
+@dataclass(frozen=True, eq=False)
+class Decisions(WindowTable):
+    """The fields after `bounds` are columns of the table `decisions`."""
+
+    components: Ints
+    bounds: Floats
+    """(windows, DISTANCES, BOUNDS)."""
+    n_curves: Ints
+    variance_share: Floats
+    statistic: Floats
+    p_deviation: Floats
+    p_equivalence: Floats
+    tolerance: Floats
+    decision: Strings
+    reason: Strings
+    alarm: Bools
+    p_alarm: Floats
+
+    def own_bounds(self, monitor: Monitor) -> Floats:
+        """Return (BOUNDS, windows) on the monitor's distance."""
+        bounds: Floats = self.bounds[:, DISTANCES.index(monitor.distance)].T
+        return bounds
+
+    def evaluated(self, segments: int) -> list["Decisions"]:
+        """Return each segment's windows that were evaluated."""
+        rows = self[self.decision != "not_evaluated"]
+        edges = rows.segment.searchsorted(np.arange(segments + 1)).tolist()
+        return [rows[start:stop] for start, stop in pairwise(edges)]
+
+
+@step(
     {"distance", "tolerance", "alpha", "horizon", "alarm_scope"},
-    lambda batch: (batch.fleet_size(batch.windows.period),),
+    lambda batch: (batch.fleet if batch.monitor.alarm_scope == "fleet" else None,),
 )
-def test(batch: Batch, before: Decisions | None, estimates: Kept[Estimates]) -> Decisions:
+def test(
+    batch: Batch, before: Decisions | None, segments: Sequence[SegmentData], estimates: Estimates
+) -> Decisions:
     """Decide the windows that are new or changed."""
-    measured, fleet = estimates.of(batch), batch.fleet_size(batch.windows.period)
-    ids = mix(measured.id, fleet)
-    return reuse(ids, before, lambda rows: _decide(batch, ids[rows], measured[rows], fleet[rows]))
-
-
-def _decide(batch: Batch, ids: Ids, measured: Estimates, fleet: Ints) -> Decisions:
-    monitor = batch.monitor
-    tolerance = tolerances(monitor, measured.sizes)
+    monitor, since = batch.monitor, watermarks(segments, before)
+    new = estimates[estimates.end >= since[estimates.segment]]
+    tolerance = tolerances(monitor, new.sizes)
     every = {
-        distance: measured.qualify(verdicts(monitor, measured.values, tolerance, distance))
+        distance: _qualified(verdicts(monitor, new.values, tolerance, distance), new)
         for distance in DISTANCES
     }
     own = every[monitor.distance]
-    reason = np.where(measured.reason != "", measured.reason, own.reason.astype(object))
+    reason = np.where(new.reason != "", new.reason, own.reason.astype(object))
     reason[(reason == "") & np.isnan(tolerance)] = NO_SCALE
-
-    p_segment = p_alarm(_look_law(monitor, batch.cache), own.p_deviation)
-    p_fleet = np.minimum(p_segment * fleet, 1)
-    alarm = (own.decision == "deviation") & (
-        (p_fleet if monitor.alarm_scope == "fleet" else p_segment) < monitor.alpha
-    )
-    windows = Tested(
-        n_curves=measured.n_curves,
-        variance_share=measured.variance_share,
+    p_segment = p_alarm(_look_law(batch), own.p_deviation)
+    sharing = batch.fleet_size(new.end) if monitor.alarm_scope == "fleet" else 1
+    return Decisions(
+        new.segment,
+        new.end,
+        new.components,
+        bounds=np.array([(v.estimate, v.lower, v.upper) for v in every.values()]).transpose(2, 0, 1),
+        n_curves=new.n_curves,
+        variance_share=new.variance_share,
         statistic=own.statistic,
         p_deviation=own.p_deviation,
         p_equivalence=own.p_equivalence,
         tolerance=tolerance,
         decision=own.decision.astype(object),
         reason=reason,
-        alarm=alarm,
+        alarm=(own.decision == "deviation") & (p_segment * sharing < monitor.alpha),
         p_alarm=p_segment,
-        p_alarm_fleet=p_fleet,
+    ).after(before, since)
+
+
+def verdicts(monitor: Monitor, values: Floats, tolerance: Floats, distance: str | None = None) -> Verdicts:
+    """Decide measurements on one distance, by default the monitor's."""
+    which = DISTANCES.index(distance or monitor.distance)
+    return decide(values[:, which], tolerance, monitor.alpha, monitor.method)
+
+
+def _qualified(found: Verdicts, estimates: Estimates) -> Verdicts:
+    """Withhold `equivalent` from a window that lost evidence, and say where outliers cloud one."""
+    withheld = (found.decision == "equivalent") & (estimates.rejected > 0)
+    clouded = (found.decision == "inconclusive") & (estimates.outliers > 0)
+    return replace(
+        found,
+        decision=np.where(withheld, "inconclusive", found.decision),
+        upper=np.where(withheld, np.inf, found.upper),
+        p_equivalence=np.where(withheld, 1, found.p_equivalence),
+        reason=np.select([withheld, clouded], [REJECTED, OUTLIERS], found.reason),
     )
-    bounds = np.array([(v.estimate, v.lower, v.upper) for v in every.values()]).transpose(2, 0, 1)
-    return Decisions(ids, measured.id, measured.components, bounds, windows)
 
 
-@dataclass(frozen=True, eq=False)
-class _StoredLaw(Arrays):
-    one_look: Floats
-    any_look: Floats
-
-
-def _look_law(monitor: Monitor, cache: Path) -> LookLaw:
-    """Simulated once, and shared by all batches, monitors and runs with the same looks."""
+def _look_law(batch: Batch) -> LookLaw:
+    """Return the law of repeated looks, which is simulated once for all batches, monitors and runs that share it."""
+    monitor = batch.monitor
     looks = monitor.window, monitor.every, monitor.horizon, monitor.method
-    entry = Entry.of(cache, "looks", looks, "law")
-    with _simulating:
-        if not entry.path.exists():
-            entry.write(_StoredLaw(**vars(look_law(*looks))))
-    return LookLaw(**_StoredLaw.open(entry.path).fields())
+    path = batch.folder.with_name(f"looks-{digest(code_version(), looks)}") / "law"
+    if saved := state.load(path):
+        law: LookLaw = saved.value
+        return law
+    state.save(path, law := look_law(*looks))
+    return law
+
+
+def add_decisions(results: Results, batch: Batch, decisions: Decisions) -> None:
+    monitor, new = batch.monitor, decisions[decisions.end >= results.since[decisions.segment]]
+    evaluated, count = new.decision != "not_evaluated", len(new.end)
+    results.extend(
+        "decisions",
+        {
+            **{name: column for name, column in new.columns().items() if name not in ("end", "bounds")},
+            **of_windows(monitor, new.segment, new.end),
+            **dict(zip(BOUNDS, np.where(evaluated, new.own_bounds(monitor), np.nan), strict=True)),
+            "components": np.where(evaluated, new.components, np.nan),
+            "p_alarm_fleet": np.minimum(new.p_alarm * batch.fleet_size(new.end), 1),
+            "distance": repeated(monitor.distance, count),
+            "method": repeated(monitor.method, count),
+        },
+    )
+    new = new[evaluated]
+    results.extend(
+        "distances",
+        {
+            **of_windows(monitor, *np.tile([new.segment, new.end], len(DISTANCES))),
+            **dict(zip(BOUNDS, new.bounds.T.reshape(len(BOUNDS), -1), strict=True)),
+            "distance": np.repeat(np.array(DISTANCES, object), len(new.end)),
+        },
+    )

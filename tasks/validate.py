@@ -1,47 +1,177 @@
-"""Find and count the readings that fail their pandera schema."""
+"""Check the new readings against their pandera schema, and lay out each segment's reference and windows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from pandera.errors import SchemaErrors
 
-from flrcore.arrays import Ints
-from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.identity import reuse
-from flrwatch.pipeline.steps import cached
-from flrwatch.pipeline.values.checked import Checked
+from flrcore.arrays import Bools, Floats, Ints
+from flrcore.curves.gridding import NEIGHBOURS
+from flrwatch.digests import digest
+from flrwatch.pipeline.batch import BEGINNING, FEWEST_TO_TUNE, Batch, Readings, Segment
+from flrwatch.pipeline.ingesting.holidays import DAYS_AHEAD
+from flrwatch.pipeline.steps import step
 from flrwatch.schemas.layout import Layout
+from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.readings import REJECTED, readings_schema
-from flrwatch.store.arrays import Ragged
+from flrwatch.store.arrays import PeriodTable
 
 
-@cached(Layout.model_fields.keys() - {"source"}, lambda batch: (batch.reading_ids,))
-def validate(batch: Batch, before: Checked | None) -> Checked:
+@dataclass(frozen=True, eq=False)
+class Checked(PeriodTable):
+    """A row for each period with readings."""
+
+    complete: Bools
+    """Whether it has a reading of every variable."""
+    rejected: Ints
+    """(periods, REJECTED): how many readings failed each check."""
+    y_rejected: Bools
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """One segment's periods.
+
+    Attributes:
+        tuning: The periods that settle its grids, preprocessing and components, which later ones never change.
+        windows: The last period of each window that is over.
+        since: The watermark: whatever was computed of earlier periods still holds.
+        version: That of the readings, which go as far as the period `last`.
+        premises: A digest of all else that the periods' results depend on.
+    """
+
+    rows: Checked
+    tuning: range
+    windows: range
+    since: int
+    version: int
+    last: int
+    premises: str
+
+    def context(self, batch: Batch, period: int) -> int:
+        """Return the first period whose readings the curves from `period` on depend on, or which depend on theirs."""
+        if not batch.gridding.needs_neighbours:
+            return period
+        rows = self.rows.between(BEGINNING, period)
+        complete = rows.period[rows.complete & ~batch.excluded(rows.period)]
+        return int(complete[-NEIGHBOURS]) if len(complete) >= NEIGHBOURS else BEGINNING
+
+
+@step({*Layout.model_fields, "reference", "window", "every", "exclude"} - {"source"})
+def validate(batch: Batch, before: tuple[Timeline, ...] | None) -> tuple[Timeline, ...]:
     """Check the new readings."""
-    return reuse(batch.reading_ids, before, lambda rows: _check(batch, rows))
+    earlier = before or (None,) * len(batch.segments)
+    since = [_watermark(batch, segment, old) for segment, old in zip(batch.segments, earlier, strict=True)]
+    wanted = {
+        n: range(old.context(batch, start) if old else start, segment.last + 1)
+        for n, (segment, old, start) in enumerate(zip(batch.segments, earlier, since, strict=True))
+        if segment.periods[-1] >= start
+    }
+    checked, readings = valid_readings(batch, wanted)
+    batch.validated = {n: (wanted[n], readings[n]) for n in wanted}
+    timelines = []
+    for n, (segment, old, start) in enumerate(zip(batch.segments, earlier, since, strict=True)):
+        new = old.rows[:0] if old and n not in checked else checked[n]
+        rows = new.between(start, segment.last + 1).after(old and old.rows, start)
+        tuning, windows = _lay_out(batch.monitor, segment, rows)
+        start = start if old and old.tuning == tuning else BEGINNING
+        premises = _premises(batch, segment, segment.last)
+        timelines.append(Timeline(rows, tuning, windows, start, segment.version, segment.last, premises))
+    return tuple(timelines)
 
 
-def _check(batch: Batch, rows: Ints) -> Checked:
-    readings = batch.readings(rows, keep=True)
+def _watermark(batch: Batch, segment: Segment, old: Timeline | None) -> int:
+    """Return the first period that has to be worked on."""
+    if old is None or old.premises != _premises(batch, segment, old.last):
+        return BEGINNING
+    changed = segment.changed_from(old.version)
+    since = min(changed, old.last + 1, segment.last + 1)
+    if max(segment.periods[-1], old.rows.period[-1]) >= since:
+        since = old.context(batch, since)
+    return since if since >= old.tuning.stop else BEGINNING
+
+
+def _premises(batch: Batch, segment: Segment, last: int) -> str:
+    days = batch.holidays
+    if days is not None:
+        first, stop = batch.monitor.calendar.starts([segment.first, last + 1]).astype("M8[D]").astype(int)
+        days = days[(days >= first - DAYS_AHEAD) & (days < stop + DAYS_AHEAD)]
+    return digest(batch.history.folder.name, segment.first, segment.anchor, segment.is_overlong, days)
+
+
+def valid_readings(
+    batch: Batch, wanted: Mapping[int, range]
+) -> tuple[dict[int, Checked], dict[int, Readings]]:
+    """Load and check some periods of some segments. Those that are excluded have no readings.
+
+    A rejected reading becomes NaN, or infinity where NaN has a meaning.
+    """
+    segments, variables = batch.segments, batch.monitor.variables
+    spans = {
+        n: range(0) if segments[n].is_overlong else range(max(span.start, segments[n].first), span.stop)
+        for n, span in wanted.items()
+    }
+    (period, position, values), edges = batch.read(spans)
+    # Each period of each span has a number, and those of overlong segments share the last.
+    firsts = np.cumsum([0, *map(len, spans.values())])
+    shifts = firsts[:-1] - np.array([span.start for span in spans.values()], np.int64)
+    cell, size = period + shifts.repeat(np.diff(edges)), firsts[-1] + 1
+    present = np.array([np.bincount(cell[~np.isnan(each)], minlength=size) > 0 for each in values])
+    # An X of peers has no readings of its own.
+    complete = present.any(axis=0) if any(v.peers for v in variables) else present.all(axis=0)
+    if batch.monitor.exclude:
+        kept = np.flatnonzero(~batch.excluded(period))
+        cell, period, position, *values = (column[kept] for column in (cell, period, position, *values))
+        edges = kept.searchsorted(edges)
+    rejected, y_rejected = _reject(batch.monitor, values, cell, size)
+    checked, readings = {}, {}
+    for n, shift, start, stop in zip(wanted, shifts, edges, edges[1:], strict=False):
+        own = segments[n].periods[segments[n].periods.searchsorted(wanted[n].start) :]
+        rows = own + shift if spans[n] else np.full(len(own), -1)
+        checked[n] = Checked(own, complete[rows], rejected[rows], y_rejected[rows])
+        readings[n] = Readings(
+            period[start:stop], position[start:stop], [each[start:stop] for each in values]
+        )
+    return checked, readings
+
+
+def _reject(monitor: Monitor, values: Sequence[Floats], cell: Ints, size: int) -> tuple[Ints, Bools]:
+    """Blank the readings that fail the schema, in place. Returns their counts by cell, and the cells that lost a Y."""
     # Where `absent` has a meaning, minus infinity stands for a bad cell, which the source has counted.
     columns = [
-        values if variable.absent == "gap" else np.where(values == -np.inf, np.nan, values)
-        for variable, values in zip(batch.monitor.variables, readings.values, strict=True)
+        each if variable.absent == "gap" else np.where(each == -np.inf, np.nan, each)
+        for variable, each in zip(monitor.variables, values, strict=True)
     ]
-    frame = pd.DataFrame({f"v{n}": values for n, values in enumerate(columns)}, copy=False)
-    counts, rejects = np.zeros((len(rows), len(REJECTED)), np.int64), [np.empty((0, 3))]
+    frame = pd.DataFrame({f"v{n}": each for n, each in enumerate(columns)}, copy=False)
+    counts, y_rejected = np.zeros((size, len(REJECTED)), np.int32), np.zeros(size, bool)
     try:
-        readings_schema(batch.monitor.variables).validate(frame, lazy=True, inplace=True)
+        readings_schema(monitor.variables).validate(frame, lazy=True, inplace=True)
     except SchemaErrors as errors:
         for error in errors.schema_errors:
             n, passed = int(error.schema.name.removeprefix("v")), error.check_output
-            failed, values = passed.index[~passed].to_numpy(), columns[n]
-            failed = failed[~np.isnan(values[failed])]
-            counts[:, REJECTED.index(error.check.title)] += np.bincount(
-                readings.cell[failed], minlength=len(rows)
-            )
-            rejects.append(np.column_stack([readings.cell[failed], np.full(len(failed), n), values[failed]]))
-            columns[n] = values.copy()
+            failed = passed.index[~passed].to_numpy()
+            failed = failed[~np.isnan(columns[n][failed])]
+            counts[:, REJECTED.index(error.check.title)] += np.bincount(cell[failed], minlength=size)
+            y_rejected[cell[failed]] |= n == len(monitor.x)
             columns[n][failed] = np.nan  # A reading counts under the first check that it fails.
-    found = np.unique(np.concatenate(rejects), axis=0)
-    lengths = 2 * np.bincount(found[:, 0].astype(int), minlength=len(rows))
-    return Checked(batch.reading_ids[rows], counts, Ragged(found[:, 1:].ravel(), lengths))
+            values[n][failed] = np.nan if monitor.variables[n].absent == "gap" else np.inf
+    return counts, y_rejected
+
+
+def _lay_out(monitor: Monitor, segment: Segment, rows: Checked) -> tuple[range, range]:
+    """Return the tuning periods, and the last period of every window that is over and that the segment had begun by."""
+    reference, window, every = monitor.reference, monitor.window, monitor.every
+    origin, complete = segment.first + (segment.anchor - segment.first) % every, rows.period[rows.complete]
+    if reference.is_period:
+        began = complete[complete >= segment.anchor][:1].tolist() if reference.first else []
+        (tuning,) = monitor.references_of([segment.name], [*began, segment.anchor])
+        end = tuning.stop + window - 1
+    else:
+        starts = np.arange(origin, origin if segment.is_overlong else segment.last + 1, every)
+        counts = complete.searchsorted(starts + window) - complete.searchsorted(starts)
+        start = int([*starts[counts >= min(FEWEST_TO_TUNE, window // 2)][:1], origin][0])
+        tuning, end = range(start, start + window), origin + (reference.lag or 0) + window - 1
+    end -= min(end - origin, 0) // every * every
+    return tuning, range(segment.last if segment.is_overlong else end, segment.last + 1, every)

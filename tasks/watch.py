@@ -1,107 +1,163 @@
 """Judge each new period by the sequential alarm, and follow its alarms and the windows' through to incidents."""
 
-from dataclasses import replace
-from typing import TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from flrcore.arrays import Ints
-from flrcore.monitoring.growth import NoisyStretch
+from flrcore.arrays import Floats
+from flrcore.monitoring.incidents import Windows
+from flrcore.monitoring.noise import WEEK
+from flrcore.monitoring.residuals import Directions, Residuals
 from flrcore.monitoring.risk import Risk
-from flrcore.monitoring.watch import NO_PROGRESS, Progress, watch_residuals
+from flrcore.monitoring.watch import NO_PROGRESS, WARM_UPS, Incident, Progress, watch_residuals
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.identity import find, mix, range_sums
-from flrwatch.pipeline.segment.subject import subject_of
-from flrwatch.pipeline.segment.watching import cycle_of, period_total, stream_of, windows_of
-from flrwatch.pipeline.steps import Kept, cached
-from flrwatch.pipeline.values.curves import Curves
-from flrwatch.pipeline.values.decisions import Decisions
-from flrwatch.pipeline.values.models import Models
-from flrwatch.pipeline.values.watches import Carried, Finding, Incidents, Judged, Noisy, Watches
-from flrwatch.store.arrays import Ids
+from flrwatch.pipeline.rows import BOUNDS, Results, from_records, single, stamp
+from flrwatch.pipeline.series import Series, gap_calendar
+from flrwatch.pipeline.steps import step
+from flrwatch.schemas.monitor import Monitor
+from flrwatch.tasks.fit import fitted_on, tolerances
+from flrwatch.tasks.segments import SegmentData
+from flrwatch.tasks.test import Decisions
 
-R = TypeVar("R", Incidents, Noisy)
+# A fault may come and go with the days of the week, so no less than a week shows that it is over.
+CYCLES = {"hour": 24 * WEEK, "day": WEEK, "week": 4}
+DATES = ("change_date", "change_earliest", "change_latest")
+TIMES = ("opened", "resolved", "recovered", *DATES, "since", "until")
+GAPS = [f"{name}{end}" for name in ("gap", "gap_percent", "gap_total") for end in ("", "_lower", "_upper")]
+Record = dict[str, Any]
 
 
-@cached(content=lambda batch: (_sharing(batch),))
+@dataclass(frozen=True)
+class Watched:
+    """One segment's alarm, and its rows of `incidents` and `noisy_stretches`, whose TIMES are periods or None."""
+
+    progress: Progress = NO_PROGRESS
+    incidents: tuple[Record, ...] = ()
+    noisy: tuple[Record, ...] = ()
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A segment's periods after its reference. Under a lag, the tolerance may differ between them."""
+
+    residuals: Residuals
+    tolerance: Floats
+    expected: Floats
+    """Y's expected mean in each period."""
+
+
+@step()
 def watch(
-    batch: Batch,
-    before: Watches | None,
-    smoothed: Kept[Curves],
-    fitted: Kept[Models],
-    tested: Kept[Decisions],
-) -> Watches:
-    """Only the periods from the first new or changed one are judged, and only segments that have one."""
-    monitor, curves, models, decisions = batch.monitor, smoothed.of(batch), fitted.of(batch), tested.of(batch)
-    everyone, cells, sharing = np.arange(len(batch.tuning)), batch.cells[models.cells], _sharing(batch)
+    batch: Batch, before: tuple[Watched, ...] | None, segments: Sequence[SegmentData], decisions: Decisions
+) -> tuple[Watched, ...]:
+    """Judge the periods from each segment's watermark on."""
+    each = zip(segments, decisions.evaluated(len(segments)), before or (None,) * len(segments), strict=True)
+    return tuple(_advance(*own) for own in each)
 
-    def named(segment: Ints, last: Ints) -> Ids:
-        first = batch.segments.first[segment]
-        shared = range_sums(sharing, batch.cells.ranges(segment, first, last + 1))
-        return mix(batch.ids_of(segment, (first, last + 1)), shared)
 
-    segment_ids, ids = named(everyone, batch.segments.last), named(cells.segment, cells.period)
-    places, same = (
-        find(ids, before.judged.id if before else None),
-        find(segment_ids, before and before.segment_id),
+def cycle_of(monitor: Monitor) -> int:
+    return CYCLES[monitor.period] if monitor.timed else WEEK
+
+
+def _advance(data: SegmentData, windows: Decisions, old: Watched | None) -> Watched:
+    if (stream := _stream(data)) is None:
+        return Watched()
+    monitor, periods, earlier = data.monitor, stream.residuals.periods, NO_PROGRESS
+    if old and (unchanged := int(periods.searchsorted(data.since))):
+        earlier = replace(old.progress, since=old.progress.since[:unchanged])
+    # A segment that joins the fleet later leaves earlier alarms as they were.
+    sharing = (
+        data.batch.fleet_size(periods) if monitor.alarm_scope == "fleet" else np.ones(len(periods), np.int64)
     )
-    since = np.r_[before.judged.since if before else [], -1].astype(np.int64)[places]
-    edges = np.searchsorted(cells.segment, np.arange(len(everyone) + 1))
-    evaluated = np.flatnonzero(decisions.windows.decision != "not_evaluated")
-    window_edges = np.searchsorted(batch.windows.segment[evaluated], np.arange(len(everyone) + 1))
+    bounds = windows.own_bounds(monitor)
+    within, equivalent = bounds[0] <= windows.tolerance, windows.decision == "equivalent"
+    found = watch_residuals(
+        stream.residuals,
+        stream.tolerance,
+        Risk(monitor.alpha, monitor.horizon, sharing),
+        Windows(windows.end + 1 - monitor.window, windows.end, windows.alarm, within, equivalent),
+        cycle_of(monitor),
+        earlier,
+    )
+    incidents = tuple(_record(data, each, stream, bounds) for each in found.incidents)
+    return Watched(found.progress, incidents, tuple(map(vars, found.noisy)))
 
-    begun = np.flatnonzero(np.diff(edges))
-    names = np.zeros(len(everyone), np.uint64)
-    names[begun] = ids[edges[begun]]
-    carried = find(names, before.carried.id if before else None)
 
-    reached: dict[int, Progress] = {}
-    found: list[Finding] = []
-    noisy: list[tuple[int, NoisyStretch]] = []
-    for segment in begun[same[begun] < 0].tolist():
-        if stream := stream_of(subject_of(batch, curves, models.fits, segment)):
-            rows, windows = (
-                slice(*edges[segment : segment + 2]),
-                evaluated[slice(*window_edges[segment : segment + 2])],
+def _stream(data: SegmentData) -> Stream | None:
+    """Return None where there is no period to judge, or no tolerance to judge it by."""
+    monitor, series, parts = data.monitor, data.series, list(data.watched())
+    if not parts:
+        return None
+    tolerance = np.concatenate(
+        [np.full(rows.stop - rows.start, tolerances(monitor, fit.sizes)) for rows, fit in parts]
+    )
+    if np.isnan(tolerance).any():
+        return None
+    rows = parts[0][0] if len(parts) == 1 else np.r_[tuple(rows for rows, _ in parts)]
+    served, seen = series[rows], data.models.predictions[rows]
+    model = None if monitor.reference.known else parts[0][1].model
+    # Only the total distance of the default method looks beyond the components that windows compare.
+    whole = monitor.distance == "total" and monitor.method != "paper" and not monitor.reference.frozen
+    reference = fitted_on(series, model) if model else served[: WARM_UPS[0]]
+    directions = Directions.of(reference.x, monitor.distance, None if whole else data.fit.components)
+    residuals = Residuals(
+        served.periods,
+        served.y - seen.expected,
+        directions.scores(served.x),
+        directions.scale,
+        errors=model.residuals if model else None,
+        estimated=not monitor.reference.frozen,
+        with_level=monitor.distance == "total",
+        calendar=_calendar(monitor, served),
+        noise_factor=seen.noise_factor,
+        allowance=None if monitor.reference.frozen else seen.allowance,
+    )
+    return Stream(residuals, tolerance, seen.expected.sum(axis=1) / np.sqrt(seen.expected.shape[1]))
+
+
+def _calendar(monitor: Monitor, series: Series) -> Floats | None:
+    """Return the days of the week but one, since the level is fitted too. Spans of hours hold too few days."""
+    calendar = gap_calendar(monitor, series) if monitor.period == "day" else None
+    return None if calendar is None else calendar[:, 1:]
+
+
+def _record(data: SegmentData, found: Incident, stream: Stream, window_bounds: Floats) -> Record:
+    expected, gaps = stream.expected[found.rows], stream.residuals.values[found.rows].mean(axis=0)
+    scales = [1, 100 / (abs(expected.mean()) or np.nan), data.period_total * len(expected)]
+    bounds = [found.size, np.nan, np.nan] if found.window is None else window_bounds[:, found.window].tolist()
+    return {
+        "opened": found.opened,
+        "resolved": found.resolved,
+        "recovered": found.recovered,
+        **dict(zip(DATES, (found.onset.period, *found.onset.interval), strict=True)),
+        **dict(zip(BOUNDS, bounds, strict=True)),
+        **dict(
+            zip(
+                GAPS,
+                np.outer(scales, [found.gap, found.gap_lower, found.gap_upper]).ravel().tolist(),
+                strict=True,
             )
-            earlier = NO_PROGRESS
-            if before and carried[segment] >= 0:
-                judged = since[rows][np.logical_and.accumulate(places[rows] >= 0)]
-                earlier = before.carried.progress(carried[segment], judged)
-            watched = watch_residuals(
-                stream.residuals,
-                stream.tolerance,
-                Risk(monitor.alpha, monitor.horizon, sharing[models.cells[rows]]),
-                windows_of(batch, decisions, windows),
-                cycle_of(monitor),
-                earlier,
-            )
-            since[rows], reached[segment] = watched.progress.since, watched.progress
-            bounds, total = decisions.own_bounds(monitor)[:, windows], period_total(batch, curves, segment)
-            found += [Finding(segment, each, stream, bounds, total) for each in watched.incidents]
-            noisy += [(segment, each) for each in watched.noisy]
-
-    incidents, stretches = Incidents.of(found), Noisy.of(noisy)
-    onward = Carried.of(names[list(reached)], list(reached.values()))
-    if before:
-        onward = onward.join([onward, before.carried[carried[(same >= 0) & (carried >= 0)]]])
-        now = find(before.segment_id, segment_ids)
-        incidents, stretches = (
-            _with_kept(incidents, before.incidents, now),
-            _with_kept(stretches, before.noisy, now),
-        )
-    return Watches(segment_ids, Judged(ids, since), onward, incidents, stretches)
+        ),
+        "distance": data.monitor.distance,
+        "tolerance": stream.tolerance[found.rows.start],
+        "opened_by": "alarm" if found.window is None else "window",
+        "gradual": found.onset.gradual,
+        "n_periods": len(expected),
+        "gap_by_position": single(gaps * np.sqrt(len(gaps))),
+    }
 
 
-def _sharing(batch: Batch) -> Ints:
-    """For each cell, how many segments share alpha. One that joins later leaves earlier alarms as they were."""
-    if batch.monitor.alarm_scope == "segment":
-        return np.ones(len(batch.cells), np.int64)
-    return batch.fleet_size(batch.cells.period)
-
-
-def _with_kept(new: R, old: R, now: Ints) -> R:
-    """Add the old rows of the segments that have not changed, which `now` numbers anew."""
-    kept = old[now[old.segment] >= 0]
-    rows = new.join([new, replace(kept, segment=now[kept.segment])])
-    return rows[np.argsort(rows.segment, kind="stable")]
+def add_incidents(results: Results, monitor: Monitor, watched: Sequence[Watched]) -> None:
+    for table, rows in (
+        ("incidents", [w.incidents for w in watched]),
+        ("noisy_stretches", [w.noisy for w in watched]),
+    ):
+        records = [
+            {name: stamp(monitor, value) if name in TIMES else value for name, value in record.items()}
+            | {"segment": n}
+            for n, own in enumerate(rows)
+            for record in own
+        ]
+        results.replace(table, from_records(records))

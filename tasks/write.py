@@ -1,26 +1,29 @@
 """Put a run's results in the store, in one transaction, and publish them."""
 
-import shutil
-from collections.abc import Iterable, Mapping, Sequence
+import json
+from collections import Counter
+from collections.abc import Mapping
 
 import duckdb
+import numpy as np
+import pandas as pd
 
-from flrwatch.digests import digest
 from flrwatch.pipeline.alerting.books import record_run
 from flrwatch.pipeline.alerting.endings import Endings
-from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.ingesting.intake import Intake
-from flrwatch.pipeline.rows import Value
-from flrwatch.pipeline.run import Run
-from flrwatch.pipeline.steps import Kept
-from flrwatch.pipeline.values.explanations import Changes
-from flrwatch.pipeline.writing import segment_names, write_rows
+from flrwatch.pipeline.batch import BEGINNING, Batch
+from flrwatch.pipeline.rows import Results, joined, repeated
+from flrwatch.pipeline.run import Intake, Run
+from flrwatch.schemas.limits import FAR_PERIOD
 from flrwatch.schemas.tables import OF_SEGMENTS
 from flrwatch.store.cache import prune
 from flrwatch.store.database import transaction
-from flrwatch.store.tables import insert, supersede
+from flrwatch.store.tables import insert, supersede, synchronise
 from flrwatch.store.versions import Stored, current_versions
 
+# Each statement has a fixed cost, so the rows of batches are written together, until there are this many.
+ROWS_AT_ONCE = 1_000_000
+EARLIEST = np.datetime64("0001-01-01", "us")
+ANNOUNCED = "SELECT message FROM alerts WHERE kind = 'revised'"
 CHANGES_FOUND = "SELECT count(*) FROM change_points WHERE monitor IN ?"
 DEPARTED = """
 CREATE OR REPLACE TEMP TABLE departed AS
@@ -28,7 +31,7 @@ SELECT monitor, segment FROM segments ANTI JOIN present USING (monitor, segment)
 """
 
 
-def write(run: Run, values: Sequence[Kept[Value]], changes: Kept[Changes] | None) -> None:
+def write(run: Run, results: Mapping[Batch, Results]) -> None:
     """Store the results and the alerts that they raise."""
     with transaction(run.workspace) as con:
         stored = current_versions(con)
@@ -36,29 +39,27 @@ def write(run: Run, values: Sequence[Kept[Value]], changes: Kept[Changes] | None
         new = [
             name for name, number in versions.items() if name not in stored or stored[name].version != number
         ]
-        held = {name: set() if name in new else set(stored[name].written) for name in versions}
-        keys = {batch: _key(batch, values) for batch in run.batches}
-        changed = [batch for batch, key in keys.items() if key not in held[batch.monitor.name]]
+        results = {batch: rows for batch, rows in results.items() if batch.monitor.name in versions}
+        outdated = set(run.outdated)
         endings = Endings.lift(con, [intake.monitor for intake in run.intakes], stored)
-        run.windows_computed = write_rows(con, changed, values, versions, run.run_id)["decisions"]
-        _drop_departed(
-            con, run, [i for i in run.intakes if {keys[b] for b in i.batches} != held[i.monitor.name]], new
-        )
-        if changes:
-            write_rows(con, run.batches, [changes], versions, run.run_id)
+        for table in OF_SEGMENTS:
+            # Of a batch that is up to date, only the changes that were searched for can be new.
+            wanted = {b: rows for b, rows in results.items() if b in outdated or table == "change_points"}
+            written = _write_table(con, table, wanted, versions, run.run_id)
+            run.windows_computed += written * (table == "decisions")
+        _drop_departed(con, run, new)
+        if run.with_changes:
             ((run.changes_found,),) = con.execute(CHANGES_FOUND, [list(versions)]).fetchall()
         endings.settle(con)
-        con.execute("DELETE FROM private.written WHERE monitor IN ?", [list(versions)])
-        insert(
+        _record_monitors(con, run, _record_progress(con, run, results), versions, new)
+        announced = {"", *(message for (message,) in con.execute(ANNOUNCED).fetchall())}
+        record_run(
             con,
-            "private.written",
-            [{"monitor": batch.monitor.name, "key": key} for batch, key in keys.items()],
+            run,
+            endings,
+            {i.monitor.name: i.revision for i in run.intakes if i.revision not in announced},
         )
-        _record_monitors(con, run, values, versions, new)
-        record_run(con, run, endings)
     run.journal.clear()
-    for name in run.outdated_histories.keys() & versions:
-        shutil.rmtree(run.outdated_histories[name], ignore_errors=True)
     prune(run.workspace.cache, run.project.cache_mb * 2**20)
 
 
@@ -67,31 +68,88 @@ def _version(intake: Intake, stored: Mapping[str, Stored]) -> int:
     return 1 if before is None else before.version + (before.definition != intake.monitor.definition())
 
 
-def _key(batch: Batch, values: Iterable[Kept[Value]]) -> str:
-    return digest(*(kept.entry(batch).key for kept in values), batch.segments.periods_held)
+def _write_table(
+    con: duckdb.DuckDBPyConnection,
+    table: str,
+    results: Mapping[Batch, Results],
+    versions: Mapping[str, int],
+    run_id: str,
+) -> int:
+    """Return how many rows were new or changed."""
+    having = [(batch.monitor, own) for batch, own in results.items() if table in own.tables]
+    written, rows, replaced = 0, [], []
+    for n, (monitor, own) in enumerate(having, 1):
+        since = own.replaced[table][chosen := own.replaced[table] < FAR_PERIOD]
+        watermark = np.where(since == BEGINNING, EARLIEST, monitor.calendar.starts(since))
+        replaced.append(
+            {
+                "monitor": repeated(monitor.name, len(since)),
+                "segment": own.names[chosen],
+                "watermark": watermark,
+            }
+        )
+        rows.append(own.named(table, monitor.name, versions[monitor.name], run_id))
+        if n == len(having) or sum(len(each["segment"]) for each in rows) > ROWS_AT_ONCE:
+            if len(segments := pd.DataFrame(joined(replaced))):
+                written += synchronise(con, table, joined(rows), segments, run_id)
+            rows, replaced = [], []
+    return written
 
 
-def _drop_departed(
-    con: duckdb.DuckDBPyConnection, run: Run, changed: Sequence[Intake], new: list[str]
-) -> None:
-    """Supersede the rows of segments that a new version leaves out."""
-    if not changed:
-        return
-    present = [(batch.monitor.name, batch.segments.names) for intake in changed for batch in intake.batches]
+def _drop_departed(con: duckdb.DuckDBPyConnection, run: Run, new: list[str]) -> None:
+    """Supersede the rows of segments that are no longer watched, and the changes that an earlier version found."""
+    present = [(i.monitor.name, name) for i in run.intakes for name in (*i.held, *i.problems)]
     con.register(
-        "present", segment_names([*present, *((intake.monitor.name, intake.problems) for intake in changed)])
+        "present",
+        pd.DataFrame(np.array(present, object).reshape(-1, 2), columns=["monitor", "segment"], dtype="str"),
     )
-    ((departed,),) = con.execute(DEPARTED, [[intake.monitor.name for intake in changed]]).fetchall()
-    for table in (*OF_SEGMENTS, "private.tallies") if departed else ():
+    ((departed,),) = con.execute(DEPARTED, [[intake.monitor.name for intake in run.intakes]]).fetchall()
+    for table in OF_SEGMENTS if departed else ():
         supersede(con, table, "(monitor, segment) IN (FROM departed)", run.run_id)
-    con.execute("CREATE OR REPLACE TEMP TABLE edited AS SELECT unnest(?::VARCHAR[])", [new])
-    supersede(con, "change_points", "monitor IN (FROM edited)", run.run_id)
+    if new and not run.with_changes:
+        con.execute("CREATE OR REPLACE TEMP TABLE edited AS SELECT unnest(?::VARCHAR[])", [new])
+        supersede(con, "change_points", "monitor IN (FROM edited)", run.run_id)
+
+
+def _record_progress(
+    con: duckdb.DuckDBPyConnection, run: Run, results: Mapping[Batch, Results]
+) -> dict[str, Counter[str]]:
+    """Note what the tables now rest on, and return how often each kind of flaw occurs in each monitor."""
+    names, quality = (
+        [intake.monitor.name for intake in run.intakes],
+        {i.monitor.name: i.counts.copy() for i in run.intakes},
+    )
+    batches, held, holidays = [], [], []
+    for intake in run.intakes:
+        name = intake.monitor.name
+        for batch in intake.batches:
+            key = batch.key(batch.version)
+            quality[name] += (counts := results[batch].quality if batch in results else batch.written[key])
+            batches.append({"monitor": name, "key": key, "quality": json.dumps(counts)})
+        held += [
+            {"monitor": name, "segment": s, "reached": intake.reached, "periods": n}
+            for s, n in intake.held.items()
+        ]
+        if known := intake.holidays:
+            holidays.append([name, known.span.start, known.span.stop, known.days.tolist()])
+    for table in ("batches", "holidays"):
+        con.execute(f"DELETE FROM private.{table} WHERE monitor IN ?", [names])
+    lost = [f"{intake.monitor.name} {segment}" for intake in run.intakes for segment in intake.problems]
+    con.execute(
+        "DELETE FROM private.held WHERE monitor IN ? AND monitor || ' ' || segment NOT IN ?::VARCHAR[]",
+        [names, lost],
+    )
+    insert(con, "private.batches", batches)
+    insert(con, "private.held", held)
+    for row in holidays:
+        con.execute("INSERT INTO private.holidays VALUES (?, ?, ?, ?)", row)
+    return quality
 
 
 def _record_monitors(
     con: duckdb.DuckDBPyConnection,
     run: Run,
-    values: Sequence[Kept[Value]],
+    counts: Mapping[str, Counter[str]],
     versions: Mapping[str, int],
     new: list[str],
 ) -> None:
@@ -118,7 +176,7 @@ def _record_monitors(
         )
         quality += [
             {"monitor": monitor.name, "run_id": run.run_id, "issue": issue, "count": amount}
-            for issue, amount in intake.quality(values).items()
+            for issue, amount in counts[monitor.name].items()
         ]
         if intake.problems:
             con.execute(

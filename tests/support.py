@@ -48,6 +48,8 @@ COMPARED = (
     "segments",
     "explanations",
     "sequential_paths",
+    "periods",
+    "noisy_stretches",
 )
 
 

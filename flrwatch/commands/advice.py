@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from flrcore.model.fit import Episode, Model
 from flrcore.model.selection import DAYS_FOR_A_SEASON
-from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.timeline import NO_PERIOD
+from flrwatch.pipeline.rows import NO_PERIOD
 from flrwatch.schemas.calendar import SECONDS
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import count, number
+from flrwatch.tasks.segments import SegmentData
 
 POOR_FIT = 0.3
 LOW_SHARE = 0.8
@@ -39,10 +39,10 @@ class Facts:
     """The wild readings that were taken for gaps."""
 
 
-def periods_read(batch: Batch, segment: int) -> int:
+def periods_read(data: SegmentData) -> int:
     """The reference's periods, usable or not, less those before the first reading and those still to come."""
-    start, stop = batch.tuning[segment]
-    return int(min(stop, batch.segments.last[segment] + 1) - max(start, batch.segments.first[segment]))
+    tuning, segment = data.timeline.tuning, data.segment
+    return min(tuning.stop, segment.last + 1) - max(tuning.start, segment.first)
 
 
 def findings(monitor: Monitor, facts: Facts) -> Iterator[tuple[str, str]]:

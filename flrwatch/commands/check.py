@@ -13,21 +13,16 @@ from flrcore.inference.design import design_of
 from flrwatch.commands.advice import Facts, findings, periods_read
 from flrwatch.commands.text import MOST_ROWS, table
 from flrwatch.flows.home import house_secrets
-from flrwatch.flows.monitor import dry_run
-from flrwatch.pipeline.batch import Batch
+from flrwatch.flows.monitor import fitting, segments_of
 from flrwatch.pipeline.ingesting.hints import find_hints
-from flrwatch.pipeline.ingesting.intake import Intake
-from flrwatch.pipeline.run import Run
-from flrwatch.pipeline.segment.fitting import MEAN_SIZE, SPREAD, tolerances
-from flrwatch.pipeline.segment.references import lasting_change
-from flrwatch.pipeline.segment.subject import subject_of
-from flrwatch.pipeline.values.curves import COUNTED, SPIKES
+from flrwatch.pipeline.run import Intake, Run
 from flrwatch.schemas.errors import DeliveryError
 from flrwatch.schemas.project import Project, load
 from flrwatch.schemas.wording import count, number, printable
-from flrwatch.tasks.fit import fit
-from flrwatch.tasks.smooth import smooth
-from flrwatch.tasks.validate import validate
+from flrwatch.tasks.fit import MEAN_SIZE, SPREAD, tolerances
+from flrwatch.tasks.references import lasting_change
+from flrwatch.tasks.segments import SegmentData, flaws_of
+from flrwatch.tasks.smooth import COUNTED, SPIKES
 
 HEADER = (
     "segment",
@@ -48,10 +43,10 @@ def check(file: Path, monitors: list[str], notify: bool) -> int:
     project = load(file)
     if notify:
         _send_tests(project, monitors, file)
-    with dry_run(project, project.select(monitors), fit) as run:
+    with fitting(project, project.select(monitors)) as run:
         advice = _hints(run)
         for intake in run.intakes:
-            print("\n".join(_describe(run, intake, advice[intake.monitor.name])))
+            print("\n".join(_describe(intake, advice[intake.monitor.name])))
     for name, why in run.failures.items():
         print(f"error: monitor `{name}` failed: {why}", file=sys.stderr)
     if not run.failures:
@@ -85,26 +80,26 @@ def _hints(run: Run) -> dict[str, list[str]]:
         }
 
 
-def _describe(run: Run, intake: Intake, hints: list[str]) -> Iterator[str]:
+def _describe(intake: Intake, hints: list[str]) -> Iterator[str]:
     monitor = intake.monitor
     if not intake.batches:
         yield f"{printable(monitor.name)}: no {monitor.noun} with readings is over yet"
         return
-    rows, usable, found = [], 0, defaultdict(list)
-    for batch in intake.batches:
-        for name, curves, row, facts in _segments(run, batch):
+    rows, usable, found, counts = [], 0, defaultdict(list), intake.counts.copy()
+    for segments in segments_of(intake):
+        counts += flaws_of(segments)
+        for name, curves, row, facts in map(_segment, segments):
             rows.append((np.nan_to_num(facts.r_squared, nan=-1), row))
             usable += curves
             for kind, sentences in findings(monitor, facts):
                 found[kind].append((name, sentences))
-    periods = np.concatenate([batch.cells.period for batch in intake.batches])
+    periods = np.concatenate([segment.periods for batch in intake.batches for segment in batch.segments])
     yield (
         f"{printable(monitor.name)}: {count(len(rows), 'segment')}, readings from "
         f"{monitor.name_period(periods.min())} to {monitor.name_period(periods.max())}, "
         f"{count(usable, 'usable curve')}"
     )
     yield from (f"  {printable(note)}" for note in intake.notes)
-    counts = intake.quality([run.value(validate), run.value(smooth), run.value(fit)])
     yield from (f"  {amount:>9,}  {printable(issue)}" for issue, amount in counts.items())
     yield ""
     yield table(HEADER, [row for _, row in sorted(rows)[:MOST_ROWS]]).rstrip()
@@ -129,39 +124,34 @@ def _bullet(text: str) -> str:
     return lines.replace("\0", " ")
 
 
-def _segments(run: Run, batch: Batch) -> Iterator[tuple[str, int, tuple[str, ...], Facts]]:
-    """Each segment's name, usable curves, row of the table, and facts."""
-    monitor, curves, models = batch.monitor, run.value(smooth).of(batch), run.value(fit).of(batch)
-    windows = np.bincount(batch.windows.segment, minlength=len(batch.tuning))
-    r_squared = models.r_squared(batch)
-    for n, (name, (start, stop)) in enumerate(zip(batch.segments.names, batch.tuning, strict=True)):
-        subject = subject_of(batch, curves, models.fits, n)
-        series, tuned = subject.series, subject.fit
-        facts = Facts(
-            tuned.model,
-            tuned.problem,
-            periods=periods_read(batch, n),
-            curves=len(series.between(start, stop)),
-            needed=int(design_of(monitor.method).curves_needed(np.array([tuned.components]))[0]),
-            r_squared=r_squared[n],
-            variance_share=tuned.variance_share,
-            tolerance=float(tolerances(monitor, tuned.sizes)),
-            change=lasting_change(subject),
-            windows=windows[n],
-            begins=stop if monitor.reference.is_period and stop > batch.segments.last[n] + 1 else None,
-            spikes=int(curves.cells.counts[slice(*batch.edges[n : n + 2]), COUNTED.index(SPIKES)].sum()),
-        )
-        model = None if monitor.reference.known else tuned.model
-        row = (
-            name,
-            f"{len(series):,}",
-            f"{facts.curves:,}",
-            " / ".join(str(len(habits.curve)) for habits in curves.habits_of(n)),
-            (", ".join(model.terms) or "none") if model else "",
-            f"{number(model.error)} ({model.error / tuned.sizes[MEAN_SIZE]:.1%} of mean)" if model else "",
-            f"{facts.r_squared:.2f}" if tuned.model else "",
-            number(tuned.sizes[SPREAD]),
-            number(facts.tolerance),
-            f"{facts.windows:,}",
-        )
-        yield name, len(series), row, facts
+def _segment(data: SegmentData) -> tuple[str, int, tuple[str, ...], Facts]:
+    """Return a segment's name, usable curves, row of the table, and facts."""
+    monitor, series, tuned, tuning = data.monitor, data.series, data.fit, data.timeline.tuning
+    facts = Facts(
+        tuned.model,
+        tuned.problem,
+        periods=periods_read(data),
+        curves=len(series.between(tuning.start, tuning.stop)),
+        needed=int(design_of(monitor.method).curves_needed(np.array([tuned.components]))[0]),
+        r_squared=tuned.model.r_squared if tuned.model else np.nan,
+        variance_share=tuned.variance_share,
+        tolerance=float(tolerances(monitor, tuned.sizes)),
+        change=lasting_change(data),
+        windows=len(data.timeline.windows),
+        begins=tuning.stop if monitor.reference.is_period and tuning.stop > data.segment.last + 1 else None,
+        spikes=int(data.curves.rows.counts[:, COUNTED.index(SPIKES)].sum()),
+    )
+    model = None if monitor.reference.known else tuned.model
+    row = (
+        data.name,
+        f"{len(series):,}",
+        f"{facts.curves:,}",
+        " / ".join(str(len(each.curve)) for each in data.curves.preprocessing),
+        (", ".join(model.terms) or "none") if model else "",
+        f"{number(model.error)} ({model.error / tuned.sizes[MEAN_SIZE]:.1%} of mean)" if model else "",
+        f"{facts.r_squared:.2f}" if tuned.model else "",
+        number(tuned.sizes[SPREAD]),
+        number(facts.tolerance),
+        f"{facts.windows:,}",
+    )
+    return data.name, len(series), row, facts

@@ -5,7 +5,6 @@ from datetime import date
 from pathlib import Path
 
 import duckdb
-import numpy as np
 
 from flrwatch.pipeline.starting import workspace_of
 from flrwatch.report import refresh_report
@@ -14,7 +13,9 @@ from flrwatch.schemas.monitor import Day
 from flrwatch.schemas.project import load
 from flrwatch.schemas.wording import count, printable
 from flrwatch.store.database import inspecting, transaction
+from flrwatch.store.erasing import Erasure, erase
 from flrwatch.store.history import History, folder_of
+from flrwatch.store.migrations.history import convert
 from flrwatch.store.tables import tables_with
 from flrwatch.store.versions import Stored, current_versions
 from flrwatch.store.workspace import Workspace
@@ -48,7 +49,7 @@ def forget(
                 _forget_rows(con, old.name, segments, stretch)
         for old, stretch in zip(chosen, stretches, strict=True):
             removed = _forget_readings(workspace, old, segments, stretch)
-            print(f"{printable(old.name)}: forgot {count(removed, 'curve')}.")
+            print(f"{printable(old.name)}: forgot {count(removed, 'reading')}.")
         shutil.rmtree(workspace.cache, ignore_errors=True)
         print(refresh_report(project))
     print(
@@ -89,9 +90,9 @@ def _forget_rows(
 ) -> None:
     chosen = "monitor = ?" + (" AND segment IN ?" if segments else "")
     values = [monitor, segments] if segments else [monitor]
-    con.execute("DELETE FROM private.written WHERE monitor = ?", [monitor])
+    con.execute("DELETE FROM private.batches WHERE monitor = ?", [monitor])
     if stretch is not None:
-        con.execute(f"UPDATE segments SET periods_held = NULL WHERE {chosen}", values)
+        con.execute(f"DELETE FROM private.held WHERE {chosen}", values)
         return
     for table in tables_with(con, "segment" if segments else "monitor"):
         if table not in FOR_LAST_WORDS:
@@ -101,17 +102,8 @@ def _forget_rows(
 
 def _forget_readings(workspace: Workspace, old: Stored, segments: list[str], stretch: range | None) -> int:
     history = History.of(workspace.histories, workspace.scratch, old.monitor)
-    ledger, folder = history.ledger(), folder_of(workspace.histories, old.name)
-    unwanted = np.array([not segments or name in segments for name in ledger.names], bool)[
-        ledger.cells.segment
-    ]
-    if stretch is not None:
-        unwanted &= (ledger.cells.period >= stretch.start) & (ledger.cells.period < stretch.stop)
-    # What was kept under earlier settings cannot be told apart by today's segments and periods.
-    for earlier in folder.glob("*"):
-        if earlier != history.folder:
-            shutil.rmtree(earlier)
-    history.remove(ledger, unwanted)
-    if unwanted.all():
-        shutil.rmtree(folder)
-    return int(unwanted.sum())
+    with duckdb.connect() as con:
+        convert(con, history, commit=True)
+        return erase(
+            con, folder_of(workspace.histories, old.name), Erasure(segments, stretch, old.monitor.calendar)
+        )

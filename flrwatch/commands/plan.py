@@ -11,18 +11,14 @@ from flrcore import plan as planning
 from flrcore.errors import InputError
 from flrcore.monitoring.risk import Risk
 from flrwatch.commands.advice import periods_read
-from flrwatch.flows.monitor import dry_run
-from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.ingesting.intake import Intake
-from flrwatch.pipeline.run import Run
-from flrwatch.pipeline.segment.fitting import NO_SCALE, fitted_on, percentage_of, tolerances
-from flrwatch.pipeline.segment.series import gap_calendar
-from flrwatch.pipeline.segment.subject import subject_of
+from flrwatch.flows.monitor import fitting, segments_of
+from flrwatch.pipeline.run import Intake
+from flrwatch.pipeline.series import gap_calendar
 from flrwatch.schemas.errors import MonitorFileError
 from flrwatch.schemas.project import load
 from flrwatch.schemas.wording import count, number, printable
-from flrwatch.tasks.fit import fit
-from flrwatch.tasks.smooth import smooth
+from flrwatch.tasks.fit import NO_SCALE, fitted_on, percentage_of, tolerances
+from flrwatch.tasks.segments import SegmentData
 
 MULTIPLES = (1.25, 1.5, 2, 3)
 ALARM_MULTIPLES = (2, 4, 8)
@@ -37,14 +33,12 @@ MEASURED = {
 def plan(file: Path, monitors: list[str], segment: str | None) -> int:
     project = load(file)
     planned = False
-    with dry_run(project, project.select(monitors), fit) as run:
+    with fitting(project, project.select(monitors)) as run:
         for intake in run.intakes:
-            for batch, number_in_batch in _chosen(run, intake, segment):
-                title = printable(f"{intake.monitor.name} {batch.segments.names[number_in_batch]}".strip())
+            for data in _chosen(intake, segment):
+                title = printable(f"{intake.monitor.name} {data.name}".strip())
                 try:
-                    print(
-                        f"{title}:\n  " + "\n  ".join(_sentences(run, intake, batch, number_in_batch)) + "\n"
-                    )
+                    print(f"{title}:\n  " + "\n  ".join(_sentences(data)) + "\n")
                     planned = True
                 except InputError as error:
                     print(f"{title}: {error}", file=sys.stderr)
@@ -53,18 +47,18 @@ def plan(file: Path, monitors: list[str], segment: str | None) -> int:
     return 0 if planned and not run.failures else 1
 
 
-def _chosen(run: Run, intake: Intake, wanted: str | None) -> list[tuple[Batch, int]]:
+def _chosen(intake: Intake, wanted: str | None) -> list[SegmentData]:
     """The segment asked for, or else the worst, the median and the best by the fit of their references."""
-    segments = [(batch, n) for batch in intake.batches for n in range(len(batch.tuning))]
+    segments = [data for own in segments_of(intake) for data in own]
     if wanted is not None:
-        if not (found := [(batch, n) for batch, n in segments if batch.segments.names[n] == wanted]):
+        if not (found := [data for data in segments if data.name == wanted]):
             raise MonitorFileError(
                 f"monitor `{intake.monitor.name}` has no segment `{wanted}`; see `flrwatch check`"
             )
         return found
     if len(segments) <= SEGMENTS_SHOWN:
         return segments
-    fits = np.concatenate([run.value(fit).of(batch).r_squared(batch) for batch in intake.batches])
+    fits = np.array([data.fit.model.r_squared if data.fit.model else np.nan for data in segments])
     ranked = np.argsort(fits)[: max(1, np.isfinite(fits).sum())]
     print(
         f"Of {len(segments):,} segments, those with the worst, median and best fit; --segment picks another.\n"
@@ -72,14 +66,13 @@ def _chosen(run: Run, intake: Intake, wanted: str | None) -> list[tuple[Batch, i
     return [segments[n] for n in dict.fromkeys(ranked[[0, len(ranked) // 2, -1]])]
 
 
-def _sentences(run: Run, intake: Intake, batch: Batch, segment: int) -> Iterator[str]:
-    subject = subject_of(batch, run.value(smooth).of(batch), run.value(fit).of(batch).fits, segment)
-    monitor, tuned = batch.monitor, subject.fit
+def _sentences(data: SegmentData) -> Iterator[str]:
+    monitor, tuned = data.monitor, data.fit
     tolerance = float(tolerances(monitor, tuned.sizes))
     if tuned.model is None or np.isnan(tolerance):
         raise InputError(f"Cannot plan: {tuned.problem or NO_SCALE}.")
-    reference = fitted_on(subject.series, tuned.model)
-    window = len(reference) * monitor.window // periods_read(batch, segment)
+    reference = fitted_on(data.series, tuned.model)
+    window = len(reference) * monitor.window // periods_read(data)
     kind = "known" if monitor.reference.known else "frozen" if monitor.reference.frozen else "estimated"
     rehearsal = planning.Rehearsal(
         reference.drivers,
@@ -99,7 +92,7 @@ def _sentences(run: Run, intake: Intake, batch: Batch, segment: int) -> Iterator
         f"A window of {count(monitor.window, monitor.noun)} holds about {window:,} usable curves. "
         f"The tolerance is {size(tolerance)}{MEASURED[monitor.distance]}."
     )
-    sharing = sum(len(each.tuning) for each in intake.batches) if monitor.alarm_scope == "fleet" else 1
+    sharing = len(data.batch.fleet) if monitor.alarm_scope == "fleet" else 1
     risk, pace = Risk(monitor.alpha / sharing, monitor.horizon), monitor.window / window
 
     def wait(multiple: float) -> str:

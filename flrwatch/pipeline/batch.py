@@ -1,33 +1,42 @@
-"""The unit of work: some segments of one monitor."""
+"""The unit of work: some segments of one monitor, and the way to their readings."""
 
-from dataclasses import dataclass, replace
+import threading
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple, Self
 
+import duckdb
 import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves import splines
-from flrcore.curves.gridding import NEIGHBOURS
-from flrcore.curves.screening import WILD_RUN
+from flrcore.curves.gridding import Gridding
+from flrcore.curves.intervals import Meaning
 from flrwatch.digests import digest
-from flrwatch.pipeline.identity import hashed, mix, range_sums
-from flrwatch.pipeline.segment.meaning import gridding_of
-from flrwatch.pipeline.segment.peers import Peers
-from flrwatch.pipeline.timeline import Bases, Cells, earliest_windows, first_complete, overlong, window_ends
-from flrwatch.schemas.layout import Layout
+from flrwatch.pipeline.peers import Peers
+from flrwatch.schemas.errors import SourceError
+from flrwatch.schemas.layout import Layout, Variable
+from flrwatch.schemas.limits import FAR_PERIOD, MAX_PERIODS, MAX_SEGMENT_READINGS
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.store.arrays import Arrays, Ids, Words
-from flrwatch.store.cache import Entry
-from flrwatch.store.history import History, Holdings
-from flrwatch.store.readings import Readings
+from flrwatch.store.cache import code_version
+from flrwatch.store.history import History, verified
+from flrwatch.store.index import Index
 
+BEGINNING = -FAR_PERIOD
+"""Earlier than any period. As a watermark it says that nothing stored is valid."""
 SPLINES = {"hour": 24, "day": 24, "week": 84}
 SPLINES_PER_NUMBERED_CURVE = 40
-# A curve is used with the X of the period before it, and a wild X according to those before that.
-LOOKBACK = WILD_RUN + 1
-# Under a lag each window has a fit of its own, which takes about as long as the rest does on so many cells.
-CELLS_PER_FIT = 100
+FEWEST_TO_TUNE = 20
+# A batch's size in readings. A curve takes about as much memory and time as CURVE_COST readings.
+BATCH_SIZE, CURVE_COST = 6_000_000, 50
+READINGS = """
+SELECT number, (period - start)::INTEGER AS period, position, {values}
+FROM ({rows}) JOIN flrwatch_wanted USING (segment) WHERE period >= start AND period < stop
+"""
+_local = threading.local()
 
 
 def basis_of(layout: Layout) -> splines.Basis:
@@ -35,25 +44,74 @@ def basis_of(layout: Layout) -> splines.Basis:
 
 
 def widths_of(layout: Layout) -> tuple[int, ...]:
-    """How many coordinates each X has."""
+    """Return how many coordinates each X has."""
     return tuple(1 if variable.reduce else basis_of(layout).size for variable in layout.x)
 
 
-@dataclass(frozen=True)
-class Segments:
-    """One row per segment."""
+def meaning_of(layout: Layout, variable: Variable) -> Meaning:
+    """Return what a monitor says of a variable's readings, in the terms of `flrcore`."""
+    logger = [other.source for other in layout.variables].index(variable.source)
+    return Meaning(variable.kind, variable.absent, variable.stamps or layout.stamps, logger)
 
-    names: Words
-    first: Ints
-    """The first period with a reading."""
-    last: Ints
-    """The last period that is over."""
-    anchor: Ints
-    """The period that windows are counted from, where there is no reference period. It never moves."""
-    periods_held: Ints
 
-    def __getitem__(self, rows: Ints) -> "Segments":
-        return Segments(**{name: values[rows] for name, values in vars(self).items()})
+def first_needed(monitor: Monitor) -> int:
+    references = monitor.references_of([*monitor.reference.segments, None])
+    return min((periods.start for periods in references), default=BEGINNING)
+
+
+def batch_count(index: Index) -> int:
+    """Return the number of batches that a history needs, which is a power of two."""
+    rows = index.segments.rows
+    if rows.max(initial=0) > MAX_SEGMENT_READINGS:
+        raise SourceError(
+            f"segment `{index.segments.name[rows.argmax()]}` has over {MAX_SEGMENT_READINGS:,} readings; "
+            "average them by the minute in a `query`, or split them with `by`"
+        )
+    return 1 << (int(rows.sum() + CURVE_COST * len(index.cells)) // BATCH_SIZE).bit_length()
+
+
+class Segment(NamedTuple):
+    """One segment as ingest found it. The last four fields are those of the history's index.
+
+    Attributes:
+        periods: Those in use that have readings.
+        last: The last period that is over.
+        anchor: The period that windows are counted from, where there is no reference period. It never moves.
+        periods_held: How many periods that are over have readings, in use or not.
+    """
+
+    name: str
+    periods: Ints
+    last: int
+    anchor: int
+    periods_held: int
+    revised_until: int
+    version: int
+    previous_version: int
+    changed_since: int
+
+    @property
+    def first(self) -> int:
+        return int(self.periods[0])
+
+    @property
+    def is_overlong(self) -> bool:
+        """Whether it spans too many periods to evaluate, as when one stamp is centuries out."""
+        return self.last - self.first >= MAX_PERIODS
+
+    def changed_from(self, version: int) -> int:
+        """Return the first period whose readings may differ from those of an earlier version."""
+        if version == self.version:
+            return FAR_PERIOD
+        return self.changed_since if version == self.previous_version else BEGINNING
+
+
+class Readings(NamedTuple):
+    """One segment's readings in no particular order, with NaN for each value that a row lacks."""
+
+    period: Ints
+    position: Floats
+    values: Sequence[Floats]
 
 
 class Batch:
@@ -62,156 +120,107 @@ class Batch:
     def __init__(
         self,
         monitor: Monitor,
-        segments: Segments,
-        held: Holdings,
-        *,
+        segments: list[Segment],
         history: History,
-        place: str,
-        cache: Path,
+        files: Mapping[Path, range],
+        *,
+        folder: Path,
         operator: Floats | None,
+        holidays: Ints | None,
         fleet: Ints,
+        written: Mapping[str, Counter[str]],
     ) -> None:
-        """`operator` is that of a kernel `table`. `fleet` is the sorted first period of all segments."""
-        # An X of peers has no readings of its own.
-        self.complete = held.readings > 0 if any(x.peers for x in monitor.x) else held.complete
-        self._chunk, self._slot = held.chunk, held.slot
-        self._loaded: tuple[Ints, Readings] | None = None
+        """`operator` is that of a kernel `table`, and `fleet` the sorted first period of all the segments."""
+        self.monitor, self.segments, self.history, self.files = monitor, segments, history, files
+        self.folder, self.operator, self.holidays, self.fleet = folder, operator, holidays, fleet
+        self.written = written
+        """By the `key` of each batch whose rows the result tables hold: the flaws that it counted."""
         self.peers: Peers | None = None
-        self.monitor, self.segments, self.operator = monitor, segments, operator
-        self.history, self.place, self.cache = history, place, cache
-        self.entries: dict[str, Entry] = {}
-        self.opened: dict[str, Arrays] | None = None
-        """While it is being worked on: the steps' values that have been opened."""
-        self.cells, everyone = Cells(held.segment, held.period), np.arange(len(segments.names))
-        origin = segments.first + (segments.anchor - segments.first) % monitor.every
-        began = (
-            first_complete(self.cells, self.complete, segments.anchor) if monitor.reference.first else None
-        )
-        self.tuning = (
-            np.array(
-                [(periods.start, periods.stop) for periods in monitor.references_of(segments.names, began)]
-            )
-            if monitor.reference.is_period
-            else earliest_windows(monitor, self.cells, self.complete, origin, segments.last)
-        )
-        """The periods that settle each segment's grid, penalties and components, which later ones never change."""
-        self.excluded = overlong(segments.first, segments.last)[held.segment] | self.left_out(held.period)
-        names = hashed(segments.names)
-        self.reading_ids = mix(held.content, held.period, self.excluded, names[held.segment])
-        self._neighbours = self._neighbourhoods() if gridding_of(monitor).needs_neighbours else None
-        self._curve_ids = self.reading_ids
-        if self._neighbours is not None:
-            self._curve_ids = mix(self.reading_ids, range_sums(self.reading_ids, self._neighbours))
-        tuned_on = range_sums(self._curve_ids, self.cells.ranges(everyone, *self.tuning.T))
-        self.segment_ids = mix(names, tuned_on, *self.tuning.T)
-        self.windows = window_ends(monitor, self.tuning, origin, segments.last)
-        self._fleet = fleet
+        self.validated: dict[int, tuple[range, Readings]] = {}
+        """By segment: the readings that `validate` passed, until `smooth` takes them."""
+
+    def part(self, name: str, segments: list[Segment], files: Mapping[Path, range]) -> Self:
+        """Return a batch of some of the segments, with a folder of its own for its state."""
+        part = copy(self)
+        part.segments, part.files, part.validated = segments, files, {}
+        part.folder = self.folder / f"batch-{digest(self.monitor.name, name)}"
+        return part
 
     @property
-    def effort(self) -> int:
-        """About how many cells' work it is from nothing."""
-        return len(self.cells) + CELLS_PER_FIT * len(self.windows) * bool(self.monitor.reference.lag)
+    def version(self) -> str:
+        """A digest of the readings and periods that the batch stands for."""
+        facts = [(s.name, s.version, s.first, s.last, s.anchor) for s in self.segments]
+        return digest(self.history.folder.name, facts, self.holidays, self.peers and self.peers.checksums)
+
+    def key(self, version: str) -> str:
+        """Return a digest of all that the batch's rows in the result tables depend on, at a version of its readings."""
+        return digest(code_version(), self.monitor.definition(), self.operator, self.fleet, version)
+
+    @cached_property
+    def gridding(self) -> Gridding:
+        monitor = self.monitor
+        return Gridding(
+            [meaning_of(monitor, variable) for variable in monitor.variables],
+            monitor.calendar.length if monitor.timed else None,
+            monitor.grid,
+            matched=monitor.reference.operator == "identity"
+            and not monitor.y.reduce
+            and not monitor.x[0].peers,
+        )
 
     def fleet_size(self, periods: Ints) -> Ints:
-        """How many of the monitor's segments had begun by each period."""
-        return np.searchsorted(self._fleet, periods, side="right")
+        """Return how many of the monitor's segments had begun by each period."""
+        return np.searchsorted(self.fleet, periods, side="right")
 
-    @cached_property
-    def cell_ids(self) -> Ids:
-        """Names that change with the readings that make a cell's curve, and with those that its segment is tuned on."""
-        return mix(self._curve_ids, self.segment_ids[self.cells.segment])
-
-    def _neighbourhoods(self) -> Ints:
-        """For each cell, the range of rows that reaches NEIGHBOURS complete cells on either side."""
-        complete, rows = np.flatnonzero(self.complete & ~self.excluded), np.arange(len(self.cells))
-        padded = np.pad(complete, NEIGHBOURS, constant_values=(0, len(rows)))
-        start = padded[np.searchsorted(complete, rows)]
-        stop = padded[np.searchsorted(complete, rows, "right") + 2 * NEIGHBOURS - 1] + 1
-        segment = self.cells.segment[:, None]
-        return np.column_stack([start, stop]).clip(self.edges[segment], self.edges[segment + 1])
-
-    def with_neighbours(self, rows: Ints) -> Ints:
-        """These cells, and those whose readings their curves depend on."""
-        if self._neighbours is None:
-            return rows
-        starts, stops = (
-            np.bincount(ends, minlength=len(self.cells) + 1) for ends in self._neighbours[rows].T
-        )
-        return np.flatnonzero(np.cumsum(starts - stops))
-
-    @cached_property
-    def edges(self) -> Ints:
-        """Where each segment's cells start, and then their number."""
-        return np.searchsorted(self.cells.segment, np.arange(len(self.tuning) + 1))
-
-    @cached_property
-    def is_tuning(self) -> Bools:
-        """Which cells their segments are tuned on."""
-        start, stop = self.tuning.T.repeat(np.diff(self.edges), axis=1)
-        return np.asarray((self.cells.period >= start) & (self.cells.period < stop) & ~self.excluded)
-
-    @cached_property
-    def bases(self) -> Bases:
-        return Bases.of(self.monitor, self.tuning, self.segments.last)
-
-    @cached_property
-    def holidays(self) -> Ints | None:
-        """In days since 1970."""
-        if not self.monitor.holidays:
-            return None
-        starts = self.monitor.calendar.starts(
-            np.unique(self.cells.period[~self.excluded])[:, None] + np.arange(2)
-        )
-        return np.array(
-            self.monitor.holidays_in((np.unique(starts.astype("M8[Y]")).astype(int) + 1970).tolist()), int
-        )
-
-    def join(self, peers: Peers) -> None:
-        """From now on a cell's curves, and so its name, depend on the rest of the fleet in its period."""
-        bits, span = np.hstack(list(peers.middles)).view(np.uint64), np.array(peers.span).view(np.uint64)
-        of_period = mix(mix(bits, np.arange(bits.shape[1])).sum(axis=1), peers.periods, *span)
-        own = mix(self.cell_ids, of_period[np.searchsorted(peers.periods, self.cells.period)])
-        tuned_on = range_sums(own, self.cells.ranges(np.arange(len(self.tuning)), *self.tuning.T))
-        self.peers, self.segment_ids = peers, mix(self.segment_ids, tuned_on)
-        self.cell_ids = mix(own, self.segment_ids[self.cells.segment])
-
-    def readings(self, rows: Ints, keep: bool = False) -> Readings:
-        """The readings of these cells, numbered in this order. A cell that is excluded has none.
-
-        `keep` holds them for the next call, while the batch is being worked on.
-        """
-        earlier, self._loaded = self._loaded, None
-        if earlier and np.array_equal(earlier[0], rows):
-            return earlier[1]
-        used = np.flatnonzero(~self.excluded[rows])
-        readings = Readings.of(self.history.load(self._chunk[rows[used]], self._slot[rows[used]]))
-        if len(used) < len(rows):
-            readings = replace(readings, cell=used.astype(np.int32)[readings.cell])
-        self._loaded = (rows, readings) if keep and self.opened is not None else None
-        return readings
-
-    def left_out(self, periods: Ints) -> Bools:
-        """Which periods the monitor's `exclude` names."""
+    def excluded(self, periods: Ints) -> Bools:
+        """Say which periods the monitor's `exclude` names."""
         named = np.zeros(len(periods), bool)
-        for stretch in self.monitor.exclude:
-            span = self.monitor.calendar.excluded_by(stretch.first, stretch.last)
+        for span in self._exclusions:
             named |= (periods >= span.start) & (periods < span.stop)
         return named
 
-    def window_periods(self, windows: Cells) -> tuple[Ints, Ints]:
-        """Where each window starts and stops."""
-        return windows.period + 1 - self.monitor.window, windows.period + 1
+    @cached_property
+    def _exclusions(self) -> list[range]:
+        return [self.monitor.calendar.excluded_by(each.first, each.last) for each in self.monitor.exclude]
 
-    def base_periods(self, windows: Cells) -> tuple[Ints, Ints]:
-        """Where each window's reference starts and stops; the window itself if the slope is known."""
-        if self.monitor.reference.is_period:
-            return self.tuning[windows.segment, 0], self.tuning[windows.segment, 1]
-        start, stop = self.window_periods(windows)
-        lag = self.monitor.reference.lag or 0
-        return start - lag, stop - lag
+    def read(self, wanted: Mapping[int, range]) -> tuple[Readings, Ints]:
+        """Load the periods wanted of each segment, by its place in the batch.
 
-    def ids_of(self, segment: Ints, *stretches: tuple[Ints, Ints]) -> Ids:
-        """Names that change with any reading in these stretches of periods, or with a known slope."""
-        parts = [range_sums(self.cell_ids, self.cells.ranges(segment, a - LOOKBACK, b)) for a, b in stretches]
-        edges = [edge for stretch in stretches for edge in stretch]
-        return mix(self.segment_ids[segment], int(digest(self.operator)[:15], 16), *parts, *edges)
+        Returns all their readings in the order of `wanted`, and where each segment's start, and then their number.
+        """
+        spans = [span for span in wanted.values() if span]
+        start, stop = min((s.start for s in spans), default=0), max((s.stop for s in spans), default=0)
+        paths = [
+            verified(path) for path, held in self.files.items() if held.start < stop and start < held.stop
+        ]
+        if not (spans and paths):
+            none = np.empty(0)
+            return Readings(none.astype(int), none, [none] * len(self.history.values)), np.zeros(
+                len(wanted) + 1, int
+            )
+        rows = f"SELECT * FROM ({self.history.rows(paths)}) WHERE period >= {start}"
+        if any(span.start <= self.segments[n].revised_until for n, span in wanted.items()):
+            rows = self.history.latest(f"FROM ({rows}) SEMI JOIN flrwatch_wanted USING (segment)")
+        starts, stops = np.array([(span.start, span.stop) for span in wanted.values()]).T.copy()
+        names = np.array([self.segments[n].name for n in wanted], object)
+        numbers = np.arange(len(names), dtype=np.min_scalar_type(len(names)))
+        con = _connection()
+        con.register("flrwatch_wanted", {"segment": names, "number": numbers, "start": starts, "stop": stops})
+        query = READINGS.format(
+            rows=rows, values=", ".join(f"coalesce({v}, 'nan')" for v in self.history.values)
+        )
+        columns = [np.asarray(column) for column in con.execute(query).fetchnumpy().values()]
+        if (columns[0][1:] < columns[0][:-1]).any():
+            order = np.argsort(columns[0], kind="stable")  # Small whole numbers are sorted by radix.
+            columns = [column.take(order) for column in columns]
+        number, period, position, *values = columns
+        edges = np.r_[number.searchsorted(numbers), len(number)]
+        return Readings(period + starts.repeat(np.diff(edges)), position, values), edges
+
+
+def _connection() -> duckdb.DuckDBPyConnection:
+    """Return this thread's connection. Batches run side by side, so each has one core."""
+    if not hasattr(_local, "con"):
+        _local.con = duckdb.connect(config={"threads": 1, "python_enable_replacements": False})
+    con: duckdb.DuckDBPyConnection = _local.con
+    return con

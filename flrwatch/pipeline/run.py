@@ -3,22 +3,21 @@
 import logging
 import time
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Concatenate, ParamSpec, TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from flrwatch.delivery.messages import Alert, gather
 from flrwatch.pipeline.alerting.journal import Journal
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.ingesting.intake import Intake
-from flrwatch.pipeline.rows import Value
-from flrwatch.pipeline.runner import Runner, Steps
-from flrwatch.pipeline.steps import Kept, Step
+from flrwatch.pipeline.runner import Runner
+from flrwatch.pipeline.steps import Steps
 from flrwatch.schemas.calendar import wall_clock
 from flrwatch.schemas.errors import DamagedFileError, FlrwatchError
 from flrwatch.schemas.monitor import Monitor
@@ -27,11 +26,11 @@ from flrwatch.schemas.wording import count, printable
 from flrwatch.sources import Sources
 from flrwatch.store.history import History
 from flrwatch.store.names import file_of
-from flrwatch.store.versions import Stored
+from flrwatch.store.versions import Holidays, Stored
 from flrwatch.store.workspace import Workspace
 
 P = ParamSpec("P")
-T = TypeVar("T", bound=Value)
+T = TypeVar("T")
 SECONDS_BETWEEN_PROGRESS = 5
 PROBLEMS_NAMED = 5
 
@@ -43,6 +42,31 @@ def utc_now() -> datetime:
 def why_failed(error: Exception) -> str:
     is_plain = isinstance(error, FlrwatchError | OSError)
     return str(error) if is_plain else f"unexpected {type(error).__name__}: {error}"
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What ingest made of one monitor's source.
+
+    Attributes:
+        clock: The local time that the run takes as now.
+        reached: When the last period that is judged ends.
+        problems: The segments whose results stay as they are, and why.
+        counts: How often each kind of flaw occurred in the source.
+        held: For each segment of the batches, the number of periods that its history has.
+        revision: What to announce of the last run that rewrote much of the history.
+    """
+
+    monitor: Monitor
+    clock: datetime
+    reached: datetime | None
+    batches: list[Batch]
+    problems: dict[str, str]
+    counts: Counter[str]
+    notes: list[str]
+    held: dict[str, int]
+    holidays: Holidays | None
+    revision: str
 
 
 @dataclass(eq=False)
@@ -62,8 +86,10 @@ class Run:
     """Whether it also searches each history for change points."""
     is_stand_in: bool = False
     """Whether it only records the failure of a run that never got to its steps."""
-    last_step: Step[..., Value] | None = None
-    """The steps after this one are left out."""
+    full: bool = False
+    """Whether it reads the whole source, whatever `lookback` says."""
+    keep_history: bool = False
+    """Whether it accepts an edit that reads the source differently, and keeps older readings as they were read."""
 
     started_at: datetime = field(default_factory=utc_now)
     stored: Mapping[str, Stored] = field(default_factory=dict)
@@ -71,23 +97,23 @@ class Run:
     failures: dict[str, str] = field(default_factory=dict)
     """Why each monitor that failed did."""
     errors: list[Exception] = field(default_factory=list)
-    outdated_histories: dict[str, Path] = field(default_factory=dict)
-    """By monitor: one that an edit has replaced, to delete once the new version is stored."""
+    damaged: set[str] = field(default_factory=set)
+    """The monitors in whose history a step met a damaged file."""
     windows_computed: int = 0
     """The decisions that were new or changed."""
     alerts: list[Alert] = field(default_factory=list)
     undelivered: list[str] = field(default_factory=list)
     """A line for each destination that alerts did not get through to."""
+    unpublished: str = ""
+    """Why the results did not reach the database that `publish` names."""
     changes_found: int = 0
     warnings: list[str] = field(default_factory=list)
     about_report: str = ""
     """Where the report is, or why it could not be written."""
-    _values: dict[Step[..., Value], Kept[Value]] = field(default_factory=dict)
-    _waiting: list[Kept[Value]] = field(default_factory=list)
 
     def each_monitor(self, step: "Callable[[Sources, Monitor, Run], Intake]") -> None:
         """Read for every monitor before any is computed, so that the source is held only briefly."""
-        self.intakes, self._values, self._waiting = [], {}, []
+        self.intakes = []
         with self.open_sources() as sources:
             for monitor in self._counted([m for m in self.monitors if m.name not in self.failures], "Read"):
                 try:
@@ -105,28 +131,39 @@ class Run:
                 except Exception as error:
                     self._fail(intake.monitor, error)
 
-    def each_batch(self, step: Step[P, T], *inputs: P.args, **_: P.kwargs) -> Kept[T]:
-        """Add a step to those that the batches take, side by side, before the next step that is taken `once`."""
-        kept = Kept(step, cast("tuple[Kept[Value], ...]", inputs))
-        if self.last_step not in self._values:
-            self._values[step] = kept
-            self._waiting.append(kept)
-        return kept
+    def each_batch(self, work: Callable[[Steps], T], batches: Sequence[Batch]) -> dict[Batch, T]:
+        """Take batches through their steps, side by side, and return what each gave."""
+        found: dict[Batch, T] = {}
+        with ExitStack() as resources:
+            # The matrices are small, so cores are better spent on batches than within the linear algebra.
+            resources.enter_context(threadpool_limits(1, "blas"))
+            try:
+                start = resources.enter_context(self.runner.workers(batches))
+            except Exception as error:
+                for intake in self.intakes:
+                    self._fail(intake.monitor, error)
+                return found
+            errors = []
+            for batch, wait in self._counted([(b, start(work, b)) for b in batches], "Batches: done with"):
+                try:
+                    found[batch] = wait()
+                except Exception as error:
+                    errors.append((batch.monitor, error))
+        for monitor, failure in errors:
+            self._fail(monitor, failure)
+        return found
 
     def once(self, step: "Callable[Concatenate[Run, P], None]", *args: P.args, **kwargs: P.kwargs) -> None:
-        if waiting := self._waiting:
-            self._waiting = []
-            self._work_through(waiting)
-        if self.last_step not in self._values:
-            self.runner.call(step, self, *args, **kwargs)
-
-    def value(self, step: Step[..., T]) -> Kept[T]:
-        """What a step that has run gave."""
-        return cast(Kept[T], self._values[step])
+        self.runner.call(step, self, *args, **kwargs)
 
     @property
     def batches(self) -> list[Batch]:
         return [batch for intake in self.intakes for batch in intake.batches]
+
+    @property
+    def outdated(self) -> list[Batch]:
+        """The batches whose rows the result tables do not yet hold."""
+        return [batch for batch in self.batches if batch.key(batch.version) not in batch.written]
 
     @property
     def succeeded(self) -> bool:
@@ -153,7 +190,7 @@ class Run:
 
     def summary(self) -> str:
         lines = [f"monitor `{name}` failed: {why}" for name, why in self.failures.items()]
-        done = [f"Computed {count(self.windows_computed, 'window')}."] if self.intakes else []
+        done = [f"Computed {count(self.windows_computed, 'window')}."] if self.windows_computed else []
         if self.with_changes and self.intakes:
             done = [f"Found {count(self.changes_found, 'change')} above the tolerance."]
         news = [message.headline for message in gather(a for a in self.alerts if a.kind != "failed")]
@@ -165,28 +202,9 @@ class Run:
         lines += [*self.undelivered, *news, *done, *problems[:PROBLEMS_NAMED], *self.warnings]
         return "\n".join(filter(None, [*lines, self.about_report]))
 
-    def _work_through(self, steps: Steps) -> None:
-        unmade = (batch for batch in self.batches if not all(kept.is_made(batch) for kept in steps))
-        self.runner.expect(sum(batch.effort for batch in unmade))
-        with ExitStack() as resources:
-            # The matrices are small, so cores are better spent on batches than within the linear algebra.
-            resources.enter_context(threadpool_limits(1, "blas"))
-            try:
-                start = resources.enter_context(self.runner.workers())
-            except Exception as error:
-                for intake in self.intakes:
-                    self._fail(intake.monitor, error)
-                return
-            for stage in self.runner.stages(steps):
-                started = [(batch, start(stage, batch)) for batch in self.batches]
-                doing = f"{stage[0].step.name}: done with" if len(stage) == 1 else "Batches: done with"
-                errors = [(batch, _raised(wait)) for batch, wait in self._counted(started, doing)]
-                for batch, failure in errors:
-                    if failure is not None:
-                        self._fail(batch.monitor, failure)
-
     def _fail(self, monitor: Monitor, error: Exception) -> None:
-        if isinstance(error, DamagedFileError):
+        if isinstance(error, DamagedFileError) and monitor.name not in self.damaged:
+            self.damaged.add(monitor.name)
             raise error
         self.errors.append(error)
         self.intakes = [intake for intake in self.intakes if intake.monitor is not monitor]
@@ -194,7 +212,7 @@ class Run:
         if not isinstance(error, FlrwatchError | OSError):
             logging.getLogger("flrwatch").error("Unexpected error; please report it.", exc_info=error)
 
-    def _counted(self, items: Sequence[Any], doing: str) -> Iterator[Any]:
+    def _counted(self, items: Sequence[T], doing: str) -> Iterator[T]:
         """Speaks up now and then, so a short run stays silent."""
         spoke = time.monotonic()
         for done, item in enumerate(items):
@@ -202,11 +220,3 @@ class Run:
                 self.runner.say(f"{doing} {done:,} of {len(items):,}.")
                 spoke = time.monotonic()
             yield item
-
-
-def _raised(wait: Callable[[], object]) -> Exception | None:
-    try:
-        wait()
-    except Exception as error:
-        return error
-    return None

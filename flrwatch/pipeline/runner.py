@@ -1,29 +1,44 @@
-"""How steps are carried out when Prefect is not in the way."""
+"""How steps are carried out when Prefect is not in the way, on this machine's cores."""
 
+import gc
 import logging
+import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import ParamSpec, TypeVar
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from importlib import import_module
+from typing import Any, ParamSpec, TypeVar
 
 from flrwatch.delivery.messages import Alert
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.cores import Cores, threads
-from flrwatch.pipeline.rows import Value
-from flrwatch.pipeline.steps import Kept, make_in_turn
+from flrwatch.pipeline.steps import Steps
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Steps = Sequence[Kept[Value]]
-Start = Callable[[Steps, Batch], Callable[[], object]]
-"""Starts cached steps on a batch, and gives a function that waits for them."""
+Start = Callable[..., Callable[[], Any]]
+"""Starts some work, and gives a function that waits for its result."""
+# Each thread holds a batch's readings, up to about 0.7 GB.
+MOST_THREADS = 8
+# Python's lock holds threads back, but a process takes a second to start, which fewer curves do not repay.
+CURVES_FOR_PROCESSES = 100_000
+# Under a lag each window has a fit of its own, which takes about as long as the rest does on so many curves.
+CURVES_PER_FIT = 100
+# So that workers do not outlive a run that was killed.
+IDLE_SECONDS = 30
+
+
+def threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MOST_THREADS)
 
 
 class Runner:
     """Calls each step as a plain function. `flrwatch.flows` overrides this to make each a Prefect task."""
 
-    def __init__(self) -> None:
-        self.cores = Cores()
+    shows_cached_steps = False
+    """Whether batches that are up to date take their steps all the same, so that people can see that they are."""
 
     def say(self, message: str) -> None:
         logging.getLogger("flrwatch").info(message)
@@ -31,33 +46,64 @@ class Runner:
     def announce(self, alerts: Sequence[Alert]) -> None:
         """Without Prefect there is nowhere to send events."""
 
-    def link(self) -> str | None:
-        """Where someone who gets an alert can see this run."""
-        return None
+    def link(self, alert: Alert) -> str:
+        """Return where someone who gets an alert can look into it, if anywhere."""
+        return ""
 
     def call(self, step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return step(*args, **kwargs)
 
-    def expect(self, cells: int) -> None:
-        """Get ready to work on so many cells."""
-        self.cores.expect(cells)
-
-    def stages(self, steps: Steps) -> list[Steps]:
-        """The steps that a batch takes at one go."""
-        return [steps]
+    @contextmanager
+    def workers(self, batches: Sequence[Batch]) -> Iterator[Start]:
+        """Give a function that starts work, a function of `Steps`, on one of these batches."""
+        with self.pool(batches) as submit:
+            yield partial(submit, _plainly)
 
     @contextmanager
-    def workers(self) -> Iterator[Start]:
-        def start(steps: Steps, batch: Batch) -> Callable[[], object]:
-            lacking = [kept for kept in steps if not kept.is_made(batch)]
-            return (
-                pool.submit(self.cores.call, make_in_turn, lacking, batch).result if lacking else lambda: None
-            )
+    def pool(self, batches: Sequence[Batch]) -> Iterator[Start]:
+        """Give a thread for each core. With enough to do, all but one pass their work to other processes."""
+        processes, here = None, threading.Lock()
 
-        pool = ThreadPoolExecutor(threads())
-        try:
-            yield start
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-            self.cores.close()
-            pool.shutdown()
+        def call(work: Callable[..., T], *args: object) -> T:
+            if processes is None:
+                return work(*args)
+            if not here.acquire(blocking=False):
+                result: T = processes.submit(work, *args).result()
+                return result
+            try:
+                return work(*args)
+            finally:
+                here.release()
+
+        with ExitStack() as resources:
+            pool = resources.enter_context(ThreadPoolExecutor(threads()))
+            if threads() > 1 and len(batches) > 1 and sum(map(_effort, batches)) > CURVES_FOR_PROCESSES:
+                # Unlike the standard library's, these processes do not run the caller's script again.
+                from loky import ProcessPoolExecutor
+
+                settings = {
+                    "timeout": IDLE_SECONDS,
+                    "initializer": _load,
+                    "env": {"OPENBLAS_NUM_THREADS": "1"},
+                }
+                processes = ProcessPoolExecutor(threads() - 1, **settings)
+                resources.callback(processes.shutdown, kill_workers=True)
+            resources.callback(pool.shutdown, wait=False, cancel_futures=True)
+            yield lambda *args: pool.submit(call, *args).result
+
+
+def _plainly(work: Callable[[Steps], T], batch: Batch) -> T:
+    return work(Steps(batch))
+
+
+def _effort(batch: Batch) -> float:
+    curves = sum(len(segment.periods) for segment in batch.segments)
+    return curves * (1 + CURVES_PER_FIT / batch.monitor.every * bool(batch.monitor.reference.lag))
+
+
+def _load() -> None:
+    """Most objects in a worker are modules and live to its end, so collecting them is wasted."""
+    gc.disable()
+    import_module("flrwatch.flows.monitor")
+    gc.freeze()
+    gc.enable()

@@ -1,20 +1,17 @@
-"""What surrounds a run's steps: its workspace, what earlier runs stored, and repairs."""
+"""What surrounds a run's steps: its workspace, and what earlier runs stored."""
 
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from datetime import datetime
-from functools import partial, wraps
+from functools import partial
 from typing import TYPE_CHECKING
 
 from flrwatch.pipeline.alerting.journal import Unrecorded
 from flrwatch.pipeline.run import Run
-from flrwatch.schemas.errors import DamagedFileError, MonitorFileError
+from flrwatch.schemas.errors import MonitorFileError
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project
 from flrwatch.sources import Sources
-from flrwatch.store.cache import discard_damaged
 from flrwatch.store.database import inspecting
-from flrwatch.store.history import History
 from flrwatch.store.names import settle_names
 from flrwatch.store.publishing import check_destination
 from flrwatch.store.versions import current_versions
@@ -64,26 +61,3 @@ def take_stock(run: Run) -> None:
                 f"{monitor.name}: the results already reach {stored.reached:%Y-%m-%d %H:%M}, and stay there. "
                 "To replay an earlier date, write to another file with --results."
             )
-
-
-def repairing(steps: Callable[[Run], None]) -> Callable[[Run], None]:
-    """Where a step meets a damaged file, discard it and start again. What was already computed is in the cache."""
-
-    @wraps(steps)
-    def patient(run: Run) -> None:
-        repaired = set()
-        with closing(run.runner.cores):
-            while True:
-                try:
-                    return steps(run)
-                except DamagedFileError as error:
-                    cached = error.path.is_relative_to(run.workspace.cache)
-                    if error.path in repaired or not (cached or run.official):
-                        raise
-                    repaired.add(error.path)
-                    if cached:
-                        discard_damaged(run.workspace.cache, error.path)
-                    else:
-                        History.at(error.path.parent, run.workspace.scratch).discard_damaged()
-
-    return patient

@@ -1,92 +1,90 @@
-"""Cached steps: what names a step's value for a batch, and how that value is made and found."""
+"""Taking a batch through its steps, each of which advances a stored state.
 
-from collections.abc import Callable, Collection, Sequence
-from copy import copy
+A step's state is kept under two digests: one of the code and the settings that it and the steps before it read, and
+the `version` of the batch's readings. If both match, the stored value is the result. If the settings match, and the
+version is the one that the earlier steps have just advanced from, the step works forward from the stored value.
+Otherwise it starts from nothing.
+"""
+
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property
-from pkgutil import resolve_name
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast, get_type_hints
+from functools import partial
+from pathlib import Path
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from flrwatch.digests import digest
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.rows import Value
-from flrwatch.schemas.monitor import Monitor
-from flrwatch.store.cache import Entry
+from flrwatch.store import state
+from flrwatch.store.cache import code_version
 
 P = ParamSpec("P")
-T = TypeVar("T", bound=Value)
-T_co = TypeVar("T_co", bound=Value, covariant=True)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Step(Generic[P, T_co]):
-    """`compute` takes a batch, the step's last value for it if there is one, and earlier steps' values.
+class Step(Generic[P, T]):
+    """`compute` takes a batch, its own last value or None, and earlier steps' values."""
 
-    Its value depends on those earlier values, on the monitor's `settings`, and on `content(batch)`.
-    """
-
-    compute: Callable[Concatenate[Batch, Any, P], T_co]
-    settings: Callable[[Monitor], Collection[str]]
-    content: Callable[[Batch], tuple[object, ...]]
-
-    @property
-    def name(self) -> str:
-        return self.compute.__name__
-
-    @cached_property
-    def kind(self) -> type[T_co]:
-        kind: type[T_co] = get_type_hints(self.compute)["return"]
-        return kind
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return resolve_name, (f"{self.compute.__module__}:{self.name}",)
+    compute: Callable[Concatenate[Batch, T | None, P], T]
+    settings: Callable[[Batch], object]
 
 
-def cached(
-    settings: Collection[str] | Callable[[Monitor], Collection[str]] = (),
-    content: Callable[[Batch], tuple[object, ...]] = lambda _: (),
+def step(
+    settings: Collection[str] = (), also: Callable[[Batch], tuple[object, ...]] = lambda _: ()
 ) -> Callable[[Callable[Concatenate[Batch, T | None, P], T]], Step[P, T]]:
-    """Make a function a `Step`. Name only what the steps before it do not already depend on."""
-    return lambda compute: Step(compute, settings if callable(settings) else lambda _: settings, content)
+    """Make a function a `Step` that reads these keys of the monitor, and `also` more. Omit those of earlier steps."""
+    return lambda compute: Step(
+        compute, lambda batch: digest(batch.monitor.model_dump_json(include=set(settings)), *also(batch))
+    )
 
 
-@dataclass(frozen=True)
-class Kept(Generic[T_co]):
-    """A step's value for every batch. The values lie in the cache, so this is small enough to pass anywhere."""
+class State:
+    """A step's value for a batch. Not a dataclass, because Prefect would search every field of one."""
 
-    step: Step[..., T_co]
-    inputs: "tuple[Kept[Value], ...]"
+    def __init__(self, path: Path, settings: str, version: str, previous: str | None, value: Any) -> None:
+        """`previous` is the version that the value was advanced from, if any."""
+        self.path, self.settings, self.version, self.previous, self.value = (
+            path,
+            settings,
+            version,
+            previous,
+            value,
+        )
 
-    def entry(self, batch: Batch) -> Entry:
-        if self.step.name not in batch.entries:
-            earlier = [kept.entry(batch).path for kept in self.inputs]
-            settings = batch.monitor.model_dump_json(include=set(self.step.settings(batch.monitor)))
-            batch.entries[self.step.name] = Entry.of(
-                batch.cache,
-                self.step.name,
-                (batch.monitor.name, batch.place, settings, [path.parent.name for path in earlier]),
-                digest(*(path.name for path in earlier), *self.step.content(batch)),
-            )
-        return batch.entries[self.step.name]
-
-    def is_made(self, batch: Batch) -> bool:
-        return self.entry(batch).path.exists()
-
-    def of(self, batch: Batch) -> T_co:
-        opened = {} if batch.opened is None else batch.opened
-        if self.step.name not in opened:
-            opened[self.step.name] = self.step.kind.open(self.entry(batch).path)
-        return cast(T_co, opened[self.step.name])
-
-    def make(self, batch: Batch) -> None:
-        entry = self.entry(batch)
-        before = None if (path := entry.latest) is None else self.step.kind.open(path)
-        entry.write(self.step.compute(batch, before, *self.inputs))
+    @classmethod
+    def load(cls, path: Path) -> "State | None":
+        return (saved := state.load(path)) and cls(path, *saved.value)
 
 
-def make_in_turn(steps: Sequence[Kept[Value]], batch: Batch) -> None:
-    """The steps share the values that they open, so each array is checked once."""
-    batch = copy(batch)
-    batch.opened = {}
-    for kept in steps:
-        kept.make(batch)
+class Steps:
+    """One batch on its way through the steps. Calling it takes a step, and returns that step's value."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch, self.version = batch, batch.version
+        self.settings = digest(code_version(), [segment.name for segment in batch.segments])
+        self.previous: str | None = ""
+        """The version that all the steps so far advanced from: None if there is none, and empty before the first."""
+
+    def __call__(self, step: Step[P, T], *inputs: P.args, **_: P.kwargs) -> T:
+        name = step.compute.__name__
+        self.settings = digest(self.settings, name, step.settings(self.batch))
+        done = self.carry_out(step, self.batch.folder / name, partial(self._advance, step, inputs))
+        self.previous = done.previous if self.previous in ("", done.previous) else None
+        value: T = done.value
+        return value
+
+    def carry_out(self, step: Step[..., Any], path: Path, advance: Callable[[Path], State]) -> State:
+        """`flrwatch.flows` overrides this to make the step a cached Prefect task."""
+        return advance(path)
+
+    def _advance(self, step: Step[..., Any], inputs: tuple[object, ...], path: Path) -> State:
+        saved = state.load(path)
+        stored = State(path, *saved.value) if saved and saved.value[0] == self.settings else None
+        if stored and stored.version == self.version:
+            return stored
+        if not (saved and stored and self.previous in ("", stored.version)):
+            saved = stored = None
+        value = step.compute(self.batch, stored and stored.value, *inputs)
+        content = self.settings, self.version, stored and stored.version, value
+        state.save(path, content, saved and saved.base)
+        return State(path, *content)

@@ -1,119 +1,59 @@
-"""Every reading that a monitor has read, kept for when the source no longer has it.
+"""Every reading that a monitor has read, as Parquet files that never change.
 
-A history is a folder of files of readings, and a ledger that says in which file each cell lies. A cell is one
-segment's readings in one period. Replacing the ledger is the one step that changes a history.
+A row has a segment, a time, a value of each variable, and the run that read it and when. NULL means that the run did
+not read that variable, and NaN that it withdrew the reading. Of the rows for one time and variable, those that were
+read last count. So a file that is there twice, as after a restore or a crash, does no harm.
 """
 
+import glob
+import hashlib
 import json
 import logging
 import os
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from functools import cached_property
+import re
+import shutil
+import uuid
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+import duckdb
 import numpy as np
-from numpy.typing import NDArray
 
-from flrcore.arrays import Bools, Ints
+from flrcore.arrays import Ints
 from flrwatch.digests import digest
 from flrwatch.schemas.errors import DamagedFileError
 from flrwatch.schemas.layout import APPLIED_AFTER_READING, Layout
-from flrwatch.schemas.limits import FAR_PERIOD
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.store.arrays import Arrays, Ids, Words
-from flrwatch.store.readings import ChunkWriter, chunk_path, read_chunk, record
+from flrwatch.schemas.quoting import literal
+from flrwatch.store.state import read_bytes
 
 log = logging.getLogger(__name__)
-# The files are of no use without the ledger, so it is kept twice.
-LEDGERS = ("ledger.npz", "ledger-copy.npz")
-
-
-def cell_keys(segment: Ints, period: Ints | int) -> Ints:
-    """One number per cell, which sorts by segment and then by period."""
-    return segment * (4 * FAR_PERIOD) + period
-
-
-@dataclass(frozen=True, eq=False)
-class Holdings(Arrays):
-    """One row per cell, in the order of segment and period."""
-
-    segment: Ints
-    period: Ints
-    label: Ids
-    """A hash of a numbered curve's name, or 0."""
-    readings: Ints
-    complete: Bools
-    """Whether the cell has a reading of every variable."""
-    seen: Ids
-    """A hash of the cell as the source last had it."""
-    content: Ids
-    """Changes whenever the cell does."""
-    chunk: Ids
-    slot: Ints
-    """The cell's number within that file."""
-
-    @cached_property
-    def keys(self) -> Ints:
-        return cell_keys(self.segment, self.period)
-
-    def places_of(self, cells: "Holdings") -> Ints:
-        """The row here of each one's segment and period, or -1."""
-        places = np.searchsorted(self.keys, cells.keys)
-        found = places < len(self.keys)
-        found[found] = self.keys[places[found]] == cells.keys[found]
-        return np.where(found, places, -1)
-
-
-@dataclass(frozen=True, eq=False)
-class Ledger(Arrays):
-    names: Words
-    """The segments, sorted."""
-    cells: Holdings
-
-    @cached_property
-    def edges(self) -> Ints:
-        """Where each segment's cells start, and then their number."""
-        return np.searchsorted(self.cells.segment, np.arange(len(self.names) + 1))
-
-    @property
-    def chunks(self) -> Ids:
-        """The files that it needs."""
-        chunk = self.cells.chunk
-        return np.unique(np.r_[chunk[:1], chunk[1:][chunk[1:] != chunk[:-1]]])
-
-    def rows_from(self, period: int) -> Ints:
-        """For each segment, where its cells from this period on start."""
-        return np.searchsorted(self.cells.keys, cell_keys(np.arange(len(self.names)), period))
-
-    @classmethod
-    def empty(cls) -> "Ledger":
-        ints, ids = np.empty(0, np.int64), np.empty(0, np.uint64)
-        return cls(np.empty(0, object), Holdings(ints, ints, ids, ints, ints > 0, ids, ids, ids, ints))
-
-
-def on_common_names(left: Ledger, right: Ledger) -> tuple[Ledger, Ledger]:
-    """Both, with their segments numbered alike."""
-    names = np.union1d(left.names, right.names)
-    left, right = (
-        side
-        if len(side.names) == len(names)
-        else Ledger(
-            names, replace(side.cells, segment=np.searchsorted(names, side.names)[side.cells.segment])
-        )
-        for side in (left, right)
-    )
-    return left, right
+FILE_NAME = re.compile(r"[0-9a-f]{16}-(?P<part>\d+)of(?P<parts>\d+)-(?P<checksum>[0-9a-f]{8})\.parquet")
+PARQUET = (
+    "FORMAT parquet, PARQUET_VERSION v2, COMPRESSION zstd, COMPRESSION_LEVEL 1, DICTIONARY_SIZE_LIMIT 1000"
+)
+# Whole-number division rounds towards 0, so times are first moved past the year 0, by about 3,000 years.
+_MICROSECONDS_AHEAD = 10**17
+# Names are written far quicker from an enumeration than as text. In the file they are text either way.
+PARTITIONS = """
+CREATE TEMP TYPE {names} AS ENUM (SELECT DISTINCT segment FROM flrwatch_names);
+CREATE OR REPLACE TEMP TABLE flrwatch_partitions AS SELECT segment, segment::{names} AS name, part FROM flrwatch_names
+"""
+WRITE = """
+COPY (SELECT name AS segment, {columns}, {part} AS part FROM ({rows}) JOIN flrwatch_partitions USING (segment))
+TO {folder} ({options}, PARTITION_BY part, KV_METADATA {{flrwatch_settings: {settings}}})
+"""
 
 
 def folder_of(histories: Path, monitor: str) -> Path:
-    """Holds a history for each layout that the monitor has had."""
+    """Return the folder that holds a history for each way in which the monitor has read its source."""
     return histories / digest(monitor)[:16]
 
 
 def meaning(layout: Layout) -> str:
-    """The settings that decide what a stored reading stands for. Which table or file it came from is not one."""
+    """Return the settings that decide what a stored reading stands for. Its table or file is not one of them."""
     settings = layout.model_dump(mode="json", include=set(Layout.model_fields), exclude_defaults=True)
     for part in (settings, *settings["x"], settings["y"]):
         if query := part.pop("source", {}).get("query"):
@@ -123,86 +63,165 @@ def meaning(layout: Layout) -> str:
     return json.dumps(settings, sort_keys=True)
 
 
+def partition_of(segments: Iterable[str], partitions: int) -> Ints:
+    """Return each segment's partition. Their number is a power of two, so doubling it splits each in two."""
+    hashes = b"".join(hashlib.sha256(name.encode()).digest()[:4] for name in segments)
+    return np.frombuffer(hashes, "<u4").astype(np.int64) % partitions
+
+
+def may_hold(file: str, partition: int, partitions: int) -> bool:
+    """Say whether a file may hold segments of this partition."""
+    found = FILE_NAME.fullmatch(file)
+    return bool(found and (int(found["part"]) - partition) % min(int(found["parts"]), partitions) == 0)
+
+
+def verified(path: Path) -> Path:
+    """Return the path if the file has the checksum in its name. An error in reading it is not taken for damage."""
+    if not path.exists() or not path.stem.endswith(_checksum(path)):
+        raise DamagedFileError(path)
+    return path
+
+
+def undamaged(paths: Iterable[Path], repair: bool = False) -> list[Path]:
+    """Return the files that pass their checksums. With `repair`, the others are set aside."""
+    good = []
+    for path in paths:
+        try:
+            good.append(verified(path))
+        except DamagedFileError:
+            log.warning("%s is damaged, so its readings are taken from the source.", path)
+            if repair:
+                path.rename(path.with_suffix(".damaged"))
+    return good
+
+
+def _checksum(path: Path) -> str:
+    return f"{zlib.crc32(read_bytes(path).data):08x}"
+
+
+def sealed(draft: Path, folder: Path, partition: str) -> Path:
+    """Move a finished file into a folder, under a name that gives its partition (`3of8`) and its checksum."""
+    return draft.replace(folder / f"{uuid.uuid4().hex[:16]}-{partition}-{_checksum(draft)}.parquet")
+
+
+def sync(path: Path) -> None:
+    """Make a file or a folder's listing survive a power cut."""
+    if path.is_file() or os.name == "posix":
+        descriptor = os.open(path, os.O_RDWR if path.is_file() else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def listed(paths: Iterable[Path]) -> str:
+    """Return a SQL list of these files. DuckDB would take some characters of a folder's name for a pattern."""
+    return f"[{', '.join(literal(glob.escape(str(path))) for path in paths)}]"
+
+
+def scan(paths: Iterable[Path]) -> str:
+    return f"read_parquet({listed(paths)}, hive_partitioning = false)"
+
+
 @dataclass(frozen=True)
 class History:
-    """New files are made in `scratch`, and stay there unless `commit` takes them in."""
+    """New files are made in `staging` and count from then on, but only `commit` keeps them beyond the run."""
 
     folder: Path
-    scratch: Path
-    variables: int
+    staging: Path
+    layout: Layout
 
     @classmethod
     def of(cls, histories: Path, scratch: Path, monitor: Monitor) -> "History":
         name = f"{digest(meaning(monitor))[:16]}-{len(monitor.variables)}"
-        return cls.at(folder_of(histories, monitor.name) / name, scratch)
+        return cls(folder_of(histories, monitor.name) / name, scratch / uuid.uuid4().hex, monitor)
 
-    @classmethod
-    def at(cls, folder: Path, scratch: Path) -> "History":
-        return cls(folder, scratch, int(folder.name.rpartition("-")[2]))
+    @property
+    def values(self) -> list[str]:
+        """The columns of the variables in queries: `v0` onwards."""
+        return [f"v{n}" for n in range(len(self.layout.variables))]
 
-    def ledger(self) -> Ledger:
-        for path in (self.folder / name for name in LEDGERS):
-            try:
-                opened = Ledger.open(path)
-                return Ledger(opened.names, Holdings(**opened.cells.fields()))
-            except DamagedFileError:
-                continue
-        return Ledger.empty()
+    @property
+    def _stored_values(self) -> list[str]:
+        return [*(f"x{n + 1}" for n in range(len(self.layout.x))), "y"]
 
-    def load(self, chunks: Ids, slots: Ints) -> NDArray[Any]:
-        """The records of these cells, which are numbered from 0 in the order given."""
-        parts = []
-        for chunk in np.unique(chunks):
-            rows, wanted = read_chunk(self._path(int(chunk)), self.variables), np.flatnonzero(chunks == chunk)
-            numbers = np.full(max(rows["cell"].max(initial=0), slots[wanted].max()) + 1, -1, np.int32)
-            numbers[slots[wanted]] = wanted
-            if (numbers != np.arange(len(numbers))).any():
-                cell = numbers.take(rows["cell"])
-                rows = rows[cell >= 0]
-                rows["cell"] = cell[cell >= 0]
-            parts.append(rows)
-        return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, record(self.variables)), *parts])
+    def files(self) -> dict[str, Path]:
+        """Return the path of each file, by its name."""
+        paths = (
+            path for folder in (self.folder, self.staging) if folder.exists() for path in folder.iterdir()
+        )
+        return {path.name: path for path in sorted(paths) if FILE_NAME.fullmatch(path.name)}
 
-    def _path(self, chunk: int) -> Path:
-        new = chunk_path(self.scratch, chunk)
-        return new if new.exists() else chunk_path(self.folder, chunk)
+    def rows(self, paths: Sequence[Path]) -> str:
+        """Return SQL for all the rows of these files, by period and position. Later ones have a higher `rank`."""
+        values = ", ".join(f"{a} AS {b}" for a, b in zip(self._stored_values, self.values, strict=True))
+        place = "curve AS period, position, curve_key"
+        if self.layout.timed:
+            length, offset = self.layout.calendar.length * 10**6, self.layout.calendar.offset * 10**6
+            ahead = _MICROSECONDS_AHEAD // length
+            moved = f"(epoch_us(time) + {ahead * length - offset})"
+            place = f"{moved} // {length} - {ahead} AS period, {moved} % {length} / 1e6 AS position"
+        rank = "(epoch_ms(read_at) << 20) + file_index::BIGINT"
+        return f"SELECT segment, {place}, {values}, read_at, run_id, {rank} AS rank FROM {scan(paths)}"
 
-    def commit(self, before: Ledger, after: Ledger) -> None:
-        """Make `after` the ledger, and delete the files that only `before` needed."""
-        old, new = (set(ledger.chunks.tolist()) for ledger in (before, after))
-        self.folder.mkdir(parents=True, exist_ok=True)
-        for chunk in new - old:
-            self._path(chunk).replace(chunk_path(self.folder, chunk))
-        draft, copy = (self.scratch / name for name in LEDGERS)
-        with ThreadPoolExecutor(len(LEDGERS)) as pool:
-            list(pool.map(after.save, (draft, copy)))
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        for path in (draft, copy):
-            path.replace(self.folder / path.name)
-        for chunk in old - new:
-            chunk_path(self.folder, chunk).unlink(missing_ok=True)
+    def latest(self, rows: str) -> str:
+        """Return SQL for these rows, with NULL in place of each value that a later row replaced."""
+        values = ", ".join(
+            f"CASE WHEN rank = max(CASE WHEN {v} IS NOT NULL THEN rank END) OVER same_time THEN {v} END AS {v}"
+            for v in self.values
+        )
+        window = "WINDOW same_time AS (PARTITION BY segment, period, position)"
+        return f"SELECT * REPLACE ({values}) FROM ({rows}) {window}"
 
-    def remove(self, ledger: Ledger, unwanted: Bools) -> None:
-        """Take cells out of the ledger, and their readings out of the files."""
-        kept = ledger.cells[~unwanted]
-        for chunk in np.intersect1d(ledger.cells.chunk[unwanted], kept.chunk):
-            rows, writer = np.flatnonzero(kept.chunk == chunk), ChunkWriter(self.scratch)
-            writer.add(self.load(kept.chunk[rows], kept.slot[rows]))
-            kept.chunk[rows], kept.slot[rows] = writer.finish(), np.arange(len(rows))
-        self.commit(ledger, Ledger(ledger.names, kept))
+    def write(
+        self,
+        con: duckdb.DuckDBPyConnection,
+        rows: str,
+        segments: Sequence[str],
+        partitions: int = 1,
+        recent: int | None = None,
+    ) -> list[Path]:
+        """Write rows that have the columns of `rows()`, in a file for each partition of these segments.
 
-    def discard_damaged(self) -> None:
-        """Put each damaged file aside. Its cells are then new to the history, and are read from the source."""
-        ledger, damaged = self.ledger(), []
-        for chunk in ledger.chunks:
-            try:
-                read_chunk(self._path(int(chunk)), self.variables)
-            except DamagedFileError as error:
-                log.warning(
-                    "%s is damaged or missing, so its readings are taken from the source.", error.path
-                )
-                damaged.append(chunk)
-                if error.path.exists():
-                    error.path.rename(error.path.with_suffix(".damaged"))
-        self.remove(ledger, np.isin(ledger.cells.chunk, np.array(damaged, np.uint64)))
+        Periods from `recent` on get a file of their own, so that the next days' runs need not open large ones.
+        """
+        values = (f"{b} AS {a}" for a, b in zip(self._stored_values, self.values, strict=True))
+        place = "period AS curve, position, curve_key"
+        if self.layout.timed:
+            length, offset = self.layout.calendar.length * 10**6, self.layout.calendar.offset * 10**6
+            place = f"make_timestamp(period * {length} + {offset} + (position * 1e6)::BIGINT) AS time"
+        drafts, names = self.staging / "drafts", f"flrwatch_{uuid.uuid4().hex}"
+        self.staging.mkdir(parents=True, exist_ok=True)
+        table = {"segment": np.array(segments, object), "part": partition_of(segments, partitions)}
+        con.register("flrwatch_names", table)
+        con.execute(PARTITIONS.format(names=names))
+        # A partition must not be spread over several files, of which only one would count.
+        con.execute(f"SET partitioned_write_max_open_files = {partitions + 1}")
+        con.execute(
+            WRITE.format(
+                columns=", ".join([place, *values, "read_at", "run_id"]),
+                part="part" if recent is None or partitions == 1 else f"IF(period < {recent}, part, -1)",
+                rows=rows,
+                folder=literal(drafts),
+                options=PARQUET,
+                settings=literal(meaning(self.layout)),
+            )
+        )
+        parts = {path: int(path.parent.name.removeprefix("part=")) for path in drafts.glob("*/*.parquet")}
+        written = [
+            sealed(path, self.staging, f"{n}of{partitions}" if n >= 0 else "0of1")
+            for path, n in parts.items()
+        ]
+        shutil.rmtree(drafts, ignore_errors=True)
+        return written
+
+    def commit(self) -> None:
+        """Move the new files into the folder, once they are safely on disk."""
+        if new := [path for path in self.files().values() if path.parent == self.staging]:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            for path in new:
+                sync(path)
+            for path in new:
+                path.replace(self.folder / path.name)
+            for folder in (self.folder, *self.folder.parents[:3]):
+                sync(folder)

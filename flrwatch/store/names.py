@@ -20,7 +20,7 @@ RETIRE = (
     "UPDATE monitors SET retired_at = $now WHERE is_current AND monitor = $monitor",
     """UPDATE incidents SET resolved = greatest(opened, clock), ended_by = 'retired' FROM monitors
     WHERE is_current AND monitors.monitor = $monitor AND incidents.monitor = $monitor AND resolved IS NULL""",
-    "DELETE FROM private.written WHERE monitor = $monitor",
+    "DELETE FROM private.batches WHERE monitor = $monitor",
 )
 
 

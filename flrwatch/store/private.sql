@@ -4,8 +4,16 @@ CREATE SCHEMA IF NOT EXISTS private;
 
 CREATE TABLE IF NOT EXISTS private.format (version INTEGER NOT NULL);
 
--- A key for each batch whose rows the tables now hold.
-CREATE TABLE IF NOT EXISTS private.written (monitor VARCHAR NOT NULL, key VARCHAR NOT NULL);
+-- A key for each batch whose rows the tables now hold, and the flaws that it counted, as JSON.
+CREATE TABLE IF NOT EXISTS private.batches (monitor VARCHAR NOT NULL, key VARCHAR NOT NULL, quality VARCHAR NOT NULL);
+
+-- How many periods before `reached` each segment's history had when its results were last written.
+CREATE TABLE IF NOT EXISTS private.held (
+    monitor VARCHAR NOT NULL, segment VARCHAR NOT NULL, reached TIMESTAMP, periods BIGINT NOT NULL
+);
+
+-- The holidays that each monitor's results rest on, in days since 1970.
+CREATE TABLE IF NOT EXISTS private.holidays (monitor VARCHAR NOT NULL, first_day BIGINT, stop_day BIGINT, days BIGINT[]);
 
 -- What the last alerts said is wrong; see pipeline.alerting.news.Concern.
 CREATE TABLE IF NOT EXISTS private.announced (
@@ -29,9 +37,4 @@ CREATE TABLE IF NOT EXISTS private.listeners (
 -- The monitors whose last run failed. `since` is in local time.
 CREATE TABLE IF NOT EXISTS private.failures (
     monitor VARCHAR NOT NULL, file VARCHAR NOT NULL, since TIMESTAMP NOT NULL, reason VARCHAR NOT NULL
-);
-
--- The sum of the hashes of a segment's rows in a table that grows with time, and the time of the last of them.
-CREATE TABLE IF NOT EXISTS private.tallies (
-    monitor VARCHAR NOT NULL, segment VARCHAR NOT NULL, name VARCHAR NOT NULL, through BIGINT NOT NULL, tally UBIGINT NOT NULL
 );

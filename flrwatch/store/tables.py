@@ -15,9 +15,18 @@ Columns = dict[str, NDArray[Any]]
 IN_PLACE = {"decisions": "p_alarm_fleet"}
 """This moves with every segment that joins a fleet, which does not make other segments' decisions new."""
 
+GROWING = {
+    "periods": "period_start",
+    "excluded_curves": "period_start",
+    "decisions": "window_end",
+    "distances": "window_end",
+}
+"""The tables that grow with time, and their times."""
+
 HELD = """
 CREATE OR REPLACE TEMP TABLE held AS
-SELECT rowid AS row, {fingerprint} AS fingerprint FROM {table} SEMI JOIN unsettled USING (monitor, segment)
+SELECT t.rowid AS row, {fingerprint} AS fingerprint FROM {table} AS t JOIN replaced USING (monitor, segment)
+WHERE {when}
 """
 INCOMING = "CREATE OR REPLACE TEMP TABLE incoming AS SELECT *, {fingerprint} AS fingerprint FROM ({typed})"
 OUTDATED = "rowid IN (SELECT row FROM held ANTI JOIN incoming USING (fingerprint))"
@@ -38,7 +47,7 @@ def validated(table: str, columns: Mapping[str, Any]) -> pd.DataFrame:
     typed = {}
     for name, column in schema.columns.items():
         kind, values = str(column.dtype), columns.get(name)
-        if values is None and column.nullable:
+        if values is None and (column.nullable or not count):
             values = [None] * count
         elif kind.startswith("str") and column.nullable:
             values = np.where(np.asarray(values, object) == "", np.array(None), np.asarray(values, object))
@@ -71,9 +80,12 @@ def tables_with(con: duckdb.DuckDBPyConnection, column: str) -> list[str]:
 
 
 def synchronise(
-    con: duckdb.DuckDBPyConnection, table: str, columns: Columns, unsettled: pd.DataFrame, run_id: str
+    con: duckdb.DuckDBPyConnection, table: str, columns: Columns, replaced: pd.DataFrame, run_id: str
 ) -> int:
-    """Add these rows, which are all that the `unsettled` segments are to have. Returns how many were new or changed."""
+    """Put these rows in place of those of the `replaced` segments, in a growing table from their time `watermark` on.
+
+    A stored row that is the same stays as it is. Returns how many were new or changed.
+    """
     frame = validated(table, columns)
     types = {name: kind for name, kind, *_ in con.execute(f"DESCRIBE {table}").fetchall()}
     # Single precision, because the last digits depend on which windows were computed together.
@@ -85,8 +97,15 @@ def synchronise(
     typed = ", ".join(f'"{name}"::{kind} AS "{name}"' for name, kind in types.items())
     rows, fingerprint = f"SELECT {typed} FROM frame", f"hash({', '.join(compared)})"
     con.register("frame", frame)
-    con.register("unsettled", unsettled)
-    if len(unsettled) and con.execute(HELD.format(table=table, fingerprint=fingerprint)).fetchall() != [(0,)]:
+    con.register("replaced", replaced)
+    # The constant lets DuckDB skip the older part of the table.
+    when = (
+        f"{GROWING[table]} >= watermark AND {GROWING[table]} >= $first"
+        if table in GROWING
+        else "$first IS NOT NULL"
+    )
+    held = HELD.format(table=table, fingerprint=fingerprint, when=when)
+    if con.execute(held, {"first": replaced["watermark"].min().to_pydatetime()}).fetchall() != [(0,)]:
         con.execute(INCOMING.format(typed=rows, fingerprint=fingerprint))
         supersede(con, table, OUTDATED, run_id)
         if table in IN_PLACE:

@@ -1,20 +1,17 @@
 """Later runs do only new work, and end with the tables that a run from nothing gives."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
-from support import CHANGE_DAY, Folder, assert_same_tables, day, pair, query, site
+from support import CHANGE_DAY, Folder, assert_same_tables, day, pair, site
 
-from flrcore.curves.preprocessing import Preprocessing
 from flrwatch.flows.monitor import run_monitors
-from flrwatch.pipeline import cores, writing
-from flrwatch.pipeline.ingesting import intake
-from flrwatch.pipeline.runner import Runner
-from flrwatch.pipeline.segment import sheets
-from flrwatch.pipeline.segment.making import Making
+from flrwatch.pipeline import batch, runner
 from flrwatch.schemas.project import load
-from flrwatch.tasks import estimate
-from flrwatch.tasks.smooth import smooth
+from flrwatch.store import state
+from flrwatch.tasks import gridding, write
 
 
 @pytest.fixture
@@ -30,23 +27,9 @@ def from_nothing(folder, as_of=None):
     return fresh.tables()
 
 
-@pytest.fixture
-def work(monkeypatch):
-    """Counts the curves smoothed and the windows measured, while leaving both to happen."""
-    done = {"curves": 0, "windows": 0}
-    fill, measure = Preprocessing.filled, estimate._measure
-
-    def counting_fill(self, values):
-        done["curves"] += len(values)
-        return fill(self, values)
-
-    def counting_measure(batch, curves, models, windows, ids):
-        done["windows"] += len(windows)
-        return measure(batch, curves, models, windows, ids)
-
-    monkeypatch.setattr(Preprocessing, "filled", counting_fill)
-    monkeypatch.setattr(estimate, "_measure", counting_measure)
-    return done
+def states(folder):
+    """When each step's state was last saved."""
+    return {path.name: path.stat().st_mtime_ns for path in folder.path.glob("*.flrwatch/cache/batch-*/*")}
 
 
 def test_first_run_fills_in_history(folder):
@@ -65,21 +48,20 @@ def test_first_run_fills_in_history(folder):
     assert abs(incident.change_date - day(CHANGE_DAY)).days <= 3
 
 
-def test_second_run_computes_nothing(folder, work):
+def test_second_run_computes_nothing(folder):
     folder.run()
-    before = dict(work)
+    before = states(folder)
     assert folder.run().windows_computed == 0
-    assert work == before
+    assert states(folder) == before
     assert folder.sql("SELECT windows_computed AS n FROM runs ORDER BY started_at").n.tolist() == [22, 0]
 
 
-def test_a_correction_recomputes_only_the_windows_that_hold_it(folder, work):
+def test_a_correction_revises_only_the_windows_that_hold_it(folder):
     folder.run()
     old = folder.sql("FROM decisions")
     folder.edit(f"UPDATE readings SET y = y + 1 WHERE site = 'steady' AND ts::DATE = '{day(140)}'")
-    work.update(curves=0, windows=0)
     run = folder.run()
-    assert (run.windows_computed, work) == (2, {"curves": 2, "windows": 2})
+    assert run.windows_computed == 2
     kept = folder.sql("FROM superseded_decisions ORDER BY window_end")
     holding = old[(old.segment == "steady") & (old.window_start <= day(140))].sort_values("window_end")
     assert kept.estimate.tolist() == holding.estimate.tolist()
@@ -138,20 +120,16 @@ def test_new_curves_that_are_made_together_are_those_made_one_segment_at_a_time(
     sites[8].loc[late & (sites[8].ts.dt.hour < 9), "y"] = np.nan
     sites[10] = pd.concat([sites[10], sites[10][late].assign(y=0.0)])
     folder = Folder(tmp_path, pd.concat(sites).sample(frac=0.97, random_state=0), **monitor)
-    made, curves, found = [], Making.curves, []
-    monkeypatch.setattr(Making, "curves", lambda self, *args: made.append(1) or curves(self, *args))
-    for most in (0, sheets.MOST_STACKED):
-        monkeypatch.setattr(sheets, "MOST_STACKED", most)
-        folder.run(day(130), purpose=f"up-to-{most}")
-        made.clear()
-        run = folder.run(day(140), purpose=f"up-to-{most}")
-        cells = run.value(smooth).of(run.batches[0]).cells
-        found.append((len(made), np.c_[cells.x, cells.flaw, cells.culprit, cells.counts], cells.y.values))
-    (one_by_one, *expected), (together, *stacked) = found
-    # One sheet for each rate of reading, and one for each of the two sites that left their grids.
-    assert (one_by_one, together) == (12, 4)
-    for left, right in zip(stacked, expected, strict=True):
-        np.testing.assert_allclose(left, right, atol=1e-9)
+    found = []
+    for most in (0, gridding.MOST_STACKED):
+        monkeypatch.setattr(gridding, "MOST_STACKED", most)
+        shutil.rmtree(tmp_path / "results.duckdb.flrwatch", ignore_errors=True)
+        folder.results.unlink(missing_ok=True)
+        folder.run(day(130))
+        folder.run(day(140))
+        found.append(folder.tables())
+    assert len(found[0]["periods"]) > 200
+    assert_same_tables(*found)
 
 
 def test_a_period_in_progress_is_not_used(folder):
@@ -174,13 +152,16 @@ def test_a_new_segment_leaves_the_others_decisions_alone(folder):
     pd.testing.assert_series_equal(rows.p_alarm_fleet, (3 * rows.p_alarm).clip(upper=1), check_names=False)
 
 
-def test_a_new_tolerance_is_a_new_version_that_reuses_curves_and_estimates(folder, work):
+def test_a_new_tolerance_is_a_new_version_that_reuses_curves_and_estimates(folder):
     folder.run()
     old = folder.sql("SELECT * EXCLUDE (run_id) FROM decisions ORDER BY ALL")
     folder.define(tolerance="500%")
-    work.update(curves=0, windows=0)
+    before = states(folder)
     assert folder.run().windows_computed == 22
-    assert work == {"curves": 0, "windows": 0}
+    assert {name for name, saved in states(folder).items() if before.get(name) == saved} >= {
+        "smooth",
+        "estimate",
+    }
     assert folder.sql("SELECT DISTINCT version, decision FROM decisions").to_numpy().tolist() == [
         [2, "equivalent"]
     ]
@@ -195,9 +176,9 @@ def test_batches_do_not_change_results(tmp_path, monkeypatch, processes):
     readings = pd.concat([site(f"s{n}", 2.0 * (n % 3 == 0), seed=n, days=260) for n in range(7)])
     folder = Folder(tmp_path / "kept", readings)
     whole = from_nothing(folder)
-    monkeypatch.setattr(intake, "BATCH_SIZE", 20_000)
+    monkeypatch.setattr(batch, "BATCH_SIZE", 20_000)
     if processes:
-        monkeypatch.setattr(cores, "CELLS_FOR_PROCESSES", 0)
+        monkeypatch.setattr(runner, "CURVES_FOR_PROCESSES", 0)
     assert len(folder.run().intakes[0].batches) > 2
     assert_same_tables(folder.tables(), whole)
 
@@ -205,42 +186,33 @@ def test_batches_do_not_change_results(tmp_path, monkeypatch, processes):
 def test_rows_that_are_written_a_batch_at_a_time_are_the_same(tmp_path, monkeypatch):
     folder = Folder(tmp_path / "kept", pd.concat([site(f"s{n}", seed=n, days=260) for n in range(5)]))
     with monkeypatch.context() as patch:
-        patch.setattr(intake, "BATCH_SIZE", 20_000)
-        patch.setattr(writing, "BYTES_AT_ONCE", 0)
+        patch.setattr(batch, "BATCH_SIZE", 20_000)
+        patch.setattr(write, "ROWS_AT_ONCE", 0)
         assert len(folder.run(day(230)).batches) > 2
         folder.edit(f"UPDATE readings SET y = y + 1 WHERE site = 's3' AND ts::DATE = '{day(125)}'")
         assert folder.run().windows_computed == 5 * 2 + 1
     fresh = from_nothing(folder)
     assert_same_tables(folder.tables(), fresh)
-    periods = "SELECT * EXCLUDE (run_id) FROM periods ORDER BY ALL"
-    pd.testing.assert_frame_equal(folder.sql(periods), query(tmp_path / "fresh/results.duckdb", periods))
 
 
-def test_damage_to_rows_that_are_shared_with_an_earlier_run_is_repaired(folder):
-    for today in (340, 341):
-        folder.run(day(today))
-    (base,) = folder.path.glob("*.flrwatch/cache/smooth-*/*.base")
-    content = bytearray(base.read_bytes())
-    content[len(content) // 2] ^= 0x40
-    base.write_bytes(content)
-    folder.run()
-    assert_same_tables(folder.tables(), from_nothing(folder))
-
-
-@pytest.mark.parametrize("step", ["validate", "smooth", "estimate", "test", "explain", "looks"])
-def test_a_damaged_cache_entry_is_recomputed(folder, step):
+@pytest.mark.parametrize(
+    ("step", "suffix"), [("validate", ""), ("smooth", ".*.base"), ("test", ""), ("law", ".*.base")]
+)
+def test_damaged_state_is_computed_again(folder, step, suffix):
     folder.run(day(300))
-    (entry,) = folder.path.glob(f"*.flrwatch/cache/{step}-*/*.npz")
-    content = bytearray(entry.read_bytes())
+    (path,) = folder.path.glob(f"*.flrwatch/cache/*/{step}{suffix}")
+    content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 0x40
-    entry.write_bytes(content)
+    path.write_bytes(content)
+    assert state.load(path.with_name(step)) is None
     folder.run()
+    assert state.load(path.with_name(step)) is not None
     assert_same_tables(folder.tables(), from_nothing(folder))
 
 
 def test_workers_that_cannot_start_fail_every_monitor_on_record(folder):
-    class Unstaffed(Runner):
-        def workers(self):
+    class Unstaffed(runner.Runner):
+        def workers(self, batches):
             raise OSError("no workers")
 
     project = load(folder.file)
@@ -251,7 +223,7 @@ def test_workers_that_cannot_start_fail_every_monitor_on_record(folder):
 def test_the_cache_keeps_to_its_limit(folder):
     for today in (250, 300, 360):
         folder.run(day(today))
-    assert len(list(folder.path.glob("*.flrwatch/cache/smooth-*/*.npz"))) == 1
+    assert len(list(folder.path.glob("*.flrwatch/cache/batch-*/smooth*"))) == 2
     folder.define(top={"cache_mb": 0})
     folder.run()
     assert not list(folder.path.glob("*.flrwatch/cache/*"))

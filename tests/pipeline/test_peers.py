@@ -8,7 +8,7 @@ from support import Folder, assert_same_tables
 import flrwatch
 from benchmarks.model import sites
 from flrcore.curves.peers import median_of_others, middles, moved
-from flrwatch.pipeline.ingesting import intake
+from flrwatch.pipeline import batch
 
 MONITOR = sites.MONITOR | {"x": {"peers": "median"}, "tolerance": "5% of mean", "every": 45}
 FAULT = sites.START + pd.Timedelta(days=500)
@@ -65,7 +65,7 @@ def test_a_site_with_no_peer_says_so():
 def test_a_correction_of_a_peer_in_another_batch_reaches_every_site(tmp_path, monkeypatch):
     readings = farm(sizes=(1, 2, 5))
     with monkeypatch.context() as patch:
-        patch.setattr(intake, "BATCH_SIZE", 20_000)
+        patch.setattr(batch, "BATCH_SIZE", 20_000)
         folder = Folder(tmp_path / "steps", readings, **MONITOR)
         assert len(folder.run(FAULT).batches) > 1
         readings.loc[(readings.site == "s1") & (readings.ts.dt.month == 3), "load"] *= 1.05

@@ -60,7 +60,8 @@ def test_a_scheduler_that_loses_a_worker(served, tmp_path, readings, expected):
                 [sys.executable, "-m", "flrwatch", "run", folder.file], env=served.environment
             )
             wait_for(
-                lambda: list(tmp_path.glob("*.flrwatch/cache/smooth-*")) and doomed.processing, pause=0.005
+                lambda: list(tmp_path.glob("*.flrwatch/cache/batch-*/smooth")) and doomed.processing,
+                pause=0.005,
             )
             victim.kill()
             assert run.wait(240) == 0

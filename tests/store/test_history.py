@@ -3,6 +3,7 @@
 import shutil
 from datetime import UTC, datetime, timedelta
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,15 +11,10 @@ import yaml
 from support import MONITOR, Folder, assert_same_tables, day, pair, query, site
 
 from flrwatch.cli import main
-from flrwatch.pipeline import run
-from flrwatch.pipeline.ingesting import intake
-from flrwatch.pipeline.ingesting.blocks import BLOCK, RECENT
-from flrwatch.pipeline.ingesting.merging import Merger
-from flrwatch.pipeline.ingesting.survey import Survey
+from flrwatch.pipeline import batch, run
 from flrwatch.schemas.project import load
-from flrwatch.sources import Sources, session
-from flrwatch.store.history import History, meaning
-from flrwatch.store.workspace import Workspace
+from flrwatch.sources import session
+from flrwatch.store.history import meaning
 
 TODAY = day(360)
 
@@ -76,7 +72,7 @@ def test_a_loss_in_the_source_changes_nothing(folder, hook, loss):
 def test_two_years_fed_month_by_month_equal_one_whole_file(tmp_path, monkeypatch, monitor):
     readings = pair(days=730, points=12).sample(frac=0.99, random_state=0)
     folder = Folder(tmp_path / "fed", readings, **monitor)
-    monkeypatch.setattr(intake, "BATCH_SIZE", 50_000)  # The batches are dealt out anew on the way.
+    monkeypatch.setattr(batch, "BATCH_SIZE", 50_000)  # The batches are dealt out anew on the way.
     # These months end at 05:00, as those of an export in another zone would.
     for _, month in readings.groupby((readings.ts - pd.Timedelta(hours=5)).dt.to_period("M")):
         folder.store(month)
@@ -164,10 +160,10 @@ def test_a_deleted_history_stops_only_the_segments_that_the_source_cannot_restor
     assert folder.sql("FROM segments WHERE problem IS NOT NULL").empty
 
 
-@pytest.mark.parametrize("pattern", ["*.readings", "ledger.npz", "ledger-copy.npz"])
+@pytest.mark.parametrize("pattern", ["*.parquet", "index", "index.*.base"])
 def test_a_damaged_file_of_the_history_is_made_good(folder, pattern):
     before = folder.tables()
-    if pattern != "*.readings":
+    if pattern != "*.parquet":
         folder.edit("DELETE FROM readings WHERE ts < '2023-06-01'")
     (path,) = folder.path.glob(f"*.flrwatch/history/*/*/{pattern}")
     content = bytearray(path.read_bytes())
@@ -232,8 +228,8 @@ def test_forgetting_a_segment_leaves_nothing_of_it(folder, tmp_path):
     folder.run(TODAY)
     steady = pair().query("site == 'steady'")
     assert_same_tables(folder.tables(), tables_from(tmp_path, steady))
-    stored = b"".join(path.read_bytes() for path in folder.path.glob("*.flrwatch/history/*/*/*"))
-    assert (pair().y[5].tobytes() in stored, steady.y.iloc[5].tobytes() in stored) == (False, True)
+    stored = duckdb.sql(f"SELECT DISTINCT segment FROM '{folder.path}/*.flrwatch/history/**/*.parquet'")
+    assert stored.fetchall() == [("steady",)]
 
 
 def test_forgetting_a_stretch_equals_never_having_read_it(folder, tmp_path):
@@ -324,28 +320,3 @@ def test_a_replay_sees_the_history_and_is_as_private_as_the_results(folder):
     expected = folder.sql(f"{sql} WHERE window_end < '{day(300)}' ORDER BY ALL")
     pd.testing.assert_frame_equal(query(replay, f"{sql} ORDER BY ALL"), expected)
     assert [path.stat().st_mode & 0o077 for path in folder.path.glob("results.replay*")] == [0, 0]
-
-
-@pytest.mark.parametrize(
-    ("edit", "changed"),
-    [
-        ("UPDATE readings SET y = y WHERE false", set()),
-        ("UPDATE readings SET y = y + 1e-9 WHERE site = 'steady' AND ts = '2023-01-01'", {0}),
-        # Both days lie in one block, and the sum of its hashes stays the same.
-        (
-            "UPDATE readings SET ts = ts + to_days(IF(day(ts) = 12, 1, -1)) "
-            "WHERE site = 'steady' AND ts::DATE IN ('2023-06-12', '2023-06-13')",
-            {162, 163},
-        ),
-    ],
-    ids=["nothing", "first-reading", "swapped-days"],
-)
-def test_a_survey_lists_only_recent_cells_and_the_blocks_that_differ(folder, tmp_path, edit, changed):
-    folder.edit(edit)
-    (monitor,), workspace = load(folder.file).monitors, Workspace(folder.results)
-    known = History.of(workspace.histories, tmp_path, monitor).ledger()
-    with Sources(folder.path, folder.database, tmp_path) as sources:
-        found = Survey.take(sources, sources.read(monitor), monitor, known).found
-    assert len(found.cells.period) <= 2 * (BLOCK + RECENT) + BLOCK * bool(changed)
-    merger = Merger.of(known, found)
-    assert set(merger.ledger.cells.period[merger.changed] - monitor.calendar.holding(day(0))) == changed

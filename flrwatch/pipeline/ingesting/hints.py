@@ -8,7 +8,7 @@ import numpy as np
 from flrcore.curves.gridding import Gridding
 from flrcore.curves.intervals import HOUR, Meaning, Trace
 from flrcore.curves.kinds import follows_its_interval, likely_absent, only_rises, slots_apart
-from flrwatch.pipeline.segment.meaning import meaning_of
+from flrwatch.pipeline.batch import meaning_of
 from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.wording import count
 from flrwatch.sources import Sources

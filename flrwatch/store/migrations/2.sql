@@ -6,8 +6,6 @@ UPDATE monitors SET reached = latest + to_seconds(period_seconds)
 FROM (SELECT monitor AS name, greatest(max(last_window_end), max(last_curve)) AS latest FROM segments GROUP BY ALL)
 WHERE is_current AND monitor = name;
 
-DELETE FROM private.written;
-
 UPDATE incidents SET ended_by = 'recovery' WHERE resolved IS NOT NULL;
 
 UPDATE private.announced SET topic = 'blind' WHERE topic = 'stale';

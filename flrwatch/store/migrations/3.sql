@@ -20,3 +20,11 @@ UPDATE alerts SET incident_id = subject FROM (
     SELECT subject, max(alert_id) AS latest FROM alerts JOIN private.announced USING (monitor, segment)
     WHERE kind = 'opened' AND topic = 'incident' GROUP BY subject
 ) WHERE alert_id = latest;
+
+DROP TABLE IF EXISTS private.written;
+DROP TABLE IF EXISTS private.tallies;
+
+INSERT INTO private.held
+SELECT monitor, segment, IF(problem IS NULL, reached, last_curve + to_seconds(period_seconds)), periods_held
+FROM segments JOIN (SELECT monitor, reached, period_seconds FROM monitors WHERE is_current) USING (monitor)
+WHERE periods_held IS NOT NULL;

@@ -4,17 +4,19 @@ Each Y is first divided by its usual size. Otherwise, where sites differ in size
 would move the median of all the others.
 """
 
+import zlib
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from flrcore.arrays import Floats, Ints
+from flrcore.curves.grids import Grid
 from flrcore.curves.peers import Span, median_of_others, moved
 
 
-def span_of(grid: Any) -> Span:
-    return float(grid["left"]), float(grid["left"] + grid["step"] * grid["points"])
+def span_of(grid: Grid) -> Span:
+    return float(grid.left), float(grid.left + grid.step * grid.points)
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,12 @@ class Peers:
     """That of the slots."""
     sizes: Floats
     """For each segment of the batch."""
+
+    @cached_property
+    def checksums(self) -> Ints:
+        """A checksum of each period's medians, by which a segment tells from when its X has changed."""
+        start = zlib.crc32(np.array(self.span))
+        return np.array([zlib.crc32(each.tobytes(), start) for each in self.middles.swapaxes(0, 1)], np.int64)
 
     def scaled(self, y: Floats, segment: int, span: Span) -> Floats:
         """A segment's Y, from its coordinates to the fleet's slots and size."""

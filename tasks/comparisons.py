@@ -9,14 +9,10 @@ import numpy as np
 
 from flrcore.arrays import Floats, Ints
 from flrcore.inference.measure import AnyReference, Fitted, Measurements, Modelled, measure
-from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.segment.fitting import Fit, despiked, fit_reference
-from flrwatch.pipeline.segment.series import gap_calendar
-from flrwatch.pipeline.segment.subject import Subject, subject_of
-from flrwatch.pipeline.timeline import Cells, runs
-from flrwatch.pipeline.values.curves import Curves
-from flrwatch.pipeline.values.models import Models
+from flrwatch.pipeline.series import gap_calendar
 from flrwatch.schemas.monitor import Monitor
+from flrwatch.tasks.fit import Fit, despiked, expectation, fit_reference
+from flrwatch.tasks.segments import SegmentData
 
 # Comparisons are joined until their windows hold about this many numbers, since one window alone is mostly the
 # fixed cost of numpy's calls.
@@ -71,34 +67,37 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Served:
+class WindowGroup:
     """Windows of one segment that share a reference."""
 
     rows: Ints
     stops: Ints
     """The period after each."""
-    subject: Subject
+    data: SegmentData
     fit: Fit
 
     @cached_property
     def curves(self) -> Ints:
         """(m, 2): each one's range in the segment's series."""
-        return self.subject.series.rows(self.stops - self.subject.monitor.window, self.stops)
+        return self.data.series.rows(self.stops - self.data.monitor.window, self.stops)
 
     @property
     def is_comparable(self) -> bool:
-        has_reference = np.ptp(self.curves) if self.subject.monitor.reference.known else self.fit.model
-        return bool(has_reference and self.subject.series.scales.all())
+        has_reference = np.ptp(self.curves) if self.data.monitor.reference.known else self.fit.model
+        return bool(has_reference and self.data.series.scales.all())
 
     def comparison(self) -> Comparison:
-        monitor, whole, model, curves = self.subject.monitor, self.subject.series, self.fit.model, self.curves
+        monitor, whole, model, curves = self.data.monitor, self.data.series, self.fit.model, self.curves
         fitted = whole.periods.searchsorted(model.periods if model and not monitor.reference.known else [])
         rows = np.r_[fitted, curves.min() : curves.max()]
-        series, seen = whole[rows], self.subject.expect(rows, self.fit)
+        series, seen = whole[rows], self.data.models.predictions[rows]
+        is_estimated = model and len(fitted) and not monitor.reference.frozen
+        if is_estimated or monitor.reference.lag:
+            seen = expectation(monitor, self.data.batch.operator, series, model)
         series.y[: len(fitted)] = despiked(monitor, series[: len(fitted)]).y
         own = np.array([[0, len(fitted)]]) if len(fitted) else None
         modelled = Modelled(seen.expected, fitted_on=own)
-        if model and len(fitted) and not monitor.reference.frozen:
+        if is_estimated:
             modelled = Modelled(seen.expected, seen.allowance, own, seen.features, model.influence[None])
         components, windows = np.full(len(curves), self.fit.components), curves - curves.min() + len(fitted)
         return Comparison(
@@ -106,25 +105,24 @@ class Served:
         )
 
 
-def served(batch: Batch, curves: Curves, models: Models, windows: Cells) -> Iterator[Served]:
-    """One for each segment of these windows, or under a lag one for each window."""
-    monitor = batch.monitor
-    for segment, part in runs(windows.segment):
-        subject = subject_of(batch, curves, models.fits, segment)
-        rows, stops = np.arange(part.start, part.stop), windows.period[part] + 1
+def window_groups(segments: Sequence[SegmentData], segment: Ints, end: Ints) -> Iterator[WindowGroup]:
+    """Yield a group for each segment of these windows, or under a lag one for each window."""
+    for number, start, count in zip(*np.unique(segment, return_index=True, return_counts=True), strict=True):
+        data, rows = segments[number], np.arange(start, start + count)
+        monitor, stops = data.monitor, end[rows] + 1
         if not (lag := monitor.reference.lag):
-            yield Served(rows, stops, subject, subject.fit)
+            yield WindowGroup(rows, stops, data, data.fit)
             continue
         for n, stop in enumerate(stops - lag):
-            reference = subject.series.between(stop - monitor.window, stop)
-            fit = fit_reference(monitor, reference, monitor.window, subject.fit.components)
-            yield Served(rows[n : n + 1], stops[n : n + 1], subject, fit)
+            reference = data.series.between(stop - monitor.window, stop)
+            fit = fit_reference(monitor, reference, monitor.window, data.fit.components)
+            yield WindowGroup(rows[n : n + 1], stops[n : n + 1], data, fit)
 
 
-def joined(groups: Iterable[Served]) -> Iterator[Comparison]:
-    """Their comparisons, in few and in no order."""
+def merged(groups: Iterable[WindowGroup]) -> Iterator[Comparison]:
+    """Merge the groups' comparisons into a few large ones. The order is not kept."""
     waiting: dict[int, list[Comparison]] = defaultdict(list)
-    for each in map(Served.comparison, groups):
+    for each in map(WindowGroup.comparison, groups):
         parts = waiting[each.y.shape[1]]
         parts.append(each)
         if len(parts) * (each.x.size + each.y.size) * len(each.rows) >= NUMBERS_AT_ONCE:

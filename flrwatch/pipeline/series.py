@@ -6,12 +6,7 @@ from typing import Self
 import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
-from flrcore.curves.habits import balanced
-from flrcore.curves.screening import Flaw
 from flrcore.model.drivers import Drivers
-from flrwatch.pipeline.batch import Batch, widths_of
-from flrwatch.pipeline.values.curves import Curves
-from flrwatch.schemas.calendar import SECONDS
 from flrwatch.schemas.monitor import Monitor
 
 # In fewer weeks, one day of the week is too few curves to be told from noise.
@@ -50,25 +45,6 @@ class Series:
 
     def between(self, start: int, stop: int) -> Self:
         return self[slice(*np.searchsorted(self.periods, [start, stop]))]
-
-
-def series_of(batch: Batch, curves: Curves, segment: int, without_y: bool = False) -> Series:
-    """`without_y` adds the periods in which only Y is unusable; their `y` means nothing."""
-    monitor, cells, widths = batch.monitor, curves.cells, widths_of(batch.monitor)
-    start, stop = batch.edges[segment : segment + 2]
-    usable, periods = curves.usable(batch, start, stop), batch.cells.period[start:stop]
-    has_x = usable | (cells.x_flaw[start:stop] == Flaw.NONE)
-    tuning = slice(*np.searchsorted(periods[has_x], batch.tuning[segment]))
-    x, scales = balanced(cells.x[start:stop][has_x], widths, tuning)
-    origin, length = (
-        seconds / SECONDS["day"] for seconds in (monitor.calendar.offset, monitor.calendar.length)
-    )
-    drivers = Drivers.of(x, periods[has_x], widths, origin if monitor.timed else None, length, batch.holidays)
-    y, x_as_read = cells.y_of(start, stop), cells.x_as_read_of(start, stop)
-    if usable.all():
-        return Series(drivers, y, x_as_read, scales)
-    kept = has_x if without_y else usable
-    return Series(drivers[kept[has_x]], y[kept], x_as_read[kept], scales)
 
 
 def gap_calendar(monitor: Monitor, series: Series) -> Floats | None:

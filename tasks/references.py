@@ -7,10 +7,10 @@ from flrcore.model.faults import largest_split
 from flrcore.model.fit import Episode, Model
 from flrcore.model.folds import BLOCKS
 from flrcore.monitoring.splits import best_splits
-from flrwatch.pipeline.segment.fitting import tolerances
-from flrwatch.pipeline.segment.subject import Subject
-from flrwatch.pipeline.timeline import NO_PERIOD
-from flrwatch.pipeline.values.estimates import verdicts
+from flrwatch.pipeline.rows import NO_PERIOD
+from flrwatch.tasks.fit import tolerances
+from flrwatch.tasks.segments import SegmentData
+from flrwatch.tasks.test import verdicts
 
 CURVES_PER_PLACE = 30
 
@@ -22,9 +22,9 @@ def _matters(episode: Episode, model: Model, tolerance: float) -> bool:
     return episode.size > tolerance and bool(lasts or share * episode.size > tolerance / 3)
 
 
-def lasting_change(subject: Subject) -> int:
+def lasting_change(data: SegmentData) -> int:
     """The first period after a change by more than the tolerance, or NO_PERIOD."""
-    monitor, series, fit, model = subject.monitor, subject.series, subject.fit, subject.fit.model
+    monitor, series, fit, model = data.monitor, data.series, data.fit, data.fit.model
     if model is None or not monitor.reference.is_period:
         return NO_PERIOD
     tolerance, rows = tolerances(monitor, fit.sizes[None]), series.periods.searchsorted(model.periods)
@@ -32,7 +32,7 @@ def lasting_change(subject: Subject) -> int:
         if not episode.left_out and monitor.distance == "total" and _matters(episode, model, tolerance[0]):
             return episode.last + 1 if episode.first == model.periods[0] else episode.first
     # A change of slope leaves no step in the level.
-    reference, seen = series[rows], subject.expect(rows, fit)
+    reference, seen = series[rows], model.expect(series.drivers[rows])
     x, residuals = reference.x, reference.y - seen.expected
     if monitor.distance != "slope" and largest_split(seen.scores, residuals) < tolerance[0]:
         return NO_PERIOD

@@ -1,1 +1,0 @@
-"""One segment's share of a step, in the terms of `flrcore`."""

@@ -1,0 +1,55 @@
+"""Observed and expected Y at every point, for `flrwatch.predict`."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from flrwatch.pipeline.batch import BEGINNING
+from flrwatch.pipeline.rows import repeated
+from flrwatch.pipeline.steps import Steps
+from flrwatch.store.tables import Columns
+from flrwatch.tasks.fit import expectation, references
+from flrwatch.tasks.gridding import Gridded, gridded
+from flrwatch.tasks.segments import SegmentData, fitted_segments
+
+
+def points(step: Steps) -> tuple[list[Columns], list[str]]:
+    """Return a batch's points, and each fit's problem. The readings are gridded again, since curves have no gaps."""
+    segments = fitted_segments(step)
+    every = gridded(
+        step.batch, [data.timeline for data in segments], dict.fromkeys(range(len(segments)), BEGINNING), {}
+    )
+    parts = [part for each in every for n in each.periods for part in _of_segment(segments[n], each)]
+    return parts, [fit.problem for data in segments for fit in data.models.fits]
+
+
+def _of_segment(data: SegmentData, read: Gridded) -> Iterator[Columns]:
+    monitor, curves, grid = data.monitor, data.curves, read.grids.grids[-1]
+    whole = curves.series(data.batch, without_y=True)
+    for fit, (_, watched) in zip(
+        data.models.fits, references(monitor, data.segment, curves.tuning), strict=True
+    ):
+        series = whole.between(watched.start, watched.stop)
+        if not (len(series) and (fit.model or monitor.reference.known)):
+            continue
+        rows, slots = curves.rows.period.searchsorted(series.periods), series.y.shape[1]
+        observed, positions = (
+            read.values[-1][rows],
+            grid.left + grid.step * (np.arange(grid.points) + grid.lead),
+        )
+        if slots == 1:
+            observed, positions = np.where(curves.usable[rows, None], series.y, np.nan), np.zeros(1)
+        place: Columns = {
+            "curve": np.repeat(series.periods, slots),
+            "position": np.tile(positions, len(series)),
+        }
+        if monitor.timed:
+            offsets = np.rint(1e3 * positions).astype("m8[ms]")
+            place = {"time": (monitor.calendar.starts(series.periods)[:, None] + offsets).ravel()}
+        yield {
+            "segment": repeated(data.name, observed.size),
+            **place,
+            "observed": observed.ravel(),
+            "expected": expectation(monitor, data.batch.operator, series, fit.model).expected.ravel()
+            * np.sqrt(slots),
+        }
