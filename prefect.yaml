@@ -35,3 +35,12 @@ deployments:
   - <<: *common
     name: flrwatch-find-changes
     entrypoint: flrwatch.flows.monitor.find_changes
+  - <<: *common
+    name: flrwatch-charts
+    entrypoint: flrwatch.flows.forms.charts
+  - <<: *common
+    name: flrwatch-acknowledge
+    entrypoint: flrwatch.flows.forms.acknowledge
+  - <<: *common
+    name: flrwatch-adopt
+    entrypoint: flrwatch.flows.forms.adopt

@@ -1,90 +1,29 @@
 """The flows. Their parameters and docstrings are the forms in the Prefect UI, and none takes SQL."""
 
-import logging
-import os
-from collections.abc import Callable, Sequence
+import difflib
 from datetime import date, datetime, time, timedelta
-from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import Any
 
-from prefect import Flow, flow
+from prefect import Flow
 from prefect.client.schemas.objects import State
-from prefect.exceptions import FailedRun
-from prefect.runtime import flow_run
-from prefect.states import Completed, Failed
+from prefect.states import Completed
 
-from flrwatch.flows.artifacts import leave_artifacts
-from flrwatch.flows.failures import load_to_run, never_silent
-from flrwatch.flows.home import BOUND_FILE
-from flrwatch.flows.monitor import run_monitors
-from flrwatch.flows.runner import PrefectRunner
-from flrwatch.schemas.errors import FlrwatchError, MonitorFileError
-from flrwatch.schemas.monitor import Monitor
+from flrwatch.flows import actions
+from flrwatch.flows.artifacts import key_of, leave_artifacts, read_fleets
+from flrwatch.flows.outcomes import bound, form, run_aside, run_officially
+from flrwatch.flows.pages import Pages
+from flrwatch.schemas.errors import MonitorFileError
+from flrwatch.schemas.monitor import Monitor, Stretch
 from flrwatch.schemas.project import Project, load, parse
-
-P = ParamSpec("P")
-
-
-def _without_traceback(record: logging.LogRecord) -> bool:
-    """Prefect logs a traceback for any failure, also for one that we have put in words."""
-    error = record.exc_info[1] if record.exc_info else None
-    if isinstance(error, FlrwatchError | FailedRun):
-        record.msg, record.args, record.exc_info = str(error), None, None
-    return True
+from flrwatch.store.overview import segment_states
+from flrwatch.store.reading import reading
+from flrwatch.words.phrases import about_tolerance
 
 
-for _name in ("prefect.engine", "prefect.flow_runs", "prefect.task_runs"):
-    logging.getLogger(_name).addFilter(_without_traceback)
-
-
-def _plainly_failing(work: Callable[P, State[Any]]) -> Callable[P, State[Any]]:
-    """What the user can put right fails the run with a message."""
-
-    @wraps(work)
-    def guarded(*args: P.args, **kwargs: P.kwargs) -> State[Any]:
-        try:
-            return work(*args, **kwargs)
-        except FlrwatchError as error:
-            return Failed(message=str(error))
-
-    return guarded
-
-
-def _bound(file: str) -> Path:
-    bound = os.environ.get(BOUND_FILE, "")
-    if bound and file and file != bound:
-        raise MonitorFileError("this deployment runs only its own monitor file; leave `file` empty")
-    if not (bound or file):
-        raise MonitorFileError(f"name the monitor file in the environment variable {BOUND_FILE}")
-    return Path(bound or file)
-
-
-def _update(
-    project: Project, names: Sequence[str], as_of: datetime | None = None, with_changes: bool = False
-) -> State[Any]:
-    monitors = project.select(names)
-    with never_silent(project, monitors, flow_run.id) as run_id:
-        run = run_monitors(project, monitors, as_of, PrefectRunner(project.dask), run_id, with_changes)
-    leave_artifacts(run, "changes" if with_changes else "monitor", run.summary())
-    return (Completed if run.succeeded else Failed)(message=run.summary())
-
-
-def _aside(
-    project: Project, names: Sequence[str], purpose: str, settings: str, as_of: datetime | None = None
-) -> State[Any]:
-    """A run with a results file of its own, which says that it is not the real thing."""
-    runner = PrefectRunner(project.dask)
-    run = run_monitors(project, project.select(names), as_of, runner, flow_run.id, purpose=purpose)
-    message = f"A {purpose} {settings}. It raises no alert, and the official results stay as they are.\n{run.summary()}"
-    leave_artifacts(run, purpose, message)
-    return Completed(message=message) if run.succeeded else Failed(message=message)
-
-
-@flow(name="monitor", persist_result=False)
-@_plainly_failing
+@form("monitor")
 def monitor(file: str = "", monitors: list[str] = [], schedule: str = "") -> State[Any]:
-    """Evaluate every window that is new or whose readings changed.
+    """Read the new readings, bring the results up to date, and send the alerts.
 
     Args:
         file: Leave it empty: a deployment runs its own monitor file.
@@ -92,18 +31,14 @@ def monitor(file: str = "", monitors: list[str] = [], schedule: str = "") -> Sta
         schedule: Leave it empty: `flrwatch serve` sets it on scheduled runs.
     """
 
-    def chosen(project: Project) -> list[str]:
-        due = (names for one, names in project.schedules().items() if one.label in schedule.splitlines())
-        return [name for names in due for name in names] if schedule else monitors
+    def due(project: Project) -> list[str] | None:
+        groups = (names for one, names in project.schedules().items() if one.label in schedule.splitlines())
+        return [name for names in groups for name in names] or None
 
-    project = load_to_run(_bound(file), None, chosen, flow_run.id)
-    if schedule and not chosen(project):
-        return Completed(message="No monitor has this schedule any more.")
-    return _update(project, chosen(project))
+    return run_officially(bound(file), due if schedule else lambda _: monitors)
 
 
-@flow(name="find-changes", persist_result=False)
-@_plainly_failing
+@form("find-changes")
 def find_changes(file: str = "", monitors: list[str] = []) -> State[Any]:
     """Bring the results up to date, and date every change above the tolerance in the table change_points.
 
@@ -111,15 +46,12 @@ def find_changes(file: str = "", monitors: list[str] = []) -> State[Any]:
         file: Leave it empty: a deployment runs its own monitor file.
         monitors: The names of the monitors to run. Leave it empty for all.
     """
-    return _update(
-        load_to_run(_bound(file), None, lambda _: monitors, flow_run.id), monitors, with_changes=True
-    )
+    return run_officially(bound(file), lambda _: monitors, with_changes=True)
 
 
-@flow(name="replay", persist_result=False)
-@_plainly_failing
+@form("replay")
 def replay(file: str = "", *, until: date, monitors: list[str] = []) -> State[Any]:
-    """Show the decisions as of an earlier day, in results.replay.duckdb. The official results stay as they are.
+    """Show the decisions as of an earlier day. The official results stay as they are.
 
     Args:
         file: Leave it empty: a deployment runs its own monitor file.
@@ -127,42 +59,113 @@ def replay(file: str = "", *, until: date, monitors: list[str] = []) -> State[An
         monitors: The names of the monitors to run. Leave it empty for all.
     """
     end = datetime.combine(min(until, date.max - timedelta(1)) + timedelta(1), time.min)
-    return _aside(load(_bound(file)), monitors, "replay", f"with the readings until {until}", end)
+    return run_aside(load(bound(file)), monitors, "replay", f"with the readings until {until}", end)
 
 
-@flow(name="trial", persist_result=False)
-@_plainly_failing
+@form("trial")
 def trial(file: str = "", *, monitor: str, tolerance: str = "", window: int = 0) -> State[Any]:
-    """Try another tolerance or window, in results.trial.duckdb. The official results stay as they are.
+    """Try another tolerance or window. The official results stay as they are.
 
     Args:
         file: Leave it empty: a deployment runs its own monitor file.
-        monitor: The name of the monitor to vary.
-        tolerance: A percentage such as 30%, or a plain number. Leave it empty to keep the monitor's own.
-        window: The periods in each window. Leave it at 0 to keep the monitor's own.
+        monitor: The monitor to vary.
+        tolerance: Such as "10% of mean", "30% of spread", or a number in Y's unit. Empty keeps the monitor's own.
+        window: The periods in each window. 0 keeps the monitor's own.
     """
-    project = load(_bound(file))
+    project = load(bound(file))
     (original,) = project.select([monitor])
     changes = {name: value for name, value in {"tolerance": tolerance, "window": window}.items() if value}
-    varied = parse(Monitor, original.model_dump(exclude_defaults=True) | changes, "the trial")
-    settings = " and ".join(
-        f"{name} {getattr(varied, name)}"
-        + (f" (in place of {getattr(original, name)})" if name in changes else "")
-        for name in ("tolerance", "window")
+    checked = parse(Monitor, original.model_dump(exclude_defaults=True) | changes, "the trial")
+    varied = checked.model_copy(update={"y": original.y})  # A dump leaves out `worse` and `price`.
+    settings = (
+        f"of {monitor} with tolerance {about_tolerance(varied)}"
+        + f" (in place of {about_tolerance(original)})" * bool(tolerance)
+        + f" and window {varied.window}"
+        + f" (in place of {original.window})" * bool(window)
     )
-    return _aside(
-        project.model_copy(update={"monitors": (varied,)}), [], "trial", f"of {monitor} with {settings}"
-    )
+    return run_aside(project.model_copy(update={"monitors": (varied,)}), [], "trial", settings)
 
 
-@flow(name="monitor", persist_result=False)
-@_plainly_failing
+@form("charts")
+def charts(file: str = "", *, monitor: str, segment: str = "", event: str = "") -> State[Any]:
+    """Show a segment's state, notes and charts, or an event's incidents, under this run's Artifacts.
+
+    Args:
+        file: Leave it empty: a deployment runs its own monitor file.
+        monitor: The segment's monitor.
+        segment: The segment's name. Leave it empty if the monitor has no segments.
+        event: An event's id, in place of a segment.
+    """
+    return Completed(message=_show(load(bound(file)), monitor, segment, event))
+
+
+@form("acknowledge")
+def acknowledge(
+    file: str = "", *, monitor: str, segment: str = "", event: str = "", note: str = ""
+) -> State[Any]:
+    """Mark open incidents as seen, with a note.
+
+    Args:
+        file: Leave it empty: a deployment runs its own monitor file.
+        monitor: The incident's monitor.
+        segment: The incident's segment. Empty means ALL of the monitor, or of the event.
+        event: An event's id, to take its incidents.
+        note: What was found or done.
+    """
+    project = load(bound(file))
+    *_, done = actions.acknowledge(project, [monitor], [segment] * bool(segment), note, event or None)
+    _show(project, monitor, segment, event, must_exist=False)
+    with reading(project.results_path) as con:
+        fleets = read_fleets(con, project.monitors)
+        leave_artifacts(con, Pages(project), fleets, key_of(project.file, "monitor"), done)
+    return Completed(message=done)
+
+
+@form("adopt")
+def adopt(
+    file: str = "", *, monitor: str, segment: str = "", event: str = "", first: str, last: str
+) -> State[Any]:
+    """Accept a change as the new normal: take these days as the reference in the monitor file, and run.
+
+    Args:
+        file: Leave it empty: a deployment runs its own monitor file.
+        monitor: The monitor whose reference changes.
+        segment: The segment that gets this reference. Empty means ALL of the monitor, or of the event.
+        event: An event's id, to take its segments.
+        first: The reference's first day, as 2026-07-05. It may be a time, as 2026-07-05T14:00, or a curve's number.
+        last: Its last day, time or number.
+    """
+    path, ends = bound(file), {"from": first.strip(), "to": last.strip()}
+    period = parse(Stretch, {key: int(end) if end.isdecimal() else end for key, end in ends.items()}, "adopt")
+    actions.adopt(
+        load(path), path, [monitor], [segment] * bool(segment), period.first, period.last, event or None
+    )
+    done = f"Adopted {first} to {last} as the reference of {segment or event or monitor}."
+    return run_officially(path, lambda _: [monitor], preface=done)
+
+
+@form("monitor")
 def command(
     file: str, monitors: list[str], as_of: datetime | None, results: str, with_changes: bool
 ) -> State[Any]:
-    """`flrwatch run` and `flrwatch changes`."""
-    project = load_to_run(Path(file), Path(results), lambda _: monitors, flow_run.id)
-    return _update(project, monitors, as_of, with_changes)
+    """Do the work of `flrwatch run` or `flrwatch changes`."""
+    return run_officially(Path(file), lambda _: monitors, Path(results), as_of, with_changes)
 
 
-FORMS: tuple[Flow[..., Any], ...] = (monitor, find_changes, replay, trial)
+def _show(project: Project, name: str, segment: str, event: str, must_exist: bool = True) -> str:
+    """Leave the page of a segment or an event, and say where it is."""
+    (chosen,) = project.select([name])
+    with reading(project.results_path) as con:
+        states = segment_states(con).get(name, [])
+        page = Pages(project).leave(con, chosen, states, segment, event)
+    if page or not must_exist:
+        return f"See this run's Artifacts, or {page}"
+    if event:
+        raise MonitorFileError(f"no incident of the event `{event}` is open")
+    alike = difflib.get_close_matches(segment, [state.segment for state in states], 5, cutoff=0)
+    raise MonitorFileError(
+        f"`{name}` has no segment `{segment}`; the nearest are {', '.join(alike) or 'none'}"
+    )
+
+
+FORMS: tuple[Flow[..., Any], ...] = (monitor, find_changes, replay, trial, charts, acknowledge, adopt)

@@ -17,7 +17,7 @@ from flrwatch.flows.server import HOST, SECONDS_TO_STOP
 PAUSES_WHILE_LOCKED = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)
 
 
-class Patient:
+class RetryWhileLocked:
     """Repeats a request that found SQLite locked. Prefect's client does that itself, but its UI does not."""
 
     def __init__(self, app: ASGIApp) -> None:
@@ -50,7 +50,7 @@ class Patient:
 
 
 def _replaying(request: list[Message], receive: Receive) -> Receive:
-    """Gives what earlier tries have read of the request, and then reads on."""
+    """Make a reader that gives what earlier tries have read of the request, and then reads on."""
     earlier = iter(list(request))
 
     async def read() -> Message:
@@ -62,7 +62,7 @@ def _replaying(request: list[Message], receive: Receive) -> Receive:
 
 
 def _end_with_parent() -> None:
-    """The system closes the parent's end of the pipe even when it is killed."""
+    """End this process when its input ends. The system closes the parent's end even if the parent is killed."""
     os.read(sys.stdin.fileno(), 1)
     os.kill(os.getpid(), signal.SIGTERM)
     threading.Event().wait(SECONDS_TO_STOP)
@@ -72,7 +72,7 @@ def _end_with_parent() -> None:
 def main(port: int, lock: str) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with FileLock(lock):
-        uvicorn.run(Patient(create_app(final=True)), host=HOST, port=port, log_level="warning")
+        uvicorn.run(RetryWhileLocked(create_app(final=True)), host=HOST, port=port, log_level="warning")
 
 
 if __name__ == "__main__":

@@ -16,8 +16,6 @@ from prefect.serializers import Serializer
 from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect.task_runners import TaskRunner
 
-from flrwatch.delivery.messages import Alert
-from flrwatch.flows.events import emit_events
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.runner import Runner, Start, threads
 from flrwatch.pipeline.steps import State, Step, Steps
@@ -51,7 +49,7 @@ def _advance(call: Call, key: str) -> State | None:
     return state
 
 
-class StatePath(Serializer[State | None]):
+class StatePath(Serializer):  # Prefect refuses to register a parametrized one.
     """Prefect records where a step's state lies. The state has a checksummed file of its own, which is no pickle."""
 
     type: Literal["flrwatch-state"] = "flrwatch-state"
@@ -137,9 +135,6 @@ class PrefectRunner(Runner):
     def say(self, message: str) -> None:
         super().say(message)
         get_run_logger().info(message)
-
-    def announce(self, alerts: Sequence[Alert]) -> None:
-        emit_events(alerts)
 
     def call(self, step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         try:

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 logging.getLogger("prefect.FlowRunCancellingObserver").setLevel(logging.ERROR)
 
 
-class PatientRunner(Runner):
+class PersistentRunner(Runner):
     """Prefect's own runner ends in a traceback after three failed polls. This one polls on, while it is `ready`."""
 
     ready = True
@@ -49,7 +49,7 @@ class PatientRunner(Runner):
         return self
 
     def work(self) -> None:
-        """Carry out runs. They inherit this thread's deafness to Ctrl-C, and are cancelled in good order instead."""
+        """Carry out runs. They inherit this thread's mask of SIGINT, so that Ctrl-C cancels them in good order."""
         if hasattr(signal, "pthread_sigmask"):
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         with suppress(httpx.HTTPError):  # A server that is away cannot pause the schedules.
@@ -61,7 +61,7 @@ class Serving:
 
     def __init__(self, file: Path, project: Project, server: Server, client: SyncPrefectClient) -> None:
         self._file, self._project, self._server, self._client = file, project, server, client
-        self._runner = PatientRunner(limit=RUNS_AT_ONCE, query_seconds=SECONDS_BETWEEN_POLLS)
+        self._runner = PersistentRunner(limit=RUNS_AT_ONCE, query_seconds=SECONDS_BETWEEN_POLLS)
         self._deployments = Deployments(client, self._runner, project)
         self._seen = project.text
         self._said: list[str] = []

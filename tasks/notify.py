@@ -6,6 +6,8 @@ from flrwatch.delivery.heartbeat import beat
 from flrwatch.delivery.messages import Alert
 from flrwatch.digests import digest
 from flrwatch.pipeline.alerting import outbox
+from flrwatch.pipeline.alerting.alerts import store_alerts
+from flrwatch.pipeline.alerting.publication import publication_alerts
 from flrwatch.pipeline.run import Run
 from flrwatch.schemas.errors import DeliveryError
 from flrwatch.schemas.project import Project
@@ -19,15 +21,24 @@ def notify(run: Run) -> None:
     """Send the queued alerts. Those that do not get through wait for the next run, and fail this one."""
     if not run.official:
         return
-    run.runner.announce(run.alerts)
     with inspecting(run.workspace) as con:
-        owed = {} if con is None else outbox.waiting(con, run.file)
-    if owed:
-        settings, names = _by_digest([run.project]), {monitor.name for monitor in run.project.monitors}
-        if any(alert.monitor not in names for alerts in owed.values() for alert in alerts):
-            # A monitor's own destinations leave the file with it, and are still to hear that it is gone.
-            settings = _by_digest([run.project, run.journal.last_good(run.workspace.results)])
-        done = {key: deliver(run, settings[key], owed[key]) if key in settings else owed[key] for key in owed}
+        news, owed = (
+            ([], {}) if con is None else (publication_alerts(con, run), outbox.waiting(con, run.file))
+        )
+    if news:
+        with transaction(run.workspace) as con:
+            run.alerts += (news := store_alerts(con, run, news))
+            outbox.queue(con, run.project, run.file, news)
+            owed = outbox.waiting(con, run.file)
+    run.runner.announce(run.alerts)
+    settings, names = _by_digest([run.project]), {monitor.name for monitor in run.project.monitors}
+    if any(alert.monitor not in names for alerts in owed.values() for alert in alerts):
+        # A monitor's own destinations leave the file with it, and are still to hear that it is gone.
+        settings = _by_digest([run.project, run.journal.last_good(run.workspace.results)])
+    done = {key: deliver(run, settings[key], owed[key]) if key in settings else owed[key] for key in owed}
+    if run.unpublished:
+        run.undelivered.append(f"The results were not published: {run.unpublished}")
+    if done or run.undelivered:
         with transaction(run.workspace) as con:
             for key, alerts in done.items():
                 outbox.settle(con, key, alerts)
@@ -39,14 +50,14 @@ def notify(run: Run) -> None:
 
 
 def deliver(run: Run, setting: str, alerts: Sequence[Alert]) -> list[Alert]:
-    """Returns those that got through. After a failure the rest wait too, so that none overtakes another."""
+    """Return the alerts that got through. After a failure the rest wait too, so that none overtakes another."""
     from flrwatch.delivery.destinations import PartlyDeliveredError, destination  # Apprise is slow to load.
 
     sent: list[Alert] = []
     name = run.project.name_destination(setting)
     try:
         place = destination(setting)
-        for message in place.messages(alerts):
+        for message in place.messages([alert._replace(link=run.runner.link(alert)) for alert in alerts]):
             try:
                 place.send(message)
             except PartlyDeliveredError as error:

@@ -49,4 +49,5 @@ def _through_prefect(
         )
         record_failure(project, project.select(names), failure)
         raise failure from None
-    return state.is_completed(), state.message or ""
+    summary = state.result(raise_on_failure=False)  # It lacks the fleet's state, which `run` prints in full.
+    return state.is_completed(), summary if isinstance(summary, str) else state.message or ""

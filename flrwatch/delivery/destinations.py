@@ -149,6 +149,10 @@ class Pager(Service):
     def send(self, message: Message) -> None:
         (alert,) = message.alerts
         title, begins = f"flrwatch: {message.headline}".translate(NO_MARKUP), KINDS[alert.kind].begins
+        if (
+            alert.kind == "lasting"
+        ):  # It opened as a fault of the readings, and goes on under the relation's key.
+            self._page(alert._replace(on_readings=True).key, False, title, title, "info")
         if not (begins and alert.tone == "info"):
             self._page(alert.key, begins, title, message.body(self._room(title)), alert.tone)
 

@@ -17,7 +17,7 @@ COMMAND = re.compile(r"(?m)(?<=: )flrwatch [a-z]+ .*[<>@].*$")
 
 class Kind(NamedTuple):
     topic: str
-    """The state that it begins or ends."""
+    """The state that an alert of this kind begins or ends."""
     begins: bool
     noun: str
     verb: str
@@ -86,7 +86,7 @@ class Alert(NamedTuple):
 
     @property
     def tone(self) -> str:
-        """One of Apprise's types. Only a recovery that leaves nothing wrong is a success."""
+        """The message's type, in Apprise's terms. Only a recovery that leaves nothing wrong is a success."""
         if self.informational:
             return "info"
         if self.kind in ("opened", "failed"):

@@ -12,7 +12,7 @@ BLOCK = "block:"
 
 
 def expand(setting: str) -> str:
-    """The URL that a setting stands for. Each secret is escaped as its place in the URL requires."""
+    """Return the URL that a setting stands for. Each secret is escaped as its place in the URL requires."""
     outline = SECRET.sub(lambda found: "_" * len(found[0]), setting)
 
     def fill(found: re.Match[str]) -> str:

@@ -146,6 +146,14 @@ def test_a_pager_keeps_events_and_faults_apart_and_is_not_woken_for_information(
     ]
 
 
+def test_a_spike_that_lasts_is_one_page_which_its_recovery_closes(hook, pagerduty):
+    deliver(pagerduty, OPENED._replace(on_readings=True))
+    deliver(pagerduty, OPENED._replace(kind="lasting"))
+    assert len(hook.paging) == 1
+    deliver(pagerduty, OPENED._replace(kind="resolved"))
+    assert hook.paging == {}
+
+
 @pytest.mark.parametrize(
     "address",
     [

@@ -17,6 +17,32 @@ def fleet(tmp_path, hook):
     return Fleet(tmp_path, hook)
 
 
+def test_a_second_failure_is_announced_and_so_is_the_one_that_is_left(fleet):
+    fleet.go()
+    fleet.database.unlink()
+    assert (fleet.go(), fleet.heard()) == (1, [FAILED])
+    fleet.file.write_text("monitors: [oops")
+    assert (fleet.go(), fleet.go(), fleet.heard(), "not valid YAML" in fleet.text) == (2, 2, [FAILED], True)
+    fleet.define()
+    assert (fleet.go(), fleet.go(), fleet.heard(), "readings.duckdb" in fleet.text) == (1, 1, [FAILED], True)
+    assert (fleet.advance(1).go(), fleet.heard()) == (0, [RECOVERED])
+
+
+def test_a_failed_publish_is_announced_once_and_so_is_its_end(fleet):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        beat, server = f"{fleet.hook.address}/api/push/token", f"127.0.0.1:{deaf.getsockname()[1]}"
+        fleet.define(top={"publish": f"postgresql://me@{server}/db", "heartbeat": beat})
+        assert (fleet.go(), fleet.go(), fleet.heard()) == (1, 1, [("", "unpublished", "warning")])
+    fleet.define(top={"heartbeat": beat})
+    assert (fleet.go(), fleet.heard(), fleet.hook.beats) == (
+        0,
+        [("", "published", "success")],
+        ["down", "down", "up"],
+    )
+    assert fleet.sql("FROM runs").status.tolist() == ["failed", "failed", "completed"]
+
+
 def test_a_failure_is_not_new_for_naming_another_process():
     assert is_same_failure("held by PID 812 since 06:00", "held by PID 90417 since 07:00")
     assert not is_same_failure("no column `x1`", "no column `x2`")

@@ -56,6 +56,11 @@ class Served:
         wanted = {"deployment_id": {"any_": [deployment["id"]]}, "state": {"type": {"any_": types}}}
         return self.post("/flow_runs/filter", flow_runs=wanted)
 
+    def artifacts(self, run):
+        """A run's artifacts, by the last word of their keys."""
+        found = self.post("/artifacts/filter", artifacts={"flow_run_id": {"any_": [run]}})
+        return {artifact["key"].rpartition("-")[2]: artifact for artifact in found}
+
     def scheduled_run(self, deployment):
         """Bring forward a run that the schedule made, and wait for it to complete."""
         run, *_ = wait_for(lambda: [r for r in self.runs(deployment, "SCHEDULED") if r["auto_scheduled"]])
@@ -123,6 +128,9 @@ def serve():
 @pytest.fixture(scope="session")
 def served(tmp_path_factory):
     file = write_demo(tmp_path_factory.mktemp("served"))
-    file.write_text(file.read_text().replace("0 6 * * *", f"0 {(datetime.now(UTC).hour + 12) % 24} * * *"))
-    with serving(file) as served:
-        yield served
+    with services() as hook:
+        text = file.read_text().replace("0 6 * * *", f"0 {(datetime.now(UTC).hour + 12) % 24} * * *")
+        file.write_text(f"notify: {hook.address}/hook\n{text}")
+        with serving(file) as served:
+            served.hook = hook
+            yield served

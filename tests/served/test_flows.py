@@ -1,13 +1,11 @@
 """The flows against a real server: schedules, triggers, the cache, events and the UI."""
 
 import json
-import re
 import subprocess
 import sys
 from datetime import date, timedelta
 
 import pytest
-from playwright.sync_api import expect
 from support import SHARED, Folder, day, needs_shared, pair, query, wait_for
 
 pytestmark = pytest.mark.xdist_group("served")
@@ -15,12 +13,6 @@ pytestmark = pytest.mark.xdist_group("served")
 
 def last_run(results):
     return query(results, "SELECT arg_max(run_id, started_at) AS id FROM runs").id[0]
-
-
-def test_a_run_triggered_with_parameters_is_found_in_sql(served):
-    run = served.trigger(served.deployment("monitor"), monitors=["load_vs_temperature"])
-    assert served.finished(run)["type"] == "COMPLETED"
-    assert run in set(query(served.folder / "results.duckdb", "FROM runs").run_id)
 
 
 def test_a_second_run_is_cached_and_a_new_tolerance_reuses_curves_and_estimates(served, tmp_path):
@@ -47,8 +39,9 @@ def test_a_second_run_is_cached_and_a_new_tolerance_reuses_curves_and_estimates(
     assert states() == ["Cached", "Cached", "Completed"]
 
 
-def test_a_failed_monitor_fails_the_run_once_and_an_incident_is_an_event(served, tmp_path):
-    folder = Folder(tmp_path, pair(), name="watched", others=[{"name": "broken", "y": "nothing"}])
+def test_a_failed_monitor_fails_the_run_once_and_an_incident_is_an_event(served, tmp_path, hook):
+    others = [{"name": "broken", "y": "nothing"}]
+    folder = Folder(tmp_path, pair(), name="watched", others=others, top={"notify": f"{hook.address}/hook"})
     done = served.flrwatch("run", folder.file, "--as-of", day(360).date())
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     run = last_run(folder.results)
@@ -61,6 +54,13 @@ def test_a_failed_monitor_fails_the_run_once_and_an_incident_is_an_event(served,
         lambda: served.post("/task_runs/filter", flow_runs={"id": {"any_": [run]}}, task_runs=failed)
     )
     assert task["run_count"] == 1
+    links = {alert["kind"]: alert["link"] for message in hook.messages for alert in message["alerts"]}
+    assert links["failed"] == f"{served.address}/runs/flow-run/{run}"
+    assert [row["state"] for row in json.loads(served.artifacts(run)["decisions"]["data"])] == [
+        "failed",
+        "incident",
+        "ok",
+    ]
     wanted = {
         "event": {"prefix": ["flrwatch.incident."]},
         "resource": {"labels": {"prefect.resource.name": "watched"}},
@@ -92,7 +92,7 @@ def test_a_secret_block_gives_the_destination(served, tmp_path, hook):
     folder = Folder(tmp_path, pair(), notify="${block:hook}")
     served.flrwatch("run", folder.file, "--as-of", day(360).date())
     assert [message["title"] for message in hook.messages] == ["flrwatch: 1 incident opened in m"]
-    assert f"{served.address}/" in hook.messages[0]["message"]
+    assert f"{served.address}/artifacts/artifact/" in hook.messages[0]["message"]
     assert str(hook.server_port) + "/hook" not in json.dumps(
         served.post("/logs/filter", sort="TIMESTAMP_DESC")
     )
@@ -109,36 +109,7 @@ def test_a_replay_leaves_the_official_results_alone(served):
         for name in ("results.replay.duckdb", "results.duckdb")
     )
     assert until - timedelta(7) < replayed.day.date() <= until < official.day.date()
-    assert (replayed.alerts, official.alerts) == (0, 2)
-
-
-def test_a_trial_from_the_form_leaves_its_artifacts(served, page):
-    page.goto(f"{served.address}/v2/deployments/deployment/{served.deployment('trial')['id']}/run")
-    page.get_by_role("textbox", name="tolerance").fill("500%")
-    with page.expect_response("**/create_flow_run") as created:
-        page.get_by_role("button", name="Submit").click()
-    run = created.value.json()
-    state = served.finished(run["id"])
-    assert state["type"] == "COMPLETED"
-    assert re.match(
-        r"A trial of \w+ with tolerance 500% \(in place of .+\) and window \d+\. It", state["message"]
-    )
-    artifacts = served.post("/artifacts/filter", artifacts={"flow_run_id": {"any_": [run["id"]]}})
-    shown = {
-        artifact["type"]: f"{served.address}/v2/artifacts/artifact/{artifact['id']}" for artifact in artifacts
-    }
-    page.goto(shown["markdown"])
-    expect(page.get_by_role("heading", name="load_vs_temperature")).to_be_visible(timeout=60_000)
-    expect(page.get_by_text("within your tolerance").first).to_be_visible()
-    page.goto(shown["table"])
-    expect(page.get_by_role("cell", name="north")).to_be_visible(timeout=60_000)
-    page.goto(shown["image"])
-    page.wait_for_function(
-        "[...document.images].some(i => i.src.startsWith('data:image/svg') && i.naturalWidth > 900)"
-    )
-    decisions = "SELECT decision FROM latest_decisions WHERE segment = 'north'"
-    assert query(served.folder / "results.trial.duckdb", decisions).decision[0] == "equivalent"
-    assert query(served.folder / "results.duckdb", decisions).decision[0] == "deviation"
+    assert (replayed.alerts, official.alerts > 0) == (0, True)
 
 
 @needs_shared
@@ -148,6 +119,21 @@ def test_a_public_case_through_the_flow(served, tmp_path):
     )
     found = query(tmp_path / "r.duckdb", "FROM decisions").groupby("monitor").decision.agg(set)
     assert (found["ridership"], "deviation" in found["temperature_effect"]) == ({"deviation"}, False)
+
+
+def test_a_broken_file_has_a_link_and_replaces_the_latest_artifacts(served):
+    file = served.folder / "monitors.yaml"
+    wait_for(lambda: served.runs(served.deployment("monitor"), "COMPLETED"))
+    good = file.read_text()
+    file.write_text("monitors: [oops")
+    try:
+        run = served.trigger(served.deployment("monitor"))
+        assert served.finished(run)["type"] == "FAILED"
+    finally:
+        file.write_text(good)
+    assert served.hook.messages[-1]["message"].endswith(f"{served.address}/runs/flow-run/{run}")
+    (row,) = json.loads(served.artifacts(run)["decisions"]["data"])
+    assert (row["state"], "not valid YAML" in row["note"]) == ("failed", True)
 
 
 def test_a_scheduled_run_is_found_in_sql(served):

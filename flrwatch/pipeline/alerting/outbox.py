@@ -1,4 +1,4 @@
-"""Which alerts each destination is still owed. A destination is known by a digest, since a URL may be a secret."""
+"""The queue of alerts for each destination. A destination is known by a digest, since a URL may be a secret."""
 
 from collections import defaultdict
 
@@ -71,7 +71,7 @@ def queue(con: duckdb.DuckDBPyConnection, project: Project, file: str, news: lis
 
 
 def waiting(con: duckdb.DuckDBPyConnection, file: str) -> dict[str, list[Alert]]:
-    """By destination and in order, the alerts of one monitor file. Those of other files are left to their runs."""
+    """List one monitor file's queued alerts, by destination and in order. Other files' are left to their runs."""
     owed = defaultdict(list)
     for destination, *alert in con.execute(WAITING, [file]).fetchall():
         owed[destination].append(Alert(*alert))
@@ -79,6 +79,7 @@ def waiting(con: duckdb.DuckDBPyConnection, file: str) -> dict[str, list[Alert]]
 
 
 def settle(con: duckdb.DuckDBPyConnection, destination: str, alerts: list[Alert]) -> None:
+    """Take delivered alerts out of a destination's queue."""
     con.execute(
         "DELETE FROM private.outbox WHERE destination = ? AND alert_id IN ?",
         [destination, [alert.alert_id for alert in alerts]],
