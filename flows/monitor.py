@@ -28,6 +28,7 @@ from flrwatch.tasks.notify import notify
 from flrwatch.tasks.peers import pool_peers
 from flrwatch.tasks.publish import publish
 from flrwatch.tasks.report import report
+from flrwatch.tasks.screen import add_faults, screen
 from flrwatch.tasks.segments import SegmentData, add_segments, fitted_segments
 from flrwatch.tasks.sketch import add_sketches, sketch
 from flrwatch.tasks.test import add_decisions, test
@@ -49,13 +50,15 @@ def advance(step: Steps, with_changes: bool = False) -> Results:
     """Take one batch from its readings to its new rows in the result tables."""
     segments = fitted_segments(step)
     estimates = step(estimate, segments)
-    decisions = step(test, segments, estimates)
-    watched = step(watch, segments, decisions)
+    screened = step(screen, segments)
+    decisions = step(test, segments, estimates, screened)
+    watched = step(watch, segments, screened, decisions)
     explanations = step(explain, segments, decisions, watched)
     sketches = step(sketch, segments, watched)
 
-    results, monitor = Results(step, [data.since for data in segments]), step.batch.monitor
+    results, monitor = Results(step, [each.since for each in screened]), step.batch.monitor
     add_segments(results, segments)
+    add_faults(results, screened)
     add_decisions(results, step.batch, decisions)
     add_incidents(results, monitor, watched)
     add_explanations(results, monitor, explanations)

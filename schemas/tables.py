@@ -269,6 +269,9 @@ class Periods(SegmentRow):
     )
     upper: float = optional("The top of that band.")
     error: float = column("The root mean square of observed less expected, over the period's points.", ge=0)
+    fault: str = optional(
+        "`zero`, `stuck`, `spike`, or `outlier` for a spike like the reference's. Such periods add to no `gap_total`."
+    )
 
 
 class Sketches(SegmentRow):

@@ -10,8 +10,9 @@ from flrwatch.pipeline.rows import BOUNDS, Results, from_records, stamp
 from flrwatch.pipeline.steps import step
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.tasks.fit import tolerances
+from flrwatch.tasks.screen import Record
 from flrwatch.tasks.segments import SegmentData
-from flrwatch.tasks.watch import DATES, Record, Watched
+from flrwatch.tasks.watch import DATES, Watched
 
 SIZES = (*BOUNDS, "tolerance")
 
@@ -30,7 +31,8 @@ def search_history(
         found += [
             {name: incident[name] for name in (*DATES, *SIZES)}
             for incident in own.incidents
-            if not any(
+            if "estimate" in incident
+            and not any(
                 incident["change_earliest"] <= each["change_latest"]
                 and incident["opened"] >= each["change_earliest"]
                 for each in found

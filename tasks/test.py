@@ -20,9 +20,11 @@ from flrwatch.store.arrays import Strings
 from flrwatch.store.cache import code_version
 from flrwatch.tasks.estimate import Estimates, WindowTable, watermarks
 from flrwatch.tasks.fit import NO_SCALE, tolerances
+from flrwatch.tasks.screen import Screened
 from flrwatch.tasks.segments import SegmentData
 
 REJECTED = "periods were left out because Y was infinite or outside `valid`, and a change may lie in them"
+DEAD = "Y read zero or was stuck in some periods, which count as observed"
 OUTLIERS = "Y has wild readings, which count as observed; if they are false, set `valid` or `missing`"
 
 
@@ -61,14 +63,26 @@ class Decisions(WindowTable):
     lambda batch: (batch.fleet if batch.monitor.alarm_scope == "fleet" else None,),
 )
 def test(
-    batch: Batch, before: Decisions | None, segments: Sequence[SegmentData], estimates: Estimates
+    batch: Batch,
+    before: Decisions | None,
+    segments: Sequence[SegmentData],
+    estimates: Estimates,
+    screened: Sequence[Screened],
 ) -> Decisions:
     """Decide the windows that are new or changed."""
     monitor, since = batch.monitor, watermarks(segments, before)
     new = estimates[estimates.end >= since[estimates.segment]]
     tolerance = tolerances(monitor, new.sizes)
+    edges = pairwise(new.segment.searchsorted(np.arange(len(segments) + 1)).tolist())
+    ends = (new.end[start:stop] for start, stop in edges)
+    dead = np.concatenate(
+        [
+            own.count_in(end + 1 - monitor.window, end, dead=True)
+            for own, end in zip(screened, ends, strict=True)
+        ]
+    )
     every = {
-        distance: _qualified(verdicts(monitor, new.values, tolerance, distance), new)
+        distance: _qualified(verdicts(monitor, new.values, tolerance, distance), new, dead)
         for distance in DISTANCES
     }
     own = every[monitor.distance]
@@ -100,16 +114,18 @@ def verdicts(monitor: Monitor, values: Floats, tolerance: Floats, distance: str 
     return decide(values[:, which], tolerance, monitor.alpha, monitor.method)
 
 
-def _qualified(found: Verdicts, estimates: Estimates) -> Verdicts:
-    """Withhold `equivalent` from a window that lost evidence, and say where outliers cloud one."""
-    withheld = (found.decision == "equivalent") & (estimates.rejected > 0)
+def _qualified(found: Verdicts, estimates: Estimates, dead: Ints) -> Verdicts:
+    """Withhold `equivalent` from a window that lost evidence or holds `dead` periods, and say what clouds one."""
+    withheld = (found.decision == "equivalent") & (estimates.rejected + dead > 0)
     clouded = (found.decision == "inconclusive") & (estimates.outliers > 0)
     return replace(
         found,
         decision=np.where(withheld, "inconclusive", found.decision),
         upper=np.where(withheld, np.inf, found.upper),
         p_equivalence=np.where(withheld, 1, found.p_equivalence),
-        reason=np.select([withheld, clouded], [REJECTED, OUTLIERS], found.reason),
+        reason=np.select(
+            [(dead > 0) & (found.reason == ""), withheld, clouded], [DEAD, REJECTED, OUTLIERS], found.reason
+        ),
     )
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -18,15 +17,15 @@ from flrwatch.pipeline.series import Series, gap_calendar
 from flrwatch.pipeline.steps import step
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.tasks.fit import fitted_on, tolerances
+from flrwatch.tasks.screen import Record, Screened, watched_rows, with_faults
 from flrwatch.tasks.segments import SegmentData
 from flrwatch.tasks.test import Decisions
 
 # A fault may come and go with the days of the week, so no less than a week shows that it is over.
 CYCLES = {"hour": 24 * WEEK, "day": WEEK, "week": 4}
 DATES = ("change_date", "change_earliest", "change_latest")
-TIMES = ("opened", "resolved", "recovered", *DATES, "since", "until")
+TIMES = ("opened", "resolved", "recovered", "last_seen", "returns_to", *DATES, "since", "until")
 GAPS = [f"{name}{end}" for name in ("gap", "gap_percent", "gap_total") for end in ("", "_lower", "_upper")]
-Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -50,10 +49,16 @@ class Stream:
 
 @step()
 def watch(
-    batch: Batch, before: tuple[Watched, ...] | None, segments: Sequence[SegmentData], decisions: Decisions
+    batch: Batch,
+    before: tuple[Watched, ...] | None,
+    segments: Sequence[SegmentData],
+    screened: Sequence[Screened],
+    decisions: Decisions,
 ) -> tuple[Watched, ...]:
     """Judge the periods from each segment's watermark on."""
-    each = zip(segments, decisions.evaluated(len(segments)), before or (None,) * len(segments), strict=True)
+    each = zip(
+        segments, screened, decisions.evaluated(len(segments)), before or (None,) * len(segments), strict=True
+    )
     return tuple(_advance(*own) for own in each)
 
 
@@ -61,16 +66,18 @@ def cycle_of(monitor: Monitor) -> int:
     return CYCLES[monitor.period] if monitor.timed else WEEK
 
 
-def _advance(data: SegmentData, windows: Decisions, old: Watched | None) -> Watched:
-    if (stream := _stream(data)) is None:
-        return Watched()
+def _advance(data: SegmentData, screened: Screened, windows: Decisions, old: Watched | None) -> Watched:
+    if (stream := _stream(data, screened)) is None:
+        return Watched(incidents=with_faults(data, screened, ()))
     monitor, periods, earlier = data.monitor, stream.residuals.periods, NO_PROGRESS
-    if old and (unchanged := int(periods.searchsorted(data.since))):
+    if old and (unchanged := int(periods.searchsorted(screened.since))):
         earlier = replace(old.progress, since=old.progress.since[:unchanged])
     # A segment that joins the fleet later leaves earlier alarms as they were.
     sharing = (
         data.batch.fleet_size(periods) if monitor.alarm_scope == "fleet" else np.ones(len(periods), np.int64)
     )
+    # A fault of the readings has an incident of its own, so a window that holds one opens and resolves nothing.
+    windows = windows[screened.count_in(windows.end + 1 - monitor.window, windows.end) == 0]
     bounds = windows.own_bounds(monitor)
     within, equivalent = bounds[0] <= windows.tolerance, windows.decision == "equivalent"
     found = watch_residuals(
@@ -81,23 +88,18 @@ def _advance(data: SegmentData, windows: Decisions, old: Watched | None) -> Watc
         cycle_of(monitor),
         earlier,
     )
-    incidents = tuple(_record(data, each, stream, bounds) for each in found.incidents)
+    incidents = with_faults(data, screened, [_record(data, each, stream, bounds) for each in found.incidents])
     return Watched(found.progress, incidents, tuple(map(vars, found.noisy)))
 
 
-def _stream(data: SegmentData) -> Stream | None:
-    """Return None where there is no period to judge, or no tolerance to judge it by."""
-    monitor, series, parts = data.monitor, data.series, list(data.watched())
-    if not parts:
-        return None
-    tolerance = np.concatenate(
-        [np.full(rows.stop - rows.start, tolerances(monitor, fit.sizes)) for rows, fit in parts]
-    )
-    if np.isnan(tolerance).any():
-        return None
-    rows = parts[0][0] if len(parts) == 1 else np.r_[tuple(rows for rows, _ in parts)]
+def _stream(data: SegmentData, screened: Screened) -> Stream | None:
+    """Return None where there is no sound period to judge, or no tolerance to judge it by."""
+    monitor, series, rows = data.monitor, data.series, watched_rows(data, without=screened)
     served, seen = series[rows], data.models.predictions[rows]
-    model = None if monitor.reference.known else parts[0][1].model
+    tolerance = tolerances(monitor, np.array([fit.sizes for fit in data.models.fits]))[seen.fit]
+    if not len(served) or np.isnan(tolerance).any():
+        return None
+    model = None if monitor.reference.known else data.models.fits[seen.fit[0]].model
     # Only the total distance of the default method looks beyond the components that windows compare.
     whole = monitor.distance == "total" and monitor.method != "paper" and not monitor.reference.frozen
     reference = fitted_on(series, model) if model else served[: WARM_UPS[0]]

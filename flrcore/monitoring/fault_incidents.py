@@ -31,12 +31,9 @@ class FaultIncident:
     ended_by: str | None = None
 
     def reading(self, observed: Floats, expected: Floats) -> float:
-        """Return the spike's peak, or the value of the latest standstill, from coordinates as `find_faults` takes."""
-        if self.kind == SPIKE:
-            read = observed[list(self.rows)]
-            value = read.flat[np.abs(read - expected[list(self.rows)]).argmax()]
-        else:
-            value = np.median(observed[self.rows[-1]]) * (self.kind == STUCK)
+        """Return the spike's peak, or the value of the latest standstill, given the curves of its `rows`."""
+        peak = observed.flat[np.abs(observed - expected).argmax()]
+        value = peak if self.kind == SPIKE else np.median(observed[-1]) * (self.kind == STUCK)
         return float(value * np.sqrt(observed.shape[1]))
 
 

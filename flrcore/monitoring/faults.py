@@ -95,6 +95,10 @@ class Faults:
         """The rows that say nothing of the relation."""
         return np.asarray((self.kinds != SOUND) & (self.lasting < 0))
 
+    def before(self, row: int) -> "Faults":
+        """Return the verdicts as they stood before this row was read."""
+        return Faults(self.kinds[:row], np.where(self.lasting[:row] < row, self.lasting[:row], np.int32(-1)))
+
 
 def find_faults(
     periods: Ints,
@@ -112,7 +116,7 @@ def find_faults(
         periods: (n,): their rising numbers.
         observed: (n, q): Y as it was read.
         expected: (n, q): what the reference expects.
-        tolerance: The gap that is no concern, in Y's unit: one number, or one for each period.
+        tolerance: The gap that is no concern, in Y's unit: one number, or one for each period. NaN finds nothing.
         cycle: The periods after which the use of a building repeats, such as the days of a week.
         earlier: The result of an earlier call, whose first `unchanged` rows had the same inputs.
 
@@ -126,8 +130,7 @@ def find_faults(
     kinds, lasting = np.zeros(n, np.int8), np.full(n, -1, np.int32)
     if earlier is not None:
         done = min(unchanged, len(earlier.kinds), n)
-        kinds[:done] = earlier.kinds[:done]
-        lasting[:done] = np.where(earlier.lasting[:done] < done, earlier.lasting[:done], -1)
+        kinds[:done], lasting[:done] = earlier.kinds[:done], earlier.before(done).lasting
     faults, new, tolerance = Faults(kinds, lasting), observed[done:], np.broadcast_to(tolerance, n)[done:]
 
     missing = _missing(new, expected[done:])
@@ -143,7 +146,7 @@ def find_faults(
     sizes = np.sqrt(squared_norms(new - expected[done:]))
     large, latest = sizes > floors / 2, done - 1
 
-    for row in (done + np.flatnonzero((still | large) & (kinds[done:] == SOUND))).tolist():
+    for row in (done + np.flatnonzero((still | large) & (kinds[done:] == SOUND) & (tolerance >= 0))).tolist():
         i = row - done
         # A meter that has not moved has not recovered, even where little is expected of it.
         if row and kinds[row - 1] > SPIKE and repeats[i] == q:

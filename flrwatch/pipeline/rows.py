@@ -61,13 +61,20 @@ class Results:
 
 def joined(parts: Sequence[Columns]) -> Columns:
     parts = [part for part in parts if len(part["segment"])] or parts[:1]
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return {
+        name: np.concatenate(
+            [part[name] if name in part else np.full(len(part["segment"]), None) for part in parts]
+        )
+        for name in set().union(*parts)
+    }
 
 
 def from_records(records: Sequence[Mapping[str, object]]) -> Columns:
-    """Return the columns of a few rows that have the same keys."""
-    names = records[0] if records else ["segment"]
-    return {name: np.fromiter((record[name] for record in records), object, len(records)) for name in names}
+    """Return the columns of a few rows, with None where a row lacks one."""
+    names = {"segment"}.union(*records)
+    return {
+        name: np.fromiter((record.get(name) for record in records), object, len(records)) for name in names
+    }
 
 
 def stamps(monitor: Monitor, periods: ArrayLike) -> NDArray[np.datetime64]:

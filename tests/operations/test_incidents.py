@@ -4,8 +4,8 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from fleet import Fleet
-from support import Folder, day
+from fleet import SETTINGS, Fleet
+from support import Folder, assert_same_tables, day
 
 from flrwatch.cli import main
 from flrwatch.schemas.project import load
@@ -151,3 +151,70 @@ def test_every_view_gives_the_same_when_attached_beside_tables_of_the_same_names
     for view, rows in attached.items():
         assert len(rows)
         pd.testing.assert_frame_equal(rows, fleet.sql(f"FROM {view} ORDER BY ALL"))
+
+
+def scale(fleet, name, days, by):
+    frame = fleet.frame.reset_index(drop=True)
+    frame.loc[(frame.site == name) & frame.ts.dt.floor("D").isin([day(n) for n in days]), "y"] *= by
+    fleet.frame = frame
+    fleet.store(frame)
+
+
+def loaded(tmp_path, hook, names, days):
+    """A fleet whose Y has a level of 20, as a building's load has."""
+    fleet = Fleet(tmp_path, hook, names, days)
+    for name in names:
+        shift(fleet, name, 0, days, 20)
+    return fleet
+
+
+def test_a_dead_meter_has_an_incident_of_its_own_and_leaves_the_relations_alone(tmp_path, hook):
+    fleet = loaded(tmp_path, hook, ["third", "tenth", "once", "high"], 240)
+    shift(fleet, "high", 130, 240, 3)
+    fleet.go()
+    (clean,) = fleet.sql("FROM incidents").itertuples()
+    fleet.heard()
+    for name, days in (
+        ("third", range(150, 240, 3)),
+        ("tenth", range(150, 240, 10)),
+        ("once", [150]),
+        ("high", range(228, 238)),
+    ):
+        scale(fleet, name, days, 0)
+    assert fleet.go("--fail-on-alarm") == 3
+    assert [alert[:2] for alert in fleet.heard() if alert[1] == "opened"] == [
+        (name, "opened") for name in ("once", "third", "high", "tenth")
+    ]
+    assert "read zero for 10 days" in fleet.text
+
+    found = fleet.sql("FROM incidents WHERE incident_id <> '" + clean.incident_id + "' ORDER BY segment")
+    assert found[["segment", "kind", "opened", "n_periods"]].to_numpy().tolist() == [
+        ["high", "zero", day(228), 10],
+        ["once", "zero", day(150), 1],
+        ["tenth", "zero", day(150), 9],
+        ["third", "zero", day(150), 30],
+    ]
+    assert found.resolved.tolist() == [pd.NaT, day(164), pd.NaT, pd.NaT]
+    (high,) = fleet.sql(f"FROM incidents WHERE incident_id = '{clean.incident_id}'").itertuples()
+    assert (high.change_date, high.n_periods, high.gap) == (day(130), 100, pytest.approx(clean.gap, rel=0.01))
+    assert fleet.sql("FROM periods WHERE fault = 'zero'").observed.tolist() == [0] * 50
+    held = fleet.sql(
+        "FROM decisions WHERE segment = 'once' AND DATE '2023-05-31' BETWEEN window_start AND window_end"
+    )
+    assert set(held.decision) == {"inconclusive"}
+
+
+def test_a_spike_that_lasts_stays_one_incident_day_by_day_and_from_nothing(tmp_path, hook):
+    fleet, heard = loaded(tmp_path / "daily", hook, ["north"], 130), []
+    scale(fleet, "north", range(120, 130), 3)
+    for fleet.today in (120, 121, 122, 123, 130):
+        fleet.go()
+        heard += [(fleet.today, kind) for _, kind, _ in fleet.heard()]
+    assert [kind for _, kind in heard] == ["opened", "lasting"]
+    assert heard[0][0] == 121
+    (found,) = fleet.sql("FROM incidents").itertuples()
+    assert (found.opened, found.change_date, found.gap) == (day(120), day(120), pytest.approx(40, rel=0.1))
+    assert set(fleet.sql("FROM alerts").incident_id) == {found.incident_id}
+    fresh = Folder(tmp_path / "fresh", fleet.frame, **SETTINGS)
+    fresh.run(day(130))
+    assert_same_tables(fleet.tables(), fresh.tables())
