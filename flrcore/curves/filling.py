@@ -7,6 +7,7 @@ import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves import intervals
+from flrcore.curves.counters import steps_of
 from flrcore.curves.grids import Grid
 from flrcore.curves.intervals import BEFORE, JITTER, SKIPPED, STEADY_GAPS, Intervals, Meaning, Trace, alike
 from flrcore.curves.silences import Logger, rows_written
@@ -25,6 +26,8 @@ class Slotted:
     repeated: Ints
     """The readings that have the time of another."""
     off_grid: Ints
+    dropouts: Ints
+    """The readings that a counter gave while it was offline."""
     intervals: Floats | None = None
     """The time between readings as they were due; None if it was the usual one throughout."""
     slower: Pieces | None = None
@@ -33,7 +36,7 @@ class Slotted:
 
 @dataclass(frozen=True)
 class Filling:
-    """The work on one variable of one segment."""
+    """Puts one variable of one segment on its grid."""
 
     trace: Trace
     meaning: Meaning
@@ -49,22 +52,25 @@ class Filling:
     """That of another variable whose readings go to the same slots."""
 
     def quickly(self) -> tuple[Slotted, Bools]:
-        """The curves if each reading has a slot to itself and few are skipped, and the periods where that fails."""
+        """Return the curves assuming that each reading has a slot to itself, and the periods where that fails."""
         none = np.zeros(len(self.periods), np.int64)
         values = np.full((len(self.periods), self.grid.points), np.nan)
         if not (values.size and len(self.trace)):
-            return Slotted(values, none, none), none > 0
+            return Slotted(values, none, none, none), none > 0
         if not self._may_be_on_grid:
-            return Slotted(values, none, none), none == 0
+            return Slotted(values, none, none, none), none == 0
         (slot, unfit), repeated = (self.twin or self)._places, (self.twin or self)._repeated
         values.reshape(-1)[slot] = (intervals.averaged(self.trace) if repeated.any() else self.trace).value
-        return Slotted(values, repeated, none), unfit
+        return Slotted(values, repeated, none, none), unfit
 
     def slots(self) -> Slotted:
         grid, periods, (slotted, unfit) = self.grid, self.periods, self.quickly()
         if not unfit.any():
+            if self.meaning.absent == "zero" and slotted.values.size and len(self.trace):
+                self._fill_silences(slotted.values, np.isnan(slotted.values))
+                slotted.values[np.isinf(slotted.values)] = np.nan
             return slotted
-        spans = self._intervals()
+        spans, dropouts = self._intervals()
         spills = self.matched or self.meaning.spills
         # A reading that is about as wide as a slot goes whole to the nearest, unless its exact time matters.
         exact = self.matched or self.meaning.kind == "counter" or self._holds
@@ -85,7 +91,9 @@ class Filling:
             )
             due = widths / np.where(cover > 0, cover, np.nan)
         off_grid = self._count(spans.period[lost])
-        return Slotted(values, self._repeated, off_grid, due, pieces if slower else None)
+        return Slotted(
+            values, self._repeated, off_grid, self._count(dropouts), due, pieces if slower else None
+        )
 
     @cached_property
     def _repeated(self) -> Ints:
@@ -102,12 +110,12 @@ class Filling:
 
     @property
     def _may_be_on_grid(self) -> bool:
-        grid = self.grid
-        return bool(self.length) and not (self.meaning.spills or grid.spot) and grid.step == grid.interval
+        grid, as_read = self.grid, self.meaning.kind != "counter" and not self._holds
+        return bool(self.length and grid.cover) and as_read and not grid.spot and grid.step == grid.interval
 
     @cached_property
     def _places(self) -> tuple[Ints, Bools]:
-        """The slot nearest to each time, numbered through all the periods, and the periods that this misstates."""
+        """The flat index of the slot nearest to each reading, and the periods in which that misstates a reading."""
         grid, trace = self.grid, self.trace[~self.trace.repeats()] if self._repeated.any() else self.trace
         place = (trace.position - grid.left) / grid.step
         place -= BEFORE[intervals.stamps_of(trace, self.meaning)]
@@ -116,22 +124,25 @@ class Filling:
         slot, unfit = nearest.astype(np.int64) + row * grid.points, np.zeros(len(self.periods), bool)
         unfit[row[(np.abs(place, out=place) > 1e-6) | (row < 0)]] = True
         skips = np.flatnonzero(slot[1:] - slot[:-1] != 1)
-        run = 1 if self.meaning.kind == "amount" else STEADY_GAPS - 1
+        run = 1 if (self.meaning.kind, self.meaning.absent) == ("amount", "gap") else STEADY_GAPS - 1
         unfit[row[skips[slot[skips] == slot[skips + 1]]]] = True
         unfit[row[skips[run:][skips[run:] - skips[:-run] == run]]] = True
         return slot, unfit
 
-    def _intervals(self) -> Intervals:
+    def _intervals(self) -> tuple[Intervals, Ints]:
+        """Return the intervals that the readings stand for, and the period of each dropout of a counter."""
+        if self.length and self.meaning.kind == "counter":
+            rest = None if self.meaning.absent == "gap" else self.grid.logger_silence_limit
+            return steps_of(self.trace, self.grid.register, self.grid.interval, self.length, rest)
+        return self._levels(intervals.averaged(self.trace)), self.periods[:0]
+
+    def _levels(self, trace: Trace) -> Intervals:
         meaning, length, usual = self.meaning, self.length, self.grid.interval
-        if length and meaning.kind == "counter":
-            rest = None if meaning.absent == "gap" else self.grid.logger_patience
-            return intervals.of_counter(self.trace, usual, length, self.grid.pace, rest)
-        trace = intervals.averaged(self.trace)
         if length and self._holds:
             until = self._logger.left_to_run(trace.times(length)) + usual
             # Once Y has spoken again, its silence is evidence. A long one of X, or a last one, may be a dead sensor.
             doubted = slice(-1 if self.is_response else None, None)
-            until[doubted] = np.minimum(until[doubted], self.grid.patience)
+            until[doubted] = np.minimum(until[doubted], self.grid.silence_limit)
             return intervals.held(trace, length, until)
         if not (length and self.grid.cover):
             return Intervals(
@@ -155,9 +166,14 @@ class Filling:
                 values[cover < LEAST_COVER * grid.cover] = np.nan
             return values
         values *= cover if summed else np.where(cover > 1 - JITTER, 1, cover)
-        values[self._logger.vouches_for(cover == 0, self.periods, grid, self.length)] = 0
+        self._fill_silences(values, cover == 0)
         values.flat[pieces.slot[~np.isfinite(level)]] = np.nan
         return values
+
+    def _fill_silences(self, values: Floats, silent: Bools) -> None:
+        """Write zeros in the silent slots during which the logger was running."""
+        assert self.length
+        values[self._logger.zero_slots(silent, self.periods, self.grid, self.length)] = 0
 
     def _at_middles(self, spans: Intervals, length: int) -> Floats:
         times, middles = (
@@ -173,10 +189,10 @@ class Filling:
     @cached_property
     def _logger(self) -> Logger:
         assert self.length
-        return Logger.of(rows_written(self.together, self.length), self.grid.logger_patience)
+        return Logger.of(rows_written(self.together, self.length), self.grid.logger_silence_limit)
 
     def _usual_curve(self, pieces: Pieces, values: Floats) -> Floats:
-        """The mean of the tuning curves that were read at the grid's rate, with wild readings pulled in."""
+        """Return the mean of the reference curves that were read at the grid's rate, with outliers clipped."""
         quick = pieces.total((pieces.width > WIDE).astype(float)).sum(axis=1) == 0
         rows = values[np.isin(self.periods, self.tuning) & quick]
         seen = ~np.isnan(rows)

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Bools, Ints
+from flrcore.curves.counters import Register, ends_long_standstill
 from flrcore.curves.filling import Filling, Slotted
 from flrcore.curves.grids import Grid, learn_grid, shared
-from flrcore.curves.intervals import Meaning, Trace, lie_short, pace_of, stamps_of
-from flrcore.curves.silences import OUTAGES, patience, rows_written
+from flrcore.curves.intervals import Meaning, Trace, lie_short, stamps_of
+from flrcore.curves.silences import OUTAGES, rows_written, silence_limit
 from flrcore.curves.slots import rows_of
 
 NEIGHBOURS = 4
@@ -32,8 +33,19 @@ class Gridding:
         """Whether a period's curve depends on the readings of other periods."""
         return bool(self.length) and (self.matched or any(meaning.spills for meaning in self.meanings))
 
+    def needs_history(self, traces: Sequence[Trace], since: int) -> bool:
+        """Say whether readings of the period `since` or later may change curves before their neighbours.
+
+        That happens when a counter moves again after a long standstill, which may then prove to be a dropout.
+        """
+        pairs = zip(traces, self.meanings, strict=True)
+        return any(
+            meaning.kind == "counter" and ends_long_standstill(trace.finite(), since)
+            for trace, meaning in pairs
+        )
+
     def learn(self, traces: Sequence[Trace], tuning: Ints) -> list[Grid]:
-        """Each variable's grid, from its readings in the `tuning` periods."""
+        """Return each variable's grid, learnt from its readings in the `tuning` periods, which are the reference's."""
         traces, grids = [_within(trace, tuning) for trace in traces], []
         learnt: list[Grid] = []
         for n, (trace, meaning) in enumerate(zip(traces, self.meanings, strict=True)):
@@ -41,12 +53,13 @@ class Gridding:
             learnt.append(learn_grid(trace, meaning, self.length, self.cap) if twin is None else learnt[twin])
             grid = learnt[n]
             if self.length and meaning.kind == "counter":
-                grid = grid._replace(pace=pace_of(trace[np.isfinite(trace.value)], self.length))
+                register = Register.learn(trace.finite(), grid.interval, self.length, meaning.absent != "gap")
+                grid = grid._replace(register=register)
             if self.length and meaning.absent != "gap":
                 rows = rows_written(self._together(n, traces), self.length)
                 grid = grid._replace(
-                    patience=patience(trace.times(self.length), meaning.absent, self.length, 0),
-                    logger_patience=patience(rows, meaning.absent, self.length, OUTAGES),
+                    silence_limit=silence_limit(trace.times(self.length), meaning.absent, self.length, 0),
+                    logger_silence_limit=silence_limit(rows, meaning.absent, self.length, OUTAGES),
                 )
             grids.append(grid)
         return shared(grids) if self.matched else grids
@@ -54,7 +67,7 @@ class Gridding:
     def slots(
         self, traces: Sequence[Trace], grids: Sequence[Grid], periods: Ints, tuning: Ints
     ) -> list[Slotted]:
-        """The curves of `periods`.
+        """Return each variable's curves in `periods`.
 
         Their own readings are enough, but for two cases. Where the gridding `needs_neighbours`, give those of
         as many periods on either side as hold NEIGHBOURS complete ones. Where a result is `slower`, give the
@@ -69,7 +82,7 @@ class Gridding:
     def stacked(
         self, traces: Sequence[Trace], grids: Sequence[Grid], count: int
     ) -> tuple[list[Slotted], Bools]:
-        """The curves of several segments at once, where the traces number them from 0 in the place of periods.
+        """Return the curves of several segments at once. The traces number those curves from 0, in place of periods.
 
         It also gives the curves whose segments need `slots`, which all do if the gridding `needs_neighbours`.
         """
@@ -88,9 +101,7 @@ class Gridding:
     ) -> list[Filling]:
         # Where an absent reading has a value, a bad one must stay, so as to make a gap.
         good = [
-            trace[np.isfinite(trace.value)]
-            if (meaning.absent == "gap" or meaning.kind == "counter") and not np.isfinite(trace.value).all()
-            else trace
+            trace.finite() if meaning.absent == "gap" or meaning.kind == "counter" else trace
             for trace, meaning in zip(traces, self.meanings, strict=True)
         ]
         fillings: list[Filling] = []
@@ -118,7 +129,7 @@ class Gridding:
         return fillings
 
     def _twin(self, n: int, traces: Sequence[Trace]) -> int | None:
-        """An earlier variable with the same meaning that is read at the same times, as in the same rows."""
+        """Return the index of an earlier variable with the same meaning and the same times, if there is one."""
         for other in range(n):
             if (
                 self.meanings[other] == self.meanings[n]

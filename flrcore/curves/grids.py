@@ -1,4 +1,4 @@
-"""Where a variable's slots lie in a period. That is learnt on the tuning stretch, and then kept."""
+"""Where a variable's slots lie in a period. That is learnt on the reference, and then fixed."""
 
 from typing import Any, NamedTuple
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flrcore.arrays import Floats, Ints
+from flrcore.curves.counters import Register
 from flrcore.curves.intervals import BEFORE, HOUR, Meaning, Trace, alike, stamps_of
 
 MOST_POINTS_UNASKED = 1440
@@ -18,7 +19,7 @@ class Grid(NamedTuple):
     """Where the first slot starts."""
     step: float = 0
     points: int = 0
-    """0 if the tuning stretch has no readings."""
+    """0 if the reference has no readings."""
     readings: float = 0
     """The usual intervals in a complete curve, before any are averaged into a slot."""
     interval: float = 0
@@ -29,25 +30,25 @@ class Grid(NamedTuple):
     """The share of its interval that lies before a stamp."""
     spot: bool = False
     """Whether a slot stands for the instant at its middle, as it does beside a slower variable's samples."""
-    pace: float = 0
-    """How fast a counter rises at its fastest, per second."""
-    patience: float = 0
+    register: Register = Register()
+    """How a counter behaves."""
+    silence_limit: float = 0
     """With `absent`: a longer silence of the variable may be a dead sensor."""
-    logger_patience: float = 0
+    logger_silence_limit: float = 0
     """A longer silence of all that its logger writes is a stop."""
 
     def middles(self, periods: Ints, length: int) -> Floats:
-        """(periods, points): the time at the middle of each slot."""
+        """Return the time at the middle of each slot, as (periods, points)."""
         return np.asarray(periods[:, None] * length + self.left + self.step * (np.arange(self.points) + 0.5))
 
 
 def quantile(values: NDArray[Any], share: float) -> float:
-    """One of the values; ten times quicker than numpy's on the small arrays here."""
+    """Return the value nearest to a quantile. On small arrays this is ten times quicker than numpy's."""
     return float(np.sort(values)[round(share * (len(values) - 1))])
 
 
 def learn_grid(trace: Trace, meaning: Meaning, length: int | None, cap: int | None) -> Grid:
-    """`length` is that of a period, where curves are periods of time. `cap` is the most points."""
+    """Learn a grid of at most `cap` points. `length` is the seconds in a period, or None for numbered curves."""
     if not len(trace):
         return Grid()
     lead = 0.5 if not length else 0 if meaning.kind == "counter" else BEFORE[stamps_of(trace, meaning)]
@@ -87,7 +88,7 @@ def _usual_span(trace: Trace, meaning: Meaning, length: int | None, lead: float)
 
 
 def _typical_curves(trace: Trace) -> list[Floats]:
-    """The positions in a few curves that have the usual rate; none if curves usually have one reading."""
+    """Return the positions in a few curves that have the usual rate, or none if most curves have one reading."""
     trace = trace[~repeats] if (repeats := trace.repeats()).any() else trace
     edges = np.r_[0, np.flatnonzero(trace.period[1:] != trace.period[:-1]) + 1, len(trace)]
     chosen = np.unique(np.arange(CURVES_FOR_SPACING) * (len(edges) - 1) // CURVES_FOR_SPACING)
@@ -100,7 +101,7 @@ def _typical_curves(trace: Trace) -> list[Floats]:
 
 
 def _whole_period(trace: Trace, meaning: Meaning, length: int, lead: float) -> Grid:
-    """Where rows are left out on purpose, the rate is the shortest usual gap, if others are multiples of it."""
+    """Learn the grid where rows are left out on purpose: its step is the shortest usual gap between them."""
     gaps = trace.gaps(length)
     gaps, coarse = gaps[gaps > 0], min(length / 24, HOUR)
     step = _typical(gaps, 0.02) if len(gaps) else length
@@ -124,12 +125,12 @@ def _whole_period(trace: Trace, meaning: Meaning, length: int, lead: float) -> G
 
 
 def _phase(turns: Floats) -> complex:
-    """Its angle is how far past whole numbers these usually lie, and its size how well they agree in that."""
-    return complex(np.exp(2j * np.pi * turns).mean())
+    """Return the circular mean of the fractional parts: its angle is their phase, its modulus their agreement."""
+    return complex(np.exp(2j * np.pi * turns[:: len(turns) // 2000 + 1]).mean())
 
 
 def _typical(gaps: Floats, share: float) -> float:
-    """The mean of the gaps near a quantile: jitter cancels in it, and skipped readings do not count."""
+    """Return the mean of the gaps near a quantile, in which jitter cancels and skipped readings do not count."""
     near = quantile(gaps, share)
     return float(gaps[np.abs(gaps - near) < near / 2].mean())
 
@@ -140,7 +141,7 @@ def _on_the_clock(left: float, step: float) -> float:
 
 
 def shared(grids: list[Grid]) -> list[Grid]:
-    """The slots of the slowest variable, or of the last among equals, as far as all variables reach."""
+    """Return the grids with the slots of the slowest variable, cut to the span that all variables reach."""
     if not all(grid.points for grid in grids):
         return grids
     slowest = max(reversed(grids), key=lambda grid: grid.step)

@@ -9,7 +9,6 @@ from typing import Literal
 import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
-from flrcore.curves.smoothing import LONG_EDGE_GAP
 
 Kind = Literal["mean", "amount", "counter"]
 Absent = Literal["gap", "zero", "previous"]
@@ -25,9 +24,7 @@ HOUR = 3600
 # So many like gaps in a row are a rate. Fewer may be skipped readings.
 STEADY_GAPS = 5
 # A gap of this many intervals has skipped a reading, or several.
-SKIPPED, LONG_GAP = 1.5, 4
-# A counter's step is a jump at this many times its usual fastest, or at the root of that next to a fall.
-JUMP = 100
+SKIPPED = 1.5
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ class Trace:
 
     @classmethod
     def of(cls, period: Ints, position: Floats, value: Floats) -> "Trace":
-        """From rows in any order, with NaN where there is no reading."""
+        """Build a trace from rows in any order, with NaN where there is no reading."""
         trace = cls(period, position, value)
         trace = trace[~absent] if (absent := np.isnan(value)).any() else trace
         period, position = trace.period, trace.position
@@ -79,16 +76,19 @@ class Trace:
     def __len__(self) -> int:
         return len(self.value)
 
+    def finite(self) -> "Trace":
+        return self if (good := np.isfinite(self.value)).all() else self[good]
+
     def times(self, length: int) -> Floats:
         return self.period * length + self.position
 
     def gaps(self, length: int | None) -> Floats:
-        """The time from each reading to the next. With no `length`, it is NaN between two periods."""
+        """Return the time from each reading to the next. With no `length`, it is NaN between two periods."""
         periods, gaps = np.diff(self.period), np.diff(self.position)
         return gaps + periods * length if length else np.where(periods == 0, gaps, np.nan)
 
     def repeats(self) -> Bools:
-        """Which readings have the time of the one before."""
+        """Return a mask of the readings that have the time of the one before."""
         same = np.zeros(len(self), bool)
         same[1:] = (self.position[1:] == self.position[:-1]) & (self.period[1:] == self.period[:-1])
         return same
@@ -96,7 +96,7 @@ class Trace:
 
 @dataclass(frozen=True)
 class Intervals:
-    """Each starts at `start` within `period`, and may reach into others. A level that is not known is NaN."""
+    """Levels over intervals, each from `start` within `period` and perhaps into others. Unknown levels are NaN."""
 
     period: Ints
     start: Floats
@@ -109,7 +109,7 @@ def alike(one: Floats | float, other: Floats | float) -> Bools:
 
 
 def stamps_of(trace: Trace, meaning: Meaning) -> Stamps:
-    """Unless it is stated, an end shows in lying a microsecond short, which keeps it in the period that it ends."""
+    """Return what the stamps mark. Unless that is stated, stamps that lie a microsecond short mark ends."""
     if meaning.stamps is not None:
         return meaning.stamps
     sample = trace.position[:: len(trace) // 16 + 1]
@@ -121,7 +121,7 @@ def lie_short(positions: Floats) -> Bools:
 
 
 def averaged(trace: Trace) -> Trace:
-    """One reading at each time: the mean of the distinct ones."""
+    """Return the trace with one reading at each time, which is the mean of the distinct readings there."""
     repeats = trace.repeats()
     if not repeats.any():
         return trace
@@ -133,7 +133,7 @@ def averaged(trace: Trace) -> Trace:
 
 
 def spacing(gaps: Floats, usual: float) -> Floats:
-    """For each gap, the interval at which readings were then due. Nothing is carried past a NaN.
+    """Return, for each gap, the interval at which readings were then due. Nothing is carried past a NaN.
 
     It is that of the last steady run of gaps, else that of the next, else the usual one.
     """
@@ -151,7 +151,7 @@ def spacing(gaps: Floats, usual: float) -> Floats:
 
 
 def of_readings(trace: Trace, meaning: Meaning, usual: float) -> Intervals:
-    """Means, or amounts per `usual` interval. Each period is taken by itself."""
+    """Return the intervals of means, or of amounts per `usual` interval. Each period is taken by itself."""
     stamps = stamps_of(trace, meaning)
     order = slice(None, None, -1 if stamps == "end" else 1)
     gaps = np.append(trace.gaps(None)[order], np.nan)[: len(trace)]
@@ -170,60 +170,6 @@ def of_readings(trace: Trace, meaning: Meaning, usual: float) -> Intervals:
 
 
 def held(trace: Trace, length: int, until: Floats) -> Intervals:
-    """Each reading lasts to the next, but for no longer than its entry in `until`."""
+    """Return intervals in which each reading lasts to the next, but no longer than its entry in `until`."""
     width = np.minimum(np.append(trace.gaps(length), np.inf), until)
     return Intervals(trace.period, trace.position, width, trace.value)
-
-
-def pace_of(trace: Trace, length: int) -> float:
-    """How fast a counter rises at its fastest, jumps aside."""
-    steps, gaps = np.diff(trace.value), trace.gaps(length)
-    rising = (steps > 0) & (gaps > 0)
-    return float(np.quantile(steps[rising] / gaps[rising], 0.99, method="lower")) if rising.any() else np.inf
-
-
-def of_counter(trace: Trace, usual: float, length: int, pace: float, longest_rest: float | None) -> Intervals:
-    """The steps of a running total, per `usual` interval. With a `longest_rest`, no row means no step."""
-    first = np.flatnonzero(~trace.repeats())
-    # When the clocks go back, two totals share a time. Of the steps to and from them, the smaller is real.
-    low, high = (extreme.reduceat(trace.value, first) for extreme in (np.minimum, np.maximum))
-    steps, trace = np.minimum(np.diff(low), np.diff(high)), trace[first]
-    gaps = trace.gaps(length)
-    due = spacing(trace.gaps(None), usual)
-    rates = _mended(steps, high[:-1], low[1:], gaps, pace, length) * (usual / gaps)
-    width = gaps
-    if longest_rest is None:
-        # After a long gap it is not known when the total was used. An hour too many may be the clocks going forward.
-        long = gaps > np.maximum(LONG_GAP * np.maximum(due, usual), LONG_EDGE_GAP * length)
-        rates[long | (np.abs(gaps - due - HOUR) < JITTER * np.minimum(due, HOUR))] = np.nan
-    else:
-        width = np.where(gaps > SKIPPED * due, due, gaps)
-        rates *= np.where(gaps > longest_rest, np.nan, gaps / width)
-    return Intervals(trace.period[1:], trace.position[1:] - width, width, rates)
-
-
-def _mended(steps: Floats, before: Floats, after: Floats, gaps: Floats, pace: float, length: int) -> Floats:
-    """Steps across a rollover or reset, where they fit their neighbours; NaN for others, and for jumps."""
-    rates = steps / gaps
-    if not len(rates):
-        return steps
-    # A small fall is real, as when a site exports.
-    falls = (steps < 0) & ((rates < -np.sqrt(JUMP) * pace) | (np.abs(after) < before / 2))
-    moves = np.flatnonzero(steps)
-    beside_fall = np.zeros(len(steps), bool)
-    near = np.diff(np.cumsum(gaps)[moves]) <= length
-    beside_fall[moves[1:]] |= falls[moves[:-1]] & near
-    beside_fall[moves[:-1]] |= falls[moves[1:]] & near
-    large = rates > np.where(beside_fall, np.sqrt(JUMP), JUMP) * pace
-    jumps = large & ~np.r_[False, large[:-1]] & ~np.r_[large[1:], False]
-    mended = np.where(falls | jumps, np.nan, steps)
-    at = np.flatnonzero(falls)
-    padded = np.r_[np.nan, mended / gaps, np.nan]
-    least, most = (pick(padded[at], padded[at + 2]) * gaps[at] for pick in (np.fmin, np.fmax))
-    top = np.maximum(before[at], 1)
-    limits = (base ** np.floor(np.log(top) / np.log(base) + 1) for base in (2, 10))
-    # A total of 0 says nothing of what was used before the reset, unless nothing was used around it.
-    for step in (after[at], *(steps[at] + limit for limit in limits)):
-        fits = (step >= least / 2) & (step <= 2 * most) & ((step > 0) | (most == 0))
-        mended[at[fits]] = step[fits]
-    return mended

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from flrcore.arrays import Floats, Ints
-from flrcore.curves.intervals import SKIPPED, Absent, Trace, alike
+from flrcore.arrays import Bools, Floats, Ints
+from flrcore.curves.intervals import HOUR, SKIPPED, Absent, Trace, alike
 
 FEWEST_MOVES = 30
 PERIODS_COMPARED = 14
@@ -13,10 +13,12 @@ CLEAR = 3
 # Rows are left out on purpose if they leave this share of the time uncovered.
 UNCOVERED = 0.1
 PERIODS_PER_STRETCH = 30
+# Repeated times are systematic if they are more than this share of all.
+CONFLICTING = 0.25
 
 
 def only_rises(values: Floats) -> bool:
-    """Whether readings in the order of time are a running total: hardly any fall, but for resets."""
+    """Say whether readings in time order look like a running total, which hardly falls except at resets."""
     values = values[np.isfinite(values)]
     steps = np.diff(values)
     moves, falls = np.count_nonzero(steps), steps < 0
@@ -25,7 +27,7 @@ def only_rises(values: Floats) -> bool:
 
 
 def follows_its_interval(intervals: Floats, curves: Floats) -> bool:
-    """Whether the level of the curves jumps in step with the interval of their readings, as that of amounts does."""
+    """Say whether the curves' level jumps in step with their readings' interval, as that of amounts does."""
     filled = np.count_nonzero(~np.isnan(curves), axis=1)
     levels = np.nansum(curves, axis=1) / np.where(filled > 0, filled, np.nan)
     seen = ~np.isnan(intervals + levels) & (levels != 0)
@@ -49,7 +51,7 @@ def follows_its_interval(intervals: Floats, curves: Floats) -> bool:
 
 
 def likely_absent(trace: Trace, length: int) -> Absent:
-    """What the missing rows seem to mean: no value ever repeats, or the readings fade out and are never 0."""
+    """Guess what missing rows mean: `previous` if no value repeats, `zero` if readings fade out but are never 0."""
     trace = trace[~trace.repeats()]
     # A bad reading is infinite. The gap that it leaves is known to be one, and says nothing of missing rows.
     sizes, good = np.abs(trace.value), np.isfinite(trace.value)
@@ -71,7 +73,7 @@ def likely_absent(trace: Trace, length: int) -> Absent:
 
 
 def slots_apart(x: Floats, y: Floats, most: int) -> Ints:
-    """For each stretch of curves, by how many slots Y's surprises clearly follow those of X; 0 if by none.
+    """Return, for each block of curves, the lag in slots at which Y clearly follows X, or 0.
 
     Each has the mean curve taken out and is differenced, so that daily rhythms and slow swings play no part.
     """
@@ -88,3 +90,22 @@ def slots_apart(x: Floats, y: Floats, most: int) -> Ints:
 def _surprises(curves: Floats) -> Floats:
     usual = np.nansum(curves, axis=0) / np.count_nonzero(~np.isnan(curves), axis=0).clip(1)
     return np.asarray(np.nan_to_num(np.diff((curves - usual).ravel())))
+
+
+def conflicting(trace: Trace, periods: Ints, is_counter: bool) -> Bools:
+    """Return the periods in which many readings have the time of another and a different value."""
+    repeats = np.flatnonzero(trace.repeats())
+    one, other = trace.value[repeats - 1], trace.value[repeats]
+    # Exports that overlap may round differently. Two totals of a counter are never far apart in ratio.
+    differ = repeats[~np.isclose(one, other, rtol=0 if is_counter else 0.01, atol=0)]
+    readings, repeated, different = (
+        np.searchsorted(some, periods, "right") - np.searchsorted(some, periods)
+        for some in (trace.period, trace.period[repeats], trace.period[differ])
+    )
+    return np.asarray(different > CONFLICTING * (readings - repeated))
+
+
+def on_twelve_hour_clock(times: Floats) -> bool:
+    """Say whether these seconds since a midnight all lie from 01:00 to 12:59, or from 00:00 to 11:59, and fill that."""
+    hours = np.rint(times) % (24 * HOUR) // HOUR
+    return bool(hours.min() <= 1 and np.ptp(hours) == 11)

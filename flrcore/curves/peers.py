@@ -12,7 +12,7 @@ Span = tuple[float, float]
 
 
 def middles(values: Floats) -> Floats:
-    """(3, ...) from (members, ...) with NaN for gaps: the middle value between its neighbours.
+    """Return the three middle order statistics, (3, ...), of (members, ...) values with NaN for gaps.
 
     Of an even number there is no middle one, and it is NaN; so are the neighbours of a value that is alone.
     """
@@ -23,7 +23,7 @@ def middles(values: Floats) -> Floats:
 
 
 def median_of_others(middle: Floats, own: Floats) -> Floats:
-    """From the `middles` of all. Where `own` is NaN it was not among them.
+    """Return the median without `own`, from the `middles` of all. Where `own` is NaN it was not among them.
 
     >>> fleet = np.array([1.0, 2.0, 4.0, 8.0, np.nan])
     >>> median_of_others(middles(fleet)[:, None], fleet).tolist()
@@ -36,7 +36,7 @@ def median_of_others(middle: Floats, own: Floats) -> Floats:
 
 
 def moved(values: Floats, own: Span, span: Span, slots: int) -> Floats:
-    """Curves whose slots divide one span, on so many slots of another; NaN where the first does not reach."""
+    """Resample curves from the span `own` to `slots` slots of `span`, with NaN where `own` does not reach."""
     if own == span:
         return resampled(values, slots)
     edges = (np.linspace(*span, slots + 1) - own[0]) / (own[1] - own[0])

@@ -8,27 +8,27 @@ from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves.grids import Grid
 from flrcore.curves.intervals import Absent, Trace
 
-# However talkative it usually is, a logger may be silent for this many periods. A plant that is off for days is
+# However often it usually writes, a logger may be silent for this many periods. A plant that is off for days is
 # news, and would pass unseen as a gap. A level that is held for as long is more likely a dead sensor.
-LEAST_PATIENCE: dict[Absent, int] = {"zero": 7, "previous": 1}
-# So many of a logger's longest silences may be stops, even in the tuning stretch.
+LEAST_SILENCE_LIMIT: dict[Absent, int] = {"zero": 7, "previous": 1}
+# So many of a logger's longest silences may be stops, even in the reference.
 OUTAGES = 2
 
 
 def rows_written(traces: list[Trace], length: int) -> Floats:
-    """The times at which any of these variables has a reading."""
+    """Return the times at which any of these variables has a reading."""
     return np.sort(np.concatenate([trace.times(length) for trace in traces]), kind="stable")
 
 
-def patience(times: Floats, absent: Absent, length: int, outages: int) -> float:
-    """Twice the longest silence between these times, leaving aside so many as `outages`."""
-    silences, least = np.sort(np.diff(times)), LEAST_PATIENCE[absent] * length
+def silence_limit(times: Floats, absent: Absent, length: int, outages: int) -> float:
+    """Return twice the longest silence between these times, after leaving out the `outages` longest."""
+    silences, least = np.sort(np.diff(times)), LEAST_SILENCE_LIMIT[absent] * length
     return max(least, 2 * float(silences[-1 - outages])) if len(silences) > outages else least
 
 
 @dataclass(frozen=True)
 class Logger:
-    """The stretches in which a logger was running, each from its first row to its last."""
+    """The intervals in which a logger was running, each from its first row to its last."""
 
     starts: Floats
     ends: Floats
@@ -39,17 +39,17 @@ class Logger:
         return cls(times[np.r_[0, stops + 1]], times[np.r_[stops, -1]])
 
     def left_to_run(self, times: Floats) -> Floats:
-        """From each of its rows to the last one before it stops."""
+        """Return the time from each of these rows to the logger's last row before it stops."""
         return self.ends[np.searchsorted(self.ends, times)] - times
 
-    def vouches_for(self, silent: Bools, periods: Ints, grid: Grid, length: int) -> Bools:
-        """Which silent slots are zero: those while it ran, and the nights on either side.
+    def zero_slots(self, silent: Bools, periods: Ints, grid: Grid, length: int) -> Bools:
+        """Return the silent slots that mean zero: those while the logger ran, and the nights on either side.
 
         A night is what was silent a period earlier too, so an export that is cut at noon gains no zeros.
         """
         middles = grid.middles(periods, length)
-        stretch = np.searchsorted(self.starts, middles + grid.step / 2) - 1
-        running: Bools = (stretch >= 0) & (middles - grid.step / 2 <= self.ends[stretch])
+        run = np.searchsorted(self.starts, middles + grid.step / 2) - 1
+        running: Bools = (run >= 0) & (middles - grid.step / 2 <= self.ends[run])
         nights = np.zeros_like(running)
         for times, inward in ((self.starts, 1), (self.ends, -1)):
             _, edges, others = np.intersect1d(times // length + inward, periods, return_indices=True)

@@ -13,7 +13,7 @@ WIDE = ALIKE
 
 
 def _cut(start: Floats, width: Floats, slack: Floats | float) -> tuple[Ints, Ints, Floats]:
-    """Cut intervals at whole numbers, but not within `slack` of an end: each piece's interval, floor and width."""
+    """Cut intervals at whole numbers not within `slack` of an end. Return each piece's interval, floor and width."""
     first = np.floor(start + slack).astype(np.int64)
     counts = np.maximum(np.ceil(start + width - slack - 1e-9).astype(np.int64) - first, 1)
     if counts.max(initial=1) == 1:
@@ -44,7 +44,7 @@ class Pieces:
     def of(
         cls, intervals: Intervals, grid: Grid, periods: Ints, length: int | None, slack: Floats
     ) -> "Pieces":
-        """With a `length`, intervals reach into other periods. Ends within `slack` of an edge are moved to it."""
+        """Cut intervals into slots, across periods if `length` is given. Ends within `slack` of an edge move to it."""
         whose, period, start = np.arange(len(intervals.start)), intervals.period, intervals.start - grid.left
         width = intervals.width / grid.step
         reach, margin = width, slack * np.minimum(width, 1)
@@ -63,23 +63,25 @@ class Pieces:
         )
 
     def total(self, weights: Floats) -> Floats:
-        """The sum in each slot of a number for each piece."""
+        """Return the sum of the pieces' weights in each slot."""
         return (
             np.bincount(self.slot, weights, self.shape[0] * self.shape[1]).astype(float).reshape(self.shape)
         )
 
     def means(self, level: Floats) -> tuple[Floats, Floats]:
-        """In each slot, the mean of the levels that are known, and how much of it they cover."""
+        """Return each slot's mean of the known levels, and the share of the slot that they cover."""
         known = np.isfinite(level)
         share, base = np.where(known, self.share, 0), np.full(self.shape, np.nan)
-        base.flat[self.slot[known]] = level[known]
+        base.reshape(-1)[self.slot[known]] = level[known]
         cover = self.total(share)
+        if (self.slot[1:] > self.slot[:-1]).all():
+            return base, cover
         # Averaging differences leaves a stuck sensor's value exactly as it was.
         differences = np.where(known, level - base.take(self.slot), 0)
         return base + self.total(share * differences) / np.where(cover > 0, cover, 1), cover
 
     def _blocks(self) -> tuple[Ints, Ints]:
-        """The pieces of wide intervals, and a number for each interval and period that they belong to."""
+        """Return the pieces of intervals wider than a slot, and a group number for each interval and period."""
         wide = np.flatnonzero((self.width > WIDE) & np.isfinite(self.level))
         changes = np.diff(self.whose[wide], prepend=-1) | np.diff(
             self.slot[wide] // self.shape[1], prepend=-1
@@ -93,7 +95,7 @@ class Pieces:
         other.flat[self.slot[wide]] = _block_means(block, values, self.share[wide])
 
     def detailed(self, usual: Floats) -> Floats:
-        """The levels, with each wide interval given the `usual` curve's detail and its neighbours' trend.
+        """Return the levels, with each wide interval given the `usual` curve's detail and its neighbours' trend.
 
         Its mean stays as it was read. Flat steps would differ from the reference's curves wherever those climb.
         """
@@ -122,7 +124,7 @@ def _block_means(block: Ints, values: Floats, share: Floats) -> Floats:
 
 
 def rows_of(period: Ints, periods: Ints) -> Ints:
-    """Where each period is among some sorted ones, or -1."""
+    """Return the index of each `period` among the sorted `periods`, or -1."""
     if not len(periods):
         return np.full(len(period), -1)
     first, last = periods[0], periods[-1]

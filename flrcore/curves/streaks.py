@@ -8,7 +8,7 @@ from flrcore.arrays import Bools, Ints
 
 
 class Streaks(NamedTuple):
-    """One row per streak.
+    """The runs of marked slots, with one entry in each array for each run.
 
     >>> found = Streaks.of(np.array([[True, False, True], [True, True, False]]))
     >>> found.curve.tolist(), found.first.tolist(), found.length.tolist(), found.longest(2).tolist()
@@ -34,7 +34,7 @@ class Streaks(NamedTuple):
         return cls(curve, slots[edges[:-1]] - curve * points, edges[1:] - edges[:-1], slots)
 
     def longest(self, curves: int, among: Bools | slice = slice(None)) -> Ints:
-        """For each curve."""
+        """Return the length of each curve's longest streak."""
         longest = np.zeros(curves, np.int64)
         np.maximum.at(longest, self.curve[among], self.length[among])
         return longest

@@ -25,7 +25,7 @@ GROUP BY segment HAVING ratio > 1.5 ORDER BY ratio DESC, segment LIMIT 1
 
 
 def account_for(rows: SourceRows) -> tuple[Counter[str], int | None]:
-    """The counts, and the newest period. A clean table costs one scan of its time column."""
+    """Return the counts of what is dropped, and the newest period. A clean table costs one scan of its time."""
     table, source, place = rows.columns.table, rows.whole, rows.time or CURVE
     # Hundreds of monitors may share a table, and differ only in what the source can filter quickly.
     timed = rows.columns.only(place) if rows.time and not table.textual else source

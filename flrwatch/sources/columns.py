@@ -17,12 +17,12 @@ DATED = r"\d.*[-/. ].*\d"
 
 
 def tidy_text(column: str) -> str:
-    """SQL for a cell without the differences that its author cannot see."""
+    """Return SQL for a cell's text with invisible differences removed: odd spaces and separate accents."""
     return f"nfc_normalize(trim(replace(replace({column}, chr(160), ' '), chr(9), ' ')))"
 
 
 def failure(table: Table, key: str, error: duckdb.Error) -> SourceError:
-    """For a piece of the monitor's SQL that does not bind."""
+    """Return the error for a piece of the monitor's SQL that does not bind."""
     reason = str(error).partition("\n")[0].replace("WHERE clause", "it")
     return SourceError(
         f"`{key}` does not work on {table.label}: {reason}. Its columns are "
@@ -51,12 +51,12 @@ class TypedColumns:
         self._stored_bound = self._bound = ""
 
     def add(self, name: str, sql: str) -> str:
-        """A column of our own making."""
+        """Add a computed column, and return its quoted name."""
         self._select[f"flrwatch {name}"] = sql
         return identifier(f"flrwatch {name}")
 
     def label(self, name: str) -> str:
-        """A column as text, so that 007 keeps its zeros."""
+        """Add a column as text, so that 007 keeps its zeros, and return its quoted name."""
         column = identifier(name)
         return self.add(f"label {name}", tidy_text(column) if self.table.textual else f"{column}::VARCHAR")
 
@@ -70,7 +70,7 @@ class TypedColumns:
         return column
 
     def typed(self, name: str) -> str:
-        """A column as SQL should see it. Only text files leave that to be found out."""
+        """Add a column with its proper type, which for a text file is inferred, and return its quoted name."""
         table, column = self.table, identifier(name)
         if name in self._select or (table.textual and number_in(table, name) and self._parsed(name)):
             return column
@@ -107,7 +107,7 @@ class TypedColumns:
         return time
 
     def _computed(self, text: str) -> Table:
-        """The table with an expression. Stamps in text are text to it, unless it only works on timestamps."""
+        """Return the table with an expression added. Text is parsed as timestamps only if the expression needs that."""
         table, found = self.table, self.parse(text, "time")
         names = [
             name
@@ -135,7 +135,7 @@ class TypedColumns:
             raise failure(table, "time", error) from None
 
     def parse(self, text: str, key: str, others: tuple[str, ...] = ()) -> Expression:
-        """An expression that reads at least one column, or one of these other names."""
+        """Parse an expression, which must read at least one column or one of the names in `others`."""
         try:
             found = expression(self.table.con, text, key)
         except SourceError as error:
@@ -166,7 +166,7 @@ class TypedColumns:
         return f"(FROM {rows}{self._bound})" if self._bound else rows
 
     def only(self, added: str) -> str:
-        """The relation with just one of our own columns, which is the same for monitors that differ in others."""
+        """Return the relation with just one computed column, so that monitors can share queries on it."""
         (sql,) = (sql for name, sql in self._select.items() if identifier(name) == added)
         rows = f"{self.table.sql}{''.join(self._joins)}{self._stored_bound}"
         return f"(FROM (SELECT {sql} AS {added} FROM {rows}){self._bound})"
@@ -201,7 +201,7 @@ class TypedColumns:
         return text
 
     def _stamps(self, name: str) -> Timing | None:
-        """A column of text as times, if that is what it holds."""
+        """Return SQL that reads a column of text as times, or None if it holds something else."""
         figures = self._share(name, f"regexp_matches({identifier(name)}, '{DATED}')")
         dated = figures > 0.9 and read_stamps(self.table, name, self.clock.date_order).dated > 0.5
         return read_time(self.table, [name], self.clock) if dated else None

@@ -23,10 +23,10 @@ class Database:
         self._tables: dict[str, str] | None = None
         self.views: set[str] = set()
         """The SQL of those `tables` that are views."""
-        self._patience = SECONDS_FOR_A_LOCK
+        self._seconds_left = SECONDS_FOR_A_LOCK
 
     def tables(self) -> dict[str, str]:
-        """Attach it, and give SQL for each table and view, by the name that a monitor would use."""
+        """Attach the file, and return SQL for each table and view, by the name that a monitor would use."""
         if self._tables is None:
             self._attach()
             self._con.execute("USE flrwatch_source")
@@ -56,16 +56,16 @@ class Database:
             # The file can be read, so what the system refused was the lock.
             if "errno" not in error:
                 raise SourceError(f"cannot open {self.path.name}: {reason}")
-            if self._patience <= 0:
+            if self._seconds_left <= 0:
                 raise TransientError(
                     f"{self.path.name} is open for writing elsewhere; close it there, or schedule the run "
                     f"after the load. {reason}"
                 )
             time.sleep(0.25)
-            self._patience -= 0.25
+            self._seconds_left -= 0.25
 
     def _try(self, path: Path) -> dict[str, str] | None:
-        """The fields of the error, if there is one."""
+        """Try to attach the file, and return the fields of the error if that fails."""
         self._con.execute("SET errors_as_json = true")
         try:
             self._con.execute("ATTACH ? AS flrwatch_source (TYPE duckdb, READ_ONLY)", [str(path)])

@@ -23,7 +23,7 @@ _DATE = r"\d+[-/.]\w+[-/.]\d.*"
 _TO = r"(?: (?:-|to|bis) | ?[~\x{2013}\x{2014}] ?)"
 SPAN = rf"((?:^\d|[:h]\d)\d?z?|[ap]m|utc){_TO}\S.*|(\dz?){_TO}{_DATE}|(:\d\dz?)(?:[-/]{_DATE}|/pt?\d\w+)"
 # In a span such as 13:00-13:30, what looks like an offset keeps just ahead of the clock.
-_SURVEY = """
+_PROFILE = """
 SELECT count({day}) / greatest(count(*), 1), max(clock) = 86400e6 AND min(clock) > 0, count(zone) > 0,
        avg(span::INT) > 0.5,
        count(DISTINCT zone) > 4 AND avg(((2880 - zone - clock // 60000000) % 1440 BETWEEN 1 AND 240)::INT) > 0.9
@@ -60,7 +60,7 @@ class Parts:
 
 
 def read_stamps(table: Table, name: str, order: DateOrder | None, clocks: bool = False) -> Parts:
-    """`clocks` says that the column gives the time of day, so that 10.11.12 is no date."""
+    """Parse a column of dates or times. With `clocks` it holds times of day, so 10.11.12 is no date."""
     if (key := ("stamps", name, order, clocks)) not in table.derived:
         table.derived[key] = _iso(table, name) or _as_people_write(table, name, order, clocks)
     stamps: Parts = table.derived[key]
@@ -77,7 +77,7 @@ def _iso(table: Table, name: str) -> Parts | None:
 
 
 def _as_people_write(table: Table, name: str, order: DateOrder | None, clocks: bool) -> Parts:
-    """Each different value is parsed once, since a fleet repeats its stamps."""
+    """Parse dates in any usual format. Each distinct value is parsed once, since a fleet repeats its stamps."""
     column = identifier(name)
     query = files(__package__).joinpath("dates.sql").read_text()
     parts = table.keep(
@@ -96,14 +96,14 @@ def _as_people_write(table: Table, name: str, order: DateOrder | None, clocks: b
     found = table.keep(
         f"SELECT text AS {text}, {day} AS {date}, clock AS {clock}, zone AS {offset} FROM {parts}"
     )
-    ((dated, ending, offsets, spans, hyphened),) = table.learn(_SURVEY.format(day=day, parts=parts))
+    ((dated, ending, offsets, spans, hyphened),) = table.learn(_PROFILE.format(day=day, parts=parts))
     marks: Stamps | None = "start" if spans or hyphened else "end" if ending else None
     join = f" LEFT JOIN {found} ON {text} = {column}"
     return Parts(date, clock, offset if offsets and not hyphened else None, join, dated, marks)
 
 
 def _settle_order(table: Table, name: str, parts: str) -> DateOrder:
-    """The one order of day, month and year that fits the whole column."""
+    """Return the one order of day, month and year that fits the whole column."""
     (dmy, span, day_first, unclear), (mdy, other_span, month_first, _), (ymd, year_span, _, _) = (
         table.learn(_EVIDENCE.format(order=order, other=other, parts=parts))[0]
         for order, other in (("dmy", "mdy"), ("mdy", "dmy"), ("ymd", "dmy"))
@@ -125,7 +125,7 @@ def _settle_order(table: Table, name: str, parts: str) -> DateOrder:
 
 
 def number_as_time(table: Table, number: str, name: str) -> tuple[str, bool]:
-    """SQL for the microseconds since 1970 that a number stands for, and whether they are in UTC."""
+    """Return SQL for the microseconds since 1970 that a number stands for, and whether they are in UTC."""
     for digits, pattern in ((8, "%Y%m%d"), (10, "%Y%m%d%H"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
         parsed = f"try_strptime(TRY_CAST({number} AS BIGINT)::VARCHAR, '{pattern}')"
         fits = f"{number} BETWEEN 19e{digits - 2} AND 21e{digits - 2} AND {parsed} IS NOT NULL"

@@ -110,7 +110,7 @@ def split_tables(text: str, dialect: Dialect) -> list[tuple[Dialect, str]]:
 
 
 def _header(rows: list[list[str]], width: int) -> tuple[int, bool]:
-    """The first row of the table, and whether it names the columns.
+    """Return the index of the table's first row, and whether that row names the columns.
 
     The header lies above the data, and has most different words over the columns that hold figures further down.
     """
@@ -122,7 +122,7 @@ def _header(rows: list[list[str]], width: int) -> tuple[int, bool]:
     lettered = {n for n in numeric if any(_FIGURE.match(row[n]) and _LETTER.search(row[n]) for row in body)}
 
     def figures(row: list[str]) -> list[int]:
-        """Where it has figures like those below. `2m temp` is a name, unless readings too have letters."""
+        """List the row's columns with figures like those below. `2m temp` is a name, unless readings have letters."""
         found = (n for n in numeric if n < len(row) and _FIGURE.match(row[n]))
         return [n for n in found if n in lettered or not _LETTER.search(row[n])]
 
@@ -155,7 +155,7 @@ def _header(rows: list[list[str]], width: int) -> tuple[int, bool]:
 
 
 def _counts_up(cells: list[str]) -> bool:
-    """Whether a row of figures is a header of hours, wavelengths or the like, as `id,1,2,3` is."""
+    """Say whether a row of figures is a header of hours, wavelengths or the like, as `id,1,2,3` is."""
     numbers = [as_number(cell.replace(":", "")) for cell in cells]
     steps = [b - a for a, b in pairwise(numbers) if a is not None and b is not None]
     if len(steps) >= FEWEST_ALONG_A_ROW - 1:

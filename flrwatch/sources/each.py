@@ -1,4 +1,4 @@
-"""A column per meter: the table turned so that those columns' names make segments."""
+"""Unpivoting a table with a column per meter, so that the columns' names become segments."""
 
 from collections.abc import Sequence
 
@@ -11,13 +11,13 @@ EACH = "each"
 
 
 def segment_names(table: Table, variables: Sequence[Variable]) -> list[str]:
-    """The columns of the last variable with `each`, which is Y if Y has it."""
+    """List the columns of the last variable with `each`, which is Y if Y has it."""
     ranges = [variable.each for variable in variables if variable.each]
     return table.between(*ranges[-1], "each") if ranges else []
 
 
 def turned(table: Table, variables: Sequence[Variable], names: list[str]) -> Table:
-    """A row for each of the `names`, in the column `each`, with every variable's value under its label.
+    """Return the table unpivoted: a row for each of `names` in the column `each`, and a column per variable.
 
     Another range of columns is matched by name if it has the same ones, and else in order.
     """

@@ -74,7 +74,7 @@ def _parsed(con: duckdb.DuckDBPyConnection, sql: str) -> Any:
 
 
 def _checked(con: duckdb.DuckDBPyConnection, sql: str, key: str) -> tuple[str, list[Node]]:
-    """The SQL with whole paths for its files, and the nodes of its syntax tree."""
+    """Check that SQL only reads, and return it with absolute paths, and the nodes of its syntax tree."""
     try:
         parsed = _parsed(con, sql)
         nodes = list(_nodes(parsed))

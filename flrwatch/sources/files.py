@@ -11,7 +11,7 @@ from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Source
 from flrwatch.schemas.quoting import identifier
 from flrwatch.sources.loading import Loaded, load
-from flrwatch.sources.shelf import Shelf, file_digest
+from flrwatch.sources.parse_cache import ParseCache, file_digest
 from flrwatch.sources.table import Table, bound, folded, match, parquet
 
 PARQUET = (".parquet", ".pq")
@@ -19,7 +19,7 @@ DATABASES = (".duckdb", ".ddb", ".db", ".sqlite", ".sqlite3")
 
 
 def open_files(con: duckdb.DuckDBPyConnection, folder: Path, source: Source, cache: Path) -> Table:
-    """Text is parsed once, and then lies in `cache` until its file changes."""
+    """Open a source's files as one table. Text is parsed once, and stays in `cache` until its file changes."""
     paths, label = _paths(folder, str(source.file)), str(source.file)
     labels = [_labels(path, glob.has_magic(str(Path(label).parent))) for path in paths]
     if all(path.suffix.lower() in PARQUET for path in paths):
@@ -34,8 +34,8 @@ def open_files(con: duckdb.DuckDBPyConnection, folder: Path, source: Source, cac
         origins = [digest(file_digest(path), own) for path, own in zip(paths, labels, strict=True)]
     except OSError as error:
         raise SourceError(f"cannot read {error.filename}: {error.strerror}") from None
-    shelf = Shelf(cache / f"parsed-{digest(str(folder), source)}", {*origins, digest(origins)})
-    parts = [_part(con, shelf, source, *file) for file in zip(paths, labels, origins, strict=True)]
+    parse_cache = ParseCache(cache / f"parsed-{digest(str(folder), source)}", {*origins, digest(origins)})
+    parts = [_part(con, parse_cache, source, *file) for file in zip(paths, labels, origins, strict=True)]
     spellings, notes = dict[str, dict[str, str]](), dict[str, None]()
     for _, loaded in parts:
         notes |= dict.fromkeys(loaded["notes"])
@@ -65,7 +65,7 @@ def open_files(con: duckdb.DuckDBPyConnection, folder: Path, source: Source, cac
         counts=sum((Counter(loaded["counts"]) for _, loaded in parts), Counter()),
         notes=list(notes),
         uniform=frozenset(() if glob.has_magic(label) else parts[0][1]["added"]),
-        shelf=(shelf, digest(origins)),
+        parse_cache=(parse_cache, digest(origins)),
     )
 
 
@@ -82,23 +82,23 @@ def _paths(folder: Path, pattern: str) -> list[Path]:
 
 
 def _labels(path: Path, with_folder: bool) -> dict[str, str]:
-    """The columns that tell one device's file from another's."""
+    """Return the values of the added columns `filename` and `folder`, which tell devices' files apart."""
     name = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
     return {"filename": name} | ({"folder": path.parent.name} if with_folder else {})
 
 
 def _part(
     con: duckdb.DuckDBPyConnection,
-    shelf: Shelf,
+    parse_cache: ParseCache,
     source: Source,
     path: Path,
     labels: dict[str, str],
     origin: str,
 ) -> tuple[Path, Loaded]:
     learnt = []
-    rows = shelf.file(origin, "rows", lambda into: learnt.append(load(con, path, source, labels, into)))
+    rows = parse_cache.file(origin, "rows", lambda into: learnt.append(load(con, path, source, labels, into)))
     spare = rows.with_name("spare")
-    return rows, shelf.note(
+    return rows, parse_cache.note(
         origin, "notes", lambda: learnt[0] if learnt else load(con, path, source, labels, spare)
     )
 

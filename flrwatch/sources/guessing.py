@@ -28,7 +28,7 @@ ROWS_SAMPLED = 500_000
 
 @dataclass
 class Guess:
-    """`time` is empty if no time was found."""
+    """The likely role of each column of a table. `time` is empty if no time was found."""
 
     numbers: list[str]
     """The columns that hold numbers, in order, apart from those with another role."""
@@ -79,7 +79,7 @@ def guess(table: Table) -> Guess:
 
 
 def _candidates(table: Table, numbers: list[str]) -> list[tuple[str, ...]]:
-    """Shorter ones first, so that more columns are taken only if they tell more times apart."""
+    """List the sets of columns that may give the time, shortest first, so that a longer one must do better."""
     year, month, day, hour, minute = (
         [name for name in numbers if re.fullmatch(pattern, folded(name))][:1] for pattern in PARTS
     )
@@ -150,7 +150,7 @@ def _find_segments(table: Table, found: Guess, stamps: int) -> None:
 
 
 def _sentinels(table: Table, names: list[str]) -> list[float]:
-    """Usual codes for "no reading" that are a column's extreme value, more than once."""
+    """List the usual codes for a missing reading that occur more than once as a column's extreme value."""
     codes = set()
     for name in names:
         values = f"(SELECT ({number_in(table, name)})::DOUBLE AS v FROM {table.sql} LIMIT {ROWS_SAMPLED})"

@@ -34,7 +34,7 @@ BREAKS = "SELECT coalesce(sum(len(string_split(concat(*COLUMNS(*)), chr(10))) - 
 
 
 class Loaded(TypedDict):
-    """What was learnt of a file."""
+    """What parsing a file found out about it."""
 
     columns: list[str]
     added: list[str]

@@ -22,7 +22,7 @@ regexp_replace(regexp_replace(regexp_replace(
     '[\pZ''\x{{{{2019}}}}](\d\d\d)|[\pZ\t]*[%\p{{{{Sc}}}}\t][\pZ\t]*', '\1', 'g'),
     '^\((.+)\)$', '-\1'), '^(.*\d)-$', '-\1')
 """
-_SURVEY = """
+_PROFILE = """
 SELECT count(*), count(*) FILTER (point OR comma), count(*) FILTER (point AND NOT comma),
        count(*) FILTER (comma AND NOT point), min(text) FILTER (regexp_full_match(text, {either})),
        count(*) FILTER (regexp_full_match(text, '[1-9]\\d\\d')), bool_and(regexp_full_match(text, '[-+]?\\d{{1,15}}'))
@@ -58,7 +58,7 @@ class Numbers:
 
 
 def is_blank(table: Table, text: str, words: tuple[str, ...] = ()) -> str:
-    """SQL for whether a cell says that there is no reading."""
+    """Return SQL for whether a cell says that there is no reading."""
     blanks = table.bound(sorted(BLANKS | {word.strip().lower() for word in words}))
     return f"list_contains({blanks}, lower(trim(coalesce({text}, ''))))"
 
@@ -74,7 +74,7 @@ def read_numbers(table: Table, name: str) -> Numbers:
 
 
 def number_in(table: Table, name: str) -> str | None:
-    """SQL for a column as numbers, if that is what it holds."""
+    """Return SQL that reads a column as numbers, or None if it holds something else."""
     column = identifier(name)
     if table.types[name] != "VARCHAR":
         return column if is_numeric(table.types[name]) else None
@@ -89,7 +89,7 @@ def number_in(table: Table, name: str) -> str | None:
 
 
 def refuse_flags(table: Table, name: str) -> None:
-    """Weather archives write +0123,1 for 123 with the quality code 1.
+    """Refuse a column of values with flags: weather archives write +0123,1 for 123 with the quality code 1.
 
     Real decimals are not padded, take many last figures unless they are halves, and are all written alike.
     """
@@ -125,7 +125,7 @@ def _with_units(table: Table, name: str) -> Numbers | None:
 
 
 def _plain(table: Table, name: str) -> Numbers | None:
-    """A mere cast, where that reads every cell and the mark cannot be one of thousands."""
+    """Return a plain cast, if that reads every cell and the mark cannot be a thousands separator."""
     column, mark = identifier(name), table.decimal or ("," if table.marks == {","} else ".")
     number, marked = _CASTS[mark].format(column), f"contains({column}, '{mark}')"
     if table.has(f"{number} IS NULL AND NOT {is_blank(table, column)}"):
@@ -138,11 +138,11 @@ def _plain(table: Table, name: str) -> Numbers | None:
 
 
 def _as_people_write(table: Table, name: str, column: str, scaled: bool = False) -> Numbers:
-    """`scaled` says that the cells are in several units, so that 950 beside 1.234 shows nothing."""
+    """Parse numbers in any usual format. If `scaled`, units differ, so 950 beside 1.234 is no evidence."""
     point, comma = f"'{POINT_STYLE}'", f"'{COMMA_STYLE}'"
     tidy = _TIDY.format(column).strip()
     ((values, numbers, points, commas, unclear, hundreds, whole),) = table.learn(
-        _SURVEY.format(
+        _PROFILE.format(
             column=column,
             table=table.sql,
             tidy=_TIDY.format("cell").strip(),
@@ -169,7 +169,7 @@ def _as_people_write(table: Table, name: str, column: str, scaled: bool = False)
 def _decimal_mark(
     table: Table, name: str, points: int, commas: int, unclear: str | None, hundreds: int
 ) -> str:
-    """By the column's own evidence, else the file's. It matters only for values such as 1,234."""
+    """Return the decimal mark that the column shows, or else the file. It matters for values such as 1,234."""
     if points or commas or unclear is None:
         return "," if commas > points else "."
     own, other = (".", ",") if "." in unclear else (",", ".")

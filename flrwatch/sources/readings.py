@@ -18,7 +18,7 @@ Opener = Callable[[Source | None, Layout, datetime | None], Table]
 
 @dataclass
 class ReadingsQuery:
-    """`sql` selects `segment`, `period`, `position`, and `v0` onwards for each X and then Y.
+    """A monitor's readings as SQL, which selects `segment`, `period`, `position`, and `v0` on for each X and Y.
 
     An X of `peers` is NULL throughout. Where `absent` gives NULL a meaning, a bad reading is minus infinity.
     """
@@ -70,7 +70,7 @@ def read(layout: Layout, open_table: Opener, since: int | None = None) -> Readin
 
 
 def _rows(layout: Layout, open_table: Opener, start: datetime | None) -> list[SourceRows]:
-    """One for each source and way of telling the time in it. The first is of the monitor's own source."""
+    """Return the rows of each source under each of its clocks, with the monitor's own source first."""
     names = segment_names(
         open_table(layout.source, layout, start), [v for v in layout.variables if v.source is None]
     )

@@ -18,7 +18,7 @@ FEWEST_METERS = 3
 
 
 def roles(found: Guess) -> dict[str, dict[str, Any]]:
-    """The keys of `x` and of `y`; none where there is nothing to choose."""
+    """Return the keys to draft for `x` and for `y`. They are empty where there is nothing to choose."""
     names = found.series_names or found.numbers
     if found.along_rows:
         return {"x": {"columns": list(found.along_rows)}, "y": _value(_named(names, RESPONSES) or names[:1])}
@@ -40,7 +40,7 @@ def _named(names: list[str], patterns: tuple[str, ...]) -> list[str]:
 
 
 def _meters(names: list[str]) -> list[str]:
-    """Columns side by side that differ only in their numbers, if they are most of all."""
+    """List the adjacent columns whose names differ only in a number, if they are most of the columns."""
     shapes = [re.sub(r"\d+", "0", name) for name in names]
     shape, size = Counter(shapes).most_common(1)[0] if names else ("", 0)
     if size < max(FEWEST_METERS, len(names) / 2) or shape == "column0":

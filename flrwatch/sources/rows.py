@@ -77,14 +77,14 @@ class SourceRows:
         return "x" if number < len(self.layout.x) else "y"
 
     def _condition(self, text: str | None) -> tuple[str, list[str]]:
-        """Its SQL, and the columns that it reads."""
+        """Return a condition's SQL, and the columns that it reads."""
         if text is None:
             return "true", []
         found = self.columns.parse(text, "where")
         return found.sql, self.columns.provide(found)
 
     def _place(self, along: str | None) -> tuple[str, str]:
-        """SQL for a reading's period and its position in it. `along` is its position along its row."""
+        """Return SQL for a reading's period and its position in it. `along` is its position along its row."""
         if self.time is None:
             return CURVE, along or POSITION
         length, offset = self.layout.calendar.length * 10**6, self.layout.calendar.offset * 10**6
@@ -94,7 +94,7 @@ class SourceRows:
         return f"({moved} // {length} - {periods_ahead})", f"({moved} % {length} / 1e6)"
 
     def _rank(self) -> tuple[str, str]:
-        """SQL for a curve's number within its segment, and for the position on it."""
+        """Return SQL for a curve's number within its segment, and for the position on it."""
         layout, columns, table = self.layout, self.columns, self.table
         if layout.curve is None:
             order = columns.add("row", identifier(_ROW))
@@ -122,7 +122,7 @@ class SourceRows:
         return f"coalesce({identifier(name)}::{kind} IN ({listed or 'NULL'}), false)"
 
     def _is_bad(self, value: ValueSql) -> str:
-        """SQL for whether a row has a code or words where the reading should be; for a list, a list of that."""
+        """Return SQL for whether a cell holds a `missing` code or words, or a list of that for a row of cells."""
         cells = [
             f"({self.is_sentinel(name)} OR {self.columns.worded.get(name, 'false')})" for name in value.inputs
         ]
@@ -230,7 +230,7 @@ class SourceRows:
 
 
 def _segment(labels: list[str]) -> str:
-    """A slash within one of several values is escaped, or a/b and c would meet a and b/c."""
+    """Return SQL for a segment's name. Slashes are escaped, or a/b and c would collide with a and b/c."""
     if len(labels) < 2:
         return f"coalesce({labels[0]}, '')" if labels else "''"
     escaped = (rf"replace(replace(coalesce({label}, ''), '\', '\\'), '/', '\/')" for label in labels)

@@ -105,7 +105,7 @@ class Sources:
             return readings.since(since)
 
     def sparingly(self, readings: ReadingsQuery, scan: Callable[[], T], spare_bytes: int = 0) -> T:
-        """Scan with little memory, if that will do.
+        """Run a scan under a low memory limit, and again under the usual one if it runs out.
 
         DuckDB keeps a table's blocks until it reaches its limit, and fresh memory costs more than reading them again.
         """
@@ -138,7 +138,7 @@ class Sources:
         return self.database if source.file is None and isinstance(self.database, Server) else None
 
     def kernel(self, name: str) -> tuple[Floats, Floats, Floats]:
-        """The columns `y_position`, `x_position` and `value` of a table."""
+        """Return the columns `y_position`, `x_position` and `value` of a kernel's table."""
         table = self.open(Source(table=name))
         columns = (
             table.column(column, "reference.table") for column in ("y_position", "x_position", "value")

@@ -10,7 +10,7 @@ _GROUP = '"flrwatch group"'
 
 
 def narrowed(table: Table, rows: str, time: str, names: list[str], condition: str) -> tuple[str, int] | None:
-    """Few rows that hold all that meet a condition on the columns `names`, and how many of those have a time.
+    """Return a small superset of the rows that meet a condition on the columns `names`, and how many meet it.
 
     The rows are sorted by those columns, once, when enough monitors have asked. Until then it gives None.
     """

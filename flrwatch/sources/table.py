@@ -17,19 +17,19 @@ import duckdb
 from flrwatch.digests import digest
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.quoting import identifier
-from flrwatch.sources.shelf import Shelf
+from flrwatch.sources.parse_cache import ParseCache
 
 NAMES_SHOWN = 30
 _NUMERIC = ("INT", "FLOAT", "DOUBLE", "DECIMAL")
 
 
 def folded(name: str) -> str:
-    """A name without the differences that people do not mean: case, spacing and underscores."""
+    """Return a name with differences of case, spacing and underscores removed."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def match(name: str, known: Collection[str]) -> str | None:
-    """The one known name that is meant, if there is one."""
+    """Return the known name that equals `name`, or else the only one that does so once both are folded."""
     if name in known:
         return name
     alike = [other for other in known if folded(other) == folded(name)]
@@ -37,7 +37,7 @@ def match(name: str, known: Collection[str]) -> str | None:
 
 
 def choices(name: str, known: Collection[str]) -> str:
-    """For a message about an unknown name: the nearest known one, then all."""
+    """Return the end of a message about an unknown name: the nearest known name, and then all of them."""
     names = list(known)
     nearest = "".join(f"the nearest is `{other}`; " for other in get_close_matches(name, names, 1, 0.5))
     more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
@@ -53,12 +53,12 @@ def is_numeric(kind: str) -> bool:
 
 
 def too_many(flawed: int, total: int) -> bool:
-    """Whether unreadable cells are more than the stray ones, units and footers of an ordinary file."""
+    """Say whether unreadable cells are more than the stray ones, units and footers of an ordinary file."""
     return flawed > max(10, total / 100) or 0 < total == flawed
 
 
 def bound(con: duckdb.DuckDBPyConnection, value: object) -> str:
-    """SQL for a value. It is bound to a variable, since views and SQL that is run later take no parameters."""
+    """Return SQL for a value. It is bound to a variable, since views and deferred SQL take no parameters."""
     name = f"flrwatch_{digest(value)}"
     con.execute(f"SET VARIABLE {name} = ?", [value])
     return f"getvariable('{name}')"
@@ -69,14 +69,14 @@ def save(con: duckdb.DuckDBPyConnection, select: str, path: Path) -> None:
 
 
 def parquet(con: duckdb.DuckDBPyConnection, paths: list[Path], by_name: bool = False) -> str:
-    """SQL for the rows of files that `save` wrote."""
+    """Return SQL for the rows of files that `save` wrote."""
     listed = bound(con, [glob.escape(str(path)) for path in paths])
     return f"(FROM read_parquet({listed}, hive_partitioning = false, union_by_name = {by_name}))"
 
 
 @dataclass
 class Table:
-    """A relation, and what was learnt in opening it."""
+    """A relation, with what was found out in opening it."""
 
     con: duckdb.DuckDBPyConnection
     sql: str
@@ -96,7 +96,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     uniform: frozenset[str] = frozenset()
     """The columns that were added to tell files apart, where the source is one file named in full."""
-    shelf: tuple[Shelf, str] | None = None
+    parse_cache: tuple[ParseCache, str] | None = None
     """Where what is learnt of it outlasts the run, and the digest of its text."""
     types: dict[str, str] = field(init=False)
     derived: dict[object, Any] = field(default_factory=dict)
@@ -107,13 +107,13 @@ class Table:
         self.types = dict(zip(relation.columns, map(str, relation.types), strict=True))
 
     def column(self, name: str, key: str) -> str:
-        """The column that the monitor's `key` names."""
+        """Return the column that the monitor's `key` names, or raise an error that lists the columns."""
         if (found := match(name, self.types)) is None:
             raise self.lacks(name, key)
         return found
 
     def between(self, first: str, last: str, key: str) -> list[str]:
-        """A range of columns. YAML turns 850.000 into 850.0, so a number finds the column that is named by it."""
+        """List a range of columns. YAML turns 850.000 into 850.0, so a number matches the column named by it."""
         every = list(self.types)
         numbered = {as_number(name): name for name in reversed(every) if as_number(name) is not None}
         start, stop = (
@@ -126,17 +126,21 @@ class Table:
         return every[start : stop + 1]
 
     def extended(self, columns: dict[str, str], joins: str = "", lasting: bool = True) -> "Table":
-        """With more columns, or others in the place of some. Unless they are `lasting`, the next run may differ."""
+        """Return the table with columns added or replaced. Only `lasting` ones may be cached for later runs."""
         kept = {name: identifier(name) for name in self.types}
         select = ", ".join(f"{sql} AS {identifier(name)}" for name, sql in (kept | columns).items())
         sql = f"(SELECT {select} FROM {self.sql}{joins})"
         if (key := ("extended", sql)) not in self.derived:
-            self.derived[key] = replace(self, sql=sql, derived={}, shelf=self.shelf if lasting else None)
+            self.derived[key] = replace(
+                self, sql=sql, derived={}, parse_cache=self.parse_cache if lasting else None
+            )
         table: Table = self.derived[key]
         return table
 
     def lacks(self, name: str, key: str) -> SourceError:
-        hint = ". If those are garbled, set `header_row`, `separator` or `encoding`" if self.shelf else ""
+        hint = (
+            ". If those are garbled, set `header_row`, `separator` or `encoding`" if self.parse_cache else ""
+        )
         return SourceError(f"`{key}`: {self.label} has no column `{name}`; {choices(name, self.types)}{hint}")
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
@@ -148,22 +152,24 @@ class Table:
         return str(self.derived[key])
 
     def learn(self, sql: str) -> list[Any]:
-        """The rows of a query that always gives the same numbers and text for the same table."""
+        """Return the rows of a deterministic query on this table, from the cache if it has been run before."""
         if (key := ("rows", sql)) not in self.derived:
-            shelf, origin = self.shelf or (None, "")
-            self.derived[key] = shelf.note(origin, key, lambda: self.rows(sql)) if shelf else self.rows(sql)
+            parse_cache, origin = self.parse_cache or (None, "")
+            self.derived[key] = (
+                parse_cache.note(origin, key, lambda: self.rows(sql)) if parse_cache else self.rows(sql)
+            )
         return list(self.derived[key])
 
     def has(self, condition: str) -> bool:
-        """Whether any row meets a condition; the search stops at the first."""
+        """Say whether any row meets a condition. The search stops at the first."""
         return bool(self.learn(f"SELECT 1 FROM {self.sql} WHERE {condition} LIMIT 1"))
 
     def keep(self, select: str) -> str:
-        """Compute such a query once, and give SQL for its result."""
-        if select not in self.derived and self.shelf:
-            shelf, origin = self.shelf
+        """Materialize a deterministic query on this table once, and return SQL for its result."""
+        if select not in self.derived and self.parse_cache:
+            parse_cache, origin = self.parse_cache
             self.derived[select] = parquet(
-                self.con, [shelf.file(origin, select, partial(save, self.con, select))]
+                self.con, [parse_cache.file(origin, select, partial(save, self.con, select))]
             )
         elif select not in self.derived:
             name = f"flrwatch_{uuid.uuid4().hex}"

@@ -16,7 +16,7 @@ ENCODINGS = ["utf-8", "windows-1252"]
 
 
 def decoded(path: Path, encoding: str | None) -> tuple[str, str]:
-    """The text, and how it was read."""
+    """Return a file's text, and a description of how it was decoded."""
     from bs4.dammit import UnicodeDammit
 
     try:
@@ -40,7 +40,7 @@ def decoded(path: Path, encoding: str | None) -> tuple[str, str]:
 
 
 def sheet_as_text(path: Path, wanted: str | None) -> tuple[str, str]:
-    """The sheet as CSV, and which it is."""
+    """Return a workbook's sheet as CSV text, and a description of which sheet it is."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:

@@ -54,7 +54,7 @@ class Timing:
     """Which end of its interval the time is, where the column itself shows that."""
 
     def local(self, table: Table, clock: Clock, ends: bool = False) -> str:
-        """On the monitor's wall clock. An end is put a microsecond earlier, in the period that it ends."""
+        """Return SQL for the monitor's local time. An end is put a microsecond earlier, in the period that it ends."""
         utc, wall, back = self.utc, self.wall, " - 1" if ends else ""
         if wall and clock.own_zone != clock.zone:
             converted = _to_utc(table, wall, clock.own_zone)
@@ -75,7 +75,7 @@ def _to_utc(table: Table, microseconds: str, zone: str) -> str:
 
 
 def read_time(table: Table, names: list[str], clock: Clock) -> Timing:
-    """From a stamp; a date and a time; a date, hour and minute; or a year, month, day and so on."""
+    """Return SQL for the time in a stamp; in a date and a time of day; or in a year, month, day and so on."""
     if len(names) == 1:
         return _stamp(table, names[0], clock)
     first = number_in(table, names[0])

@@ -15,7 +15,7 @@ _SCALED = {
 _PREFIXES = {"": 0, "\u00b5": -6, "\u03bc": -6, "m": -3, "k": 3, "K": 3, "M": 6, "G": 9, "T": 12}
 MOST_CELLS = 0.9
 KNOWN_UNIT = (
-    r"(?i)[kmgt\u00b5\u03bc]?(wh?|wp|vah?|varh?|j|v|a|hz|pa|bar|g|l|t|m|btu)[23\u00b2\u00b3]?(/\w+)?"
+    r"(?i)[kmgt\u00b5\u03bc]?(wh?|wp|vah?|varh?|j|v|a|hz|pa|bar|g|l|m|btu)[23\u00b2\u00b3]?(/\w+)?"
     r"|\u00b0 ?[cf]|deg ?[cf]|[cfk%]|therms?|ccf|gal|pp[mb]"
 )
 
@@ -36,7 +36,7 @@ def _split(unit: str) -> tuple[str, int]:
 
 
 def find_units(table: Table, name: str) -> Units | None:
-    """The unit that nearly every cell has. A letter after some cells, or one of several, is a flag."""
+    """Return the unit that nearly every cell has, if any. A letter after only some cells is a flag."""
     column = identifier(name)
     spellings = table.learn(
         f"SELECT regexp_extract({column}, '{WITH_UNIT}', 2), count(*) FROM {table.sql} "

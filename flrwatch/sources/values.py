@@ -76,7 +76,7 @@ class Values:
         return f"CASE WHEN {self.rows_used[-1]} THEN {identifier(self._value)} END"
 
     def _computed(self, found: Expression, key: str) -> ValueSql:
-        """A gap stays a gap. SQL alone would turn `greatest(18 - t, 0)` into 0 where t is missing."""
+        """Return SQL for an expression that keeps gaps. Plain SQL makes `greatest(18 - t, 0)` 0 where t is NULL."""
         inputs = [name for name in self.columns.provide(found) if name in self.columns.numbers]
         used = {spelt: name for spelt in found.names if (name := match(spelt, self._names))}
         if len(set(used.values())) > 1:

@@ -199,10 +199,60 @@ def test_a_counter_that_is_reset_replaced_misread_and_skipped():
     seconds, totals = counter()
     totals[601:] -= totals[600]
     totals[701:] += 1e7
-    totals[800], totals[900] = 0, 1e9
+    totals[900] = 1e9
     kept = np.arange(len(totals)) != 1000
     found = curves(seconds[kept], totals[kept], kind="counter")
-    assert_right_but_for(found, truth(60), [700, 799, 800, 899, 900, 999, 1000, LAST])
+    assert_right_but_for(found, truth(60), [700, 899, 900, 999, 1000, LAST])
+
+
+@pytest.mark.parametrize("offline", ["frozen", 0, -1])
+@pytest.mark.parametrize("hours", [1, 2, 5, 100])
+@pytest.mark.parametrize("start", [7, 30 * 24 + 3], ids=["in the reference", "later"])
+def test_a_counter_that_drops_out_and_reads_on_has_lost_nothing(offline, hours, start):
+    seconds, totals = counter()
+    out = (np.arange(len(totals)) - start) % (hours + 4 + hours // 2) < hours
+    out[:start] = out[-10:] = False
+    out[-10 - hours : -10] = out[-11]
+    held = totals[np.maximum.accumulate(np.where(out, 0, np.arange(len(totals))))]
+    (found,) = slotted(
+        [(seconds, np.where(out, held if offline == "frozen" else offline, totals))], [Meaning("counter")]
+    )
+    assert found.dropouts.sum() == out.sum()
+    if hours > 3:
+        assert_right_but_for(found.values, truth(60), [*np.flatnonzero(out | np.roll(out, -1)), LAST])
+    else:
+        assert np.nansum(found.values) == pytest.approx(totals[-1] - totals[0])
+        untouched = np.flatnonzero(~(out | np.roll(out, -1)))[:-1]
+        assert_allclose(found.values.take(untouched), truth(60).take(untouched))
+
+
+def test_a_lifetime_counter_at_zero_is_a_gap_before_it_returns():
+    seconds, totals = counter()
+    totals[-50:] = 0
+    assert_right_but_for(curves(seconds, totals, kind="counter"), truth(60), list(range(LAST - 50, LAST + 1)))
+
+
+@pytest.mark.parametrize("load", ["stops", "sun", "coarse", "bursts", "rain today"])
+def test_a_counter_that_really_stands_still_is_believed(load):
+    hours, used = np.arange(DAYS * 24), means(60)[1]
+    used = {
+        "stops": np.where((hours > 700) & ((hours % 50 == 0) | (hours % 300 < 70)), 0, used),
+        "sun": means(60, SUN)[1],
+        "coarse": np.diff(np.floor(np.cumsum(used) / 150), prepend=0),
+        "bursts": used * (np.random.default_rng(8).random(len(used)) < 0.2),
+        "rain today": 0.2 * (hours % 96 == 10),
+    }[load]
+    totals = np.cumsum(used.reshape(DAYS, 24) if load == "rain today" else used, axis=-1).ravel() - used
+    (found,) = slotted([(hours * HOUR, totals + 5000 * (load != "rain today"))], [Meaning("counter")])
+    assert found.dropouts.sum() == 0
+    assert np.nansum(found.values) == pytest.approx(used[:-1].sum())
+
+
+def test_a_counter_that_writes_on_change_and_catches_up_after_a_silence():
+    seconds, totals = counter()
+    kept = (seconds < 30 * DAY) | (seconds > 30.7 * DAY)
+    found = curves(seconds[kept], totals[kept], kind="counter", absent="previous")
+    assert_right_but_for(found[:-1], truth(60)[:-1], list(range(719, 737)))
 
 
 def test_a_counter_of_the_day_so_far():

@@ -1,5 +1,6 @@
 """Postgres holds what the results file holds, whole at every moment, and loses nothing of its users'."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import sys
 import duckdb
 import pandas as pd
 import pytest
-from support import Folder, day, pair, wait_for
+from support import ROOT, Folder, day, pair, wait_for
 
 from flrwatch.schemas.errors import StoreError
 from flrwatch.schemas.project import load
@@ -164,3 +165,20 @@ def test_a_reader_never_sees_half_a_run(database, publish, tmp_path, victim):
     assert (database.sql(COUNTS) == before) == (victim != "nobody")
     publish_results(load(file))
     assert_same(database, tmp_path / "here/results.duckdb")
+
+
+def test_the_manuals_dashboard_queries_work_for_a_user_who_may_only_read(database, publish):
+    publish("second")
+    viewer = f"dashboard{database.name}"
+    database.sql(
+        f"CREATE ROLE {viewer}; GRANT USAGE ON SCHEMA flrwatch TO {viewer}; "
+        f"GRANT SELECT ON ALL TABLES IN SCHEMA flrwatch TO {viewer}"
+    )
+    queries = re.findall(r"```postgresql\n(.*?)```", (ROOT / "docs/databases.md").read_text(), re.S)
+    states, worklist, periods = (
+        database.sql(f"SET ROLE {viewer}; " + sql.replace("$monitor", "m").replace("$segment", "steady"))
+        for sql in queries
+    )
+    assert states == [["m", "incident", "1"], ["m", "ok", "1"]]
+    assert [row[:3] for row in worklist] == [["m", "1", "moved"]]
+    assert [row[0] for row in periods] == [str(day(n)) for n in range(120, 300)]

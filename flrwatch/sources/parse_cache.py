@@ -1,4 +1,4 @@
-"""What has been made of a source's text, kept on disk for as long as that text stays as it is."""
+"""The parse cache: what was computed from a source's text, kept on disk until that text changes."""
 
 import hashlib
 import json
@@ -24,11 +24,11 @@ def _code_version() -> str:
     return digest(duckdb.__version__, *map(file_digest, code))
 
 
-class Shelf:
+class ParseCache:
     """A folder of files, each named for the text that it comes from, for how it was made, and for its content."""
 
     def __init__(self, folder: Path, origins: Collection[str]) -> None:
-        """Whatever comes from other text than that with the digests `origins` is deleted."""
+        """Open the cache, and delete the entries of any text whose digest is not among `origins`."""
         self._folder, self._files = folder, dict[str, Path]()
         folder.mkdir(parents=True, exist_ok=True)
         for path in folder.iterdir():
@@ -38,7 +38,7 @@ class Shelf:
                 path.unlink()
 
     def file(self, origin: str, recipe: object, make: Callable[[Path], object]) -> Path:
-        """A file that `make` writes, unless it is there and whole."""
+        """Return the path of a cached file. `make` writes it if it is missing or damaged."""
         name = f"{origin}-{digest(_code_version(), recipe)}"
         path = self._files.get(name)
         if path is not None and path.suffix != f".{file_digest(path)}":
@@ -50,6 +50,6 @@ class Shelf:
         return path
 
     def note(self, origin: str, recipe: object, compute: Callable[[], object]) -> Any:
-        """The same for a small value, as JSON gives it back."""
+        """Return a small cached value, after a round trip through JSON. `compute` gives it if it is missing."""
         path = self.file(origin, recipe, lambda path: path.write_bytes(json.dumps(compute()).encode()))
         return json.loads(path.read_bytes())
