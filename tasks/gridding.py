@@ -9,19 +9,24 @@ import numpy as np
 from flrcore.arrays import Floats, Ints
 from flrcore.curves.filling import Slotted
 from flrcore.curves.grids import Grid
-from flrcore.curves.intervals import Trace, alike
-from flrcore.curves.kinds import FEWEST_PERIODS, follows_its_interval, only_rises
+from flrcore.curves.intervals import Trace
+from flrcore.curves.kinds import repeated_times, unstated_kind
 from flrcore.curves.screening import Flaw
 from flrwatch.pipeline.batch import BEGINNING, Batch, Readings
 from flrwatch.tasks.validate import Timeline, valid_readings
 
 # With more new curves than this, a segment gains nothing by being gridded together with others.
 MOST_STACKED = 100
+COUNTED_IN_GRIDDING = (
+    "duplicate times, averaged",
+    "readings outside the curve's usual span",
+    "readings of a counter that had dropped out, taken for gaps",
+)
 
 
 @dataclass(frozen=True)
 class Grids:
-    """Each variable's grid, and its flaw if its readings seem to be of a kind that is not stated."""
+    """Each variable's grid, and its flaw if its readings do not seem to mean what the monitor says."""
 
     grids: tuple[Grid, ...]
     doubts: tuple[int, ...]
@@ -29,7 +34,7 @@ class Grids:
 
 @dataclass(frozen=True)
 class Gridded:
-    """The new periods of one segment, or of several that have the same grids, one segment after another."""
+    """The new periods of one segment, or of several whose curves have the same shape, one segment after another."""
 
     periods: dict[int, Ints]
     """By the segment's place in the batch."""
@@ -37,9 +42,9 @@ class Gridded:
     values: list[Floats]
     """For each variable (rows, slots), with NaN for gaps. It has no slots if there is no grid."""
     counts: Ints
-    """(rows, 2): the repeated readings, and those off the grid."""
+    """(rows, COUNTED_IN_GRIDDING)."""
     doubts: Ints
-    """(rows, variables): the flaw of readings that cannot be used until their kind is stated."""
+    """(rows, variables): the flaw of readings that cannot be used until the monitor says what they mean."""
 
 
 def gridded(
@@ -52,16 +57,30 @@ def gridded(
         if found := _together(batch, {n: new[n] for n in stack}, readings, known[stack[0]]):
             yield found
             new = {n: periods for n, periods in new.items() if n not in found.periods}
-    unusual = {}
+    unusual, alike = {}, defaultdict(list)
     for n in new:
         found, is_usual = _alone(batch, n, timelines[n], readings[n], since[n], known.get(n))
-        if is_usual:
-            yield found
-        else:
+        if not is_usual:
             unusual[n] = BEGINNING
+        elif found.grids == known.get(n) and len(new[n]) <= MOST_STACKED and not batch.peers:
+            alike[tuple((grid.points, grid.readings) for grid in found.grids.grids)].append(found)
+        else:
+            yield found
+    yield from map(_joined, alike.values())
     # Readings that come at an unusual rate are judged beside all the earlier ones.
     for n, whole in _readings(batch, unusual).items():
         yield _alone(batch, n, timelines[n], whole, since[n], known[n])[0]
+
+
+def _joined(parts: Sequence[Gridded]) -> Gridded:
+    """Join segments whose curves have the same shape, so that they are smoothed together."""
+    return Gridded(
+        {n: periods for part in parts for n, periods in part.periods.items()},
+        parts[0].grids,
+        [np.concatenate(values) for values in zip(*(part.values for part in parts), strict=True)],
+        np.concatenate([part.counts for part in parts]),
+        np.concatenate([part.doubts for part in parts]),
+    )
 
 
 def _readings(batch: Batch, starts: Mapping[int, int]) -> dict[int, tuple[int, Readings]]:
@@ -102,6 +121,7 @@ def _together(
     position, *values = map(np.concatenate, zip(*((p.position, *p.values) for p in parts), strict=True))
     traces = [Trace.of(rows, position, each) for each in values]
     slotted, unfit = batch.gridding.stacked(traces, grids.grids, int(lengths.sum()))
+    unfit |= np.any([one.repeated for one in slotted], axis=0)
     fits = ~np.logical_or.reduceat(unfit, starts)
     kept = fits.repeat(lengths)
     chosen = {n: own for (n, own), fit in zip(periods.items(), fits, strict=True) if fit}
@@ -125,24 +145,22 @@ def _alone(
     traces = [Trace.of(readings.period, readings.position, each) for each in readings.values]
     grids = known.grids if known else tuple(gridding.learn(traces, periods[is_tuning]))
     slotted = gridding.slots(traces, grids, periods, periods[is_tuning])
-    doubted, doubts = (
-        list(known.doubts if known else [0] * len(grids)),
-        np.zeros((len(periods), len(grids)), np.int64),
-    )
     is_usual = gridding.matched or all(one.slower is None for one in slotted)
-    for v, (one, meaning) in enumerate(zip(slotted, gridding.meanings, strict=True)):
-        if meaning.kind is not None or not gridding.length:
-            continue
-        is_usual &= one.intervals is None
-        tuning = () if known else one.values[is_tuning]
-        if len(tuning) >= FEWEST_PERIODS and only_rises(np.ravel(tuning)):
-            doubted[v] = int(Flaw.RISING)
-        elif one.intervals is not None and follows_its_interval(one.intervals, one.values):
-            doubted[v] = doubted[v] or int(Flaw.RESIZED)
-        if doubted[v] == Flaw.RISING:
-            doubts[:, v] = Flaw.RISING
-        elif doubted[v] and one.intervals is not None:
-            doubts[~alike(one.intervals, grids[v].interval), v] = Flaw.RESIZED
+    doubted = list(known.doubts if known else [0] * len(grids))
+    doubts = np.zeros((len(periods), len(grids)), np.int64)
+    for v, (one, meaning) in enumerate(
+        zip(slotted, gridding.meanings, strict=True) if gridding.length else ()
+    ):
+        if one.repeated.any() and not batch.monitor.average_duplicates:
+            flaw, flawed = repeated_times(traces[v].finite(), periods, batch.monitor.calendar.length, meaning)
+            if not known and 2 * np.count_nonzero(flawed[is_tuning]) > is_tuning.sum():
+                doubted[v] = int(flaw)
+            # A period of one hour is wholly repeated when the clocks go back.
+            doubts[flawed, v] = flaw if doubted[v] or batch.monitor.period != "hour" else Flaw.NONE
+        if meaning.kind is None and doubted[v] < Flaw.REPEATED:
+            is_usual &= one.intervals is None
+            doubted[v], flawed = unstated_kind(one, grids[v], doubted[v], None if known else is_tuning)
+            doubts[flawed, v] = doubted[v]
     new = slice(periods.searchsorted(since), None)
     values = [one.values[new] for one in slotted]
     found = Gridded(
@@ -152,7 +170,8 @@ def _alone(
 
 
 def _counts(slotted: Sequence[Slotted]) -> Ints:
-    """A repeated row repeats each of its variables, but counts once."""
+    """Return (periods, COUNTED_IN_GRIDDING). A repeated row repeats each of its variables, but counts once."""
+    repeated = np.max([one.repeated for one in slotted], 0)
     return np.column_stack(
-        [np.max([one.repeated for one in slotted], 0), sum(one.off_grid for one in slotted)]
+        [repeated, sum(one.off_grid for one in slotted), sum(one.dropouts for one in slotted)]
     )

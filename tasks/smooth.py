@@ -21,11 +21,11 @@ from flrwatch.schemas.calendar import SECONDS
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.flaws import describe_flaw
 from flrwatch.store.arrays import PeriodTable
-from flrwatch.tasks.gridding import Gridded, Grids, gridded
+from flrwatch.tasks.gridding import COUNTED_IN_GRIDDING, Gridded, Grids, gridded
 from flrwatch.tasks.validate import Timeline
 
 SPIKES = "wild readings scattered through the reference, taken for gaps"
-COUNTED = ("duplicate times, averaged", "readings outside the curve's usual span", SPIKES)
+COUNTED = (*COUNTED_IN_GRIDDING, SPIKES)
 # Dividing by the square of anything smaller could overflow.
 SMALLEST = 1e-40
 
@@ -90,7 +90,7 @@ class Curves:
         return series if without_y or usable[has_x].all() else series[usable[has_x]]
 
 
-@step({"grid", "coverage"})
+@step({"grid", "coverage", "average_duplicates"})
 def smooth(
     batch: Batch, before: tuple[Curves, ...] | None, timelines: Sequence[Timeline]
 ) -> tuple[Curves, ...]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandera.errors import SchemaErrors
 
 from flrcore.arrays import Bools, Floats, Ints
@@ -25,9 +26,11 @@ class Checked(PeriodTable):
 
     complete: Bools
     """Whether it has a reading of every variable."""
-    rejected: Ints
+    rejected: NDArray[np.int32]
     """(periods, REJECTED): how many readings failed each check."""
     y_rejected: Bools
+    moves: Bools
+    """Whether every counter moves in it."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +54,15 @@ class Timeline:
     premises: str
 
     def context(self, batch: Batch, period: int) -> int:
-        """Return the first period whose readings the curves from `period` on depend on, or which depend on theirs."""
+        """Return the first period whose readings the curves from `period` on depend on, or which depend on theirs.
+
+        Once a counter moves again, that reaches back over its whole standstill, which may prove to be a dropout.
+        """
         if not batch.gridding.needs_neighbours:
             return period
         rows = self.rows.between(BEGINNING, period)
-        complete = rows.period[rows.complete & ~batch.excluded(rows.period)]
+        informative = rows.complete & (rows.moves | ~self.rows.moves[len(rows.period) :].any())
+        complete = rows.period[informative & ~batch.excluded(rows.period)]
         return int(complete[-NEIGHBOURS]) if len(complete) >= NEIGHBOURS else BEGINNING
 
 
@@ -64,32 +71,49 @@ def validate(batch: Batch, before: tuple[Timeline, ...] | None) -> tuple[Timelin
     """Check the new readings."""
     earlier = before or (None,) * len(batch.segments)
     since = [_watermark(batch, segment, old) for segment, old in zip(batch.segments, earlier, strict=True)]
+    timelines = _checked(batch, earlier, dict(enumerate(since)))
+    if any(variable.kind == "counter" for variable in batch.monitor.variables):
+        # Only the new readings show whether a counter has moved again.
+        further = {
+            n: start
+            for n, old in enumerate(earlier)
+            if old and (start := _watermark(batch, batch.segments[n], old, timelines[n])) < since[n]
+        }
+        timelines |= _checked(batch, earlier, further) if further else {}
+    return tuple(timelines.values())
+
+
+def _checked(
+    batch: Batch, earlier: Sequence[Timeline | None], since: Mapping[int, int]
+) -> dict[int, Timeline]:
+    """Return the timelines of some segments, with their readings from `since` on checked anew."""
     wanted = {
-        n: range(old.context(batch, start) if old else start, segment.last + 1)
-        for n, (segment, old, start) in enumerate(zip(batch.segments, earlier, since, strict=True))
-        if segment.periods[-1] >= start
+        n: range(old.context(batch, start) if (old := earlier[n]) else start, batch.segments[n].last + 1)
+        for n, start in since.items()
+        if batch.segments[n].periods[-1] >= start
     }
     checked, readings = valid_readings(batch, wanted)
-    batch.validated = {n: (wanted[n], readings[n]) for n in wanted}
-    timelines = []
-    for n, (segment, old, start) in enumerate(zip(batch.segments, earlier, since, strict=True)):
+    batch.validated |= {n: (wanted[n], readings[n]) for n in wanted}
+    timelines = {}
+    for n, start in since.items():
+        segment, old = batch.segments[n], earlier[n]
         new = old.rows[:0] if old and n not in checked else checked[n]
-        rows = new.between(start, segment.last + 1).after(old and old.rows, start)
+        rows = new.between(start, segment.last + 1).after(old.rows if old else None, start)
         tuning, windows = _lay_out(batch.monitor, segment, rows)
         start = start if old and old.tuning == tuning else BEGINNING
         premises = _premises(batch, segment, segment.last)
-        timelines.append(Timeline(rows, tuning, windows, start, segment.version, segment.last, premises))
-    return tuple(timelines)
+        timelines[n] = Timeline(rows, tuning, windows, start, segment.version, segment.last, premises)
+    return timelines
 
 
-def _watermark(batch: Batch, segment: Segment, old: Timeline | None) -> int:
+def _watermark(batch: Batch, segment: Segment, old: Timeline | None, new: Timeline | None = None) -> int:
     """Return the first period that has to be worked on."""
     if old is None or old.premises != _premises(batch, segment, old.last):
         return BEGINNING
     changed = segment.changed_from(old.version)
     since = min(changed, old.last + 1, segment.last + 1)
     if max(segment.periods[-1], old.rows.period[-1]) >= since:
-        since = old.context(batch, since)
+        since = (new or old).context(batch, since)
     return since if since >= old.tuning.stop else BEGINNING
 
 
@@ -120,24 +144,37 @@ def valid_readings(
     cell, size = period + shifts.repeat(np.diff(edges)), firsts[-1] + 1
     present = np.array([np.bincount(cell[~np.isnan(each)], minlength=size) > 0 for each in values])
     # An X of peers has no readings of its own.
-    complete = present.any(axis=0) if any(v.peers for v in variables) else present.all(axis=0)
+    complete = present.sum(axis=0) >= (1 if any(v.peers for v in variables) else len(variables))
     if batch.monitor.exclude:
         kept = np.flatnonzero(~batch.excluded(period))
-        cell, period, position, *values = (column[kept] for column in (cell, period, position, *values))
+        cell, period, position, values = (
+            cell[kept],
+            period[kept],
+            position[kept],
+            [each[kept] for each in values],
+        )
         edges = kept.searchsorted(edges)
     rejected, y_rejected = _reject(batch.monitor, values, cell, size)
+    moves = np.ones(size, bool)
+    for each in (
+        each for variable, each in zip(variables, values, strict=True) if variable.kind == "counter"
+    ):
+        read = np.flatnonzero(np.isfinite(each))
+        moves &= np.bincount(cell[read[1:]], np.diff(each[read]) != 0, size) > 0
     checked, readings = {}, {}
     for n, shift, start, stop in zip(wanted, shifts, edges, edges[1:], strict=False):
         own = segments[n].periods[segments[n].periods.searchsorted(wanted[n].start) :]
         rows = own + shift if spans[n] else np.full(len(own), -1)
-        checked[n] = Checked(own, complete[rows], rejected[rows], y_rejected[rows])
+        checked[n] = Checked(own, complete[rows], rejected[rows], y_rejected[rows], moves[rows])
         readings[n] = Readings(
             period[start:stop], position[start:stop], [each[start:stop] for each in values]
         )
     return checked, readings
 
 
-def _reject(monitor: Monitor, values: Sequence[Floats], cell: Ints, size: int) -> tuple[Ints, Bools]:
+def _reject(
+    monitor: Monitor, values: Sequence[Floats], cell: Ints, size: int
+) -> tuple[NDArray[np.int32], Bools]:
     """Blank the readings that fail the schema, in place. Returns their counts by cell, and the cells that lost a Y."""
     # Where `absent` has a meaning, minus infinity stands for a bad cell, which the source has counted.
     columns = [

@@ -120,13 +120,6 @@ def _catch_ups(trace: Trace, register: Register, usual: float, length: int) -> t
     return first[still[found]], last[still[found]]
 
 
-def ends_long_standstill(trace: Trace, since: int) -> bool:
-    """Say whether a standstill of over two periods ends in the period `since` or later."""
-    first, last = _standstills(trace.value)
-    ended = trace.period[last + 1]
-    return bool(((ended >= since) & (ended - trace.period[first] > 2)).any())
-
-
 def steps_of(
     trace: Trace, register: Register, usual: float, length: int, longest_rest: float | None
 ) -> tuple[Intervals, Ints]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flrcore.arrays import Bools, Ints
-from flrcore.curves.counters import Register, ends_long_standstill
+from flrcore.curves.counters import Register
 from flrcore.curves.filling import Filling, Slotted
 from flrcore.curves.grids import Grid, learn_grid, shared
 from flrcore.curves.intervals import Meaning, Trace, lie_short, stamps_of
@@ -32,17 +32,6 @@ class Gridding:
     def needs_neighbours(self) -> bool:
         """Whether a period's curve depends on the readings of other periods."""
         return bool(self.length) and (self.matched or any(meaning.spills for meaning in self.meanings))
-
-    def needs_history(self, traces: Sequence[Trace], since: int) -> bool:
-        """Say whether readings of the period `since` or later may change curves before their neighbours.
-
-        That happens when a counter moves again after a long standstill, which may then prove to be a dropout.
-        """
-        pairs = zip(traces, self.meanings, strict=True)
-        return any(
-            meaning.kind == "counter" and ends_long_standstill(trace.finite(), since)
-            for trace, meaning in pairs
-        )
 
     def learn(self, traces: Sequence[Trace], tuning: Ints) -> list[Grid]:
         """Return each variable's grid, learnt from its readings in the `tuning` periods, which are the reference's."""

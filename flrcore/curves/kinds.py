@@ -3,7 +3,10 @@
 import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
-from flrcore.curves.intervals import HOUR, SKIPPED, Absent, Trace, alike
+from flrcore.curves.filling import Slotted
+from flrcore.curves.grids import Grid
+from flrcore.curves.intervals import HOUR, SKIPPED, Absent, Meaning, Trace, alike
+from flrcore.curves.screening import Flaw
 
 FEWEST_MOVES = 30
 PERIODS_COMPARED = 14
@@ -92,20 +95,33 @@ def _surprises(curves: Floats) -> Floats:
     return np.asarray(np.nan_to_num(np.diff((curves - usual).ravel())))
 
 
-def conflicting(trace: Trace, periods: Ints, is_counter: bool) -> Bools:
-    """Return the periods in which many readings have the time of another and a different value."""
+def unstated_kind(slotted: Slotted, grid: Grid, known: int, reference: Bools | None) -> tuple[int, Bools]:
+    """Return the flaw of a variable that seems to need a `kind`, or else the `known` one, and the periods it spoils.
+
+    `reference` marks the reference's periods when the grid has just been learnt.
+    """
+    values, intervals, flaw = slotted.values, slotted.intervals, known
+    if reference is not None and reference.sum() >= FEWEST_PERIODS and only_rises(values[reference].ravel()):
+        flaw = int(Flaw.RISING)
+    elif not known and intervals is not None and follows_its_interval(intervals, values):
+        flaw = int(Flaw.RESIZED)
+    if flaw == Flaw.RESIZED and intervals is not None:
+        return flaw, ~alike(intervals, grid.interval)
+    return flaw, np.full(len(values), flaw == Flaw.RISING)
+
+
+def repeated_times(trace: Trace, periods: Ints, length: int, meaning: Meaning) -> tuple[Flaw, Bools]:
+    """Return the likely cause of many repeated times with different values, and the periods that have them."""
     repeats = np.flatnonzero(trace.repeats())
-    one, other = trace.value[repeats - 1], trace.value[repeats]
     # Exports that overlap may round differently. Two totals of a counter are never far apart in ratio.
-    differ = repeats[~np.isclose(one, other, rtol=0 if is_counter else 0.01, atol=0)]
+    same = np.isclose(
+        trace.value[repeats - 1], trace.value[repeats], 0 if meaning.kind == "counter" else 0.01, 0
+    )
     readings, repeated, different = (
         np.searchsorted(some, periods, "right") - np.searchsorted(some, periods)
-        for some in (trace.period, trace.period[repeats], trace.period[differ])
+        for some in (trace.period, trace.period[repeats], trace.period[repeats[~same]])
     )
-    return np.asarray(different > CONFLICTING * (readings - repeated))
-
-
-def on_twelve_hour_clock(times: Floats) -> bool:
-    """Say whether these seconds since a midnight all lie from 01:00 to 12:59, or from 00:00 to 11:59, and fill that."""
-    hours = np.rint(times) % (24 * HOUR) // HOUR
-    return bool(hours.min() <= 1 and np.ptp(hours) == 11)
+    flawed = different > CONFLICTING * (readings - repeated)
+    hours = np.rint(trace[np.isin(trace.period, periods[flawed])].times(length)) % (24 * HOUR) // HOUR
+    half_day = len(hours) and hours.min() <= 1 and np.ptp(hours) == 11
+    return Flaw.HALF_DAY if half_day else Flaw.REPEATED, flawed

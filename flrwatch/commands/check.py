@@ -11,10 +11,10 @@ import numpy as np
 
 from flrcore.inference.design import design_of
 from flrwatch.commands.advice import Facts, findings, periods_read
+from flrwatch.commands.hints import find_hints
 from flrwatch.commands.text import MOST_ROWS, table
 from flrwatch.flows.home import house_secrets
 from flrwatch.flows.monitor import fitting, segments_of
-from flrwatch.pipeline.ingesting.hints import find_hints
 from flrwatch.pipeline.run import Intake, Run
 from flrwatch.schemas.errors import DeliveryError
 from flrwatch.schemas.project import Project, load
@@ -72,7 +72,7 @@ def _send_tests(project: Project, names: list[str], file: Path) -> None:
 
 
 def _hints(run: Run) -> dict[str, list[str]]:
-    """By monitor: what its readings seem to mean, where that is not what it says."""
+    """Return, by monitor, what its readings seem to mean where that is not what it says."""
     with run.open_sources() as sources:
         return {
             intake.monitor.name: [hint.advice(intake.monitor) for hint in find_hints(sources, intake.monitor)]
@@ -118,7 +118,7 @@ def _describe(intake: Intake, hints: list[str]) -> Iterator[str]:
 
 
 def _bullet(text: str) -> str:
-    """Wrapped, but never within a setting that is there to be copied."""
+    """Return a wrapped bullet point. A setting in backticks is never broken, so that it can be copied."""
     glued = re.sub("`[^`]*`", lambda setting: setting[0].replace(" ", "\0"), text)
     lines = textwrap.fill(glued, 110, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False)
     return lines.replace("\0", " ")

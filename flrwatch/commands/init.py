@@ -10,8 +10,9 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from flrwatch.commands.fleet_hints import Hint
+from flrwatch.commands.hints import find_hints
 from flrwatch.delivery.secrets import SECRET
-from flrwatch.pipeline.ingesting.hints import Hint, find_hints
 from flrwatch.schemas.errors import MonitorFileError, SourceError
 from flrwatch.schemas.layout import Layout, Source, is_url
 from flrwatch.schemas.project import parse
@@ -101,7 +102,7 @@ def _only_table(names: list[str]) -> str:
 
 
 def _try(sources: Sources, source: Source, found: Guess, variables: dict[str, Any]) -> tuple[list[Hint], str]:
-    """What the readings suggest, or why the draft cannot read them."""
+    """Read the source as the draft would, and return its hints, or else why that fails."""
     if found.problem or not (found.time or found.along_rows):
         return [], found.problem or "no time was found"
     if not all(variables.values()):
@@ -155,8 +156,8 @@ def _variables(found: Guess, variables: dict[str, Any], hints: list[Hint]) -> It
     }
     for n, (key, keys) in enumerate(variables.items()):
         for hint in (hint for hint in hints if hint.variable == n):
-            yield from _comment(f"`{key}` {hint.sign}.")
-            keys = keys | ({hint.key: hint.value} if hint.value else {})
+            yield from _comment(f"`{key}` {hint.sign}.{'' if hint.keys else ' ' + hint.remedy}")
+            keys = keys | hint.keys
         short = keys["value"] if list(keys) == ["value"] else keys
         yield f"{key}: {inline(short)}  # guess: {meanings[key]}" if keys else f"{key}:  # {meanings[key]}"
 

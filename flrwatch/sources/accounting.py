@@ -63,7 +63,7 @@ def _refuse_changed_unit(rows: SourceRows, name: str) -> None:
     spellings = table.learn(f"SELECT DISTINCT {unit} FROM {rows.whole} WHERE {unit} <> '' LIMIT {MOST_UNITS}")
     if len(known := [text for (text,) in spellings if re.fullmatch(KNOWN_UNIT, text)]) < 2:
         return
-    found = []
+    found: list[tuple[float, str, list[str], str, int]] = []
     for number, value in rows.values.items():
         if len(value.inputs) == 1:
             own = f' AND "flrwatch keep {number}"' * (number in rows.own)

@@ -138,7 +138,7 @@ def test_a_draft_runs_as_it_is_with_the_keys_that_the_readings_suggest(tmp_path,
     said(capsys, "init", tmp_path / "log.csv", "-o", tmp_path / "m.yaml")
     (draft,) = yaml.safe_load((tmp_path / "m.yaml").read_text())["monitors"]
     assert draft["x"] == "Outdoor temp"
-    assert draft["y"] == ({"value": "Load (kW)", **expected} if expected else "Load (kW)")
+    assert draft["y"] == {"value": "Load (kW)", **expected, "unit": "kW"}
     assert (draft["terms"], draft["tolerance"]) == ("auto", "25% of spread")
     assert "Computed 5 windows" in said(capsys, "run", tmp_path / "m.yaml", "--direct")
 
@@ -149,13 +149,23 @@ def test_a_draft_runs_as_it_is_with_the_keys_that_the_readings_suggest(tmp_path,
         (CASES["zero"][0], "give it `absent: zero`"),
         (CASES["previous"][0], "give it `absent: previous`"),
         (PLAIN.assign(y=(PLAIN.x + PLAIN.y / 10).shift(2)), "`y` seems to be 1 hour behind `x`."),
+        (
+            PLAIN.assign(y=PLAIN.y.mask(PLAIN.ts.dt.dayofyear == 50, 0)),
+            "48 zeros in 1 segment that look like missing",
+        ),
+        (PLAIN.assign(y=PLAIN.y.mask(LATE, PLAIN.y / 1000)), "1,000 times smaller on 2023-05-31"),
         (PLAIN, None),
+        (DARK, None),
         (DARK.assign(y=DARK.y.where(DARK.y > 0, -999)), None),
     ],
 )
 def test_check_proposes_what_the_monitor_lacks(tmp_path, capsys, readings, advice):
     text = said(capsys, "check", Folder(tmp_path, readings, missing=-999, **QUESTION).file)
-    assert advice in text if advice else "absent" not in text and "seems to be" not in text
+    assert (
+        advice in text
+        if advice
+        else not any(words in text for words in ("absent", "seems", "zeros", "1,000"))
+    )
 
 
 def test_a_column_of_totals_per_meter_is_drafted_and_judged_against_its_peers(tmp_path, capsys):
@@ -171,3 +181,47 @@ def test_a_column_of_totals_per_meter_is_drafted_and_judged_against_its_peers(tm
         {"each": ["meter 1", "meter 5"], "kind": "counter"},
     )
     assert query(tmp_path / "results.duckdb", "FROM incidents").segment.tolist() == ["meter 4"]
+
+
+@pytest.mark.parametrize("offline", ["frozen", "zero"])
+def test_a_counter_that_catches_up_withdraws_what_it_seemed_to_show(tmp_path, offline):
+    steady = site("s", days=DAYS).assign(y=lambda d: 1e5 + (d.y + 20).cumsum())
+    out = steady.ts.between(day(160.3), day(180.6))
+    export = steady.assign(y=steady.y.mask(out).ffill() if offline == "frozen" else steady.y.mask(out, 0))
+    whole, pieces = (Folder(tmp_path / name, export, **keys("counter")) for name in ("whole", "pieces"))
+    whole.run(day(184))
+    for today in (170, 180, 181, 184):
+        pieces.run(day(today))
+    assert_same_tables(whole.tables(), pieces.tables())
+    assert whole.sql("FROM incidents").empty
+    assert len(whole.sql("FROM excluded_curves")) == 21
+    assert whole.sql("SELECT count FROM quality WHERE issue LIKE '%counter%'")["count"].tolist() == [
+        out.sum()
+    ]
+
+
+TWELVE_HOURS = HOURLY.assign(ts=pd.to_datetime(HOURLY.ts.dt.strftime("%Y-%m-%d %I:%M")))
+TWO_SITES = pd.concat([HOURLY, HOURLY.assign(y=HOURLY.y * 1.1)])
+
+
+@pytest.mark.parametrize(
+    ("export", "cause"), [(TWELVE_HOURS, "12-hour clock"), (TWO_SITES, "add the column .* `by`")]
+)
+def test_times_that_repeat_throughout_stop_the_monitor_and_later_ones_are_left_out(tmp_path, export, cause):
+    with pytest.raises(SourceError, match=cause):
+        flrwatch.evaluate(export, MONITOR | QUESTION)
+    assert len(flrwatch.evaluate(export, MONITOR | QUESTION | {"average_duplicates": True}))
+    folder = Folder(
+        tmp_path, pd.concat([HOURLY[HOURLY.ts < day(230)], export[export.ts >= day(230)]]), **QUESTION
+    )
+    for today in (230, DAYS):
+        folder.run(day(today))
+    assert folder.sql("FROM excluded_curves").reason.str.contains(cause).tolist() == [True] * 10
+
+
+def test_exports_that_overlap_and_round_differently_are_no_repeated_times():
+    once, twice = (
+        flrwatch.evaluate(rows, MONITOR | QUESTION)
+        for rows in (HOURLY, pd.concat([HOURLY, HOURLY.round({"y": 1})]))
+    )
+    assert twice.estimate.tolist() == pytest.approx(once.estimate.tolist(), abs=0.01)

@@ -1,13 +1,14 @@
 """What a few segments' readings suggest about their meaning, for `init` and `check` to propose."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from flrcore.curves.gridding import Gridding
 from flrcore.curves.intervals import HOUR, Meaning, Trace
 from flrcore.curves.kinds import follows_its_interval, likely_absent, only_rises, slots_apart
+from flrwatch.commands.fleet_hints import Hint, fleet_hints
 from flrwatch.pipeline.batch import meaning_of
 from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.wording import count
@@ -29,41 +30,24 @@ SIGNS = {
 }
 
 
-@dataclass(frozen=True)
-class Hint:
-    """A key that a variable seems to need. With no `value`, the user must work it out."""
-
-    variable: int
-    key: str
-    value: str | None
-    sign: str
-    """What shows it, to follow the variable's name."""
-
-    def advice(self, layout: Layout) -> str:
-        remedy = (
-            f"If that is so, give it `{self.key}: {self.value}`."
-            if self.value
-            else "Unless it really responds so, check the `timezone` and `stamps` of both."
-        )
-        return f"`{layout.variables[self.variable].label}` {self.sign}. {remedy}"
-
-
 def find_hints(sources: Sources, layout: Layout) -> list[Hint]:
-    if not layout.timed:
-        return []
+    with sources.explained():
+        return [*(_of_readings(sources, layout) if layout.timed else ()), *fleet_hints(sources, layout)]
+
+
+def _of_readings(sources: Sources, layout: Layout) -> list[Hint]:
     # With `absent`, a `missing` code arrives as an infinite reading, and so is not taken for a missing row.
     *x, y = (variable.model_copy(update={"absent": "zero"}) for variable in layout.variables)
     query = SAMPLE.format(readings=sources.read(layout.model_copy(update={"x": tuple(x), "y": y})).sql)
-    with sources.explained():
-        found = sources.connection.execute(query, {"segments": SEGMENTS, "readings": READINGS}).fetchnumpy()
+    found = sources.connection.execute(query, {"segments": SEGMENTS, "readings": READINGS}).fetchnumpy()
     segment, period, position, *values = map(np.asarray, found.values())
-    hints: dict[tuple[int, str], Hint] = {}
+    hints: dict[tuple[object, ...], Hint] = {}
     for number in np.unique(segment):
         rows = np.flatnonzero(segment == number)
         # From the middle, since a stray stamp may lie decades before the rest.
         rows = rows[np.abs(period[rows] - period[rows[len(rows) // 2]]) < PERIODS]
         for hint in _of_segment(layout, [Trace.of(period[rows], position[rows], v[rows]) for v in values]):
-            hints.setdefault((hint.variable, hint.key), hint)
+            hints.setdefault((hint.variable, *hint.keys), hint)
     return list(hints.values())
 
 
@@ -76,13 +60,14 @@ def _of_segment(layout: Layout, traces: list[Trace]) -> Iterator[Hint]:
         )
         for key in ("kind", "absent"):
             if (value := getattr(likely, key)) != getattr(stated, key):
-                yield Hint(n, key, value, SIGNS[key, value])
+                yield Hint(n, SIGNS[key, value], f"If that is so, give it `{key}: {value}`.", {key: value})
     for n, x in enumerate(layout.x):
         pair = [traces[n], traces[-1]]
         if all(map(len, pair)) and not (x.lag or layout.y.lag):
             gridding = Gridding([meanings[n], meanings[-1]], length, cap=2 * length // HOUR, matched=True)
             if sign := _apart(gridding, pair, x.label):
-                yield Hint(len(layout.x), "timezone", None, sign)
+                remedy = "Unless it really responds so, check the `timezone` and `stamps` of both."
+                yield Hint(len(layout.x), sign, remedy)
 
 
 def _likely(trace: Trace, stated: Meaning, length: int) -> Meaning:
