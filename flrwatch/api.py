@@ -20,6 +20,7 @@ from flrwatch.schemas.tables import columns_of
 from flrwatch.store.tables import validated
 from flrwatch.tasks.estimate import estimate
 from flrwatch.tasks.points import points
+from flrwatch.tasks.screen import screen
 from flrwatch.tasks.segments import fitted_segments
 from flrwatch.tasks.test import add_decisions, test
 
@@ -53,7 +54,7 @@ def evaluate(
 
 def _decide(step: Steps) -> Results:
     segments = fitted_segments(step)
-    decisions = step(test, segments, step(estimate, segments))
+    decisions = step(test, segments, step(estimate, segments), step(screen, segments))
     results = Results(step, [data.since for data in segments])
     add_decisions(results, step.batch, decisions)
     return results
