@@ -20,8 +20,8 @@ ZERO_SHARE, ZERO_SHARE_IF_IDLE = 0.25, 0.9
 """Zeros are a fault only if they take this share of what a period expects."""
 STUCK_SHARE, STUCK_READINGS = 0.75, 6
 """A value is stuck only if it lasts for this share of a period, and for this many readings."""
-SPIKE_TOLERANCES = 5
-"""A spike is at least this many tolerances in size."""
+SPIKE_TOLERANCES, SPIKE_ERRORS = 5, 10
+"""A spike is at least this many tolerances in size, and this many times the reference's median error."""
 UNUSUAL = 2
 """A fault is this many times the largest that is normal."""
 OFTEN = 3
@@ -37,15 +37,15 @@ class FaultLimits:
     """What the reference shows to be normal.
 
     Attributes:
-        error: The largest root mean square error of a period that the model was fitted on.
-        outlier: The same of all its periods, unless that was an accident.
+        spike: The root mean square error of a period up to which it is no spike.
+        outlier: The largest such error in the reference, outliers included, unless that was an accident.
         missing: The most that may be expected where zero is read, as a mean over a period.
         idles: Whether Y often reads zero, so that zeros in only a part of a period are no fault.
         standstill: The most successive readings that may have the same value, other than zero.
         bounds: The values at which Y saturates, such as a rated power or a detection limit.
     """
 
-    error: float
+    spike: float
     outlier: float
     missing: float
     idles: bool
@@ -69,7 +69,7 @@ class FaultLimits:
         is_seasonal = np.count_nonzero(~observed.any(axis=1)) > n / 20
         usual = max(4 * recurring, 1.5 * float(_upper_quartile(sizes)) * is_seasonal)
         return cls(
-            error=float(sizes.max()),
+            spike=float(max(UNUSUAL * sizes.max(), SPIKE_ERRORS * np.median(sizes))),
             outlier=float(min(gaps.max(), UNUSUAL * np.sort(by_cycle[-1])[-OFTEN:][0])),
             missing=min(usual, UNUSUAL * float(missing.max())),
             idles=bool(idles),
@@ -142,7 +142,7 @@ def find_faults(
     readings = np.append(observed[done - 1, -1] if done else np.nan, new)
     repeats = np.bincount(np.flatnonzero(readings[1:] == readings[:-1]) // q, minlength=len(new))
     still = repeats >= max(STUCK_SHARE * q - 1, 1)
-    floors = np.maximum(SPIKE_TOLERANCES * tolerance, UNUSUAL * limits.error)
+    floors = np.maximum(SPIKE_TOLERANCES * tolerance, limits.spike)
     sizes = np.sqrt(squared_norms(new - expected[done:]))
     large, latest = sizes > floors / 2, done - 1
 

@@ -74,7 +74,7 @@ def test_every_kind_of_reference_and_distance(tmp_path, settings):
     folder = Folder(tmp_path, readings, **{"tolerance": TOLERANCE} | settings)
     folder.run()
     (found,) = incidents(folder)
-    assert day(CHANGE_DAY) < found.opened <= day(CHANGE_DAY + 14)
+    assert day(CHANGE_DAY) <= found.opened <= day(CHANGE_DAY + 14)
     assert found.change_earliest <= day(CHANGE_DAY) <= found.change_latest
 
 

@@ -121,7 +121,7 @@ def test_an_incident_resolves_once_and_both_changes_are_dated(tmp_path):
     folder = Folder(tmp_path, site("s", 2.0, days=520, until=350), every=3)
     folder.run(with_changes=True)
     (incident,) = folder.sql("FROM incidents").itertuples()
-    assert day(CHANGE_DAY) < incident.opened < day(350) < incident.resolved <= day(350 + 90)
+    assert day(CHANGE_DAY) <= incident.opened < day(350) < incident.resolved <= day(350 + 90)
     changes = folder.sql("FROM change_points ORDER BY change_date")
     assert (abs(changes.change_date - [day(CHANGE_DAY), day(350)]) <= pd.Timedelta(days=3)).all()
     assert len(folder.sql("FROM explanations")) == 2
