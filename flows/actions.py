@@ -18,6 +18,7 @@ from flrwatch.schemas.monitor import Day, Monitor
 from flrwatch.schemas.project import Project, load, load_text, parse
 from flrwatch.schemas.syntax import inline
 from flrwatch.schemas.wording import count, printable
+from flrwatch.servers.publishing import publish_results
 from flrwatch.store.database import transaction
 from flrwatch.store.incidents import StoredIncident, incidents_of
 from flrwatch.store.reading import reading
@@ -39,20 +40,26 @@ def acknowledge(
     workspace = workspace_of(project)
     if not workspace.results.exists():
         raise FlrwatchError(f"there are no results at {workspace.results} yet; `flrwatch run` makes them")
-    with workspace.locked(), transaction(workspace) as con:
-        chosen = _open_incidents(con, project.select(monitors), segments, event, incident)
-        shared = {
-            "event_id": None if segments or incident else event,
-            "acknowledged_at": utc_now(),
-            "note": note,
-        }
-        rows = [
-            {name: getattr(each, name) for name in ("monitor", "segment", "incident_id", "opened")}
-            | {"window_end": max(each.opened, each.last_curve or each.opened), **shared}
-            for each in chosen
-        ]
-        insert(con, "acknowledgements", rows)
-    return [refresh_report(project), f"Acknowledged {count(len(rows), 'incident')}."]
+    with workspace.locked():
+        with transaction(workspace) as con:
+            chosen = _open_incidents(con, project.select(monitors), segments, event, incident)
+            shared = {
+                "event_id": None if segments or incident else event,
+                "acknowledged_at": utc_now(),
+                "note": note,
+            }
+            rows = [
+                {name: getattr(each, name) for name in ("monitor", "segment", "incident_id", "opened")}
+                | {"window_end": max(each.opened, each.last_curve or each.opened), **shared}
+                for each in chosen
+            ]
+            insert(con, "acknowledgements", rows)
+        lines = [refresh_report(project), f"Acknowledged {count(len(rows), 'incident')}."]
+        try:
+            publish_results(project)
+        except FlrwatchError as error:
+            lines.append(f"The note is stored, and the next run publishes it: {error}")
+    return lines
 
 
 def _open_incidents(
