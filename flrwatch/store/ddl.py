@@ -34,8 +34,9 @@ def shape_tables(con: duckdb.DuckDBPyConnection) -> None:
 
 
 def drop_views(con: duckdb.DuckDBPyConnection) -> None:
-    for (view,) in con.execute("SELECT view_name FROM duckdb_views() WHERE NOT internal").fetchall():
-        con.execute(f"DROP VIEW {identifier(view)}")
+    views = "SELECT schema_name, view_name FROM duckdb_views() WHERE NOT internal"
+    for schema, view in con.execute(views).fetchall():
+        con.execute(f"DROP VIEW {identifier(schema)}.{identifier(view)}")
 
 
 def create_views(con: duckdb.DuckDBPyConnection) -> None:

@@ -156,9 +156,8 @@ class Endings:
         if old.carried:
             return (False, True, True, 0) if is_same_day and is_same_subject else None
         # A spike that lasts becomes a change of the relation. Earlier releases took any fault for one.
-        if not (
-            is_same_subject or place[0] in self.upgraded or (is_same_day and "spike" in (old.kind, new.kind))
-        ):
+        is_renamed = place[0] in self.upgraded and (old.resolved is None) == (new.resolved is None)
+        if not (is_same_subject or is_renamed or (is_same_day and "spike" in (old.kind, new.kind))):
             return None
         # Under new settings, only new readings can have resolved it.
         is_undone = old.resolved is None and new.resolved is not None and new.resolved <= watched
