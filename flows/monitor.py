@@ -54,7 +54,7 @@ def advance(step: Steps, with_changes: bool = False) -> Results:
     decisions = step(test, segments, estimates, screened)
     watched = step(watch, segments, screened, decisions)
     explanations = step(explain, segments, decisions, watched)
-    sketches = step(sketch, segments, watched)
+    sketches = step(sketch, segments, screened, watched)
 
     results, monitor = Results(step, [each.since for each in screened]), step.batch.monitor
     add_segments(results, segments)
@@ -62,7 +62,7 @@ def advance(step: Steps, with_changes: bool = False) -> Results:
     add_decisions(results, step.batch, decisions)
     add_incidents(results, monitor, watched)
     add_explanations(results, monitor, explanations)
-    add_sketches(results, sketches)
+    add_sketches(results, monitor, sketches)
     if with_changes:
         add_changes(results, monitor, step(search_history, segments, watched))
     return results

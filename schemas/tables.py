@@ -286,7 +286,9 @@ class Sketches(SegmentRow):
     )
     earlier: object = packed("The middle, observed and expected of bins of the time that `periods` lacks.")
     earlier_step: int = column("The periods in such a bin.", ge=1)
-    gap_map: object = packed("The mean gap by time and by position, in 127ths of `map_limit`.")
+    gap_map: object = packed(
+        "The mean gap by time and by position, a byte each, on an asinh scale to `map_limit`."
+    )
     map_start: np.datetime64 = optional("The first period of the map.")
     map_step: int = column("The periods in each of its columns.", ge=1)
     map_rows: int = column("The positions in each.", ge=0)

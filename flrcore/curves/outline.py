@@ -1,12 +1,16 @@
-"""Many curves, summed up in a few numbers that a chart can show."""
+"""Summaries of many curves in a few numbers that a chart can show."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flrcore.arrays import Floats, Ints
 
+LEVEL_RANGE = float(np.sinh(127 / 20))
+"""The limit of `in_levels` over the gap up to which its scale is about linear."""
+
 
 def bin_length(periods: int, most: int, cycle: int) -> int:
-    """The shortest bin of which `most` hold so many periods. One of several periods holds whole cycles.
+    """Return the shortest bin, one period or whole cycles, that divides `periods` into at most `most` bins.
 
     >>> bin_length(90, 100, 7), bin_length(365, 100, 7), bin_length(730, 100, 7)
     (1, 7, 14)
@@ -15,7 +19,7 @@ def bin_length(periods: int, most: int, cycle: int) -> int:
 
 
 def binned(values: Floats, bins: Ints) -> Floats:
-    """The mean of the rows in each bin from 0 to the last, or NaN. `bins` is sorted.
+    """Return the mean of the rows in each bin from 0 to the last, or NaN. `bins` is sorted.
 
     >>> binned(np.array([[1.0], [3.0], [5.0]]), np.array([0, 0, 2])).ravel().tolist()
     [2.0, nan, 5.0]
@@ -26,8 +30,11 @@ def binned(values: Floats, bins: Ints) -> Floats:
     return means
 
 
-def in_levels(gaps: Floats) -> tuple[float, Ints]:
-    """A limit that nearly all gaps are within, and each gap in 127ths of it. NaN becomes -128."""
-    known = ~np.isnan(gaps)
-    limit = float(np.quantile(np.abs(gaps[known]), 0.995)) if known.any() else 0.0
-    return limit, np.where(known, np.round(127 * (gaps / (limit or 1)).clip(-1, 1)), -128).astype(np.int64)
+def in_levels(gaps: Floats, limit: float) -> NDArray[np.int8]:
+    """Store each gap up to `limit` in a byte, on an asinh scale whose steps are 5% of a large gap. NaN becomes -128.
+
+    >>> in_levels(np.array([0.0, 1.0, -1e9, np.nan]), LEVEL_RANGE).tolist()
+    [0, 18, -127, -128]
+    """
+    levels = np.round(20 * np.arcsinh(gaps * LEVEL_RANGE / (limit or np.nan))).clip(-127, 127)
+    return np.where(np.isnan(levels), -128, levels).astype(np.int8)

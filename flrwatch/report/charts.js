@@ -20,7 +20,8 @@ const seriesKey = ({ observed, expected }) => [
 function timeline(figure, segment) {
   const { monitor, calendar } = segment;
   const { step, points } = segment.binned(figure.clientWidth - MARGIN.left - MARGIN.right, segment.earlier);
-  const key = [...seriesKey(monitor), ["usual", `usual range of one ${monitor.period}`]];
+  const key = seriesKey(monitor);
+  if (points.some(([, , , lower]) => !Number.isNaN(lower))) key.push(["usual", `usual range of one ${monitor.period}`]);
   if (segment.leftOut.length) key.push(["left-out", "left out"]);
   if (segment.unjudged.length) key.push(["unjudged", "no decision"]);
   const title = `${monitor.compared}, by ${calendar.several(step)}`;
@@ -102,27 +103,31 @@ function gapLine(figure, segment) {
 function total(figure, segment) {
   const { monitor, calendar } = segment;
   if (monitor.totalUnit === null) return gapLine(figure, segment);
-  const rows = segment.series.filter(([at]) => at + 1 > segment.shown[0]);
+  const rows = segment.soundGaps.filter(([at]) => at + 1 > segment.shown[0]);
   if (!rows.length) return;
   const start = rows[0][0] - (rows[0][1] - 1) / 2;
   const points = [[start, 0, 0]];
-  for (const [at, count, observed, expected] of rows) {
+  for (const [at, count, gap] of rows) {
     const [[, sum, allowed], weight] = [points.at(-1), count * segment.weight];
     points.push([
       at + (count + 1) / 2,
-      sum + weight * (observed - expected),
+      sum + weight * gap,
       allowed + weight * (segment.tolerance ?? 0),
     ]);
   }
-  let [unit, factor] = [monitor.totalUnit, 1];
-  const reach = largest(points.flatMap(([, sum, allowed]) => [Math.abs(sum), allowed]));
-  for (const larger of monitor.largerUnits) if (reach / factor >= 1e4) [unit, factor] = [larger, 1000 * factor];
+  const suiting = (size) => {
+    const times = monitor.largerUnits.filter((_, n) => Math.abs(size) >= 1e4 * 1000 ** n).length;
+    return [[monitor.totalUnit, ...monitor.largerUnits][times], 1000 ** times];
+  };
+  const [unit, factor] = suiting(largest(points.flatMap(([, sum, allowed]) => [Math.abs(sum), allowed])));
   const [sums, wedge] = [
     points.map(([at, sum]) => [at, sum / factor]),
     points.map(([at, , a]) => [at, -a / factor, a / factor]),
   ];
-  const last = sums.at(-1)[1];
-  const title = `Running total of the gap since ${calendar.name(start)}: ${last > 0 ? "+" : ""}${number(last)} ${unit}`;
+  const last = points.at(-1)[1];
+  const [lastUnit, lastFactor] = suiting(last);
+  const size = `${last > 0 ? "+" : ""}${number(last / lastFactor)} ${lastUnit}`;
+  const title = `Running total of the gap since ${calendar.name(start)}: ${size}`;
   const key = [["observed", monitor.gap]];
   caption(figure, title, segment.tolerance ? [...key, ["allowed", "a steady gap within your tolerance"]] : key);
   const plot = segment.plot(figure, title, 160, honestRange([...sums, ...wedge].flatMap((point) => point.slice(1))));
@@ -135,10 +140,11 @@ function total(figure, segment) {
 function gapMap(figure, segment) {
   const { monitor, calendar, map } = segment;
   if (!map || map.rows < 2) return;
-  const limit = Math.max(map.limit, 3 * (segment.tolerance ?? 0));
-  const shares = Array.from(new Int8Array(bytes(map.levels).buffer), (n) =>
-    n < -127 ? NaN : ((n / 127) * map.limit) / limit || 0,
-  );
+  const [levels, scale] = [new Int8Array(bytes(map.levels).buffer), map.limit / Math.sinh(127 / 20)];
+  const gaps = Array.from(levels, (level) => (level < -127 ? NaN : scale * Math.sinh(level / 20)));
+  const sizes = Float64Array.from(gaps.filter(Number.isFinite), Math.abs).sort();
+  const limit = Math.max(sizes[Math.floor(0.98 * sizes.length)] ?? 0, 3 * scale);
+  const shares = gaps.map((gap) => gap / limit);
   const within = { day: "hour", week: "time of the week", hour: "minute", curve: "position" }[monitor.period];
   const title = `${monitor.gapIn}, by ${calendar.several(map.step)} and ${within}`;
   const size = withUnit(number(limit, 2), monitor.unit);

@@ -25,21 +25,37 @@ Row = dict[str, Any]
 
 FINE_POINTS, COARSE_POINTS = 2500, 60
 MOST_WINDOWS = 150
+# An overflow would flatten every chart, and no faulty period belongs in a total.
+NO_SPIKE, SOUND_GAP = "fault IS DISTINCT FROM 'spike'", "if(fault IS NULL, observed - expected, 0)"
 # Bins hold whole weeks or days, counted back from the latest period, so that none holds more weekends.
 # What is left over joins the first.
-SERIES = """
-WITH binned AS (
-    SELECT *, CASE WHEN periods <= points THEN 1 ELSE cycle * ceil(periods / points / cycle)::BIGINT END AS step
-    FROM (
-        SELECT monitor, segment, epoch(max(period_start))::BIGINT AS last, epoch(min(period_start))::BIGINT AS first
-        FROM periods GROUP BY ALL
-    ) JOIN shown USING (monitor, segment), (SELECT (last - first) // length + 1 AS periods)
+SERIES = f"""
+WITH own AS MATERIALIZED (
+    SELECT id, cycle, (epoch(period_start)::BIGINT - "offset") // length AS period,
+        {SOUND_GAP} AS gap, observed, expected, lower, upper
+    FROM periods JOIN shown USING (monitor, segment) WHERE in_full AND {NO_SPIKE}
+), spans AS (
+    SELECT id, max(period) AS last, last - min(period) + 1 AS periods,
+        if(periods <= $1, 1, cycle * ceil(periods / $1 / cycle)::BIGINT) AS step
+    FROM own GROUP BY id, cycle
+)
+SELECT id, step, avg(period) AS middle, count(*), avg(gap), avg(observed), avg(expected), avg(lower), avg(upper)
+FROM own JOIN spans USING (id)
+GROUP BY id, step, least((last - period) // step, periods // step - 1) ORDER BY id, middle
+"""
+# The other segments get only the monitor's latest bins, so that the page does not grow with the years.
+LATEST = f"""
+WITH spans AS (
+    SELECT monitor, max(last_curve) AS last,
+        if(epoch(last - min(map_start)) < {COARSE_POINTS} * any_value(length), 1, any_value(cycle)) AS step,
+        last - to_seconds({COARSE_POINTS} * step * any_value(length)) AS since
+    FROM shown JOIN segments USING (monitor, segment) JOIN sketches USING (monitor, segment) GROUP BY monitor
 )
 SELECT id, step, avg((epoch(period_start) - "offset") / length) AS middle, count(*),
-       avg(observed), avg(expected), avg(lower), avg(upper)
-FROM periods JOIN binned USING (monitor, segment)
-GROUP BY id, step, least((last - epoch(period_start)::BIGINT) // (length * step), periods // step - 1)
-ORDER BY id, middle
+    avg({SOUND_GAP}), avg(observed), avg(expected)
+FROM periods JOIN (FROM shown JOIN spans USING (monitor) WHERE NOT in_full) USING (monitor, segment)
+WHERE period_start > since AND period_start > (SELECT min(since) FROM spans) AND {NO_SPIKE}
+GROUP BY id, step, (epoch_us(last) - epoch_us(period_start)) // (1000000 * length * step) ORDER BY id, middle
 """
 WINDOWS = f"""
 SELECT id, (epoch(window_end) - "offset") / length AS period, estimate, lower, least(upper, 1e38), tolerance
@@ -50,18 +66,15 @@ ORDER BY id, period
 """
 SKETCHES = """
 SELECT id, first_period, usable_curves, terms, reference_error,
-       reference_start, reference_end, y_span, period_total, tolerance, earlier_step, base64(earlier) AS earlier,
+       reference_start, reference_end, y_span, period_total, tolerance, earlier_step,
+       CASE WHEN in_full THEN base64(earlier) END AS earlier,
        map_start, map_step, map_rows, map_limit, CASE WHEN in_full THEN base64(gap_map) END AS gap_map,
        recent_start, recent_end, CASE WHEN in_full THEN base64(typical_curves) END AS typical
 FROM segments JOIN shown USING (monitor, segment) LEFT JOIN sketches USING (monitor, segment)
 """
 
 
-def register(
-    con: duckdb.DuckDBPyConnection,
-    shown: Sequence[tuple[Monitor, SegmentState, bool]],
-    points: int = FINE_POINTS,
-) -> None:
+def register(con: duckdb.DuckDBPyConnection, shown: Sequence[tuple[Monitor, SegmentState, bool]]) -> None:
     """Make the relation `shown`, which the queries join. A segment's id is its place in the list."""
     places = [(state.monitor, state.segment, in_full) for _, state, in_full in shown]
     rows = pd.DataFrame(places, columns=["monitor", "segment", "in_full"]).reset_index(names="id")
@@ -69,8 +82,8 @@ def register(
         (name, m.every, m.calendar.cycle, m.calendar.length, m.calendar.offset)
         for name, m in {state.monitor: monitor for monitor, state, _ in shown}.items()
     ]
-    rows = rows.merge(pd.DataFrame(monitors, columns=["monitor", "every", "cycle", "length", "offset"]))
-    con.register("shown", rows.assign(points=np.where(rows.in_full, points, COARSE_POINTS)))
+    calendars = pd.DataFrame(monitors, columns=["monitor", "every", "cycle", "length", "offset"])
+    con.register("shown", rows.merge(calendars))
 
 
 def by_id(con: duckdb.DuckDBPyConnection, query: str) -> dict[int, Row]:
@@ -79,9 +92,9 @@ def by_id(con: duckdb.DuckDBPyConnection, query: str) -> dict[int, Row]:
     return {row[0]: dict(zip(names, row, strict=True)) for row in result.fetchall()}
 
 
-def matrices(con: duckdb.DuckDBPyConnection, query: str) -> dict[int, Floats]:
+def matrices(con: duckdb.DuckDBPyConnection, query: str, *parameters: object) -> dict[int, Floats]:
     """Each id's rows of a query that is ordered by its first column, the id. NULL becomes NaN."""
-    ids, *columns = con.execute(query).fetchnumpy().values()
+    ids, *columns = con.execute(query, parameters).fetchnumpy().values()
     values: Floats = np.column_stack(
         [np.ma.filled(np.ma.asarray(column, float), np.nan) for column in columns]
     )
@@ -141,10 +154,12 @@ def of_segment(
     series: Floats | None,
     left_out: Sequence[Omission],
     unjudged: Sequence[Omission],
+    in_full: bool,
 ) -> Row:
     period, reference = monitor.calendar.holding, sketch["reference_start"]
     drawn = {
         "first": period(sketch["first_period"]),
+        "light": not in_full,
         "series": "" if series is None else packed(series[:, 1:]),
         "step": 1 if series is None else int(series[0, 0]),
         "earlier": sketch["earlier"] or "",
@@ -158,10 +173,10 @@ def of_segment(
         "unjudged": [[period(s.first) + 1 - monitor.every, period(s.last) + 1] for s in unjudged],
         "incidents": [_of_incident(monitor, incident) for incident in state.incidents],
     }
-    if sketch["gap_map"]:
+    if sketch["gap_map"] and sketch["map_limit"]:
         grid = {name: sketch[f"map_{name}"] for name in ("step", "rows", "limit")}
         drawn["map"] = grid | {"start": period(sketch["map_start"]), "levels": sketch["gap_map"]}
-    if sketch["typical"]:
+    if sketch["typical"] and sketch["recent_start"]:
         recent = f"{spelt(monitor, sketch['recent_start'])} to {spelt(monitor, end_of(monitor, sketch['recent_end']))}"
         drawn |= {
             "typical": sketch["typical"],

@@ -27,7 +27,8 @@ function fleetMap(figure, section) {
   const [segments, calendar] = [rows.map(segmentOf), new Calendar(monitor)];
   const judged = segments.filter(({ series }) => series.length);
   if (!judged.length) return;
-  const first = smallest(judged.map(({ series: [[at, count]] }) => at - (count - 1) / 2));
+  const light = judged.filter((segment) => segment.light);
+  const first = smallest((light.length ? light : judged).map(({ series: [[at, count]] }) => at - (count - 1) / 2));
   const stop = largest(judged.map(({ end }) => end));
   const step = calendar.whole(((stop - first) * PIXELS_A_COLUMN) / innerSize(figure));
   const columns = Math.ceil((stop - first) / step);

@@ -138,14 +138,17 @@ def _rows(
     sketches, explanations, changes = (
         by_id(con, q) for q in (drawing.SKETCHES, fold.EXPLANATIONS, fold.CHANGES)
     )
-    series, windows = matrices(con, drawing.SERIES), matrices(con, drawing.WINDOWS)
+    series = matrices(con, drawing.SERIES, drawing.FINE_POINTS) | matrices(con, drawing.LATEST)
+    windows = matrices(con, drawing.WINDOWS)
     left_out, unjudged = (
         stretches.stretches(con, query) for query in (stretches.LEFT_OUT, stretches.UNJUDGED)
     )
     for n, (monitor, state, in_full) in enumerate(every):
         if n not in sketches:
             continue
-        drawn = drawing.of_segment(monitor, state, sketches[n], series.get(n), left_out[n], unjudged[n])
+        drawn = drawing.of_segment(
+            monitor, state, sketches[n], series.get(n), left_out[n], unjudged[n], in_full
+        )
         drawn["windows"] = drawing.packed(windows.get(n, np.empty(0)))
         shown = Shown(
             state,

@@ -20,10 +20,10 @@ MOST_POINTS = 230
 
 def picture(con: duckdb.DuckDBPyConnection, monitor: Monitor, state: SegmentState) -> str | None:
     """Draw observed and expected, their gap, and a typical period. Return a data URL, or None without data."""
-    drawing.register(con, [(monitor, state, True)], MOST_POINTS)
-    if (series := drawing.matrices(con, drawing.SERIES).get(0)) is None:
+    drawing.register(con, [(monitor, state, True)])
+    if (series := drawing.matrices(con, drawing.SERIES, MOST_POINTS).get(0)) is None:
         return None
-    step, middle, _, observed, expected = series.T[:5]
+    step, middle, _, _, observed, expected = series.T[:6]
     times = middle[0] - step[0] / 2, middle[-1] + step[0] / 2
     across, breaks = np.interp(middle, times, ACROSS), np.diff(middle, prepend=-np.inf) >= 2 * step
     spans = [

@@ -6,12 +6,15 @@ const SILENCE_SHOWN = 0.12;
 class Segment {
   constructor(monitor, data) {
     Object.assign(this, data, { monitor, calendar: new Calendar(monitor) });
-    this.series = rowsOf(floats(data.series), 6);
+    // A light row has only its latest bins, and no usual range.
+    const rows = rowsOf(floats(data.series), data.light ? 5 : 7);
+    this.series = rows.map(([at, count, , ...means]) => [at, count, ...means, NaN, NaN].slice(0, 6));
+    this.soundGaps = rows.map((row) => row.slice(0, 3));
     this.earlier = rowsOf(floats(data.earlier), 3).map(([at, ...means]) => [at, data.earlierStep, ...means, NaN, NaN]);
     const ends = [...this.earlier, ...this.series].map(([at]) => at);
     const [start, stop] = [
-      smallest([...ends, data.first]),
-      largest([...ends, ...data.leftOut.map((s) => s[1] - 1)]) + 1,
+      smallest(data.light && ends.length ? ends : [...ends, data.first]),
+      largest([data.first, ...ends, ...data.leftOut.map((s) => s[1] - 1)]) + 1,
     ];
     this.end = Math.max(stop, start + 1);
     // A source that ended years ago must not squeeze its readings into a corner.

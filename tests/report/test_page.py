@@ -63,9 +63,7 @@ def ticks(figure):
 
 def test_it_says_what_is_wrong_in_plain_words_and_names_series_and_units(page, visit, demo):
     visit(demo)
-    expect(page.locator("h1")).to_have_text(
-        re.compile("3 incidents are open.* and 1 segment cannot be judged")
-    )
+    expect(page.locator("h1")).to_have_text("3 incidents are open and 1 segment cannot be judged")
     assert page.locator(".badge").all_inner_texts() == ["incident"] * 3 + ["blind", "ok", "ok"]
     north = opened(page, "north")
     for figure in north.locator("figure:visible").all():

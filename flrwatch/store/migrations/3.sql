@@ -28,3 +28,6 @@ INSERT INTO private.held
 SELECT monitor, segment, IF(problem IS NULL, reached, last_curve + to_seconds(period_seconds)), periods_held
 FROM segments JOIN (SELECT monitor, reached, period_seconds FROM monitors WHERE is_current) USING (monitor)
 WHERE periods_held IS NOT NULL;
+
+-- The map of the gap has another scale now. The next run draws it again.
+UPDATE sketches SET gap_map = ''::BLOB;
