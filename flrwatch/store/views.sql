@@ -1,4 +1,4 @@
--- The views. Every upgrade makes them anew.
+-- The views. Every upgrade makes them anew. DuckDB 1.0 must be able to run them, and it has no function `if`.
 
 -- A monitor's clock runs on from its last run, so that segments turn stale when the runs stop, too.
 CREATE VIEW freshness AS
@@ -67,15 +67,14 @@ SELECT
     END || '.' AS blind_reason,
     CASE blindness
         WHEN 'lost' THEN 'Restore its readings, or remove it with `flrwatch forget`.'
-        WHEN 'stale' THEN if(cause IS NULL, 'Check its sensors and the export. ', 'Check that sensor and the export. ')
+        WHEN 'stale' THEN CASE WHEN cause IS NULL THEN 'Check its sensors' ELSE 'Check that sensor' END || ' and the export. '
             || 'If it is gone for good, take it out of the source, and then `flrwatch forget` it.'
         WHEN 'no_reference' THEN 'Give it a reference of its own with `flrwatch adopt --segment`, '
             || 'or give the monitor `reference: {first: 365}` and wait for the readings.'
-        WHEN 'not_evaluated' THEN if(
-            u.reason LIKE 'X has left%',
-            'Check the sensor of that X. If its new range is to stay, `flrwatch adopt` a reference that covers it.',
-            '`flrwatch check` says what it lacks; a longer `window` may do.'
-        )
+        WHEN 'not_evaluated' THEN CASE WHEN u.reason LIKE 'X has left%'
+            THEN 'Check the sensor of that X. If its new range is to stay, `flrwatch adopt` a reference that covers it.'
+            ELSE '`flrwatch check` says what it lacks; a longer `window` may do.'
+        END
     END AS blind_action
 FROM main.segments AS s
 JOIN main.freshness AS f USING (monitor, segment)
@@ -126,7 +125,7 @@ SELECT
     CASE state
         WHEN 'failed' THEN 'Put that right; `flrwatch check` tries it. The next run catches up.'
         WHEN 'incident' THEN 'Find the cause, and note it with `flrwatch acknowledge`.'
-            || if(has_moved, ' If the change is to stay, make it the reference with `flrwatch adopt`.', '')
+            || CASE WHEN has_moved THEN ' If the change is to stay, make it the reference with `flrwatch adopt`.' ELSE '' END
         WHEN 'blind' THEN blind_action
     END AS action,
     blindness
