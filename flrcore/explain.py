@@ -8,10 +8,8 @@ from flrcore.algebra import ratio, squared_norms
 from flrcore.arrays import Floats, Ints, Texts
 from flrcore.inference.design import ROTATED, distance_index
 from flrcore.inference.pairs import Pairs, pair_up
-from flrcore.inference.reference import AnyReference, Comparison, compare
-from flrcore.inference.samples import Samples, samples_of
-
-_RANGE_IN_DEVIATIONS = 3.0
+from flrcore.inference.reference import AnyReference, compare
+from flrcore.inference.samples import Samples
 
 
 @dataclass(frozen=True)
@@ -20,7 +18,7 @@ class Explanations:
 
     Both operators are restricted to the window's k components, so their sum is the window's own slope.
     Shares are of the squared distance before its correction for bias, and with the level's they sum to 1.
-    The level takes in the calendar. The three figures about the reference's curves are NaN where it has none.
+    The level takes in the calendar.
     """
 
     reference_operator: Floats  # (m, q, p)
@@ -33,9 +31,6 @@ class Explanations:
     component_shares: Floats  # (m, p), 0 beyond k
     level_share: Floats  # 0 unless the distance is total
     window_r_squared: Floats
-    reference_r_squared: Floats
-    x_shift: Floats  # how far the mean of X moved, in units of the reference's spread of X
-    x_outside: Floats  # share of curves over 3 standard deviations out on one of the reference's k components
     reason: Texts
 
 
@@ -56,9 +51,7 @@ def explain(
         **dict.fromkeys(("level_change", "observed", "predicted"), (q,)),
         "calendar_change": (q, 0 if calendar is None else calendar.shape[1]),
         "component_shares": (p,),
-        **dict.fromkeys(
-            ("level_share", "window_r_squared", "reference_r_squared", "x_shift", "x_outside"), ()
-        ),
+        **dict.fromkeys(("level_share", "window_r_squared"), ()),
     }
     fields = {name: np.full((count, *shape), np.nan) for name, shape in shapes.items()}
     given, reasons = compare(
@@ -66,7 +59,7 @@ def explain(
     )
     for pairs in pair_up(given, components, reasons):
         observed = pairs.windows.with_response(given.y)
-        found = _of_window(pairs, observed, distance) | _of_reference(given, pairs)
+        found = _of_window(pairs, observed, distance)
         for name, values in found.items():
             fields[name][pairs.index] = values
     for field in fields.values():
@@ -99,24 +92,6 @@ def _of_window(pairs: Pairs, observed: Samples, distance: str) -> dict[str, Floa
         "component_shares": ratio(sizes, whole[:, None]),
         "level_share": ratio(level, whole),
         "window_r_squared": observed.r_squared(k),
-    }
-
-
-def _of_reference(given: Comparison, pairs: Pairs) -> dict[str, Floats]:
-    x, y, windows, k = given.x, given.y, pairs.windows, pairs.components
-    if given.modelled.fitted_on is None:
-        return {}
-    models, own = np.unique(pairs.model, return_inverse=True)
-    source = samples_of(x, y, given.modelled.fitted_on[models])
-    misfit = source.mean_of(squared_norms(y - given.modelled.expected))
-    r_squared = ratio(source.variance_y - misfit, source.variance_y)
-    shift = windows.mean_x - source.mean_x[own]
-    scores = (x[windows.rows] - source.mean_x[own, None]) @ source.whitener(source.leading(k))[own]
-    outside = (np.abs(scores) > _RANGE_IN_DEVIATIONS).any(axis=2)
-    return {
-        "reference_r_squared": r_squared[own],
-        "x_shift": np.sqrt(ratio(squared_norms(shift), source.eigenvalues.sum(axis=1)[own])),
-        "x_outside": (outside * windows.present).sum(axis=1) / windows.curves,
     }
 
 

@@ -5,7 +5,7 @@ from flrwatch.schemas.monitor import Monitor
 
 REASONS = {
     Flaw.STILL: "stuck sensor: {name} has kept the same value since the period before",
-    Flaw.WILD: "wild reading: {name} is far outside its usual range",
+    Flaw.OUTLIER: "wild reading: {name} is far outside its usual range",
     Flaw.STUCK: "stuck sensor: {name} keeps the same value",
     Flaw.GAP: "long gap: {name} is missing for over a quarter of the curve",
     Flaw.EDGE: "gap at an edge: {name} is missing for over an eighth of the curve, at its start or end",

@@ -4,12 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from flrcore.arrays import Floats, Ints
-from flrcore.inference.measure import AnyReference, Fitted, Measurements, Modelled, measure
-from flrwatch.pipeline.series import gap_calendar
+from flrcore.inference.measure import Measurements, measure
+from flrcore.inference.reference import Comparison, Modelled
+from flrcore.model.fit import Expectation
+from flrwatch.pipeline.series import Series, gap_calendar
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.tasks.fit import Fit, despiked, expectation, fit_reference
 from flrwatch.tasks.segments import SegmentData
@@ -19,51 +22,20 @@ from flrwatch.tasks.segments import SegmentData
 NUMBERS_AT_ONCE = 1_000_000
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """Windows whose Y has the same slots. The curves that a reference was fitted on come before its windows'."""
+class Windows(NamedTuple):
+    """Some `rows` of the windows that were asked for, whose Y has the same slots."""
 
     rows: Ints
-    """Among the windows that were asked for."""
     components: Ints
-    x: Floats
-    y: Floats
-    calendar: Floats | None
-    windows: Ints
-    """(m, 2): the range of each one's curves."""
-    modelled: Modelled
+    given: Comparison
 
-    @classmethod
-    def join(cls, parts: Sequence["Comparison"]) -> "Comparison":
-        if len(parts) == 1:
-            return parts[0]
-        starts = np.cumsum([0, *(len(part.y) for part in parts[:-1])])
-        calendars = [part.calendar for part in parts if part.calendar is not None]
-        return cls(
-            np.concatenate([part.rows for part in parts]),
-            np.concatenate([part.components for part in parts]),
-            np.concatenate([part.x for part in parts]),
-            np.concatenate([part.y for part in parts]),
-            np.concatenate(calendars) if calendars else None,
-            np.concatenate([part.windows + start for part, start in zip(parts, starts, strict=True)]),
-            Modelled.join([part.modelled for part in parts], [len(part.rows) for part in parts]),
-        )
+    @property
+    def arguments(self) -> tuple[Floats, Floats, Ints, Ints, Modelled]:
+        """The leading arguments of `measure`, `explain` and `sequential_paths`."""
+        return self.given.x, self.given.y, self.given.windows, self.components, self.given.modelled
 
-    def reference(self, monitor: Monitor) -> AnyReference:
-        return self.straight(monitor) if monitor.fitted_terms == () else self.modelled
-
-    def straight(self, monitor: Monitor) -> AnyReference:
-        """The reference without terms. One that is not known is then fitted along with each window."""
-        if self.modelled.fitted_on is None:
-            return self.modelled
-        own = self.modelled.of_windows(np.arange(len(self.rows)))
-        return Fitted(self.modelled.fitted_on[own], monitor.reference.frozen)
-
-    def measure(self, monitor: Monitor, components: Ints) -> Measurements:
-        reference = self.reference(monitor)
-        return measure(
-            self.x, self.y, self.windows, components, reference, monitor.method, calendar=self.calendar
-        )
+    def measure(self, monitor: Monitor) -> Measurements:
+        return measure(*self.arguments, monitor.method, calendar=self.given.calendar, single=True)
 
 
 @dataclass(frozen=True)
@@ -78,7 +50,7 @@ class WindowGroup:
 
     @cached_property
     def curves(self) -> Ints:
-        """(m, 2): each one's range in the segment's series."""
+        """(m, 2): each window's range in the segment's series."""
         return self.data.series.rows(self.stops - self.data.monitor.window, self.stops)
 
     @property
@@ -86,23 +58,30 @@ class WindowGroup:
         has_reference = np.ptp(self.curves) if self.data.monitor.reference.known else self.fit.model
         return bool(has_reference and self.data.series.scales.all())
 
-    def comparison(self) -> Comparison:
-        monitor, whole, model, curves = self.data.monitor, self.data.series, self.fit.model, self.curves
-        fitted = whole.periods.searchsorted(model.periods if model and not monitor.reference.known else [])
-        rows = np.r_[fitted, curves.min() : curves.max()]
-        series, seen = whole[rows], self.data.models.predictions[rows]
-        is_estimated = model and len(fitted) and not monitor.reference.frozen
-        if is_estimated or monitor.reference.lag:
-            seen = expectation(monitor, self.data.batch.operator, series, model)
-        series.y[: len(fitted)] = despiked(monitor, series[: len(fitted)]).y
-        own = np.array([[0, len(fitted)]]) if len(fitted) else None
-        modelled = Modelled(seen.expected, fitted_on=own)
-        if is_estimated:
-            modelled = Modelled(seen.expected, seen.allowance, own, seen.features, model.influence[None])
-        components, windows = np.full(len(curves), self.fit.components), curves - curves.min() + len(fitted)
-        return Comparison(
-            self.rows, components, series.x, series.y, gap_calendar(monitor, series), windows, modelled
-        )
+    @cached_property
+    def series(self) -> Series:
+        """The curves of all these windows."""
+        return self.data.series[self.curves.min() : self.curves.max()]
+
+    @cached_property
+    def seen(self) -> Expectation:
+        """What is expected of those curves."""
+        return expectation(self.data.monitor, self.data.batch.operator, self.series, self.fit.model)
+
+    def comparison(self, with_reference: bool) -> Comparison:
+        """Stack the windows' curves, and if wanted those that the model was fitted on."""
+        monitor, model, series = self.data.monitor, self.fit.model, self.series
+        known, windows = monitor.reference.known, self.curves - self.curves.min()
+        if not model:
+            modelled = Modelled(self.seen.expected)
+        else:
+            modelled = Modelled.of(model, series.drivers, self.seen, known or monitor.reference.frozen)
+        own = Comparison(series.x, series.y, windows, modelled, gap_calendar(monitor, series))
+        if known or not (model and with_reference):
+            return own
+        fitted = self.data.series[self.data.series.periods.searchsorted(model.periods)]
+        y = model.as_last_regime(fitted.drivers, despiked(monitor, fitted.y))
+        return own.with_reference(fitted.x, y)
 
 
 def window_groups(segments: Sequence[SegmentData], segment: Ints, end: Ints) -> Iterator[WindowGroup]:
@@ -119,12 +98,21 @@ def window_groups(segments: Sequence[SegmentData], segment: Ints, end: Ints) -> 
             yield WindowGroup(rows[n : n + 1], stops[n : n + 1], data, fit)
 
 
-def merged(groups: Iterable[WindowGroup]) -> Iterator[Comparison]:
+def merged(groups: Iterable[WindowGroup], with_reference: bool) -> Iterator[Windows]:
     """Merge the groups' comparisons into a few large ones. The order is not kept."""
-    waiting: dict[int, list[Comparison]] = defaultdict(list)
-    for each in map(WindowGroup.comparison, groups):
-        parts = waiting[each.y.shape[1]]
-        parts.append(each)
-        if len(parts) * (each.x.size + each.y.size) * len(each.rows) >= NUMBERS_AT_ONCE:
-            yield Comparison.join(waiting.pop(each.y.shape[1]))
-    yield from map(Comparison.join, waiting.values())
+
+    def joined(parts: list[Windows]) -> Windows:
+        rows, components, given = zip(*parts, strict=True)
+        return Windows(np.concatenate(rows), np.concatenate(components), Comparison.join(given))
+
+    waiting: dict[tuple[int, bool], list[Windows]] = defaultdict(list)
+    for group in groups:
+        given, window = group.comparison(with_reference), group.data.monitor.window
+        parts = waiting[kind := (given.y.shape[1], group.fit.model is None)]
+        parts.append(Windows(group.rows, np.full(len(group.rows), group.fit.components), given))
+        if (
+            len(parts) * max(len(given.y), len(group.rows) * window) * (given.x.shape[1] + kind[0])
+            >= NUMBERS_AT_ONCE
+        ):
+            yield joined(waiting.pop(kind))
+    yield from map(joined, waiting.values())

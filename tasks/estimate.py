@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from flrcore.arrays import Floats, Ints
+from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves.screening import Flaw
 from flrcore.inference.design import DISTANCES
 from flrcore.inference.evidence import FIELDS
@@ -41,6 +41,8 @@ class Estimates(WindowTable):
     values: Floats
     """(windows, DISTANCES, FIELDS), or NaN where there is a `reason`."""
     reason: Strings
+    outside: Strings
+    """A sentence on the X that has left the reference in some periods, or else empty."""
     n_curves: Ints
     outliers: Ints
     """The curves that are far further from the reference than the rest."""
@@ -67,10 +69,10 @@ def estimate(batch: Batch, before: Estimates | None, segments: Sequence[SegmentD
     segment, end = (column[end >= since[segment]] for column in (segment, end))
     count = len(end)
     values, reason = np.full((count, len(DISTANCES), FIELDS), np.nan), no_reasons(count)
-    new = Estimates(
-        segment, end, values, reason, *np.zeros((4, count), np.int64), np.empty(count), np.empty((count, 3))
-    )
-    of_reference = np.zeros(count, bool)
+    n_curves, outliers, rejected, components = np.zeros((4, count), np.int64)
+    counts, figures = (n_curves, outliers, rejected, components), (np.empty(count), np.empty((count, 3)))
+    new = Estimates(segment, end, values, reason, no_reasons(count), *counts, *figures)
+    of_reference, left = np.zeros((2, count), bool)
 
     def noted(group: WindowGroup) -> bool:
         """Fill in what needs no measuring, and say whether the rest can be measured."""
@@ -84,11 +86,16 @@ def estimate(batch: Batch, before: Estimates | None, segments: Sequence[SegmentD
         of_reference[rows] = bool(fit.problem) and not batch.monitor.reference.known
         if not group.is_comparable:
             reason[rows] = fit.problem or too_short(group.curves, new.n_curves[rows] + 1, "window")
-        return group.is_comparable
+            return False
+        new.outside[rows], mostly = _outside(group)
+        left[rows] = mostly
+        return True
 
-    for each in merged(filter(noted, window_groups(segments, segment, end))):
-        values[each.rows], reason[each.rows] = each.measure(batch.monitor, each.components)
-        new.outliers[each.rows] = outlier_counts(each.y - each.modelled.expected, each.windows)
+    for each in merged(filter(noted, window_groups(segments, segment, end)), batch.monitor.method == "paper"):
+        values[each.rows], reason[each.rows] = each.measure(batch.monitor)
+        new.outliers[each.rows] = outlier_counts(
+            each.given.y - each.given.modelled.expected, each.given.windows
+        )
     lag, window = batch.monitor.reference.lag or 0, batch.monitor.window
     tuned_from = np.array([data.timeline.tuning.start for data in segments])[segment]
     reason[
@@ -96,8 +103,24 @@ def estimate(batch: Batch, before: Estimates | None, segments: Sequence[SegmentD
     ] = "too few curves: a later window is the first with enough readings to set a grid by"
     for row in np.flatnonzero(reason != ""):
         reason[row] = _explained(segments[segment[row]], reason[row], end[row], of_reference[row])
+    reason[left] = new.outside[left] + "; mend its readings, or adopt a reference that covers them"
     values[reason != ""] = np.nan
     return new.after(before, since)
+
+
+def _outside(group: WindowGroup) -> tuple[Strings, Bools]:
+    """Say, for each window, which X has left the reference, and whether it has in most of the curves."""
+    outside, monitor = group.seen.outside, group.data.monitor
+    texts, mostly = no_reasons(len(group.rows)), np.zeros(len(group.rows), bool)
+    for n, (start, stop) in enumerate(
+        group.curves - group.curves.min() if outside.max(initial=-1) >= 0 else ()
+    ):
+        if total := (counts := np.bincount(outside[start:stop] + 1, minlength=2)[1:]).sum():
+            name, mostly[n] = monitor.x[counts.argmax()].label, 2 * total > stop - start
+            texts[n] = (
+                f"X has left the reference: {name} was far outside its range in {total} of {stop - start} periods"
+            )
+    return texts, mostly
 
 
 def _explained(data: SegmentData, reason: str, end: int, of_reference: bool) -> str:
@@ -113,7 +136,9 @@ def _explained(data: SegmentData, reason: str, end: int, of_reference: bool) -> 
     rows = slice(*curves.rows.period.searchsorted([periods.start, periods.stop]))
     codes = curves.flaw[rows].astype(np.int64) * PER_FLAW + curves.rows.flaws[rows].argmax(axis=1)
     counts = np.bincount(codes[codes >= PER_FLAW], minlength=1)
-    count, code = max((len(periods) - len(codes), Flaw.EMPTY * PER_FLAW), (counts.max(), counts.argmax()))
+    count, code = max(
+        (len(periods) - len(codes), Flaw.EMPTY * PER_FLAW), (int(counts.max()), int(counts.argmax()))
+    )
     return reason + (
         f" ({count} of {len(periods)} left out: {describe_reason(monitor, int(code))})" if count else ""
     )

@@ -18,7 +18,7 @@ from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import Strings
 from flrwatch.store.index import cell_keys
 from flrwatch.store.tables import Columns
-from flrwatch.tasks.comparisons import Comparison, merged, window_groups
+from flrwatch.tasks.comparisons import WindowGroup, Windows, merged, window_groups
 from flrwatch.tasks.estimate import watermarks
 from flrwatch.tasks.references import lasting_change
 from flrwatch.tasks.segments import SegmentData
@@ -76,10 +76,13 @@ def explain(
         changed[before.tables["explanations"]["segment"][~kept]] = True
     rows = rows[is_new]
     changed[rows.segment] = True
-    for each in merged(window_groups(segments, rows.segment, rows.end)):
+    groups = list(window_groups(segments, rows.segment, rows.end))
+    beside = np.array([figures for group in groups for figures in _beside_reference(group)])
+    for each in merged(groups, with_reference=True):
         own = rows[each.rows]
         windows = of_windows(monitor, own.segment, own.end)
-        found = _breakdown(monitor, each, own.tolerance), _paper_test(monitor, each, own)
+        figures = dict(zip(("reference_r_squared", "x_shift", "x_outside"), beside[each.rows].T, strict=True))
+        found = _breakdown(monitor, each, own.tolerance) | figures, _paper_test(monitor, each, own)
         parts.append({table: windows | columns for table, columns in zip(TABLES, found, strict=True)})
         order.append(cell_keys(own.segment, own.end))
     changes = [
@@ -98,17 +101,27 @@ def add_explanations(results: Results, monitor: Monitor, found: Explanations) ->
     results.replace("segments", {"reference_change": stamps(monitor, found.reference_changes)})
 
 
-def _decided(monitor: Monitor, each: Comparison, components: Ints, tolerance: Floats) -> Strings:
+def _beside_reference(group: WindowGroup) -> list[tuple[float, float, float]]:
+    """Return, for each window, the reference's R² and how far X has moved from it. A known reference has none."""
+    if (model := group.fit.model) is None or group.data.monitor.reference.known:
+        return [(np.nan,) * 3] * len(group.rows)
+    return [
+        (model.r_squared, *model.departure(group.series.x[a:b])) for a, b in group.curves - group.curves.min()
+    ]
+
+
+def _decided(monitor: Monitor, each: Windows, components: Ints, tolerance: Floats) -> Strings:
     """Return the decisions on other numbers of components."""
-    decisions = verdicts(monitor, each.measure(monitor, components.clip(1)).values, tolerance).decision
+    decisions = verdicts(
+        monitor, each._replace(components=components.clip(1)).measure(monitor).values, tolerance
+    ).decision
     return np.where(components > 0, decisions, "").astype(object)
 
 
-def _breakdown(monitor: Monitor, each: Comparison, tolerance: Floats) -> Columns:
+def _breakdown(monitor: Monitor, each: Windows, tolerance: Floats) -> Columns:
     """Y is given at as many evenly spaced positions as X, whatever its own slots."""
-    k, reference = each.components, each.reference(monitor)
-    parts = breakdown.explain(each.x, each.y, each.windows, k, reference, monitor.distance, each.calendar)
-    widths, slots = widths_of(monitor), each.y.shape[1]
+    k, parts = each.components, breakdown.explain(*each.arguments, monitor.distance, each.given.calendar)
+    widths, slots = widths_of(monitor), each.given.y.shape[1]
     positions = 1 if monitor.y.reduce else basis_of(monitor).size
     x_values, x_weights = to_values(widths).T, 1 / np.repeat(widths, widths)
     by_y, by_x = breakdown.shares_by_position(parts, x_values, x_weights, np.eye(slots), np.ones(slots))
@@ -128,18 +141,14 @@ def _breakdown(monitor: Monitor, each: Comparison, tolerance: Floats) -> Columns
         "kernel_change": kernels(parts.change),
         "observed_mean": lists(values(parts.observed)),
         "predicted_mean": lists(values(parts.predicted)),
-        "reference_r_squared": parts.reference_r_squared,
         "window_r_squared": parts.window_r_squared,
-        "x_shift": parts.x_shift,
-        "x_outside": parts.x_outside,
         "decision_fewer": _decided(monitor, each, k - 1, tolerance),
         "decision_more": _decided(monitor, each, k + 1, tolerance),
     }
 
 
-def _paper_test(monitor: Monitor, each: Comparison, own: Decisions) -> Columns:
-    settings = each.straight(monitor), own.tolerance, monitor.distance, monitor.alpha
-    found = sequential_paths(each.x, each.y, each.windows, each.components, *settings)
+def _paper_test(monitor: Monitor, each: Windows, own: Decisions) -> Columns:
+    found = sequential_paths(*each.arguments, own.tolerance, monitor.distance, monitor.alpha)
     return {
         **{name: getattr(found.verdicts, name) for name in (*BOUNDS, "p_deviation", "p_equivalence")},
         **{f"monitor_{name}": bound for name, bound in zip(BOUNDS, own.own_bounds(monitor), strict=True)},

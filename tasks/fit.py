@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flrcore.arrays import Floats, Ints
+from flrcore.curves.paired import whole
+from flrcore.curves.preprocessing import rounded
 from flrcore.curves.spikes import without_spikes
+from flrcore.inference.components import Description, describe
 from flrcore.inference.design import design_of
+from flrcore.inference.samples import too_short
 from flrcore.model.fit import FEWEST_CURVES, Expectation, Model, fit_model
 from flrcore.model.known import kernel_coefficients
-from flrcore.model.samples import Description, describe, too_short
 from flrwatch.pipeline.batch import BEGINNING, Batch, Segment
 from flrwatch.pipeline.series import Series
 from flrwatch.pipeline.steps import step
@@ -25,7 +29,7 @@ NO_CURVES = "the reference period has no usable curve; choose one that this segm
 
 @dataclass(frozen=True)
 class Fit:
-    """Under a known reference the first window is fitted, only to choose and scale X's components."""
+    """The fit of a reference. Under a known one the first window is fitted, to learn X's components and the noise."""
 
     model: Model | None
     problem: str
@@ -43,7 +47,8 @@ class Predictions(PeriodTable):
     expected: Floats
     noise_factor: Floats
     allowance: Floats
-    fit: Ints
+    outside: NDArray[np.int8]
+    fit: NDArray[np.int32]
     """Which fit watches the period, or -1, as within the reference."""
 
 
@@ -57,7 +62,7 @@ class Models:
 
 @step(
     {"components", "method", "terms", "holidays"},
-    lambda batch: (batch.monitor.distance == "slope", batch.operator),
+    lambda batch: (batch.monitor.distance == "slope", batch.monitor.reference.frozen, batch.operator),
 )
 def fit(
     batch: Batch, before: tuple[Models, ...] | None, curves: Sequence[Curves], series: Sequence[Series]
@@ -80,8 +85,11 @@ def references(monitor: Monitor, segment: Segment, tuning: range) -> list[tuple[
 def _advance(batch: Batch, segment: Segment, curves: Curves, series: Series, old: Models | None) -> Models:
     monitor, since, fits = batch.monitor, curves.since if old else BEGINNING, []
     new = series.between(since, segment.last + 1)
-    expected, (factor, allowance) = np.full_like(new.y, np.nan), np.full((2, len(new)), np.nan)
-    predictions = Predictions(new.periods, expected, factor, allowance, np.full(len(new), -1, np.int32))
+    expected, (factor, allowance) = (
+        np.full((len(new), curves.rows.y.shape[1]), np.nan),
+        np.full((2, len(new)), np.nan),
+    )
+    outside, watcher = np.full(len(new), -1, np.int8), np.full(len(new), -1, np.int32)
     for n, (fitted, watched) in enumerate(references(monitor, segment, curves.tuning)):
         if old and n < len(old.fits) and fitted.stop <= since:
             fits.append(old.fits[n])
@@ -90,45 +98,55 @@ def _advance(batch: Batch, segment: Segment, curves: Curves, series: Series, old
         start, stop = new.periods.searchsorted([watched.start, watched.stop])
         rows = slice(start, stop) if monitor.reference.lag else slice(0, len(new))
         if rows.start < rows.stop and (fits[n].model or monitor.reference.known):
-            seen, predictions.fit[start:stop] = (
-                expectation(monitor, batch.operator, new[rows], fits[n].model),
-                n,
-            )
-            expected[rows], factor[rows], allowance[rows] = seen.expected, seen.noise_factor, seen.allowance
-    return Models(tuple(fits), predictions.after(old and old.predictions, since))
+            seen, watcher[start:stop] = expectation(monitor, batch.operator, new[rows], fits[n].model), n
+            expected[rows], factor[rows], outside[rows] = seen.expected, seen.noise_factor, seen.outside
+            # A frozen model is asked whether it still holds, so only an X that has left the reference excuses it.
+            allowance[rows] = seen.allowance * ((seen.outside >= 0) | (not monitor.reference.frozen))
+    expected = rounded(
+        expected, curves.preprocessing[-1].single * (expected.shape[1] > 1 and not monitor.reference.known)
+    )
+    predictions = Predictions(new.periods, expected, factor, allowance, outside, watcher)
+    return Models(tuple(fits), predictions.after(old.predictions if old else None, since))
 
 
 def fit_reference(monitor: Monitor, reference: Series, periods: int, components: int | None = None) -> Fit:
     """Fit the usable curves of so many periods."""
     in_window = np.array([len(reference) * monitor.window // periods])
 
-    def described(series: Series, k: int | None) -> Description:
-        return describe(series.x, series.y, np.array([[0, len(series)]]), k, in_window, monitor.method)
+    def described(rows: slice | Ints, k: int | None) -> Description:
+        return describe(reference.x[rows], y[rows], whole(y[rows]), k, in_window, monitor.method)
 
     if not len(reference):
         return Fit(None, NO_CURVES, components or monitor.components or 1, np.nan, np.full(3, np.nan))
-    reference = despiked(monitor, reference)
-    found, model = described(reference, components or monitor.components), None
+    y = despiked(monitor, reference.y)
+    found, model = described(slice(None), components or monitor.components), None
     needed = np.maximum(design_of(monitor.method).curves_needed(found.components), FEWEST_CURVES)
-    problem = too_short(np.array([[0, len(reference)]]), needed, "reference")[0] or found.reason[0]
-    k = int(found.components[0])
+    problem, k = too_short(whole(y), needed, "reference")[0] or found.reason[0], int(found.components[0])
+    sizes = np.array([found.spread[0], np.nan, found.slope_norm[0]])
     if not problem:
-        model = fit_model(reference.drivers, reference.y, monitor.fitted_terms, k)
-        if len(model.periods) < len(reference):
-            found = described(fitted_on(reference, model), k)
-            problem = found.reason[0]
+        truncated = monitor.reference.frozen and monitor.fitted_terms == ()
+        model = fit_model(reference.drivers, y, monitor.fitted_terms, k, truncated)
+        if len(model.periods) < len(y):
+            found = described(reference.periods.searchsorted(model.periods), k)
+        problem, sizes = found.reason[0], np.array([model.spread, model.mean_size, found.slope_norm[0]])
+        if 1e-15 < model.error < 1e15:
+            # Seven digits of a residual are plenty, and these arrays are most of what is stored.
+            model = replace(
+                model,
+                residuals=model.residuals.astype(np.float32),
+                influence=model.influence.astype(np.float32),
+            )
     for variable, scale in zip(monitor.x, reference.scales, strict=True):
         if scale == 0:
             problem = (
                 f"X is flat: {variable.label} never varies in the reference; drop it or choose a longer one"
             )
-    sizes = np.array([found.spread[0], model.mean_size if model else np.nan, found.slope_norm[0]])
     return Fit(None if problem else model, str(problem), k, float(found.share[0]), sizes)
 
 
-def despiked(monitor: Monitor, reference: Series) -> Series:
-    """Under a lag each period is an observation before it is a reference, so its spikes were left in."""
-    return replace(reference, y=without_spikes(reference.y)) if monitor.reference.lag else reference
+def despiked(monitor: Monitor, y: Floats) -> Floats:
+    """Return a reference's Y. Under a lag it was an observation first, and may still have its spikes."""
+    return without_spikes(y) if monitor.reference.lag else y
 
 
 def fitted_on(series: Series, model: Model) -> Series:
@@ -138,17 +156,14 @@ def fitted_on(series: Series, model: Model) -> Series:
 def expectation(
     monitor: Monitor, operator: Floats | None, series: Series, model: Model | None
 ) -> Expectation:
-    """Only a known reference can do without a model. `operator` is that of a kernel `table`."""
+    """Return what the `model` expects, or else a known reference. `operator` is that of a kernel `table`."""
     if model and not monitor.reference.known:
         return model.expect(series.drivers)
+    slots = series.y.shape[1]
     if monitor.reference.operator == "identity":
-        expected = series.x_as_read
-    elif operator is None:
-        expected = np.zeros_like(series.y)
-    else:
-        expected = series.x @ kernel_coefficients(operator, series.y.shape[1])
-    return Expectation(
-        series.x[:, :0], expected, series.x[:, :0], np.ones(len(series)), np.zeros(len(series))
+        return Expectation.exact(series.drivers.values[0] / np.sqrt(slots))
+    return Expectation.exact(
+        0 * series.y if operator is None else series.x @ kernel_coefficients(operator, slots)
     )
 
 

@@ -55,7 +55,7 @@ def _size(curves: Curves) -> float:
     rows = curves.rows.between(curves.tuning.start, curves.tuning.stop)
     y = rows.y[rows.flaws[:, -1] == Flaw.NONE]
     active = y[y.any(axis=1)]
-    return float(np.median(np.abs(active).mean(axis=1)) * np.sqrt(y.shape[1])) if len(active) else 1.0
+    return float(np.median(np.abs(active).mean(axis=1, dtype=float))) if len(active) else 1.0
 
 
 def _values(segments: Sequence[Curves], peers: Peers) -> Floats:

@@ -17,24 +17,30 @@ CURVES_PER_PLACE = 30
 
 def _matters(episode: Episode, model: Model, tolerance: float) -> bool:
     """Whether it is beyond the tolerance, and either lasts to the end or moves the level by much of one."""
-    share = (episode.last + 1 - episode.first) / (np.ptp(model.periods) + 1)
-    lasts = episode.last == model.periods[-1] and share > 1 / BLOCKS
+    share = len(episode.periods) / (np.ptp(model.periods) + 1)
+    lasts = episode.periods[-1] == model.periods[-1] and share > 1 / BLOCKS
     return episode.size > tolerance and bool(lasts or share * episode.size > tolerance / 3)
 
 
 def lasting_change(data: SegmentData) -> int:
-    """The first period after a change by more than the tolerance, or NO_PERIOD."""
+    """Return the first period after a change by more than the tolerance, or NO_PERIOD."""
     monitor, series, fit, model = data.monitor, data.series, data.fit, data.fit.model
     if model is None or not monitor.reference.is_period:
         return NO_PERIOD
     tolerance, rows = tolerances(monitor, fit.sizes[None]), series.periods.searchsorted(model.periods)
+    if steps := [
+        step.period for step in model.steps if step.size > tolerance[0] and monitor.distance == "total"
+    ]:
+        return steps[-1]
     for episode in model.episodes:
         if not episode.left_out and monitor.distance == "total" and _matters(episode, model, tolerance[0]):
-            return episode.last + 1 if episode.first == model.periods[0] else episode.first
+            return (
+                episode.periods.stop if episode.periods.start == model.periods[0] else episode.periods.start
+            )
     # A change of slope leaves no step in the level.
-    reference, seen = series[rows], model.expect(series.drivers[rows])
-    x, residuals = reference.x, reference.y - seen.expected
-    if monitor.distance != "slope" and largest_split(seen.scores, residuals) < tolerance[0]:
+    reference = series[rows]
+    x, residuals = reference.x, reference.y - data.models.predictions.expected[rows]
+    if monitor.distance != "slope" and largest_split(model.scores(x), residuals) < tolerance[0]:
         return NO_PERIOD
     count, k = len(reference), np.array([fit.components])
     (cut,) = best_splits(x, residuals, np.array([[0, count]]), k, monitor.distance).index

@@ -11,7 +11,6 @@ import numpy as np
 from flrcore.arrays import Floats, Ints
 from flrcore.curves.screening import Flaw
 from flrcore.model.band import period_figures
-from flrcore.model.fit import Expectation
 from flrwatch.pipeline.batch import BEGINNING, FEWEST_TO_TUNE, Batch, Segment
 from flrwatch.pipeline.rows import NO_PERIOD, Results, stamps
 from flrwatch.pipeline.series import Series
@@ -107,7 +106,11 @@ class SegmentData:
             )
             reasons.append(np.where(self.batch.excluded(periods[-1]), Flaw.EXCLUDED, Flaw.EMPTY) * PER_FLAW)
         if model and self.monitor.reference.is_period:
-            apart = [self.series.between(e.first, e.last + 1).periods for e in model.episodes if e.left_out]
+            apart = [
+                self.series.between(e.periods.start, e.periods.stop).periods
+                for e in model.episodes
+                if e.left_out
+            ]
             periods += [model.outliers, *apart]
             reasons += [np.full(len(model.outliers), -1), *(np.full(len(each), -2) for each in apart)]
         return np.concatenate(periods), np.concatenate(reasons)
@@ -178,12 +181,12 @@ def add_segments(results: Results, segments: Sequence[SegmentData]) -> None:
 def _figures(data: SegmentData, since: int) -> Iterator[tuple[Ints, Floats]]:
     for rows, own in data.watched(since):
         seen, model = data.models.predictions[rows], None if data.monitor.reference.known else own.model
-        none = seen.expected[:, :0]
-        expectation = Expectation(none, seen.expected, none, seen.noise_factor, seen.allowance)
-        yield (
-            seen.period,
-            period_figures(data.series.y[rows], expectation, model.band if model else None),
+        series, reach = (
+            data.series[rows],
+            (model.band if model else np.nan) * seen.noise_factor + seen.allowance,
         )
+        figures = period_figures(series.y, seen.expected.astype(float), reach)
+        yield seen.period, np.column_stack([data.curves.rows.y_mean[series.chosen], figures])
 
 
 def _facts(data: SegmentData) -> tuple[dict[str, int], dict[str, object]]:

@@ -3,29 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from flrcore.arrays import Bools, Floats, Ints
-from flrcore.curves.preprocessing import Preprocessing, balanced, resampled
+from flrcore.curves.preprocessing import Preprocessing, rounded, spreads
 from flrcore.curves.screening import OUTLIER_RUN, Flaw, gap_flaws
 from flrcore.curves.spikes import blanked
-from flrcore.model.drivers import Drivers
-from flrwatch.pipeline.batch import BEGINNING, Batch, basis_of, widths_of
+from flrwatch.pipeline.batch import BEGINNING, Batch
 from flrwatch.pipeline.peers import span_of
 from flrwatch.pipeline.series import Series
 from flrwatch.pipeline.steps import step
-from flrwatch.schemas.calendar import SECONDS
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.flaws import describe_flaw
+from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import PeriodTable
 from flrwatch.tasks.gridding import COUNTED_IN_GRIDDING, Gridded, Grids, gridded
 from flrwatch.tasks.validate import Timeline
 
 SPIKES = "wild readings scattered through the reference, taken for gaps"
 COUNTED = (*COUNTED_IN_GRIDDING, SPIKES)
+# After the reference, a curve of Y with a larger share of spikes is an observation.
+MOST_SPIKES = 1 / 8
 # Dividing by the square of anything smaller could overflow.
 SMALLEST = 1e-40
 
@@ -35,10 +37,9 @@ class CurveRows(PeriodTable):
     """A row for each period with readings."""
 
     x: Floats
-    """The coordinates of each X, side by side."""
+    """The values of each X with its gaps filled, side by side. Like `y`, they may be in single precision."""
     y: Floats
-    x_as_read: Floats
-    """X on the slots of Y, under `reference: identity`."""
+    y_mean: Floats
     flaws: NDArray[np.int8]
     """(periods, variables)."""
     counts: Ints
@@ -55,6 +56,7 @@ class Curves:
     tuning: range
     since: int
     peer_checksums: Ints | None
+    scales: Floats
 
     @cached_property
     def flaw(self) -> NDArray[np.int8]:
@@ -73,32 +75,32 @@ class Curves:
         return usable
 
     def series(self, batch: Batch, without_y: bool = False) -> Series:
-        """Return the usable curves. `without_y` adds the periods in which only Y is unusable, and means nothing."""
-        monitor, rows, usable, widths = batch.monitor, self.rows, self.usable, widths_of(batch.monitor)
-        has_x = usable | ~rows.flaws[:, :-1].any(axis=1)
-        rows = rows if has_x.all() else rows[has_x]
-        x, scales = balanced(
-            rows.x, widths, slice(*rows.period.searchsorted([self.tuning.start, self.tuning.stop]))
-        )
-        origin, length = (
-            seconds / SECONDS["day"] for seconds in (monitor.calendar.offset, monitor.calendar.length)
-        )
-        drivers = Drivers.of(
-            x, rows.period, widths, origin if monitor.timed else None, length, batch.holidays
-        )
-        series = Series(drivers, rows.y, rows.x_as_read, scales)
-        return series if without_y or usable[has_x].all() else series[usable[has_x]]
+        """Return the usable curves. `without_y` adds the periods in which only Y is unusable."""
+        has_x = self.usable | ~self.rows.flaws[:, :-1].any(axis=1)
+        chosen = np.flatnonzero(has_x if without_y else self.usable)
+        values = [*self.xs(batch.monitor), self.rows.y]
+        return Series(batch, self.rows.period, values, has_x, self.scales, chosen)
+
+    def xs(self, monitor: Monitor) -> list[Floats]:
+        """Return the values of each X."""
+        slots = [
+            1 if x.reduce else len(own.curve) or 1
+            for x, own in zip(monitor.x, self.preprocessing, strict=False)
+        ]
+        return [self.rows.x[:, start:stop] for start, stop in pairwise([0, *accumulate(slots)])]
 
 
 @step({"grid", "coverage", "average_duplicates"})
 def smooth(
     batch: Batch, before: tuple[Curves, ...] | None, timelines: Sequence[Timeline]
 ) -> tuple[Curves, ...]:
-    """Put the new readings on their grids, judge each curve, fill its gaps, and smooth X."""
-    since = [_watermark(batch, timeline, before and before[n]) for n, timeline in enumerate(timelines)]
+    """Put the new readings on their grids, judge each curve and fill its gaps."""
+    since = [
+        _watermark(batch, timeline, before[n] if before else None) for n, timeline in enumerate(timelines)
+    ]
     kept = {n: curves for n, curves in enumerate(before or ()) if since[n] > BEGINNING}
     wanted = {n: start for n, start in enumerate(since) if timelines[n].rows.period[-1] >= start}
-    checksums = batch.peers and batch.peers.checksums
+    checksums = batch.peers.checksums if batch.peers else None
     found = {
         n: replace(old, rows=old.rows[:0].after(old.rows, since[n]), since=since[n], peer_checksums=checksums)
         for n, old in kept.items()
@@ -109,11 +111,17 @@ def smooth(
         rows = builder.rows()
         for n, periods in each.periods.items():
             old, new = kept.get(n), rows[start : (start := start + len(periods))]
-            grids = old.grids if old and len(each.periods) > 1 else each.grids
-            steps = old.preprocessing if old else tuple(builder.learnt[v] for v in range(len(each.values)))
-            found[n] = Curves(
-                new.after(old and old.rows, since[n]), grids, steps, timelines[n].tuning, since[n], checksums
+            new = replace(new, x=_compact(new.x), y=_compact(new.y)).after(
+                old.rows if old else None, since[n]
             )
+            if old:
+                grids = old.grids if len(each.periods) > 1 else each.grids
+                found[n] = replace(old, rows=new, grids=grids, since=since[n], peer_checksums=checksums)
+                continue
+            steps, tuning = tuple(builder.learnt[v] for v in range(len(each.values))), timelines[n].tuning
+            curves = Curves(new, each.grids, steps, tuning, since[n], checksums, np.empty(0))
+            tuned = builder.tuning & (curves.usable | ~new.flaws[:, :-1].any(axis=1))
+            found[n] = replace(curves, scales=spreads([x[tuned] for x in curves.xs(batch.monitor)]))
     # What most segments show is true of the column. What a few show holds up only those.
     doubts = np.array([curves.grids.doubts for curves in found.values()])
     for variable in np.flatnonzero(2 * np.count_nonzero(doubts, axis=0) >= len(doubts))[:1]:
@@ -131,12 +139,18 @@ def _watermark(batch: Batch, timeline: Timeline, old: Curves | None) -> int:
     return since if since >= timeline.tuning.stop else BEGINNING
 
 
+def _compact(values: Floats) -> Floats:
+    """Return the values in single precision, if that loses nothing."""
+    short = rounded(values, 1) if values.dtype == float else values
+    return short if short is values or np.array_equal(short, values) else values
+
+
 class _Variable(NamedTuple):
-    values: Floats
     spikes: Ints
     flaws: Ints
-    coordinates: Floats
+    values: Floats
     """0 where there is a flaw, but for a still or outlying X, whose use depends on the periods before it."""
+    means: Floats
 
 
 class _Builder:
@@ -165,59 +179,42 @@ class _Builder:
         xs = [self._variable(n, self._peers(y) if x.peers else values[n]) for n, x in enumerate(monitor.x)]
         flaws = np.column_stack([each.flaws for each in (*xs, y)]).astype(np.int8)
         flaws[self.y_rejected & (y.flaws > Flaw.NONE) & (y.flaws < Flaw.REJECTED), -1] = Flaw.REJECTED
-        x_as_read = (
-            self._beside(xs[0], y) if monitor.reference.operator == "identity" else y.coordinates[:, :0]
-        )
-        counts = np.column_stack([self.gridded.counts, sum(each.spikes for each in (*xs, y))]).astype(
-            np.int32
-        )
-        return CurveRows(
-            self.periods, np.hstack([x.coordinates for x in xs]), y.coordinates, x_as_read, flaws, counts
-        )
+        counts = np.column_stack([self.gridded.counts, sum(each.spikes for each in (*xs, y))])
+        x = np.hstack([x.values for x in xs])
+        return CurveRows(self.periods, x, y.values, y.means, flaws, counts.astype(np.int32))
 
     def _variable(self, n: int, read: Floats) -> _Variable:
-        monitor, splines, tuning = self.batch.monitor, basis_of(self.batch.monitor).size, self.tuning
+        monitor, tuning = self.batch.monitor, self.tuning
         variable, is_x, (count, slots) = monitor.variables[n], n < len(monitor.x), read.shape
         if n not in self.learnt:
-            # A known slope acts on X as it was, so steadying X would itself look like a departure from it.
-            steadied = is_x and not (variable.reduce or monitor.reference.known)
-            self.learnt[n] = Preprocessing.learn(read[tuning], is_x, splines if steadied else None)
+            self.learnt[n] = Preprocessing.learn(read[tuning], is_x)
         learnt, trusted, values = self.learnt[n], variable.valid != (None, None), read
+        spikes = np.zeros(count, np.int64)
         if np.isfinite(learnt.limits[0]).any() and not trusted:
-            # After the reference, an outlying Y is an observation.
-            doubted = is_x | (tuning & monitor.reference.is_period)
-            values = np.where(doubted[:, None], blanked(read, learnt.limits), read)
+            values = blanked(
+                read, learnt.limits, np.where(is_x | (tuning & monitor.reference.is_period), 1, MOST_SPIKES)
+            )
+            spikes = (np.isnan(values) != np.isnan(read)).sum(axis=1)
         flaws = gap_flaws(values, learnt.usual, monitor.coverage) if slots else np.full(count, Flaw.UNTUNED)
         if is_x and slots:
             flaws = np.maximum(flaws, learnt.norms.flaws(values, tuning, trusted))
         flaws = np.maximum(flaws, self.gridded.doubts[:, n])
         flaws[self.excluded] = Flaw.EXCLUDED
 
-        coordinates = np.zeros((count, 1 if variable.reduce else splines if is_x else max(slots, 1)))
+        curves = np.zeros((count, 1 if variable.reduce else max(slots, 1)))
         if (good := flaws <= Flaw.OUTLIER).any():
-            usable, learnt = (values, learnt) if good.all() else (values[good], learnt.of(good))
-            if variable.reduce:
-                readings = slots if variable.peers else self.gridded.grids.grids[n].readings
-                coordinates[good] = learnt.reduced(usable, variable.reduce, readings)
-            else:
-                coordinates[good] = learnt.smoothed(usable, splines) if is_x else learnt.as_read(usable)
-        coordinates[np.abs(coordinates) < SMALLEST] = 0
-        spikes = (
-            np.zeros(count, np.int64) if values is read else (np.isnan(values) != np.isnan(read)).sum(axis=1)
+            usable, own = (values, learnt) if good.all() else (values[good], learnt.of(good))
+            readings = slots if variable.peers else self.gridded.grids.grids[n].readings
+            curves[good] = (
+                own.reduced(usable, variable.reduce, readings) if variable.reduce else own.filled(usable)
+            )
+        curves[np.abs(curves) < SMALLEST] = 0
+        return _Variable(
+            spikes, flaws, rounded(curves, learnt.single * (curves.shape[1] > 1)), curves.mean(axis=1)
         )
-        return _Variable(values, spikes, flaws, coordinates)
 
     def _peers(self, y: _Variable) -> Floats:
         if self.batch.peers is None:
-            return y.coordinates[:, :0]
-        own = np.where(y.flaws[:, None] == Flaw.NONE, y.coordinates, np.nan)
+            return np.zeros((len(y.flaws), 0))
+        own = np.where(y.flaws[:, None] == Flaw.NONE, y.values, np.nan)
         return self.batch.peers.of(own, self.segment, span_of(self.gridded.grids.grids[-1]), self.periods)
-
-    def _beside(self, x: _Variable, y: _Variable) -> Floats:
-        """Return X as it was read, on the slots of Y."""
-        if self.batch.monitor.y.reduce:
-            return x.coordinates
-        beside, slots = np.zeros_like(y.coordinates), y.coordinates.shape[1]
-        if (good := x.flaws <= Flaw.OUTLIER).any():
-            beside[good] = resampled(self.learnt[0].of(good).filled(x.values[good]), slots) / np.sqrt(slots)
-        return beside

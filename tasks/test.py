@@ -118,13 +118,16 @@ def _qualified(found: Verdicts, estimates: Estimates, dead: Ints) -> Verdicts:
     """Withhold `equivalent` from a window that lost evidence or holds `dead` periods, and say what clouds one."""
     withheld = (found.decision == "equivalent") & (estimates.rejected + dead > 0)
     clouded = (found.decision == "inconclusive") & (estimates.outliers > 0)
+    left = (found.decision == "inconclusive") & (estimates.outside != "")
     return replace(
         found,
         decision=np.where(withheld, "inconclusive", found.decision),
         upper=np.where(withheld, np.inf, found.upper),
         p_equivalence=np.where(withheld, 1, found.p_equivalence),
         reason=np.select(
-            [(dead > 0) & (found.reason == ""), withheld, clouded], [DEAD, REJECTED, OUTLIERS], found.reason
+            [(dead > 0) & (found.reason == ""), withheld, left, clouded],
+            [DEAD, REJECTED, estimates.outside.astype(str), OUTLIERS],
+            found.reason,
         ),
     )
 

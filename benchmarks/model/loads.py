@@ -74,10 +74,10 @@ def _seconds(load: Load, readings: pd.DataFrame) -> float:
     holidays, seconds = np.array(public_holidays(load.holidays, load.year), "M8[D]").astype(int), []
     for _ in range(4):
         start = time.process_time()
-        of_x, of_y = Preprocessing.learn(x, True, 24), Preprocessing.learn(y, False, None)
+        of_x, of_y = Preprocessing.learn(x, True), Preprocessing.learn(y, False)
         of_x.norms.flaws(x, np.ones(len(x), bool), False)
-        drivers = Drivers.of(of_x.smoothed(x, 24), periods, origin=0, holidays=holidays)
-        fit_model(drivers, of_y.as_read(y)).expect(drivers)
+        drivers = Drivers.from_values([of_x.filled(x)], (24,), 24, periods, origin=0, holidays=holidays)
+        fit_model(drivers, of_y.filled(y) / np.sqrt(24)).expect(drivers)
         seconds.append(time.process_time() - start)
     return min(seconds)
 

@@ -1,11 +1,10 @@
-"""What a variable's curves are usually like, and how that turns rows of slots into coordinates.
+"""What a variable's curves are usually like, which serves to screen them and to fill their gaps.
 
-Coordinates have the root mean square as their norm. Those of X are a smooth spline's. Those of Y are its slots
-as they were read, because a smoother tuned on the reference would wipe out any later change that is sharp.
+No curve is smoothed here: a smoother that is tuned on the reference would wipe out any later change that is sharp.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Literal, Self
 
 import numpy as np
@@ -15,65 +14,68 @@ from flrcore.arrays import Bools, Floats
 from flrcore.curves.grids import quantile
 from flrcore.curves.screening import Each, Norms
 from flrcore.curves.spikes import NO_LIMITS, blanked, spike_limits
-from flrcore.curves.splines import PENALTIES, GridSmoother, basis, midpoints
 from flrcore.curves.streaks import Streaks
 
 Reduction = Literal["sum", "mean", "min", "max"]
+# Single precision is used where the level is at most this many times the spread, which leaves the spread four digits.
+_LEVEL_IN_SINGLE = 1000
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Learnt on the tuning stretch, and then kept. For the curves of several segments, each has a row a curve.
+    """What is learnt on the tuning periods, and then kept. For several segments' curves, each field has a row a curve.
 
     Attributes:
-        usual: The readings in a good curve.
+        usual: The number of readings in a good curve.
+        single: 1 if the curves may be rounded to single precision, else 0.
+        norms: What is usual for an X.
         curve: The median of each slot.
         limits: The range outside which a reading is one of many scattered spikes.
     """
 
     usual: Each
-    penalty: Each
+    single: Each
     norms: Norms
     curve: Floats
     limits: tuple[Each, Each] = NO_LIMITS
 
     @classmethod
-    def learn(cls, values: Floats, is_x: bool, splines: int | None) -> Self:
-        """From (curves, slots) with NaN for gaps. Without a number of `splines`, smoothing is the least possible."""
+    def learn(cls, values: Floats, is_x: bool) -> Self:
+        """Learn from (curves, slots), with NaN for gaps."""
         seen, points = ~np.isnan(values), values.shape[1]
         filled, counts = seen.sum(axis=1), seen.sum(axis=0)
         if not filled.any():
-            return cls(points, PENALTIES[0], Norms(), np.zeros(points))
+            return cls(points, 0, Norms(), np.zeros(points))
         ordered = np.sort(values, axis=0)
-        medians, limits = ordered[(counts - 1) // 2, np.arange(points)], spike_limits(ordered, counts)
-        if limits != NO_LIMITS:
-            return replace(cls.learn(blanked(values, limits), is_x, splines), limits=limits)
+        if (limits := spike_limits(ordered, counts)) != NO_LIMITS:
+            return replace(cls.learn(blanked(values, limits), is_x), limits=limits)
         known = np.flatnonzero(counts > counts.max() / 10)
-        curve = np.interp(np.arange(points), known, medians[known])
+        low, medians, high = (ordered[(counts[known] - 1) * n // 4, known] for n in (1, 2, 3))
+        single = np.abs(medians).max() <= _LEVEL_IN_SINGLE * (high - low).max()
         norms = Norms.learn(values[filled > 0]) if is_x else Norms()
-        usual, penalty = quantile(filled[filled > 0], 0.75), PENALTIES[0]
-        if splines and points > 1:
-            tame = ~((values < norms.low) | (values > norms.high)).any(axis=1)
-            if len(good := values[tame & (filled >= max(usual, 2))]):
-                penalty = _smoother(points, splines).choose_penalty(good)
-        return cls(usual, penalty, norms, curve)
+        return cls(
+            quantile(filled[filled > 0], 0.75),
+            int(single),
+            norms,
+            np.interp(np.arange(points), known, medians),
+        )
 
     def pack(self) -> Floats:
-        return np.hstack([np.transpose([self.usual, self.penalty, *self.limits, *self.norms]), self.curve])
+        return np.hstack([np.transpose([self.usual, self.single, *self.limits, *self.norms]), self.curve])
 
     @classmethod
     def unpack(cls, numbers: Floats) -> Self:
-        """From what `pack` gave, or from a row of that for each curve."""
+        """Read what `pack` gave, or a row of that for each curve."""
         count = 4 + len(Norms._fields)
-        usual, penalty, low, high, *norms = numbers.T[:count]
-        return cls(usual, penalty, Norms(*norms), numbers[..., count:], (low, high))
+        usual, single, low, high, *norms = numbers.T[:count]
+        return cls(usual, single, Norms(*norms), numbers[..., count:], (low, high))
 
     def of(self, chosen: Bools) -> Self:
-        """Those of some of the curves."""
+        """The preprocessing of some of the curves."""
         return self if self.curve.ndim == 1 else self.unpack(self.pack()[chosen])
 
     def filled(self, values: Floats) -> Floats:
-        """Each gap follows the usual curve, at a distance that is interpolated from the readings beside it.
+        """Fill each gap along the usual curve, at a distance that is interpolated from the readings beside it.
 
         >>> Preprocessing(3, 1, Norms(), np.array([0.0, 9.0, 0.0])).filled(np.array([[1.0, np.nan, 3.0]])).tolist()
         [[1.0, 11.0, 3.0]]
@@ -91,28 +93,24 @@ class Preprocessing:
         result.put(gaps.slots, usual[curve, slot] + start[each] + rise * (slot - left[each]) / run)
         return result
 
-    def as_read(self, values: Floats) -> Floats:
-        return np.asarray(self.filled(values) / np.sqrt(values.shape[1]))
-
-    def smoothed(self, values: Floats, splines: int) -> Floats:
-        if values.shape[1] == 1:
-            return values * basis(splines).one
-        return _smoother(values.shape[1], splines).of_complete(self.filled(values), self.penalty)
-
     def reduced(self, values: Floats, how: Reduction, readings: float) -> Floats:
-        """(curves, 1). A sum is of as many `readings` as a complete curve has."""
+        """Reduce each curve to one number, as (curves, 1). A sum is of as many `readings` as a complete curve has."""
         if how in ("min", "max"):
             return np.asarray((np.fmin if how == "min" else np.fmax).reduce(values, axis=1, keepdims=True))
         return np.asarray(self.filled(values).mean(axis=1, keepdims=True) * (readings if how == "sum" else 1))
 
 
-@lru_cache(16)
-def _smoother(points: int, splines: int) -> GridSmoother:
-    return GridSmoother(midpoints(points), splines)
+def rounded(values: Floats, single: Each) -> Floats:
+    """Round curves to single precision where `single` says so, but for those with a value beyond its range."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        short = values.astype(np.float32)
+    sizes = np.abs(values).max(axis=1, initial=0)
+    fits = (np.asarray(single) > 0) & ~(sizes > 1e30) & ~((sizes < 1e-20) & (sizes > 0))
+    return short if fits.all() else np.where(fits[:, None], short, values)  # type: ignore[return-value]
 
 
 def resampled(values: Floats, slots: int | Floats) -> Floats:
-    """The means over other slots of curves that are constant within each of their own.
+    """Average curves, which are constant within each of their own slots, over other slots.
 
     `slots` is a number of equal ones, or their edges on [0, 1].
     """
@@ -130,16 +128,14 @@ def resampled(values: Floats, slots: int | Floats) -> Floats:
     return np.asarray(np.diff(sums[..., whole] + (edges - whole) * values[..., whole]) / np.diff(edges))
 
 
-def balanced(x: Floats, widths: tuple[int, ...], reference: slice) -> tuple[Floats, Floats]:
-    """Several X, each divided by its spread in the reference, and those spreads: 0 for one that is flat.
+def spreads(variables: Sequence[Floats]) -> Floats:
+    """What to divide each of several X by: the root mean square of its spread, or 0 for one that is flat.
 
     Otherwise the X with the smallest unit would take all the leading components.
     """
-    if len(widths) == 1 or len(x[reference]) < 2:
-        return x, np.ones(len(widths))
-    starts = np.cumsum([0, *widths[:-1]])
-    spread, size = (
-        np.sqrt(np.add.reduceat(s, starts)) for s in (x[reference].var(axis=0), x[reference][0] ** 2)
-    )
-    spread[spread <= ROUNDING * size] = 0
-    return x / np.repeat(np.where(spread > 0, spread, 1), widths), spread
+    if len(variables) == 1 or len(variables[0]) < 2:
+        return np.ones(len(variables))
+    spread, size = np.sqrt(
+        [(x.var(axis=0, dtype=float).mean(), np.mean(x[0].astype(float) ** 2)) for x in variables]
+    ).T
+    return np.where(spread > ROUNDING * size, spread, 0)

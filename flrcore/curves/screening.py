@@ -1,6 +1,6 @@
-"""Which curves can be used: enough readings and no long gap, and for X also not stuck and nothing wild.
+"""Which curves can be used: enough readings and no long gap, and for X also not stuck and no outlier.
 
-Y is never judged by its values. In a reference the fit sees what is wild, and later a flat or wild Y is news.
+Y is never judged by its values. In a reference the fit finds the outliers, and later a flat or outlying Y is news.
 """
 
 from enum import IntEnum
@@ -19,11 +19,11 @@ Each = float | Floats
 LONG_GAP = 1 / 4
 # A curve is still, or stuck, if one value lasts for this share of it, and this many times as long as is usual.
 STUCK_SHARE, STILL_TIMES, STUCK_TIMES = 0.75, 3, 8
-# A reading is wild this many widths of the usual range beyond it, and as far from the rest of its curve.
+# A reading is an outlier this many widths of the usual range beyond it, and as far from the rest of its curve.
 OUTLIER_WIDTHS = 2
 FEWEST_FOR_A_SHAPE = 6
-# After this many wild periods in a row, the next is no glitch, and is used.
-OUTLIER_RUN = WILD_RUN = 2
+# After this many outlying periods in a row, the next is no glitch, and is used.
+OUTLIER_RUN = 2
 
 
 class Flaw(IntEnum):
@@ -33,7 +33,6 @@ class Flaw(IntEnum):
     STILL = 1
     """Stuck if the period before was still too. Coarse readings may stand still for one."""
     OUTLIER = 2
-    WILD = 2
     STUCK = 3
     GAP = 4
     EDGE = 5
@@ -76,11 +75,11 @@ class Norms(NamedTuple):
 
     @classmethod
     def learn(cls, values: Floats) -> Self:
-        """From curves that each have a reading."""
+        """Learn from curves that each have a reading."""
         ordered, filled = np.sort(values, axis=1), np.count_nonzero(~np.isnan(values), axis=1)
         lowest, highest = _extremes(ordered, filled, 0)
         lower, higher = _extremes(ordered, filled, np.ceil(filled / 24).astype(np.int64) * (filled > 2))
-        # Neither a wild reading in each of many curves, nor a few curves that are wild throughout, widens it.
+        # Neither an outlier in each of many curves, nor a few curves that are far out throughout, widens it.
         trim = min(max(0.05, 1 / len(values)), 0.5)
         low = min(quantile(lower, trim), quantile(lowest, 0.25))
         high = max(quantile(higher, 1 - trim), quantile(highest, 0.75))
@@ -96,7 +95,7 @@ class Norms(NamedTuple):
         return cls(low, high, floor, ceiling, quantile(_standstill(values), 0.75) if has_shape else np.nan)
 
     def flaws(self, values: Floats, in_reference: Bools, trust_range: bool) -> Ints:
-        """Whether each curve is still, stuck or wild. One that moved as a whole is wild only in the reference."""
+        """Whether each curve is still, stuck or an outlier. After the reference, one that moved as a whole is not."""
         lowest, highest = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
         resting = (lowest == self.floor) | (highest == self.ceiling)
         standstill = np.where(resting, 0, _standstill(values))
@@ -105,16 +104,16 @@ class Norms(NamedTuple):
             for times in (STILL_TIMES, STUCK_TIMES)
         )
         margin = OUTLIER_WIDTHS * (self.high - self.low)
-        wild = (
+        outlier = (
             ((highest > self.high + margin) | (lowest < self.low - margin)) & (margin > 0) & (not trust_range)
         )
-        if len(rows := np.flatnonzero(wild & ~in_reference)):
+        if len(rows := np.flatnonzero(outlier & ~in_reference)):
             filled = np.count_nonzero(~np.isnan(values[rows]), axis=1)
             low, high = _extremes(np.sort(values[rows], axis=1), filled, filled // FEWEST_FOR_A_SHAPE)
             reach = np.broadcast_to(margin, len(values))[rows] + OUTLIER_WIDTHS * (high - low)
             spiked = (highest[rows] > high + reach) | (lowest[rows] < low - reach)
-            wild[rows] = spiked | (filled < FEWEST_FOR_A_SHAPE)
-        return np.select([stuck, wild, still], [Flaw.STUCK, Flaw.OUTLIER, Flaw.STILL])
+            outlier[rows] = spiked | (filled < FEWEST_FOR_A_SHAPE)
+        return np.select([stuck, outlier, still], [Flaw.STUCK, Flaw.OUTLIER, Flaw.STILL])
 
 
 def is_intermittent(values: Floats) -> bool:

@@ -1,4 +1,4 @@
-"""Wild readings that are scattered over so many curves that leaving those curves out would leave too few."""
+"""Outlying readings that are scattered over so many curves that leaving those curves out would leave too few."""
 
 import numpy as np
 
@@ -6,9 +6,9 @@ from flrcore.arrays import Floats, Ints
 from flrcore.curves.screening import Each
 
 # In widths of the usual range beyond it. Between the two there must be next to nothing, unlike in a heavy tail.
-_ORDINARY, _WILD = 1.5, 4
-# For each curve. Fewer are left out with their curves, by the fit or by the screening of X.
-_MANY = 0.1
+_ORDINARY, _OUTLIER = 1.5, 4
+# Spikes are scattered if there are this many for each curve. Fewer are left out with their curves.
+_MANY = 0.03
 NO_LIMITS = (-np.inf, np.inf)
 
 
@@ -20,18 +20,20 @@ def spike_limits(ordered: Floats, counts: Ints) -> tuple[float, float]:
     slots = np.flatnonzero(counts > counts.max() / 2)
     last, tenth = counts[slots] - 1, counts[slots] // 10
     low, high = ordered[tenth, slots].min(), ordered[last - tenth, slots].max()
-    limits = low - _WILD * (high - low), high + _WILD * (high - low)
+    limits = low - _OUTLIER * (high - low), high + _OUTLIER * (high - low)
     if low == high or (limits[0] <= ordered[0, slots].min() and ordered[last, slots].max() <= limits[1]):
         return NO_LIMITS
     beyond = np.maximum(ordered - high, low - ordered) / (high - low)
-    wild = np.count_nonzero(beyond > _WILD)
-    apart = np.count_nonzero(beyond > _ORDINARY) < 1.1 * wild
-    return limits if apart and wild > _MANY * counts.max() else NO_LIMITS
+    outliers = np.count_nonzero(beyond > _OUTLIER)
+    apart = np.count_nonzero(beyond > _ORDINARY) < 1.1 * outliers
+    return limits if apart and outliers > _MANY * counts.max() else NO_LIMITS
 
 
-def blanked(values: Floats, limits: tuple[Each, Each]) -> Floats:
+def blanked(values: Floats, limits: tuple[Each, Each], most: Each = 1.0) -> Floats:
+    """Turn the readings beyond the limits into gaps, in each curve of which they are no more than the share `most`."""
     low, high = (np.reshape(limit, (-1, 1)) for limit in limits)
-    return np.where((values < low) | (values > high), np.nan, values)
+    beyond = (values < low) | (values > high)
+    return np.where(beyond & (beyond.mean(axis=1) <= most)[:, None], np.nan, values)
 
 
 def without_spikes(values: Floats) -> Floats:

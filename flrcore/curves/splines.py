@@ -21,7 +21,6 @@ PENALTIES = np.logspace(-3, 7, 41)
 # The best penalty is a ratio of noise to roughness, which a few curves already pin down.
 TUNING_CURVES = 32
 CHUNK_VALUES = 200_000
-MOST_PATTERNS = 1000
 
 
 def _b_splines(points: Floats, size: int) -> Floats:
@@ -102,35 +101,19 @@ class GridSmoother:
         design = self.basis.at(points)
         self._shares, self._to_basis = diagonalise(design.T @ design, self.basis.roughness)
         self._design = design @ self._to_basis
-        self._diagonalised: dict[bytes, tuple[Floats, Floats]] = {}
 
     def choose_penalty(self, values: Floats) -> float:
-        """By GCV on the most complete curves."""
+        """Choose the penalty by GCV on the most complete curves."""
         # The golden ratio spreads equally complete curves over all the rows.
         merit = np.isnan(values).sum(1) + np.arange(len(values)) * 0.6180339887 % 1
         chosen = np.argsort(merit)[:TUNING_CURVES]
         shapes, _, gaps = centred(values[chosen])
-        shares, rotations = self._diagonalise(gaps)
+        patterns, pattern = _distinct(gaps)
+        shares, rotations = (
+            part[pattern] for part in diagonalise(self._grams(patterns), np.diag(1 - self._shares))
+        )
         sums = np.vecmat(shapes @ self._design, rotations)
         return best_penalty(shares, sums, np.vecdot(shapes, shapes), (~gaps).sum(1))
-
-    def _diagonalise(self, gaps: Bools) -> tuple[Floats, Floats]:
-        """For each curve. The most complete ones lack a reading or two, so a fleet's share few patterns of gaps."""
-        if len(known := self._diagonalised) > MOST_PATTERNS:
-            known = self._diagonalised = {}
-        names = [row.tobytes() for row in gaps]
-        if new := {name: row for row, name in enumerate(names) if name not in known}:
-            found = diagonalise(self._grams(gaps[list(new.values())]), np.diag(1 - self._shares))
-            known.update(zip(new, zip(*found, strict=True), strict=True))
-        return np.array([known[name][0] for name in names]), np.array([known[name][1] for name in names])
-
-    def of_complete(self, values: Floats, penalty: float | Floats) -> Floats:
-        """The coordinates of curves that have no gaps, each of which may have its own penalty."""
-        level, inverse = values[:, :1], 1 / (self._shares + np.reshape(penalty, (-1, 1)) * (1 - self._shares))
-        return self._in_basis((values - level) @ self._design * inverse, level)
-
-    def _in_basis(self, fits: Floats, level: Floats) -> Floats:
-        return np.asarray(fits @ self._to_basis.T + level * self.basis.one)
 
     def coordinates(self, values: Floats, penalty: float) -> Floats:
         result = np.empty((len(values), self.basis.size))
@@ -163,7 +146,7 @@ class GridSmoother:
             patterns, pattern = _distinct(gaps[~few])
             system = self._grams(patterns)[pattern] + np.diag(roughness)
             fits[~few] = np.linalg.solve(system, sums[~few, :, None])[..., 0]
-        return self._in_basis(fits, level[:, None])
+        return np.asarray(fits @ self._to_basis.T + level[:, None] * self.basis.one)
 
     def _grams(self, patterns: Bools) -> Floats:
         complete = np.diag(self._shares)

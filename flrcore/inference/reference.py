@@ -64,24 +64,14 @@ class Modelled:
     model: Ints | None = None
 
     @classmethod
-    def of(cls, model: Model, drivers: Drivers, seen: Expectation, fitted: int, exact: bool) -> Self:
-        """One model's expectation `seen` of some periods, which begin with `fitted` of its own: all or none."""
+    def of(cls, model: Model, drivers: Drivers, seen: Expectation, exact: bool) -> Self:
+        """One model's expectation `seen` of some periods. An `exact` one is excused only where X has left it."""
+        n, rough = len(model.periods), (_ROUGH_GAIN * model.gain) ** 2 * drivers.roughness
         # The error on held-out blocks holds that of the coefficients, which is no noise to an exact model.
-        noise = (model.error * seen.noise_factor) ** 2 / (
-            1 + exact * len(model.coefficients) / len(model.periods)
-        )
-        own, rough = (
-            np.array([[0, fitted]]) if fitted else None,
-            (_ROUGH_GAIN * model.gain) ** 2 * drivers.roughness,
-        )
-        frozen = cls(
-            seen.expected, None, own, noise=noise, rough=rough, curves=np.array([len(model.periods)])
-        )
-        if exact:
-            return frozen
-        return replace(
-            frozen, allowance=seen.allowance, features=seen.features, influence=model.influence[None]
-        )
+        noise = (model.error * seen.noise_factor) ** 2 / (1 + exact * len(model.coefficients) / n)
+        features, influence = (None, None) if exact else (seen.features, model.influence[None])
+        allowance = seen.allowance * ((seen.outside >= 0) | (not exact))
+        return cls(seen.expected, allowance, None, features, influence, noise, rough, np.array([n]))
 
     @classmethod
     def join(cls, parts: Sequence[Self], windows: Sequence[int]) -> Self:
@@ -114,6 +104,19 @@ class Comparison:
     windows: Ints
     modelled: Modelled
     calendar: Floats | None = None
+
+    def with_reference(self, x: Floats, y: Floats) -> Self:
+        """Append the curves that the one model was fitted on, which the paper's method fits afresh on each subset."""
+
+        def padded(rows: Floats | None) -> Any:
+            return None if rows is None else np.concatenate([rows, np.zeros((len(x), *rows.shape[1:]))])
+
+        rows = {
+            name: padded(vars(self.modelled)[name])
+            for name in ("expected", "allowance", "features", "noise", "rough")
+        }
+        modelled = replace(self.modelled, fitted_on=np.array([[0, len(x)]]) + len(self.x), **rows)
+        return type(self)(np.r_[self.x, x], np.r_[self.y, y], self.windows, modelled, padded(self.calendar))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -164,13 +167,15 @@ def compare(
     distinct, which = np.unique(keys[usable], axis=0, return_inverse=True)
     for n, (start, stop, k) in enumerate(distinct):
         own = windows[usable[which == n]]
-        rows, fitted = np.r_[start:stop, own.min() : own.max()], stop - start
-        drivers = replace(Drivers.of(x[rows]), widths=())
-        model, _ = least_squares(drivers[:fitted], y[start:stop], (), k, rows[:0], reference.frozen)
+        rows, past = slice(own.min(), own.max()), slice(start, stop)
+        drivers, fitted = (replace(Drivers.of(x[each]), widths=()) for each in (rows, past))
+        model, _ = least_squares(fitted, y[past], (), k, own[:0, 0], reference.frozen)
         with np.errstate(over="ignore", invalid="ignore"):
-            modelled = Modelled.of(model, drivers, model.expect(drivers), fitted, reference.frozen)
-        days = None if calendar is None else calendar[rows]
-        parts.append(Comparison(drivers.x, y[rows], own - own.min() + fitted, modelled, days))
+            modelled = Modelled.of(model, drivers, model.expect(drivers), reference.frozen)
+        part = Comparison(
+            x[rows], y[rows], own - own.min(), modelled, None if calendar is None else calendar[rows]
+        )
+        parts.append(part.with_reference(x[past], y[past]))
     joined, place = Comparison.join(parts), np.zeros(len(windows), np.int64)
     place[usable[np.argsort(which, kind="stable")]] = np.arange(len(usable))
     modelled = replace(joined.modelled, model=joined.modelled.of_windows(place))

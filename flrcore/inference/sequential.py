@@ -49,24 +49,38 @@ def refitted_distances(
     """Squared distances (windows, 3, 1 + S), the whole window first, and their floor of rounding error.
 
     An estimated reference is refitted too: each subset is compared with the same subset of the reference.
+    A frozen one is its whole fit on the same number of components.
     """
     x, y, windows, modelled = given.x, given.y, given.windows, given.modelled
     squared = np.full((len(windows), 3, 1 + len(design.fractions)), np.nan)
     floor = np.full((len(windows), 3), np.nan)
     for pairs in pair_up(replace(given, calendar=None), components, reasons, design):
         index, k = pairs.index, pairs.components
-        if modelled.influence is not None and modelled.fitted_on is not None:
-            ranges, own = np.unique(modelled.fitted_on[pairs.model], axis=0, return_inverse=True)
-            ours, source = samples_of(x, y, windows[index], design), samples_of(x, y, ranges, design)
-            fits, theirs, own = fit_subsets(ours, k, design), fit_subsets(source, k, design), own.ravel()
-            operator = theirs.operator[own]
-            shift_x = (ours.mean_x - source.mean_x[own])[:, None] + fits.mean_x - theirs.mean_x[own]
-            shift_y = (ours.mean_y - source.mean_y[own])[:, None] + fits.mean_y - theirs.mean_y[own]
-            gap, level = fits.operator - operator, shift_y - (shift_x[..., None, :] @ operator)[..., 0, :]
-            deficient = fits.deficient | theirs.deficient[own]
-        else:
+        if modelled.fitted_on is None:
             fits = fit_subsets(pairs.windows, k, design)
             gap, level, deficient = fits.operator, pairs.windows.mean_y[:, None] + fits.mean_y, fits.deficient
+        else:
+            ranges, own = np.unique(modelled.fitted_on[pairs.model], axis=0, return_inverse=True)
+            ours, source = pairs.windows.with_response(y), samples_of(x, y, ranges, design)
+            theirs, refitted = fit_subsets(source, k, design), modelled.influence is not None
+            subsets = own.ravel(), slice(None if refitted else 1)
+            operator = theirs.operator[subsets]
+            fits = fit_subsets(
+                ours if refitted else replace(ours, y=ours.y - ours.x @ operator[:, 0]), k, design
+            )
+            shift_x = (
+                (ours.mean_x - source.mean_x[own.ravel()])[:, None]
+                + refitted * fits.mean_x
+                - theirs.mean_x[subsets]
+            )
+            shift_y = (
+                (ours.mean_y - source.mean_y[own.ravel()])[:, None] + fits.mean_y - theirs.mean_y[subsets]
+            )
+            gap, level = (
+                fits.operator - refitted * operator,
+                shift_y - (shift_x[..., None, :] @ operator)[..., 0, :],
+            )
+            deficient = fits.deficient | (refitted & theirs.deficient[own.ravel()])
         prediction = np.maximum(np.einsum("mspq,mspq->ms", fits.covariance @ gap, gap), 0)
         distances = [squared_norms(gap).sum(axis=2), prediction, prediction + squared_norms(level)]
         squared[index], floor[index] = np.stack(distances, axis=1), pairs.floor

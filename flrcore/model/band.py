@@ -4,7 +4,7 @@ import numpy as np
 
 from flrcore.algebra import squared_norms
 from flrcore.arrays import Floats
-from flrcore.model.model import Expectation, mean_values
+from flrcore.model.model import mean_values
 from flrcore.model.variance import QUIETEST
 
 COVERAGE = 0.95
@@ -18,13 +18,7 @@ def band_width(residuals: Floats, noise_factor: Floats) -> float:
     return float(errors[min(int(COVERAGE * (len(errors) + 1)), len(errors) - 1)])
 
 
-def period_figures(y: Floats, expectation: Expectation, band: float | Floats | None) -> Floats:
-    """(n, 5): the mean of Y, observed and expected; the limits of its band; and the root mean square of the gap."""
-    if not isinstance(band, float):
-        band = np.nan if band is None else band_width(band, np.ones(len(band)))
-    expected, reach = (
-        mean_values(expectation.expected),
-        band * expectation.noise_factor + expectation.allowance,
-    )
-    error = np.sqrt(squared_norms(y - expectation.expected))
-    return np.column_stack([mean_values(y), expected, expected - reach, expected + reach, error])
+def period_figures(y: Floats, expected: Floats, reach: Floats) -> Floats:
+    """(n, 4): the expected mean of Y, the limits of a band of this `reach`, and the root mean square of the gap."""
+    means = mean_values(expected)
+    return np.column_stack([means, means - reach, means + reach, np.sqrt(squared_norms(y - expected))])

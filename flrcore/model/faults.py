@@ -162,6 +162,3 @@ def largest_split(scores: Floats, residuals: Floats) -> float:
     ridge, before = np.sqrt(ROUNDING) * np.eye(design.shape[1]), grams[:-1, 0, 0]
     explained = sum((np.linalg.solve(gram + ridge, cross) * cross).sum(axis=(1, 2)) for gram, cross in sides)
     return float(np.sqrt(np.max(explained * n / (before * (n - before)))))
-
-
-wild_counts = outlier_counts

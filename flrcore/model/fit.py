@@ -64,7 +64,7 @@ def fit_model(
         model, chosen = least_squares(drivers, values, None, components, steps)
         while True:
             found = _episode(model, odd_interval(chosen.features, chosen.residuals), values, 1 - kept.mean())
-            passing = found and found.left_out and found.first > drivers.periods[0]
+            passing = found and found.left_out and found.periods.start > drivers.periods[0]
             if (
                 passing
                 or len(steps) == _MOST_STEPS
@@ -74,7 +74,7 @@ def fit_model(
             (model, chosen), steps = stepped, stepped[0].regressors.steps
         if found and found.left_out:
             removed.append(found)
-            apart = apart | ((reference.periods >= found.first) & (reference.periods <= found.last))
+            apart = apart | np.isin(reference.periods, found.periods)
             continue
         errors, judged = np.zeros_like(y), np.zeros_like(outliers)
         errors[kept] = model.residuals
@@ -187,4 +187,6 @@ def _episode(model: Model, found: OddInterval | None, y: Floats, lost: float) ->
     # One that lasts to the end, yet is too short or too slow for a step, may be the new normal.
     passing = found.sudden and found.rows.stop < len(y) and share + lost <= _MOST_LEFT_OUT
     first, last = model.periods[[found.rows[0], found.rows[-1]]].tolist()
-    return Episode(first, last, found.size, float(mean_values(found.gap[None])[0]), bool(harmful and passing))
+    return Episode(
+        range(first, last + 1), found.size, float(mean_values(found.gap[None])[0]), bool(harmful and passing)
+    )

@@ -1,6 +1,6 @@
 """The model of a reference: what Y to expect of any period, and how sure that is."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,7 +21,7 @@ _CLOSURE_MARGIN = 3
 
 @dataclass(frozen=True)
 class Episode:
-    """Periods `first` to `last` of a reference, in which Y stood apart from the rest.
+    """Some `periods` of a reference, in which Y stood apart from the rest.
 
     Attributes:
         size: The root mean square of the gap.
@@ -29,8 +29,7 @@ class Episode:
         left_out: Whether the model was fitted without these periods.
     """
 
-    first: int
-    last: int
+    periods: range
     size: float
     gap: float
     left_out: bool
@@ -59,23 +58,15 @@ class Expectation:
 
     features: Floats
     expected: Floats
-    scores: Floats
     noise_factor: Floats
     allowance: Floats
-    outside: Ints = field(default_factory=lambda: np.empty(0, np.int64))
-
-    def __post_init__(self) -> None:
-        if not len(self.outside):
-            object.__setattr__(self, "outside", np.full(len(self.expected), -1))
+    outside: Ints
 
     @classmethod
     def exact(cls, expected: Floats) -> "Expectation":
         """The expectation of a relation that is known, and so holds for any X."""
         n = len(expected)
-        return cls(expected[:, :0], expected, expected[:, :0], np.ones(n), np.zeros(n), np.full(n, -1))
-
-    def __getitem__(self, rows: slice | Ints) -> "Expectation":
-        return Expectation(**{name: values[rows] for name, values in vars(self).items()})
+        return cls(expected[:, :0], expected, np.ones(n), np.zeros(n), np.full(n, -1))
 
 
 @dataclass(frozen=True)
@@ -131,11 +122,6 @@ class Model:
     episodes: tuple[Episode, ...] = ()
 
     @property
-    def wild(self) -> Ints:
-        """The former name of `outliers`."""
-        return self.outliers
-
-    @property
     def r_squared(self) -> float:
         """The share of Y's variance that the model explains out of sample."""
         return max(1 - (self.error / self.spread) ** 2, 0) if self.spread else 0
@@ -173,11 +159,28 @@ class Model:
         return Expectation(
             features,
             expected,
-            features[:, 1 : 1 + self.components],
             np.sqrt(squared_factor),
             allowance,
             outside,
         )
+
+    def scores(self, x: Floats) -> Floats:
+        """X's leading components, which have mean 0 and variance 1 in the reference."""
+        return (x - self.regressors.centre) @ self.mapping[1 : 1 + x.shape[1], 1 : 1 + self.components]
+
+    def departure(self, x: Floats) -> tuple[float, float]:
+        """How far some X is from the reference's: the shift of its mean, in units of the reference's spread of X,
+        and the share of its curves that are over 3 standard deviations out on a leading component.
+        """
+        shift = ratio(np.linalg.norm(x.mean(axis=0) - self.regressors.centre).item() * self.gain, self.spread)
+        return float(shift), float((np.abs(self.scores(x)) > 3).any(axis=1).mean())
+
+    def as_last_regime(self, drivers: Drivers, y: Floats) -> Floats:
+        """The Y that periods of the reference would have had, had the last step come before them all."""
+        if not self.steps:
+            return y
+        later = replace(drivers, periods=drivers.periods.clip(self.steps[-1].period))
+        return y + (self.features(later) - self.features(drivers)) @ self.coefficients
 
     def _turn(self, support: Support, beyond: Drivers) -> Floats:
         """The allowance for a season that the reference never saw, in which heating may turn into cooling."""

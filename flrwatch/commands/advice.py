@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from flrcore.model.fit import Episode, Model
+from flrcore.model.model import Step
 from flrcore.model.selection import DAYS_FOR_A_SEASON
 from flrwatch.pipeline.rows import NO_PERIOD
 from flrwatch.schemas.calendar import SECONDS
@@ -92,24 +93,35 @@ def _of_reference(monitor: Monitor, facts: Facts, model: Model) -> Iterator[tupl
     y = monitor.y.label
     change = facts.change
     for episode in model.episodes:
-        passing = model.periods[0] < episode.first and episode.last < model.periods[-1]
+        passing = model.periods[0] < episode.periods[0] and episode.periods[-1] < model.periods[-1]
         if episode.left_out or (passing and episode.size > facts.tolerance and monitor.distance == "total"):
-            change = NO_PERIOD if change == episode.first else change
-            yield f"incident {episode.first}", _incident(monitor, episode)
+            change = NO_PERIOD if change == episode.periods[0] else change
+            yield f"incident {episode.periods[0]}", _incident(monitor, episode)
+    for step in model.steps:
+        if step.size > facts.tolerance:
+            change = NO_PERIOD if change == step.period else change
+            when = monitor.name_period(step.period)
+            text = (
+                f"The reference has a step about {when}: from then on, {y} is {_gap(step)} what came before."
+            )
+            yield (
+                f"step {step.period}",
+                f"{text} The model expects the later level; if that is a fault, end the reference before it.",
+            )
     remedy = "Later ones of Y count as observed; if they are false, set `missing` or `valid`."
-    if len(model.wild):
-        named = ", ".join(map(monitor.name_period, model.wild[:PERIODS_NAMED]))
+    if len(model.outliers):
+        named = ", ".join(map(monitor.name_period, model.outliers[:PERIODS_NAMED]))
         yield (
             "wild",
             (
-                f"Wild readings of {y} in {count(len(model.wild), monitor.noun)} of the reference "
-                f"({named}{', ...' * (len(model.wild) > PERIODS_NAMED)}), which the model leaves out. {remedy}"
+                f"Wild readings of {y} in {count(len(model.outliers), monitor.noun)} of the reference "
+                f"({named}{', ...' * (len(model.outliers) > PERIODS_NAMED)}), which the model leaves out. {remedy}"
             ),
         )
     if facts.spikes:
         yield (
             "spikes",
-            f"{count(facts.spikes, 'wild reading')} are scattered widely, and were taken for gaps. {remedy}",
+            f"{count(facts.spikes, 'wild reading')} are scattered widely. They and later ones are taken for gaps.",
         )
     if change != NO_PERIOD:
         yield (
@@ -143,17 +155,17 @@ def _of_reference(monitor: Monitor, facts: Facts, model: Model) -> Iterator[tupl
         )
 
 
+def _gap(change: Episode | Step) -> str:
+    if abs(change.gap) > change.size / 2:
+        return f"{number(abs(change.gap))} {'above' if change.gap > 0 else 'below'}"
+    return f"{number(change.size)} away from"
+
+
 def _incident(monitor: Monitor, episode: Episode) -> str:
-    first, last = monitor.name_period(episode.first), monitor.name_period(episode.last)
+    first, last = monitor.name_period(episode.periods[0]), monitor.name_period(episode.periods[-1])
     days = [name[:10] if monitor.timed else name.removeprefix("curve ") for name in (first, last)]
-    is_a_shift = abs(episode.gap) > episode.size / 2
-    how = (
-        f"{number(abs(episode.gap))} {'above' if episode.gap > 0 else 'below'}"
-        if is_a_shift
-        else f"{number(episode.size)} away from"
-    )
     done = "The model was fitted without it. To say so" if episode.left_out else "If that was not normal"
     return (
-        f"An incident inside the reference: from {first} to {last}, {monitor.y.label} was {how} what the rest "
-        f"expects. {done}, add `exclude: [{{from: {days[0]}, to: {days[1]}}}]`."
+        f"An incident inside the reference: from {first} to {last}, {monitor.y.label} was {_gap(episode)} "
+        f"what the rest expects. {done}, add `exclude: [{{from: {days[0]}, to: {days[1]}}}]`."
     )

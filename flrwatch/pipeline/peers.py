@@ -38,8 +38,8 @@ class Peers:
         return np.array([zlib.crc32(each.tobytes(), start) for each in self.middles.swapaxes(0, 1)], np.int64)
 
     def scaled(self, y: Floats, segment: int, span: Span) -> Floats:
-        """A segment's Y, from its coordinates to the fleet's slots and size."""
-        values, slots = y * np.sqrt(y.shape[1]) / self.sizes[segment], self.middles.shape[2]
+        """A segment's Y, from its own values to the fleet's slots and size."""
+        values, slots = y.astype(float) / self.sizes[segment], self.middles.shape[2]
         return moved(values, self.span if slots == 1 else span, self.span, slots)
 
     def of(self, y: Floats, segment: int, span: Span, periods: Ints) -> Floats:

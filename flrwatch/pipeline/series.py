@@ -1,12 +1,16 @@
 """One segment's usable curves, as flrcore takes them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.model.drivers import Drivers
+from flrwatch.pipeline.batch import Batch, widths_of
+from flrwatch.schemas.calendar import SECONDS
 from flrwatch.schemas.monitor import Monitor
 
 # In fewer weeks, one day of the week is too few curves to be told from noise.
@@ -15,32 +19,64 @@ DAYS_FOR_WEEKDAYS = 21
 
 @dataclass(frozen=True)
 class Series:
-    """Rows in time order, in coordinates whose norm is the root mean square. Indexing selects rows."""
+    """Some of a segment's curves, in time order. Indexing selects rows, and only those are ever converted.
 
-    drivers: Drivers
-    y: Floats
-    """The slots' values over the root of their number."""
-    x_as_read: Floats
-    """The same of X under `reference: identity`; otherwise it has no columns."""
+    Attributes:
+        every: The period of each stored curve.
+        values: The stored curves of each variable, as they were read.
+        has_x: Whether each stored curve's X can serve as that of the period before.
+        scales: What each X is divided by. 0 marks one that is flat, and has no scale.
+        chosen: Which of the stored curves these are.
+    """
+
+    batch: Batch
+    every: Ints
+    values: Sequence[Floats]
+    has_x: Bools
     scales: Floats
-    """What each X was divided by. 0 marks one that is flat, and has no scale."""
+    chosen: Ints
+
+    @cached_property
+    def periods(self) -> Ints:
+        return self.every[self.chosen]
+
+    @cached_property
+    def y(self) -> Floats:
+        """The slots' values over the root of their number, so that a row's norm is its root mean square."""
+        return np.divide(self.values[-1][self.chosen], np.sqrt(self.values[-1].shape[1]), dtype=float)
+
+    @cached_property
+    def drivers(self) -> Drivers:
+        monitor, before = self.batch.monitor, self.chosen[self.chosen > 0] - 1
+        rows = np.union1d(self.chosen, before[self.has_x[before]])
+        origin, length = (
+            seconds / SECONDS["day"] for seconds in (monitor.calendar.offset, monitor.calendar.length)
+        )
+        drivers = Drivers.from_values(
+            [x[rows].astype(float, copy=False) for x in self.values[:-1]],
+            widths_of(monitor),
+            self.values[-1].shape[1],
+            self.every[rows],
+            self.scales if len(self.scales) > 1 else None,
+            origin if monitor.timed else None,
+            length,
+            self.batch.holidays,
+        )
+        own = rows.searchsorted(self.chosen)
+        return drivers[own[0] :] if len(own) and (np.diff(own, append=len(rows)) == 1).all() else drivers[own]
 
     @property
     def x(self) -> Floats:
         return self.drivers.x
 
-    @property
-    def periods(self) -> Ints:
-        return self.drivers.periods
-
     def __len__(self) -> int:
-        return len(self.y)
+        return len(self.chosen)
 
     def __getitem__(self, rows: slice | Ints | Bools) -> Self:
-        return replace(self, drivers=self.drivers[rows], y=self.y[rows], x_as_read=self.x_as_read[rows])
+        return replace(self, chosen=self.chosen[rows])
 
     def rows(self, start: Ints, stop: Ints) -> Ints:
-        """(m, 2): the range of rows for each stretch of periods."""
+        """(m, 2): the range of rows for each interval of periods."""
         return np.searchsorted(self.periods, np.column_stack([start, stop]))
 
     def between(self, start: int, stop: int) -> Self:

@@ -51,17 +51,7 @@ def test_shares(reference, distance, components, level, by_y):
 
 def test_fit_on_the_leading_component():
     found = explain(X, Y, WINDOW, np.array([1]), FITTED)
-    frozen = explain(X, Y, WINDOW, np.array([1]), Fitted(FITTED.ranges, frozen=True))
-    assert (frozen.reference_r_squared[0], found.reference_r_squared[0]) == pytest.approx((4 / 6.25, 1))
     assert found.window_r_squared[0] == pytest.approx(5 / 15.25)
-
-
-def test_how_far_x_has_left_the_reference():
-    x = X + np.repeat([[0, 0, 0], [6, 0, 0]], 100, axis=0)
-    found = explain(x, x @ SLOPE.T, WINDOW, K, FITTED)
-    assert found.x_shift[0] == pytest.approx(6 / np.sqrt(5.25))
-    assert found.x_outside[0] == pytest.approx(np.mean(X[100:, 0] > 0))
-    assert found.level_change[0] == pytest.approx([0, 0])
 
 
 def test_a_short_window_has_a_reason_and_no_figures():

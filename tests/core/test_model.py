@@ -120,7 +120,7 @@ def test_a_passing_incident_is_dated_and_left_out(first, last, size):
     y = truth + curves(noise + size * ((drivers.periods >= first) & (drivers.periods <= last))[:, None])
     model = fit_model(drivers, y)
     (episode,) = model.episodes
-    assert (episode.first, episode.last, episode.left_out) == (first, last, True)
+    assert (episode.periods, episode.left_out) == (range(first, last + 1), True)
     assert episode.gap == pytest.approx(size, rel=0.15)
     assert rms(model.predict(drivers) - truth) < 0.7
 
@@ -129,7 +129,10 @@ def test_two_incidents_do_not_hide_each_other():
     drivers, hourly, noise = weather(10, 365)
     during = np.isin(drivers.periods, np.r_[40:70, 200:230])[:, None]
     model = fit_model(drivers, curves(noise - hourly + 10 * during))
-    assert sorted((e.first, e.last, e.left_out) for e in model.episodes) == [(40, 69, True), (200, 229, True)]
+    assert sorted((e.periods[0], e.periods[-1], e.left_out) for e in model.episodes) == [
+        (40, 69, True),
+        (200, 229, True),
+    ]
 
 
 def test_a_sensor_stuck_at_a_plausible_value_is_left_out_but_a_plant_at_rest_is_not():
@@ -197,7 +200,8 @@ def test_a_curved_response_is_fitted_as_well_as_by_a_plain_curve_and_its_band_ho
         hinges = np.dstack([np.ones_like(site.x), np.maximum(site.x[..., None] - knots, 0)])
         plain = hinges[NEXT] @ np.linalg.lstsq(np.vstack(hinges[YEAR]), site.y[YEAR].ravel())[0]
         errors.append(rms(y - seen.expected) / rms(y - curves(plain)))
-        observed, expected, lower, upper, _ = period_figures(y, seen, model.band).T
+        observed = site.y[NEXT].mean(axis=1)
+        expected, lower, upper, _ = period_figures(y, seen.expected, model.band * seen.noise_factor).T
         held.append(((lower <= observed) & (observed <= upper))[np.argsort(expected)].reshape(5, -1))
         lost += len(model.outliers)
     assert np.mean(errors) < 1.2
@@ -243,6 +247,15 @@ def test_uncertainty_widens_only_where_x_is_far_outside_the_reference():
     leverage = np.sum((seen.features @ np.linalg.pinv(seen.features[cold])) ** 2, axis=1)
     np.testing.assert_allclose(seen.noise_factor[hot] ** 2, (1 + leverage[hot]) / (1 + leverage[cold].mean()))
     assert 0.75 < rms(seen.allowance[hot, None]) / rms(y[hot] - seen.expected[hot]) < 4
+
+
+def test_how_far_x_has_moved_from_the_reference():
+    columns = np.c_[np.ones(100), np.random.default_rng(0).uniform(-1, 1, (100, 3))]
+    x = 10 * np.linalg.qr(columns)[0][:, 1:] * [2, 1, 0.5]
+    moved = x + np.array([6, 0, 0])
+    assert fit_model(Drivers.of(x), x, ()).departure(moved) == pytest.approx(
+        (6 / np.sqrt(5.25), np.mean(x[:, 0] > 0))
+    )
 
 
 def test_units_and_origins_change_nothing():

@@ -41,7 +41,7 @@ def test_a_change_on_one_day_of_the_week_counts_in_full(calendar):
     reference = least_squares(features, y)
     assert total(x, y, reference, 1, calendar).estimate[0] == pytest.approx(np.sqrt(49 / 7))
     found = explain(x, y, ROWS, K, reference, calendar=calendar)
-    assert (found.level_share[0], found.reference_r_squared[0]) == pytest.approx((1, 1))
+    assert found.level_share[0] == pytest.approx(1)
     assert (found.calendar_change[0] ** 2).sum(axis=1) == pytest.approx([6, 0, 0, 0])
 
 

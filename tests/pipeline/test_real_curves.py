@@ -79,7 +79,7 @@ def test_a_steady_site_is_equivalent(fleet, case):
 def test_a_straight_model_cannot_confirm_a_building_that_heats_and_cools(fleet):
     straight = flrwatch.evaluate(sites.readings(sites.building, range(3)), MONITOR | {"terms": "none"})
     assert (straight.decision == "equivalent").mean() < 0.5
-    assert of(fleet["segments"], sites.building).terms.str.contains("weekday, bend").all()
+    assert of(fleet["segments"], sites.building).terms.str.contains("weekday, (?:bend|pointwise)").all()
 
 
 @pytest.mark.parametrize("case", FLAWED)
@@ -93,9 +93,9 @@ def test_a_flawed_reference_decides_as_a_clean_one(fleet, case):
 
 def test_what_the_fit_leaves_out_is_listed(fleet):
     left_out = fleet["excluded_curves"]
-    assert set(left_out.segment.str.split().str[0]) == {"wild_reference", "incident_in_reference"}
-    wild = np.flatnonzero((sites.wild_reference(0).y == 9999).any(axis=1))
-    assert sorted(left_out[left_out.segment == "wild_reference 0"].period_start) == [date(n) for n in wild]
+    assert set(left_out.segment.str.split().str[0]) == {"incident_in_reference"}
+    first, own = sites.incident_start(0), left_out[left_out.segment == "incident_in_reference 0"]
+    assert sorted(own.period_start) == [date(first + n) for n in range(61)]
 
 
 @pytest.mark.parametrize(
@@ -120,11 +120,19 @@ def test_wild_readings_in_most_curves_of_the_reference_change_nothing(points, co
 
 
 def test_check_names_wild_readings_and_an_incident_with_the_exclude_that_removes_it(tmp_path, capsys):
-    readings = pd.concat([sites.readings(case, [1]) for case in FLAWED[:2]])
+    readings = pd.concat(
+        [sites.readings(case, [1]) for case in (*FLAWED[:2], sites.step_in_reference, sites.building)]
+    )
+    readings.loc[(readings.site == "building 1") & (readings.ts == date(50)), "load"] = 9999
     folder, first = Folder(tmp_path, readings, **MONITOR), sites.incident_start(1)
     said = checked(folder, capsys)
-    assert "wild_reference 1: Wild readings of load in 26 days" in said
-    assert re.search(r"weekday, bend\D* [\d.]+ \([\d.]+% of mean\)", said)
+    assert "wild_reference 1: 26 wild readings are scattered" in said
+    assert f"building 1: Wild readings of load in 1 day of the reference ({date(50).date()})" in said
+    step = re.search(
+        r"step_in_reference 1: The reference has a step about (\S+): .*? load is (\S+) below", said
+    )
+    assert (step[1], float(step[2])) == (str(date(sites.step_day(1)).date()), pytest.approx(12, rel=0.1))
+    assert re.search(r"weekday, \D* [\d.]+ \([\d.]+% of mean\)", said)
     (stretch,) = re.findall(
         r"incident_in_reference 1: An incident .*?`exclude: \[\{from: (\S+), to: (\S+)\}\]`", said
     )
@@ -174,11 +182,43 @@ def test_weather_that_the_reference_never_saw_is_no_deviation():
     assert (flrwatch.evaluate(readings, winter).decision == "deviation").mean() <= 0.02
 
 
-def test_an_x_that_reads_ten_times_too_high_is_not_blamed_on_y():
-    readings = sites.readings(sites.building, [0])
-    readings.loc[readings.ts >= date(540), "temperature"] *= 10
-    decisions = flrwatch.evaluate(readings, MONITOR)
-    assert not {"deviation", "equivalent"} & {*decisions[decisions.window_start >= date(540)].decision}
+def test_an_x_that_has_left_the_reference_is_named_and_y_is_not_blamed(tmp_path):
+    readings = sites.readings(sites.building, [0]).assign(wind=sites.turbine(0, 24).x.ravel())
+    readings.loc[readings.ts >= date(540), "temperature"] += 200
+    folder = Folder(tmp_path, readings, **MONITOR | {"x": ["wind", "temperature"]})
+    folder.run()
+    later = folder.sql(f"FROM decisions WHERE window_start >= '{date(540)}'")
+    assert set(later.decision) == {"not_evaluated"}
+    assert later.reason.str.startswith("X has left the reference: temperature was far outside").all()
+    assert folder.sql("FROM incidents").empty
+    assert folder.sql("FROM periods").expected.between(80, 200).all()
+
+
+@pytest.mark.parametrize(
+    ("lags", "changes"),
+    [((0, 1), {}), ((1, 2), {}), ((0, 1), {"terms": "none"}), ((0, 1), {"reference": "identity"})],
+)
+def test_a_y_that_starts_to_lag_a_rough_x_by_one_reading_is_never_equivalent(lags, changes):
+    def late(seed, points):
+        return sites.rough_x(seed, points, lags)
+
+    readings = pd.concat([sites.readings(case, [0], 96) for case in (late, sites.rough_x)])
+    # The lag moves Y by the root of 2, which is 2.5 tolerances.
+    decisions = flrwatch.evaluate(readings, MONITOR | {"tolerance": 0.57, "every": 60} | changes)
+    assert "equivalent" not in set(of(decisions[decisions.window_start >= date(365)], late).decision)
+    assert set(of(decisions, sites.rough_x).decision) == {"equivalent"}
+
+
+def test_rain_is_no_outlier_and_a_step_in_the_reference_is_no_incident(tmp_path):
+    readings = pd.concat(
+        [sites.readings(case, range(3)) for case in (sites.rain_gauge, sites.step_in_reference)]
+    )
+    folder = Folder(tmp_path, readings, **MONITOR | {"tolerance": "5% of mean"})
+    folder.run()
+    assert len(folder.sql("FROM excluded_curves")) <= 3
+    assert of(folder.sql("FROM incidents"), sites.step_in_reference).empty
+    steps = of(folder.sql("FROM segments ORDER BY segment"), sites.step_in_reference).reference_change
+    assert steps.tolist() == [date(sites.step_day(seed)) for seed in range(3)]
 
 
 def test_the_band_holds_95_percent_of_steady_periods(fleet):
