@@ -53,7 +53,7 @@ def spelt(monitor: Monitor, start: datetime) -> str:
     return f"{day} {start:%H:%M}" if monitor.period == "hour" else day
 
 
-def stretch(monitor: Monitor, first: datetime, last: datetime) -> str:
+def interval(monitor: Monitor, first: datetime, last: datetime) -> str:
     """Write the periods from `first` to `last`, both included."""
     if first >= (end := end_of(monitor, last)):
         return on(monitor, first)

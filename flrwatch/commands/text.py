@@ -10,7 +10,7 @@ MOST_PADDING = 24
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """Aligned and indented lines, without the columns that are empty throughout."""
+    """Return aligned and indented lines, without the columns that are empty throughout."""
     columns = [
         [name, *map(printable, cells)] for name, *cells in zip(header, *rows, strict=True) if any(cells)
     ]
@@ -20,6 +20,6 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def _width(lengths: list[int]) -> int:
-    """A cell that is far longer than the rest pushes its own row along, and pads no other."""
+    """Return a column's width, ignoring any cell that is far longer than the rest."""
     widest = median_low(lengths) + MOST_PADDING
     return max(length for length in lengths if length <= widest)

@@ -4,7 +4,7 @@ function shadeReference(plot, segment) {
   if (segment.reference) plot.shade(...segment.reference, "reference", ["reference period", "reference"]);
 }
 
-function shadeStretches(plot, segment, labelled) {
+function shadeIncidents(plot, segment, labelled) {
   shadeReference(plot, segment);
   for (const { from, to, label } of segment.incidents) {
     plot.shade(from, to ?? segment.end, "fault", [labelled ? label : ""]);
@@ -33,7 +33,7 @@ function timeline(figure, segment) {
     figure.clientWidth < 500 ? 230 : 270,
     honestRange(values, segment.tolerance),
   );
-  shadeStretches(plot, segment, true);
+  shadeIncidents(plot, segment, true);
   const strip = (row) => [plot.bottom - 6 * row - 5, plot.bottom - 6 * row];
   for (const [start, stop, why] of segment.leftOut) {
     const wide = plot.x(stop) - plot.x(start) > 8;
@@ -94,7 +94,7 @@ function gapLine(figure, segment) {
   const [title, key] = [`${monitor.gapIn}, by ${calendar.several(step)}`, [["observed", monitor.gap]]];
   caption(figure, title, tolerance ? [...key, ["allowed", "your tolerance"]] : key);
   const plot = segment.plot(figure, title, 160, honestRange([...gaps.map(([, gap]) => gap), -tolerance, +tolerance]));
-  shadeStretches(plot, segment, false);
+  shadeIncidents(plot, segment, false);
   plot.yAxis(monitor.unit);
   plot.band([[gaps[0][0] - step / 2, segment.end].map((at) => [at, -tolerance, +tolerance])], "allowed");
   plot.line(runsOf(gaps, 1.9 * step), "observed");
@@ -131,7 +131,7 @@ function total(figure, segment) {
   const key = [["observed", monitor.gap]];
   caption(figure, title, segment.tolerance ? [...key, ["allowed", "a steady gap within your tolerance"]] : key);
   const plot = segment.plot(figure, title, 160, honestRange([...sums, ...wedge].flatMap((point) => point.slice(1))));
-  shadeStretches(plot, segment, false);
+  shadeIncidents(plot, segment, false);
   plot.yAxis(unit);
   plot.band([wedge], "allowed");
   plot.line([sums], "observed");

@@ -1,4 +1,4 @@
-"""What the page's script draws from. Times are period numbers, and arrays are single floats in base64."""
+"""The data of the report's charts. Times are period numbers, and arrays are float32 in base64."""
 
 import base64
 import re
@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats
-from flrwatch.report.stretches import Omission
+from flrwatch.report.omissions import Omission
 from flrwatch.schemas.layout import Variable
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import end_of, larger_units, spelt
@@ -93,7 +93,7 @@ def by_id(con: duckdb.DuckDBPyConnection, query: str) -> dict[int, Row]:
 
 
 def matrices(con: duckdb.DuckDBPyConnection, query: str, *parameters: object) -> dict[int, Floats]:
-    """Each id's rows of a query that is ordered by its first column, the id. NULL becomes NaN."""
+    """Return each id's rows of a query that is ordered by its first column, the id. NULL becomes NaN."""
     ids, *columns = con.execute(query, parameters).fetchnumpy().values()
     values: Floats = np.column_stack(
         [np.ma.filled(np.ma.asarray(column, float), np.nan) for column in columns]

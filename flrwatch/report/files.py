@@ -1,4 +1,4 @@
-"""Where the report goes, and putting it there whole."""
+"""Choosing the report's path, and writing the file atomically."""
 
 import re
 import shutil
@@ -15,7 +15,7 @@ TITLE = b"<title>flrwatch report"
 
 
 def report_path(results: Path, parts: Sequence[str] = ()) -> Path:
-    """A report of only some monitors or segments has a name of its own."""
+    """Return the report's path. A report on only some monitors or segments gets a name of its own."""
     name = "-".join(parts)
     plain = re.sub(r"[^a-z0-9_-]+", "_", name.lower())[:60]
     told_apart = plain if plain == name else f"{plain}-{digest(*parts)[:6]}"
@@ -29,7 +29,7 @@ def write_report(
     output: Path | None = None,
     most: int = IN_FULL,
 ) -> Path:
-    """Write all the results, or those named, by default beside the results file. Returns the path."""
+    """Write all the results, or those named, by default beside the results file. Return the path."""
     text, results = page(project, monitors, segments, most), project.results_path
     path = output or report_path(results, [*monitors, *segments])
     try:
@@ -51,7 +51,7 @@ def write_report(
 
 
 def _replace(path: Path, text: str, results: Path) -> None:
-    """Nobody sees half a page, and whoever may not read the results may not read this."""
+    """Replace the report atomically, and give it the permissions of the results file."""
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         partial.touch(0o600)

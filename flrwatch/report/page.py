@@ -1,4 +1,4 @@
-"""Putting the report together."""
+"""Rendering the report from the result tables."""
 
 import base64
 import hashlib
@@ -14,7 +14,7 @@ import duckdb
 import numpy as np
 from markupsafe import Markup
 
-from flrwatch.report import drawing, fold, stretches
+from flrwatch.report import diagnostics, drawing, omissions
 from flrwatch.report.drawing import Row, by_id, matrices
 from flrwatch.report.glossary import GLOSSARY
 from flrwatch.report.templating import templates
@@ -29,7 +29,7 @@ from flrwatch.words import account, fleet, sentences, steps
 from flrwatch.words.phrases import about_monitor, in_tolerance_unit, segment_name
 
 IN_FULL = 100
-SCRIPTS = ("plot.js", "calendar.js", "segment.js", "charts.js", "fold.js", "overview.js", "fleet.js")
+SCRIPTS = ("plot.js", "calendar.js", "segment.js", "charts.js", "diagnostics.js", "overview.js", "fleet.js")
 MONITORS = "SELECT monitor, file, clock, checked_at, stale_after FROM monitors WHERE is_current"
 QUALITY = """
 SELECT monitor, issue, count FROM quality JOIN runs USING (run_id) JOIN monitors USING (monitor)
@@ -136,12 +136,12 @@ def _rows(
         return rows
     drawing.register(con, every)
     sketches, explanations, changes = (
-        by_id(con, q) for q in (drawing.SKETCHES, fold.EXPLANATIONS, fold.CHANGES)
+        by_id(con, q) for q in (drawing.SKETCHES, diagnostics.EXPLANATIONS, diagnostics.CHANGES)
     )
     series = matrices(con, drawing.SERIES, drawing.FINE_POINTS) | matrices(con, drawing.LATEST)
     windows = matrices(con, drawing.WINDOWS)
     left_out, unjudged = (
-        stretches.stretches(con, query) for query in (stretches.LEFT_OUT, stretches.UNJUDGED)
+        omissions.omissions(con, query) for query in (omissions.LEFT_OUT, omissions.UNJUDGED)
     )
     for n, (monitor, state, in_full) in enumerate(every):
         if n not in sketches:
@@ -153,11 +153,13 @@ def _rows(
         shown = Shown(
             state,
             in_full,
-            drawn | (fold.drawn(explanations[n], sketches[n]) if n in explanations else {}),
+            drawn | (diagnostics.drawn(explanations[n], sketches[n]) if n in explanations else {}),
             sketches[n]["usable_curves"],
-            list(stretches.in_words(monitor, left_out[n], unjudged[n])),
+            list(omissions.in_words(monitor, left_out[n], unjudged[n])),
             [_about_change(monitor, *change) for change in changes.get(n, {}).get("changes", ())],
-            " ".join(fold.in_words(monitor, state, sketches[n], explanations.get(n))) if in_full else "",
+            " ".join(diagnostics.in_words(monitor, state, sketches[n], explanations.get(n)))
+            if in_full
+            else "",
         )
         rows[state.monitor].append(shown)
     return rows

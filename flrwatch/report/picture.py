@@ -6,7 +6,7 @@ from typing import Any
 import duckdb
 import numpy as np
 
-from flrcore.arrays import Floats
+from flrcore.arrays import Bools, Floats
 from flrwatch.report import drawing
 from flrwatch.report.templating import templates
 from flrwatch.schemas.monitor import Monitor
@@ -15,7 +15,7 @@ from flrwatch.store.overview import SegmentState
 from flrwatch.words.phrases import WEEKDAYS, response, segment_name, series_names
 
 ACROSS, UP = (100, 790), (165, 30)
-MOST_POINTS = 230
+MOST_POINTS, TICKS = 400, np.linspace(0, 1, 5)
 
 
 def picture(con: duckdb.DuckDBPyConnection, monitor: Monitor, state: SegmentState) -> str | None:
@@ -23,58 +23,49 @@ def picture(con: duckdb.DuckDBPyConnection, monitor: Monitor, state: SegmentStat
     drawing.register(con, [(monitor, state, True)])
     if (series := drawing.matrices(con, drawing.SERIES, MOST_POINTS).get(0)) is None:
         return None
-    step, middle, _, _, observed, expected = series.T[:6]
+    (step, middle, _, _, observed, expected), sketch = series.T[:6], drawing.by_id(con, drawing.SKETCHES)[0]
     times = middle[0] - step[0] / 2, middle[-1] + step[0] / 2
     across, breaks = np.interp(middle, times, ACROSS), np.diff(middle, prepend=-np.inf) >= 2 * step
-    spans = [
-        (start, stop or np.inf) for start, stop in (drawing.periods_of(monitor, i) for i in state.incidents)
-    ]
+    spans = [drawing.periods_of(monitor, incident) for incident in state.incidents]
     over_time = {
-        "incidents": np.interp(np.array(spans) - 0.5, times, ACROSS).round(),
-        "ends": [monitor.name_period(round(time)) for time in middle[[0, -1]]],
+        "incidents": np.interp(
+            [(start - 0.5, (stop or np.inf) - 0.5) for start, stop in spans], times, ACROSS
+        ),
+        "ticks": [
+            monitor.name_period(round(at)) for at in np.interp(TICKS, (0, 1), np.add(times, (0.5, -0.5)))
+        ],
     }
     name, y = segment_name(monitor, state.segment), response(monitor).removeprefix("the ")
+    tolerance = 0 if monitor.distance == "slope" else sketch["tolerance"] or 0
     panels = [
-        _panel(monitor, f"{name}: {y}", across, breaks, observed, expected) | over_time,
-        _panel(monitor, "Gap", across, breaks, observed - expected) | over_time,
+        _panel(monitor, f"{name}: {y}", across, breaks, [observed, expected]) | over_time,
+        _panel(monitor, "Gap, and your tolerance", across, breaks, [observed - expected], tolerance)
+        | over_time,
     ]
-    sketch = drawing.by_id(con, drawing.SKETCHES)[0]
-    if state.incident and state.incident.typical_curves:
-        title, curves = (
-            f"A typical {monitor.noun} of the incident",
-            np.array(state.incident.typical_curves, float),
-        )
-    else:
-        title, curves = (
-            f"A typical recent {monitor.noun}",
-            np.frombuffer(base64.b64decode(sketch["typical"] or ""), "<f4"),
-        )
+    own = state.incident and state.incident.typical_curves
+    curves = np.array(own, float) if own else np.frombuffer(base64.b64decode(sketch["typical"] or ""), "<f4")
     if len(curves) > 4 and np.isfinite(latest := curves.reshape(4, -1)[2:]).all():
-        points = np.arange(latest.shape[1])
-        panel = _panel(monitor, title, np.linspace(*ACROSS, len(points)), points == 0, *latest)
-        panels.append(
-            panel | {"incidents": [], "ends": [_place(monitor, share) for share in sketch["y_span"]]}
-        )
+        shares = (np.arange(latest.shape[1]) + 0.5) / latest.shape[1]
+        title = f"A typical {monitor.noun} {'of the incident' if own else 'of late'}"
+        panel = _panel(monitor, title, np.interp(shares, (0, 1), ACROSS), shares == shares[0], list(latest))
+        ticks = [_place(monitor, share) for share in np.interp(TICKS, (0, 1), sketch["y_span"])]
+        panels.append(panel | {"incidents": [], "ticks": ticks})
     key = [printable(label)[:30] for label in series_names(monitor)]
     svg = templates.get_template("picture.svg").render(panels=panels, key=key)
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
 
 
-def _panel(monitor: Monitor, title: str, across: Floats, breaks: Any, *lines: Floats) -> dict[str, Any]:
-    """Scale the lines, of which the first is drawn as observed, to one axis that includes zero."""
-    levels = min(0, np.min(lines)), max(0, np.max(lines))
-    moves = np.where(breaks, "M", "L")
+def _panel(
+    monitor: Monitor, title: str, across: Floats, breaks: Bools, lines: list[Floats], band: float = 0
+) -> dict[str, Any]:
+    """Scale the lines, of which the first is drawn as observed, to one axis that includes `band` round zero."""
+    levels, moves = (min(-band, np.min(lines)) + 0, max(band, np.max(lines))), np.where(breaks, "M", "L")
+    points = [zip(moves, across, np.interp(line, levels, UP), strict=True) for line in lines]
     return {
         "title": printable(title)[:50],
         "levels": [(np.interp(at, levels, UP), printable(amount(at, monitor.y.unit))) for at in levels],
-        "zero": np.interp(0, levels, UP),
-        "paths": [
-            "".join(
-                f"{move}{x:.0f} {y:.0f}h0"
-                for move, x, y in zip(moves, across, np.interp(line, levels, UP), strict=True)
-            )
-            for line in lines
-        ],
+        "band": np.interp([-band, band], levels, UP),
+        "paths": ["".join(f"{move}{x:.0f} {y:.0f}h0" for move, x, y in line) for line in points],
     }
 
 

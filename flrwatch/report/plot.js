@@ -99,7 +99,7 @@ class Plot {
     }
   }
 
-  /** Shades a stretch, and names it as fully as fits, by the first of `labels` that does. A thin strip has no name. */
+  /** Shades an interval, and names it as fully as fits, by the first of `labels` that does. A thin strip has no name. */
   shade(start, stop, kind, labels, [top, bottom] = [this.top, this.bottom]) {
     if (stop <= this.xs[0] || start >= this.xs[1]) return;
     const x = this.x(start);

@@ -1,4 +1,4 @@
-// One segment's figures, as `drawing.py` packs them, and the stretch of time that its charts show.
+// One segment's figures, as `drawing.py` packs them, and the interval that its charts show.
 
 const PIXELS_A_POINT = 3;
 const SILENCE_SHOWN = 0.12;

@@ -6,7 +6,7 @@ from datetime import datetime
 import numpy as np
 
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.wording import amount, count, end_of, joined, percentage, scaled, spelt, stretch
+from flrwatch.schemas.wording import amount, count, end_of, interval, joined, percentage, scaled, spelt
 from flrwatch.store.incidents import StoredIncident
 from flrwatch.words.phrases import (
     WEEKDAYS,
@@ -158,8 +158,8 @@ def about_fault(monitor: Monitor, incident: StoredIncident) -> str:
 def _faulty_periods(monitor: Monitor, first: datetime, last: datetime, periods: int, throughout: bool) -> str:
     """Date a fault: "for 3 days from ... to ...", or "on 5 days between ... and ..." if it came and went."""
     if periods == 1:
-        return stretch(monitor, first, last)
+        return interval(monitor, first, last)
     if throughout and periods > monitor.calendar.holding(last) - monitor.calendar.holding(first):
-        return f"for {count(periods, monitor.noun)} {stretch(monitor, first, last)}"
+        return f"for {count(periods, monitor.noun)} {interval(monitor, first, last)}"
     some = f"{'on' if monitor.noun == 'day' else 'in'} {count(periods, monitor.noun)}"
     return f"{some} between {spelt(monitor, first)} and {spelt(monitor, end_of(monitor, last))}"

@@ -1,4 +1,4 @@
-"""The stretches in which a segment was not judged, each with its reason."""
+"""The intervals in which a segment was not judged, each with its reason."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import duckdb
 
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.wording import count, end_of, spelt, stretch
+from flrwatch.schemas.wording import count, end_of, interval, spelt
 
 # Rows that follow one another without a break have the same difference between their number and their rank.
 LEFT_OUT = """
@@ -29,7 +29,7 @@ FROM (
 )
 GROUP BY id, island ORDER BY 2
 """
-# A stretch of left-out periods gets a line of its own from this length on; the rest are counted.
+# An interval of left-out periods gets a line of its own from this length on; the rest are counted.
 LONG, MOST_LINES = 7, 8
 
 
@@ -45,7 +45,7 @@ class Omission(NamedTuple):
         return self.reason.partition(": ")[2] or self.reason
 
 
-def stretches(con: duckdb.DuckDBPyConnection, query: str) -> dict[int, list[Omission]]:
+def omissions(con: duckdb.DuckDBPyConnection, query: str) -> dict[int, list[Omission]]:
     found = defaultdict(list)
     for row in con.execute(query).fetchall():
         found[row[0]].append(Omission(*row[1:]))
@@ -67,7 +67,7 @@ def in_words(monitor: Monitor, left_out: list[Omission], unjudged: list[Omission
     others: Counter[str] = Counter()
     for part in left_out:
         if part in long:
-            yield f"{count(part.rows, monitor.noun)} left out {stretch(monitor, part.first, part.last)}: {part.why}."
+            yield f"{count(part.rows, monitor.noun)} left out {interval(monitor, part.first, part.last)}: {part.why}."
         else:
             others[part.why] += part.rows
     for why, periods in others.most_common():

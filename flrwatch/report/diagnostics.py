@@ -1,4 +1,4 @@
-"""The part of a segment's page that is about the test, in the test's own terms."""
+"""The report's section for statisticians: the latest window's test, its kernels and its sequential path."""
 
 from collections.abc import Iterator
 
