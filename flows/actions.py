@@ -25,7 +25,9 @@ from flrwatch.store.reading import reading
 from flrwatch.store.tables import insert
 from flrwatch.tasks.fit import NO_CURVES
 
-BLINDNESS = "SELECT segment, blindness FROM private.sight WHERE monitor = ?"
+BLINDNESS = (
+    "SELECT segment, blindness FROM health SEMI JOIN segments USING (monitor, segment) WHERE monitor = ?"
+)
 
 
 def acknowledge(

@@ -444,6 +444,8 @@ class Health(MonitorRow):
     blindness: str = optional(
         "Why it cannot be judged, in any state: `stale`, `no_reference`, `not_evaluated` or `lost`."
     )
+    blind_reason: str = optional("That in words.")
+    blind_action: str = optional("What to do about that.")
 
 
 class Worklist(MonitorRow):

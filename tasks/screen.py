@@ -9,7 +9,7 @@ import numpy as np
 from flrcore.algebra import squared_norms
 from flrcore.arrays import Ints
 from flrcore.monitoring.fault_incidents import FaultIncident, fault_incidents
-from flrcore.monitoring.faults import KINDS, STUCK, FaultLimits, Faults, find_faults
+from flrcore.monitoring.faults import KINDS, STUCK, FaultLimits, Faults, find_faults, lookback
 from flrwatch.pipeline.batch import BEGINNING, Batch
 from flrwatch.pipeline.rows import Results, single
 from flrwatch.pipeline.steps import step
@@ -59,7 +59,7 @@ def watched_rows(data: SegmentData, without: Screened | None = None) -> slice | 
 
 def _advance(data: SegmentData, old: Screened | None) -> Screened:
     monitor, rows, since = data.monitor, watched_rows(data), data.since if old else BEGINNING
-    seen, observed = data.models.predictions[rows], data.series.y[rows]
+    seen, series, cycle = data.models.predictions[rows], data.series[rows], monitor.calendar.cycle
     kept = done = int(seen.period.searchsorted(since))
     earlier = old.faults if old else Faults(np.zeros(0, np.int8), np.zeros(0, np.int32))
     faults, limits = earlier.before(kept), []
@@ -68,9 +68,16 @@ def _advance(data: SegmentData, old: Screened | None) -> Screened:
         if (stop := int(seen.fit.searchsorted(n, "right"))) > done:
             fit = data.models.fits[n]
             own = limits[n] = limits[n] or _limits(data, fit, fitted)
-            slack = _tolerance(monitor, fit) + seen.allowance[:stop]
-            curves = seen.period[:stop], observed[:stop], seen.expected[:stop]
-            faults, done = find_faults(*curves, slack, own, monitor.calendar.cycle, faults, done), stop
+            first = max(done - lookback(cycle), 0)
+            new, recent = seen[first:stop], Faults(faults.kinds[first:], faults.lasting[first:])
+            slack = _tolerance(monitor, fit) + new.allowance
+            found = find_faults(
+                new.period, series[first:stop].y, new.expected, slack, own, cycle, recent, done - first
+            )
+            faults = Faults(
+                np.append(faults.kinds[:first], found.kinds), np.append(faults.lasting[:first], found.lasting)
+            )
+            done = stop
     moved = np.flatnonzero(faults.excluded[:kept] != earlier.excluded[:kept])
     return Screened(seen.period, faults, tuple(limits), int(seen.period[moved[0]]) if len(moved) else since)
 
@@ -120,14 +127,21 @@ def with_faults(data: SegmentData, screened: Screened, changes: Sequence[Record]
             earlier[each["opened"]] = int(periods[row])
     for each in changes:
         links = ["opened", "returns_to", *["resolved"] * (each.get("ended_by") == "change")]
-        records.append(each | {name: earlier[each[name]] for name in links if each.get(name) in earlier})
+        moved = each | {name: earlier[each[name]] for name in links if each.get(name) in earlier}
+        records.append(
+            moved | {name: min(moved[name], moved["opened"]) for name in ("change_date", "change_earliest")}
+        )
     return (*records, *(_record(data, periods, each) for each in found))
 
 
 def _record(data: SegmentData, periods: Ints, found: FaultIncident) -> Record:
     monitor, seen = data.monitor, data.models.predictions
     rows = seen.period.searchsorted(periods[list(found.rows)])
-    observed, expected, root = data.series.y[rows], seen.expected[rows], np.sqrt(seen.expected.shape[1])
+    observed, expected, root = (
+        data.series[rows].y,
+        seen.expected[rows].astype(float),
+        np.sqrt(seen.expected.shape[1]),
+    )
     gaps, usual = root * (observed - expected).mean(axis=0), float(root * expected.mean())
     tolerance = tolerances(monitor, data.models.fits[seen.fit[rows[0]]].sizes)
     ends = {"recovered": found.recovered, "resolved": found.resolved, "last_seen": found.rows[-1]}

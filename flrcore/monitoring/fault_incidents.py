@@ -48,11 +48,14 @@ def fault_incidents(
     """
     kinds = faults.kinds * (faults.kinds >= SPIKE)
     began: list[int | None] = [None] * len(changes)
-    for proof in sorted({*faults.lasting[(faults.lasting >= 0) & (kinds > 0)].tolist()}):
-        own = np.flatnonzero(faults.lasting == proof)
-        # The alarm may date the change a little late, and it needs some time to be sure.
+    spikes = np.flatnonzero(kinds == SPIKE)
+    proofs = spikes + faults.lasting[spikes].clip(0)
+    for proof in np.unique(proofs).tolist():
+        own = spikes[proofs == proof]
         for n, change in enumerate(changes):
-            if change.start - 1 <= proof and own[0] < change.stop <= proof + clean:
+            # The alarm dates a change after the periods that it never saw, and it needs some time to be sure.
+            is_part = change.start - 1 <= proof and (faults.lasting[own[0]] >= 0 or proof < change.start)
+            if is_part and own[0] < change.stop <= proof + clean:
                 if began[n] is None and not kinds[max(own[0] - clean, 0) : own[0]].any():
                     began[n] = int(own[0])
                 kinds[own] = SOUND

@@ -84,7 +84,7 @@ class Faults:
 
     Attributes:
         kinds: Its place in KINDS.
-        lasting: For a spike that proved to last, and so is a change of the relation, the row that proved it; else -1.
+        lasting: For a spike that proved to last, and so is a change of the relation, how many rows later; else -1.
     """
 
     kinds: NDArray[np.int8]
@@ -97,7 +97,15 @@ class Faults:
 
     def before(self, row: int) -> "Faults":
         """Return the verdicts as they stood before this row was read."""
-        return Faults(self.kinds[:row], np.where(self.lasting[:row] < row, self.lasting[:row], np.int32(-1)))
+        lasting = self.lasting[:row]
+        return Faults(
+            self.kinds[:row], np.where(np.arange(len(lasting)) + lasting < row, lasting, np.int32(-1))
+        )
+
+
+def lookback(cycle: int) -> int:
+    """Return how many rows before a period bear on its verdict, or can be changed by it."""
+    return max(RECENT, 2 * cycle)
 
 
 def find_faults(
@@ -222,7 +230,7 @@ def _judge_spike(
     inside an open incident and a repair is not one. It lasts if its shape comes for the third time, either in a row
     or about a cycle apart, as that of a fault on weekends does.
     """
-    span = slice(max(row - max(RECENT, 2 * cycle), 0), row + 1)
+    span = slice(max(row - lookback(cycle), 0), row + 1)
     kinds, lasting, residuals = faults.kinds[span], faults.lasting[span], observed[span] - expected[span]
     sound = ((kinds == SOUND) | (lasting >= 0))[:-1]
     centre = sound @ residuals[:-1] / max(np.count_nonzero(sound), 1)
@@ -244,4 +252,4 @@ def _judge_spike(
     if np.count_nonzero(alike) >= OFTEN and (alike & pending).any():
         # The period in which a change begins holds only part of it, and so has another shape.
         alike[:-1] |= alike[1:]
-        lasting[alike & pending] = row
+        lasting[alike & pending] = len(alike) - 1 - np.flatnonzero(alike & pending)

@@ -15,7 +15,6 @@ SELECT monitor, segment, h.state, h.since, h.reason, h.action, blind_reason, bli
        d.window_end, d.decision, d.estimate, d.lower, d.upper, d.tolerance, d.reason,
        s.last_curve, s.reference_change, m.checked_at, n.since, n.factor
 FROM health AS h
-LEFT JOIN private.sight USING (monitor, segment)
 LEFT JOIN segments AS s USING (monitor, segment)
 LEFT JOIN latest_decisions AS d USING (monitor, segment)
 LEFT JOIN (FROM monitors WHERE is_current) AS m USING (monitor)

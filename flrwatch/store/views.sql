@@ -25,66 +25,63 @@ JOIN freshness AS f ON f.monitor = d.monitor AND f.segment = d.segment;
 COMMENT ON VIEW freshness IS 'How recent each segment''s readings are, also before its first window.';
 COMMENT ON VIEW latest_decisions IS 'The latest row of `decisions` for each monitor and segment, with its freshness.';
 
--- Why a segment cannot be judged, if it cannot. This holds beside an open incident or a failure, too.
--- Tables are named with their schema, or the view would not find them when the results are attached.
-CREATE VIEW private.sight AS
+-- A view outside the schema `main` cannot find its tables when the results are attached, so this is one statement.
+CREATE VIEW health AS
 WITH unjudged AS (
-    FROM main.latest_decisions WHERE decision = 'not_evaluated'
+    FROM latest_decisions WHERE decision = 'not_evaluated'
 ), judged AS (
     SELECT monitor, segment, max(window_end) FILTER (decision <> 'not_evaluated') AS last, min(window_end) AS first
-    FROM main.decisions SEMI JOIN unjudged USING (monitor, segment) GROUP BY ALL
+    FROM decisions SEMI JOIN unjudged USING (monitor, segment) GROUP BY ALL
 ), lacking AS (
     SELECT monitor, segment, regexp_replace(mode(reason ORDER BY period_start), '^[^:]*: ', '') AS cause
-    FROM main.excluded_curves JOIN (FROM main.freshness WHERE stale) USING (monitor, segment)
+    FROM excluded_curves JOIN (FROM freshness WHERE stale) USING (monitor, segment)
     WHERE period_start > coalesce(last_curve, '-infinity') GROUP BY ALL
 ), weekly AS (
-    SELECT monitor, 6 AS further_days FROM main.monitors WHERE is_current AND period_seconds = 604800
-)
-SELECT
+    SELECT monitor, 6 AS further_days FROM monitors WHERE is_current AND period_seconds = 604800
+), sight AS (
+    SELECT
     monitor,
-    segment,
-    s.first_period,
-    CASE
-        WHEN s.problem IS NOT NULL THEN 'lost'
-        WHEN f.stale THEN 'stale'
-        WHEN s.reference_problem IS NOT NULL THEN 'no_reference'
-        WHEN u.decision IS NOT NULL THEN 'not_evaluated'
-    END AS blindness,
-    CASE blindness
-        WHEN 'no_reference' THEN s.first_period
-        WHEN 'not_evaluated' THEN coalesce(j.last, j.first)
-        ELSE coalesce(s.last_curve, s.first_period)
-    END AS blind_since,
-    CASE blindness
-        WHEN 'lost' THEN 'Its results stand still: ' || s.problem
-        WHEN 'stale' THEN 'The readings are stale: there has been no usable curve '
-            || coalesce('since ' || replace(
-                strftime(s.last_curve + to_days(coalesce(further_days, 0)), '%Y-%m-%d %H:%M'), ' 00:00', ''
-            ), 'at all')
-            || coalesce('. The cause: ' || cause, '')
-        WHEN 'no_reference' THEN 'It has nothing to be compared with: ' || s.reference_problem
-        WHEN 'not_evaluated' THEN 'Its latest window could not be judged: ' || u.reason
-    END || '.' AS blind_reason,
-    CASE blindness
-        WHEN 'lost' THEN 'Restore its readings, or remove it with `flrwatch forget`.'
-        WHEN 'stale' THEN CASE WHEN cause IS NULL THEN 'Check its sensors' ELSE 'Check that sensor' END || ' and the export. '
-            || 'If it is gone for good, take it out of the source, and then `flrwatch forget` it.'
-        WHEN 'no_reference' THEN 'Give it a reference of its own with `flrwatch adopt --segment`, '
-            || 'or give the monitor `reference: {first: 365}` and wait for the readings.'
-        WHEN 'not_evaluated' THEN CASE WHEN u.reason LIKE 'X has left%'
-            THEN 'Check the sensor of that X. If its new range is to stay, `flrwatch adopt` a reference that covers it.'
-            ELSE '`flrwatch check` says what it lacks; a longer `window` may do.'
-        END
-    END AS blind_action
-FROM main.segments AS s
-JOIN main.freshness AS f USING (monitor, segment)
-LEFT JOIN unjudged AS u USING (monitor, segment)
-LEFT JOIN judged AS j USING (monitor, segment)
-LEFT JOIN lacking USING (monitor, segment)
-LEFT JOIN weekly USING (monitor);
-
-CREATE VIEW health AS
-WITH spans AS (
+        segment,
+        s.first_period,
+        CASE
+            WHEN s.problem IS NOT NULL THEN 'lost'
+            WHEN f.stale THEN 'stale'
+            WHEN s.reference_problem IS NOT NULL THEN 'no_reference'
+            WHEN u.decision IS NOT NULL THEN 'not_evaluated'
+        END AS blindness,
+        CASE blindness
+            WHEN 'no_reference' THEN s.first_period
+            WHEN 'not_evaluated' THEN coalesce(j.last, j.first)
+            ELSE coalesce(s.last_curve, s.first_period)
+        END AS blind_since,
+        CASE blindness
+            WHEN 'lost' THEN 'Its results stand still: ' || s.problem
+            WHEN 'stale' THEN 'The readings are stale: there has been no usable curve '
+                || coalesce('since ' || replace(
+                    strftime(s.last_curve + to_days(coalesce(further_days, 0)), '%Y-%m-%d %H:%M'), ' 00:00', ''
+                ), 'at all')
+                || coalesce('. The cause: ' || cause, '')
+            WHEN 'no_reference' THEN 'It has nothing to be compared with: ' || s.reference_problem
+            WHEN 'not_evaluated' THEN 'Its latest window could not be judged: ' || u.reason
+        END || '.' AS blind_reason,
+        CASE blindness
+            WHEN 'lost' THEN 'Restore its readings, or remove it with `flrwatch forget`.'
+            WHEN 'stale' THEN CASE WHEN cause IS NULL THEN 'Check its sensors' ELSE 'Check that sensor' END
+                || ' and the export. If it is gone for good, take it out of the source, and then `flrwatch forget` it.'
+            WHEN 'no_reference' THEN 'Give it a reference of its own with `flrwatch adopt --segment`, '
+                || 'or give the monitor `reference: {first: 365}` and wait for the readings.'
+            WHEN 'not_evaluated' THEN CASE WHEN u.reason LIKE 'X has left%'
+                THEN 'Check the sensor of that X. If its new range is to stay, `flrwatch adopt` a reference that covers it.'
+                ELSE '`flrwatch check` says what it lacks; a longer `window` may do.'
+            END
+        END AS blind_action
+    FROM segments AS s
+    JOIN freshness AS f USING (monitor, segment)
+    LEFT JOIN unjudged AS u USING (monitor, segment)
+    LEFT JOIN judged AS j USING (monitor, segment)
+    LEFT JOIN lacking USING (monitor, segment)
+    LEFT JOIN weekly USING (monitor)
+), spans AS (
     SELECT monitor, segment, min(opened) FILTER (resolved IS NULL) AS opened, max(resolved) AS resolved,
         bool_or(coalesce(kind NOT IN ('zero', 'stuck', 'spike'), true)) FILTER (resolved IS NULL) AS has_moved,
         max(kind) FILTER (resolved IS NULL AND kind IN ('zero', 'stuck', 'spike')) AS fault
@@ -128,8 +125,10 @@ SELECT
             || CASE WHEN has_moved THEN ' If the change is to stay, make it the reference with `flrwatch adopt`.' ELSE '' END
         WHEN 'blind' THEN blind_action
     END AS action,
-    blindness
-FROM private.sight AS s
+    blindness,
+    blind_reason,
+    blind_action
+FROM sight AS s
 FULL JOIN private.failures AS f USING (monitor)
 LEFT JOIN spans AS i USING (monitor, segment)
 LEFT JOIN (FROM returns WHERE kind = 'watching') AS own USING (monitor, segment)

@@ -142,9 +142,12 @@ def test_every_view_gives_the_same_when_attached_beside_tables_of_the_same_names
         "SELECT schema_name || '.' || view_name AS name FROM duckdb_views() WHERE NOT internal"
     ).name
     assert {"main.health", "main.worklist"} <= set(views)
+    assert fleet.sql(
+        """FROM duckdb_views() WHERE NOT internal AND regexp_matches(sql, '\\bif"?\\(')"""
+    ).empty  # DuckDB 1.0
     with duckdb.connect() as con:
         con.execute("CREATE SCHEMA private; CREATE TABLE private.failures (own INTEGER)")
-        for table in ("segments", "incidents", "decisions", "monitors", "freshness", "private.sight"):
+        for table in ("segments", "incidents", "decisions", "monitors", "freshness"):
             con.execute(f"CREATE TABLE {table} (own INTEGER)")
         con.execute(f"ATTACH '{fleet.results}' AS results (READ_ONLY)")
         attached = {view: con.execute(f"FROM results.{view} ORDER BY ALL").df() for view in views}

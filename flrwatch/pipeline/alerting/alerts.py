@@ -20,15 +20,14 @@ from flrwatch.store.overview import STATES
 from flrwatch.store.tables import insert
 
 SEGMENTS_NAMED = 5
-HEALTH = """
-SELECT monitor, segment, state, health.blindness, blind_reason, blind_action
-FROM health LEFT JOIN private.sight USING (monitor, segment) WHERE monitor IN ?
-"""
+HEALTH = (
+    "SELECT monitor, segment, state, blindness, blind_reason, blind_action FROM health WHERE monitor IN ?"
+)
 WRONG = """
 FROM (
     SELECT monitor, segment, if(kind IN ('zero', 'stuck', 'spike'), 'readings', 'incident'), incident_id FROM worklist
     UNION SELECT monitor, '', 'event', event_id FROM worklist WHERE event_id IS NOT NULL
-    UNION SELECT monitor, segment, 'blind', '' FROM private.sight WHERE blindness IS NOT NULL
+    UNION SELECT monitor, segment, 'blind', '' FROM health WHERE blindness IS NOT NULL
     UNION SELECT monitor, '', 'failed', '' FROM private.failures
 ) WHERE monitor IN ?
 """
