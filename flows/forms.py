@@ -22,20 +22,21 @@ from flrwatch.words.phrases import about_tolerance
 
 
 @form("monitor")
-def monitor(file: str = "", monitors: list[str] = [], schedule: str = "") -> State[Any]:
+def monitor(file: str = "", monitors: list[str] = [], schedule: str = "", full: bool = False) -> State[Any]:
     """Read the new readings, bring the results up to date, and send the alerts.
 
     Args:
         file: Leave it empty: a deployment runs its own monitor file.
         monitors: The names of the monitors to run. Leave it empty for all.
         schedule: Leave it empty: `flrwatch serve` sets it on scheduled runs.
+        full: Read the whole source, whatever `lookback` says.
     """
 
     def due(project: Project) -> list[str] | None:
         groups = (names for one, names in project.schedules().items() if one.label in schedule.splitlines())
         return [name for names in groups for name in names] or None
 
-    return run_officially(bound(file), due if schedule else lambda _: monitors)
+    return run_officially(bound(file), due if schedule else lambda _: monitors, full=full)
 
 
 @form("find-changes")
@@ -146,10 +147,24 @@ def adopt(
 
 @form("monitor")
 def command(
-    file: str, monitors: list[str], as_of: datetime | None, results: str, with_changes: bool
+    file: str,
+    monitors: list[str],
+    as_of: datetime | None,
+    results: str,
+    with_changes: bool,
+    full: bool,
+    keep_history: bool,
 ) -> State[Any]:
     """Do the work of `flrwatch run` or `flrwatch changes`."""
-    return run_officially(Path(file), lambda _: monitors, Path(results), as_of, with_changes)
+    return run_officially(
+        Path(file),
+        lambda _: monitors,
+        Path(results),
+        as_of,
+        with_changes,
+        full=full,
+        keep_history=keep_history,
+    )
 
 
 def _show(project: Project, name: str, segment: str, event: str, must_exist: bool = True) -> str:

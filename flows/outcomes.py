@@ -87,6 +87,7 @@ def run_officially(
     as_of: datetime | None = None,
     with_changes: bool = False,
     preface: str = "",
+    **reading_options: bool,
 ) -> State[Any]:
     """Run the monitors that are `chosen`. The state's message opens with the fleet's state, and its data does not."""
     key = key_of(file.expanduser().absolute(), "changes" if with_changes else "monitor")
@@ -96,7 +97,9 @@ def run_officially(
             return Completed(message="No monitor has this schedule any more.")
         monitors, runner = project.select(names), LinkingRunner(project)
         with never_silent(project, monitors, flow_run.id, runner) as run_id:
-            run = run_monitors(project, monitors, as_of, runner, run_id, with_changes)
+            run = run_monitors(
+                project, monitors, as_of, runner, run_id, with_changes, None, **reading_options
+            )
     except Exception as error:
         with suppress(httpx.HTTPError):
             leave_failure(key, why_failed(error))

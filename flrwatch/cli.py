@@ -108,6 +108,12 @@ def parser() -> argparse.ArgumentParser:
 
     updating = ("file", "--results", "--monitor", "--as-of", "--direct")
     run = command("run", "evaluate every window that is new or whose readings changed", *updating)
+    run.add_argument("--full", action="store_true", help="read the whole source, whatever `lookback` says")
+    run.add_argument(
+        "--keep-history",
+        action="store_true",
+        help="accept an edit of how the source is read, and keep older readings as they were read",
+    )
     run.add_argument(
         "--fail-on-alarm",
         action="store_true",
@@ -151,9 +157,10 @@ def parser() -> argparse.ArgumentParser:
         "--to", dest="last", type=_day, required=True, metavar="DATE", help="its last day, or time"
     )
 
-    forget = command("forget", "remove a monitor, a segment or a stretch from the history", *chosen)
+    forget = command("forget", "remove a monitor, a segment, a stretch or a run from the history", *chosen)
     forget.add_argument("--from", dest="first", type=_day, metavar="DATE", help="the stretch's first day")
     forget.add_argument("--to", dest="last", type=_day, metavar="DATE", help="its last day")
+    forget.add_argument("--run", dest="run_id", metavar="RUN_ID", help="what this run added or replaced")
     return root
 
 

@@ -119,10 +119,10 @@ class Folder:
 
     def tables(self):
         """What must not depend on how many runs it took to get there."""
-        return {
-            name: self.sql(f"SELECT * EXCLUDE (run_id, version) FROM {name} ORDER BY ALL")
-            for name in COMPARED
-        }
+        # An incident keeps the id that it was first given, although a correction moves its dates.
+        columns = "COLUMNS(lambda name: name NOT IN ('run_id', 'version', 'incident_id', 'event_id'))"
+        with duckdb.connect(self.results, read_only=True) as con:
+            return {name: con.execute(f"SELECT {columns} FROM {name} ORDER BY ALL").df() for name in COMPARED}
 
 
 def assert_same_tables(left, right):

@@ -17,9 +17,11 @@ def run(
     as_of: datetime | None,
     direct: bool,
     fail_on_alarm: bool,
+    full: bool,
+    keep_history: bool,
 ) -> int:
     project = load_to_run(file, results, lambda _: monitors)
-    if not update(project, monitors, as_of, direct):
+    if not update(project, monitors, as_of, direct, full=full, keep_history=keep_history):
         return 1
     states = show(file, project, monitors)
     if not fail_on_alarm:

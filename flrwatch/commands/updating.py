@@ -13,23 +13,37 @@ from flrwatch.schemas.project import Project
 
 
 def update(
-    project: Project, names: list[str], as_of: datetime | None, direct: bool, with_changes: bool = False
+    project: Project,
+    names: list[str],
+    as_of: datetime | None,
+    direct: bool,
+    with_changes: bool = False,
+    full: bool = False,
+    keep_history: bool = False,
 ) -> bool:
     """Run the monitors, and say how it went. True if none failed and every alert got through."""
     monitors = project.select(names)
     if direct:
         house_secrets(project)
         with never_silent(project, monitors) as run_id:
-            run = run_monitors(project, monitors, as_of, run_id=run_id, with_changes=with_changes)
+            run = run_monitors(
+                project,
+                monitors,
+                as_of,
+                run_id=run_id,
+                with_changes=with_changes,
+                full=full,
+                keep_history=keep_history,
+            )
         succeeded, message = run.succeeded, run.summary()
     else:
-        succeeded, message = _through_prefect(project, names, as_of, with_changes)
+        succeeded, message = _through_prefect(project, names, as_of, with_changes, full, keep_history)
     print(message if succeeded else f"error: {message}", file=sys.stdout if succeeded else sys.stderr)
     return succeeded
 
 
 def _through_prefect(
-    project: Project, names: list[str], as_of: datetime | None, with_changes: bool
+    project: Project, names: list[str], as_of: datetime | None, *options: bool
 ) -> tuple[bool, str]:
     with never_silent(project, project.select(names)):
         workspace_of(project)
@@ -40,7 +54,7 @@ def _through_prefect(
         from flrwatch.flows.forms import command
 
         state = command(
-            str(project.file), names, as_of, str(project.results_path), with_changes, return_state=True
+            str(project.file), names, as_of, str(project.results_path), *options, return_state=True
         )
     except Exception as error:  # The flow words its own failures, so this one is Prefect's.
         why = str(error).partition("\n")[0].rstrip(".") or type(error).__name__

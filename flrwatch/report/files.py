@@ -1,5 +1,6 @@
 """Choosing the report's path, and writing the file atomically."""
 
+import glob
 import re
 import shutil
 import uuid
@@ -22,6 +23,16 @@ def report_path(results: Path, parts: Sequence[str] = ()) -> Path:
     return results.with_suffix(f".{told_apart}.html" if parts else ".html")
 
 
+def partial_reports(results: Path) -> list[Path]:
+    """Return the reports of only some monitors or segments that lie beside the results."""
+    return list(filter(_is_report, results.parent.glob(f"{glob.escape(results.stem)}.*.html")))
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return TITLE in file.read(1000)
+
+
 def write_report(
     project: Project,
     monitors: Sequence[str] = (),
@@ -33,12 +44,12 @@ def write_report(
     text, results = page(project, monitors, segments, most), project.results_path
     path = output or report_path(results, [*monitors, *segments])
     try:
-        if path.is_file() and not (output and path.suffix.lower() in (".html", ".htm")):
-            with path.open("rb") as file:
-                if TITLE not in file.read(1000):
-                    raise FlrwatchError(
-                        f"{path} exists and is not a report; move it, or name a new .html file"
-                    )
+        if (
+            path.is_file()
+            and not (output and path.suffix.lower() in (".html", ".htm"))
+            and not _is_report(path)
+        ):
+            raise FlrwatchError(f"{path} exists and is not a report; move it, or name a new .html file")
         if output:
             path.write_text(text, encoding="utf-8")
         else:

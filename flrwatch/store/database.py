@@ -9,9 +9,18 @@ from pathlib import Path
 import duckdb
 
 from flrwatch.schemas.errors import StoreError
+from flrwatch.schemas.quoting import literal
 from flrwatch.store.connection import FORMAT, WRITABLE, attached, stored_format
 from flrwatch.store.migrations import migrate
-from flrwatch.store.publishing import check_destination, copy_whole, is_ours, publish, set_aside, wal_of
+from flrwatch.store.publishing import (
+    check_destination,
+    copy_whole,
+    is_ours,
+    publish,
+    record,
+    set_aside,
+    wal_of,
+)
 from flrwatch.store.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -45,8 +54,11 @@ def inspecting(workspace: Workspace) -> Iterator[duckdb.DuckDBPyConnection | Non
 
 
 @contextmanager
-def transaction(workspace: Workspace) -> Iterator[duckdb.DuckDBPyConnection]:
-    """Change the store, all or nothing, and publish it. The workspace must be locked."""
+def transaction(workspace: Workspace, compact: bool = False) -> Iterator[duckdb.DuckDBPyConnection]:
+    """Change the store, all or nothing, and publish it. The workspace must be locked.
+
+    With `compact` the file is written anew, so that its free pages keep nothing of deleted rows.
+    """
     with _explained(workspace):
         _recover(workspace)
         draft = workspace.scratch / "draft.duckdb"
@@ -58,7 +70,14 @@ def transaction(workspace: Workspace) -> Iterator[duckdb.DuckDBPyConnection]:
             migrate(con, stored_format(con, workspace.store) or 0)
             con.begin()
             yield con
+            con.execute("UPDATE private.format SET commit_id = uuid()")
             con.commit()
+            if compact:
+                (draft := draft.with_name("compact.duckdb")).unlink(missing_ok=True)
+                con.execute(
+                    f"ATTACH {literal(draft)} AS compact ({WRITABLE}); COPY FROM DATABASE results TO compact"
+                )
+                con.execute("USE compact")
             # Closing would do this too, but in silence if it failed, and the copy would then lack rows.
             con.execute("CHECKPOINT")
         if not _reads_back(draft):
@@ -80,9 +99,35 @@ def _reads_back(path: Path) -> bool:
     return True
 
 
+def _is_restored(workspace: Workspace) -> bool:
+    """Say whether the results are whole ones from another commit than the store's. Edited ones have the same."""
+    store, results = workspace.store, workspace.results
+    if not (store.exists() and results.exists()) or is_ours(workspace, results) or wal_of(results).exists():
+        return False
+    commits = []
+    for path in (store, results):
+        if not _reads_back(path):
+            return False
+        with attached(path) as con:
+            # Earlier formats have no id for a commit.
+            commits.append(
+                con.execute("SELECT *, (SELECT count(*) FROM runs) FROM private.format").fetchall()
+            )
+    return commits[0] != commits[1]
+
+
 def _recover(workspace: Workspace) -> None:
     """Make sure of the store. The results hold all that it does, so they stand in for one that is lost or damaged."""
     store, results = workspace.store, workspace.results
+    if _is_restored(workspace):
+        kept = set_aside(store, "replaced").name
+        log.warning(
+            "%s was restored from a backup, so the run goes on from it. The store is kept as %s.",
+            results,
+            kept,
+        )
+        copy_whole(results, store, workspace)
+        record(workspace, [store])
     if is_ours(workspace, store) and not wal_of(store).exists():
         return
     if store.exists():

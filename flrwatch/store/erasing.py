@@ -54,10 +54,14 @@ def matches(con: duckdb.DuckDBPyConnection, monitor: Path, erasure: Erasure) -> 
 def erase(con: duckdb.DuckDBPyConnection, monitor: Path, erasure: Erasure) -> int:
     """Write each file again without those rows, and return their number. After a crash it can simply be repeated."""
     found = matches(con, monitor, erasure)
+    # An index holds names. Files that are damaged or of an earlier format cannot be searched for a segment.
+    for path in monitor.glob("*/index*" if erasure.run_id or erasure.periods else "*/*"):
+        if not FILE_NAME.fullmatch(path.name):
+            path.unlink()
     for path, (condition, _) in found.items():
         ((settings,),) = con.execute(SETTINGS.format(file=listed([path]))).fetchall()
         draft, options = (
-            path.with_suffix(".partial"),
+            path.with_name("index.partial"),
             f"{PARQUET}, KV_METADATA {{flrwatch_settings: {literal(settings)}}}",
         )
         query = f"COPY (FROM {scan([path])} WHERE NOT ({condition})) TO {literal(draft)} ({options})"
@@ -66,13 +70,6 @@ def erase(con: duckdb.DuckDBPyConnection, monitor: Path, erasure: Erasure) -> in
             sealed(draft, path.parent, path.name.split("-")[1])
             sync(path.parent)
         path.unlink()
-    for folder in monitor.glob("*/"):
-        # An index holds names. Files that are damaged or of an earlier format cannot be searched.
-        for path in folder.glob("index*" if erasure.run_id or erasure.periods else "*"):
-            if not FILE_NAME.fullmatch(path.name):
-                path.unlink()
-        for path in folder.glob("*.partial"):
-            path.unlink()
     if not (erasure.segments or erasure.periods or erasure.run_id):
         shutil.rmtree(monitor, ignore_errors=True)
     return sum(count for _, count in found.values())

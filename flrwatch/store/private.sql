@@ -3,6 +3,7 @@
 CREATE SCHEMA IF NOT EXISTS private;
 
 CREATE TABLE IF NOT EXISTS private.format (version INTEGER NOT NULL);
+ALTER TABLE private.format ADD COLUMN IF NOT EXISTS commit_id UUID;
 
 -- A key for each batch whose rows the tables now hold, and the flaws that it counted, as JSON.
 CREATE TABLE IF NOT EXISTS private.batches (monitor VARCHAR NOT NULL, key VARCHAR NOT NULL, quality VARCHAR NOT NULL);

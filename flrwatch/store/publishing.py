@@ -1,7 +1,6 @@
 """Replacing the results file with a copy of the store, in one step and without destroying anyone's work."""
 
 import logging
-import os
 import shutil
 import zlib
 from datetime import UTC, datetime
@@ -11,6 +10,7 @@ import duckdb
 
 from flrwatch.schemas.errors import StoreError
 from flrwatch.store.connection import attached, stored_format
+from flrwatch.store.history import sync
 from flrwatch.store.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ def copy_whole(source: Path, target: Path, workspace: Workspace) -> None:
     """Copy so that `target` is, at every moment, either as it was or complete."""
     partial = workspace.scratch / "copy.duckdb"
     shutil.copyfile(source, partial)
-    _flush(partial)
+    sync(partial)
     if workspace.guide.exists():
         shutil.copymode(workspace.guide, partial)
     partial.replace(target)
@@ -53,10 +53,8 @@ def copy_whole(source: Path, target: Path, workspace: Workspace) -> None:
 def publish(workspace: Workspace, draft: Path) -> None:
     """Make a closed database the store and the results. Readers keep the file that they opened."""
     results = workspace.results
-    recorded = _recorded(workspace)
-    found = {path: _checksum(workspace, path) for path in (results, workspace.store) if path.exists()}
-    ours = {path: checksum for path, checksum in found.items() if checksum.encode() in recorded}
-    if wal_of(results).exists() or (results in found and (results not in ours or _held_for_writing(results))):
+    ours = [path for path in (results, workspace.store) if is_ours(workspace, path)]
+    if wal_of(results).exists() or (results.exists() and (results not in ours or _held_for_writing(results))):
         log.warning(
             "%s was changed, is damaged or is open for writing, so that copy is kept as %s. Open results "
             "read-only, and keep your own tables in a database of your own.",
@@ -64,12 +62,19 @@ def publish(workspace: Workspace, draft: Path) -> None:
             set_aside(results, "edited").name,
         )
     # A crash can leave either file as it was, so those that are ours stay on record beside the new one.
-    partial = workspace.scratch / "published"
-    partial.write_text(" ".join([*ours.values(), _checksum(workspace, draft)]))
-    partial.replace(workspace.published)
-    _flush(draft)
+    record(workspace, [*ours, draft])
+    sync(draft)
     draft.replace(workspace.store)
     copy_whole(workspace.store, results, workspace)
+    # From now on the earlier file can only be a backup that someone put back.
+    record(workspace, [workspace.store])
+
+
+def record(workspace: Workspace, paths: list[Path]) -> None:
+    """Note the checksums of the files that count as ours."""
+    partial = workspace.scratch / "published"
+    partial.write_text(" ".join(_checksum(workspace, path) for path in paths))
+    partial.replace(workspace.published)
 
 
 def is_ours(workspace: Workspace, path: Path) -> bool:
@@ -85,16 +90,11 @@ def wal_of(database: Path) -> Path:
     return database.with_name(database.name + ".wal")
 
 
-def _flush(path: Path) -> None:
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())
-
-
 def _checksum(workspace: Workspace, path: Path) -> str:
-    """Only a run writes the store, so that is read once while the workspace is locked."""
+    """Each file is read once while the workspace is locked, unless it changes."""
     found = path.stat()
     key = found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns
-    if path != workspace.store or key not in workspace.checksums:
+    if key not in workspace.checksums:
         value, block = 0, memoryview(bytearray(2**18))
         with path.open("rb", buffering=0) as file:
             while size := file.readinto(block):

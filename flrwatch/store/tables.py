@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from flrwatch.schemas.quoting import literal
 from flrwatch.schemas.tables import KEPT, TABLES
 
 Columns = dict[str, NDArray[Any]]
@@ -23,11 +24,7 @@ GROWING = {
 }
 """The tables that grow with time, and their times."""
 
-HELD = """
-CREATE OR REPLACE TEMP TABLE held AS
-SELECT t.rowid AS row, {fingerprint} AS fingerprint FROM {table} AS t JOIN replaced USING (monitor, segment)
-WHERE {when}
-"""
+REPLACED = "FROM {table} AS t JOIN replaced USING (monitor, segment) WHERE {when}"
 INCOMING = "CREATE OR REPLACE TEMP TABLE incoming AS SELECT *, {fingerprint} AS fingerprint FROM ({typed})"
 OUTDATED = "rowid IN (SELECT row FROM held ANTI JOIN incoming USING (fingerprint))"
 UPDATE = """
@@ -47,7 +44,7 @@ def validated(table: str, columns: Mapping[str, Any]) -> pd.DataFrame:
     typed = {}
     for name, column in schema.columns.items():
         kind, values = str(column.dtype), columns.get(name)
-        if values is None and (column.nullable or not count):
+        if values is None and column.nullable:
             values = [None] * count
         elif kind.startswith("str") and column.nullable:
             values = np.where(np.asarray(values, object) == "", np.array(None), np.asarray(values, object))
@@ -86,7 +83,13 @@ def synchronise(
 
     A stored row that is the same stays as it is. Returns how many were new or changed.
     """
-    frame = validated(table, columns)
+    con.register("replaced", replaced)
+    # The constant lets DuckDB skip the older part of the table.
+    first, time = literal(str(replaced["watermark"].min())), GROWING.get(table)
+    when = f"{time} >= watermark AND {time} >= {first}" if time else "true"
+    if not len(columns["segment"]):
+        supersede(con, table, f"rowid IN (SELECT t.rowid {REPLACED.format(table=table, when=when)})", run_id)
+        return 0
     types = {name: kind for name, kind, *_ in con.execute(f"DESCRIBE {table}").fetchall()}
     # Single precision, because the last digits depend on which windows were computed together.
     compared = [
@@ -96,16 +99,9 @@ def synchronise(
     ]
     typed = ", ".join(f'"{name}"::{kind} AS "{name}"' for name, kind in types.items())
     rows, fingerprint = f"SELECT {typed} FROM frame", f"hash({', '.join(compared)})"
-    con.register("frame", frame)
-    con.register("replaced", replaced)
-    # The constant lets DuckDB skip the older part of the table.
-    when = (
-        f"{GROWING[table]} >= watermark AND {GROWING[table]} >= $first"
-        if table in GROWING
-        else "$first IS NOT NULL"
-    )
-    held = HELD.format(table=table, fingerprint=fingerprint, when=when)
-    if con.execute(held, {"first": replaced["watermark"].min().to_pydatetime()}).fetchall() != [(0,)]:
+    con.register("frame", validated(table, columns))
+    held = f"SELECT t.rowid AS row, {fingerprint} AS fingerprint {REPLACED.format(table=table, when=when)}"
+    if con.execute(f"CREATE OR REPLACE TEMP TABLE held AS {held}").fetchall() != [(0,)]:
         con.execute(INCOMING.format(typed=rows, fingerprint=fingerprint))
         supersede(con, table, OUTDATED, run_id)
         if table in IN_PLACE:

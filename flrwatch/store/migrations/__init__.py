@@ -23,5 +23,5 @@ def migrate(con: duckdb.DuckDBPyConnection, found: int) -> None:
         con.execute(files(__package__).joinpath(f"{number}.sql").read_text("utf-8"))
     create_views(con)
     con.execute("DELETE FROM private.format")
-    con.execute("INSERT INTO private.format VALUES (?)", [FORMAT])
+    con.execute("INSERT INTO private.format (version) VALUES (?)", [FORMAT])
     con.commit()

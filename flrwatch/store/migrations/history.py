@@ -35,7 +35,7 @@ def convert(con: duckdb.DuckDBPyConnection, history: History, commit: bool) -> N
         con.unregister("flrwatch_converted")
     if commit:
         history.commit()
-        for path in (*(history.folder / name for name in LEDGERS), *history.folder.glob("*.readings")):
+        for path in (*history.folder.glob("*.readings"), *(history.folder / name for name in LEDGERS)):
             path.unlink(missing_ok=True)
 
 
