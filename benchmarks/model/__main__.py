@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from collections.abc import Iterator
 from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 
 import duckdb
@@ -61,12 +62,11 @@ def unchanged(count: int) -> Iterator[list[str]]:
     cases = {sites.turbine: 48, sites.inverter: 24, sites.rain_gauge: 24, sites.independent_points: 6}
     for case, points in (cases | {sites.step_in_reference: 24, lags: 96}).items():
         with tempfile.TemporaryDirectory() as folder:
-            sites.readings(case, range(1000, 1000 + count), points).to_parquet(
-                Path(folder, "readings.parquet")
-            )
+            readings = sites.readings(case, range(1000, 1000 + count), points)
+            duckdb.from_df(readings).write_parquet(f"{folder}/readings.parquet")
             monitor = sites.MONITOR | {"source": {"file": "readings.parquet"}, "tolerance": "5% of mean"}
             (file := Path(folder, "monitors.yaml")).write_text(yaml.safe_dump({"monitors": [monitor]}))
-            with redirect_stdout(None):
+            with redirect_stdout(StringIO()):
                 main(["run", str(file), "--direct"])
             with duckdb.connect(Path(folder, "results.duckdb"), read_only=True) as con:
                 yield [
