@@ -112,7 +112,8 @@ def least_squares(
     if "step" in chosen.groups:
         # Y's spread and mean are those that the last regime would have had all along.
         changes = -chosen.effect("step")[: len(steps)]
-        y = y - regressors.of(reference, ["step"])["step"] @ chosen.effect("step")
+        earlier = regressors.of(reference, [name for name in chosen.groups if name.startswith("step")])
+        y = y - sum(columns @ chosen.effect(name) for name, columns in earlier.items())
         centred = y - y.mean(axis=0)
     spread = np.sqrt(np.vdot(centred, centred) / n)
     unfitted = orthogonal_complement(chosen.directions(x.shape[1]))

@@ -24,6 +24,7 @@ GROUPS: dict[str, Term | None] = {
     "x again": None,
     "bend": "bend",
     "weekday response": "weekday",
+    "step response": None,
     "year end": "holidays",
     "beside holidays": "holidays",
     "memory": "memory",
@@ -33,6 +34,7 @@ GROUPS: dict[str, Term | None] = {
 DAYS_A_YEAR = 365.2425
 # A hinge is averaged over this many parts of the curve, and over fewer where it differs by kind of day.
 _PARTS, _COARSE_PARTS = 12, 3
+_NEVER = np.iinfo(np.int64).min
 _HARMONICS = np.array([1, 2])
 
 
@@ -116,6 +118,7 @@ class Regressors:
             "year end": lambda: by_activity(drivers.year_end_share()[:, None]),
             "beside holidays": beside_holidays,
             "step": lambda: by_activity((drivers.periods[:, None] < self.steps).astype(float)),
+            "step response": lambda: (drivers.periods < self.steps.max(initial=_NEVER))[:, None] * centred,
             "x again": lambda: centred,
             "bend": lambda: _side_by_side(hinges()[1:], widths, _PARTS),
             "weekday response": lambda: (
