@@ -61,12 +61,17 @@ class WindowGroup:
     @cached_property
     def series(self) -> Series:
         """The curves of all these windows."""
-        return self.data.series[self.curves.min() : self.curves.max()]
+        return self.data.series.shared(self.curves.min(), self.curves.max())
 
     @cached_property
     def seen(self) -> Expectation:
         """What is expected of those curves."""
-        return expectation(self.data.monitor, self.data.batch.operator, self.series, self.fit.model)
+        monitor, model = self.data.monitor, self.fit.model
+        if monitor.reference.lag or monitor.reference.known or not model:
+            return expectation(monitor, self.data.batch.operator, self.series, model)
+        own = self.data.models.predictions[self.curves.min() : self.curves.max()]
+        features = own.expected[:, :0] if monitor.reference.frozen else model.features(self.series.drivers)
+        return Expectation(features, own.expected, own.noise_factor, own.allowance, own.outside.astype(int))
 
     def comparison(self, with_reference: bool) -> Comparison:
         """Stack the windows' curves, and if wanted those that the model was fitted on."""

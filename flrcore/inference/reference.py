@@ -116,7 +116,9 @@ class Comparison:
             for name in ("expected", "allowance", "features", "noise", "rough")
         }
         modelled = replace(self.modelled, fitted_on=np.array([[0, len(x)]]) + len(self.x), **rows)
-        return type(self)(np.r_[self.x, x], np.r_[self.y, y], self.windows, modelled, padded(self.calendar))
+        return type(self)(
+            np.vstack([self.x, x]), np.vstack([self.y, y]), self.windows, modelled, padded(self.calendar)
+        )
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -134,8 +136,12 @@ def _stacked(arrays: Sequence[Any]) -> Any:
     """Concatenate arrays along their first axis, padding the others with zeros. None stays None."""
     if arrays[0] is None:
         return None
+    if len({each.shape[1:] for each in arrays}) == 1:
+        return np.concatenate(arrays)
     edges = np.cumsum([0, *map(len, arrays)])
-    joined = np.zeros((edges[-1], *np.max([each.shape for each in arrays], axis=0)[1:]), arrays[0].dtype)
+    joined = np.zeros(
+        (edges[-1], *np.max([each.shape for each in arrays], axis=0)[1:]), np.result_type(*arrays)
+    )
     for start, each in zip(edges, arrays, strict=False):
         joined[start:][tuple(map(slice, each.shape))] = each
     return joined

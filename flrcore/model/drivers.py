@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -58,7 +59,8 @@ class Drivers:
     ) -> Self:
         """Drivers from X's coordinates. Period n starts `origin + n * length` days after 1970 began."""
         periods = np.arange(len(x)) if periods is None else periods
-        before = x[np.arange(len(x)) - (np.diff(periods, prepend=periods[:1]) == 1)]
+        rows = np.arange(len(x))
+        before = x[rows - (periods - periods[rows - 1] == 1)]
         days = None if origin is None else origin + (periods + 0.5) * length
         holidays = periods[:0] if holidays is None else holidays
         return cls(x, widths or (x.shape[1],), periods, before, days, length, holidays, np.zeros(len(x)))
@@ -93,17 +95,19 @@ class Drivers:
         return len(self.periods)
 
     def __getitem__(self, rows: slice | Ints | Bools) -> Self:
-        return replace(
-            self,
-            x=self.x[rows],
-            periods=self.periods[rows],
-            before=self.before[rows],
-            days=None if self.days is None else self.days[rows],
-            roughness=self.roughness[rows],
-            values=tuple(values[rows] for values in self.values),
+        return type(self)(
+            self.x[rows],
+            self.widths,
+            self.periods[rows],
+            self.before[rows],
+            None if self.days is None else self.days[rows],
+            self.length,
+            self.holidays,
+            self.roughness[rows],
+            tuple(values[rows] for values in self.values),
         )
 
-    @property
+    @cached_property
     def dates(self) -> Ints:
         """(n, d): the d whole days that each period covers, or the one that it lies in. (n, 0) without time."""
         if self.days is None:
@@ -115,7 +119,8 @@ class Drivers:
         """The share of each period's days that come `offset` days after a holiday."""
         if self.days is None or not len(self.holidays):
             return np.zeros(len(self))
-        return np.asarray(np.isin(self.dates - offset, self.holidays, kind="table").mean(axis=1))
+        days, ordered = self.dates - offset, np.sort(self.holidays)
+        return np.asarray((ordered.take(ordered.searchsorted(days), mode="clip") == days).mean(axis=1))
 
     def year_end_share(self, margin: int = 0) -> Floats:
         """The share of each period's days from 24 December to 1 January, with `margin` more days on each side."""
@@ -129,7 +134,7 @@ class Drivers:
         """The day of the week, from 0 for Monday. None unless each period lies within a day."""
         return None if self.days is None or self.length > 1 else weekday_of(self.dates[:, 0])
 
-    @property
+    @cached_property
     def calendar(self) -> Floats:
         """(n, 7): marks the day of the week, with a holiday as a Sunday. (n, 0) where there is no weekday."""
         weekday = self.weekday

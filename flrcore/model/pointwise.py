@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from flrcore.model.folds import BLOCKS, Blocks
 _PIECES = 16
 # Y may also follow X, in a straight line, this many slots later or earlier.
 _LAGS = np.array([-2, -1, 1, 2])
+_FLOORS = np.r_[-np.inf, np.zeros(_PIECES - 1)]
 _RIDGE = 1e-9
 
 
@@ -31,21 +33,23 @@ class Pointwise:
         """(n, q): the response to the values of each X."""
         response = np.zeros_like(values[0])
         for x, knots, slopes in zip(values, self.knots, self.slopes, strict=True):
-            lags, turns = np.split(slopes, [len(_LAGS)])
-            points = np.r_[x.min(initial=knots[0]), knots, x.max(initial=knots[-1])]
-            response += np.interp(x, points, _hinges(points, knots) @ turns)
-            for lag, slope in zip(_LAGS, lags, strict=True):
-                response += slope * (_lagged(x, np.arange(x.shape[1]), lag) - x)
+            lags, turns = slopes[: len(_LAGS)], slopes[len(_LAGS) :]
+            points = np.concatenate([[x.min(initial=knots[0])], knots, [x.max(initial=knots[-1])]])
+            response += np.interp(x, points, _hinges(points, knots) @ turns) - lags.sum() * x
+            for slots, slope in zip(_neighbours(x.shape[1]).T, lags, strict=True):
+                response += slope * x.take(slots, axis=1)
         return response
 
 
 def _hinges(x: Floats, knots: Floats) -> Floats:
     """X from the first knot, then its excess over each other knot, along a new last axis."""
-    return np.maximum(x[..., None] - knots, np.r_[-np.inf, np.zeros(len(knots) - 1)])
+    return np.maximum(x[..., None] - knots, _FLOORS)
 
 
-def _lagged(x: Floats, slots: Ints, lag: Ints) -> Floats:
-    return x[:, (slots - lag).clip(0, x.shape[1] - 1)]
+@cache
+def _neighbours(slots: int) -> Ints:
+    """(slots, lags): the slot at each lag, which stops at the curve's ends."""
+    return (np.arange(slots)[:, None] - _LAGS).clip(0, slots - 1)
 
 
 def _knots(x: Floats) -> Floats:
@@ -71,7 +75,7 @@ def fit_pointwise(
     blocks, knots = Blocks(len(y)), np.array([_knots(x[:, slots]) for x in values])
     parts = []
     for x, own in zip(values, knots, strict=True):
-        parts += [_lagged(x, slots[:, None], _LAGS) - x[:, slots, None], _hinges(x[:, slots], own)]
+        parts += [x[:, _neighbours(x.shape[1])[slots]] - x[:, slots, None], _hinges(x[:, slots], own)]
     design = np.concatenate([*parts, y[:, slots, None]], axis=2).reshape(len(y), -1)
     design -= others @ (others.T @ design)
     blocked = blocks.cut(design).reshape(BLOCKS, -1, design.shape[1] // len(slots))
@@ -89,6 +93,8 @@ def fit_pointwise(
         slopes *= scale * np.sqrt(whole[-1, -1])
         slopes[:, -1] = -1
         error = np.einsum("bi,bij,bj->", slopes[:-1], grams, slopes[:-1])
+        # The coefficients of the `others` were not held out, so Mallows's correction stands in.
+        error *= 1 + 2 * others.shape[1] / len(y)
         return Pointwise(knots, slopes[-1, :-1].reshape(len(values), -1)), float(error)
 
     return min(map(solved, (1, _PIECES) if may_bend else (1,)), key=lambda fit: fit[1])

@@ -91,14 +91,12 @@ class Regressors:
         n, widths = len(drivers), drivers.widths
         hinges, centred = cache(lambda: self._hinges(drivers.x, widths)), drivers.x - self.centre
 
-        calendar = cache(lambda: drivers.calendar)
-
         def on_working_days(share: Floats) -> Floats:
             weekday = drivers.weekday
             return (share * (1 if weekday is None else weekday < SATURDAY))[:, None]
 
         def by_activity(marks: Floats) -> Floats:
-            return np.hstack([marks, marks * (calendar() @ self.activity)[:, None]])
+            return np.hstack([marks, marks * (drivers.calendar @ self.activity)[:, None]])
 
         def beside_holidays() -> Floats:
             beside = np.maximum(drivers.holiday_share(-1), drivers.holiday_share(1))
@@ -113,7 +111,7 @@ class Regressors:
         makers: dict[str, Callable[[], Floats]] = {
             "level": lambda: np.ones((n, 1)),
             "x": lambda: centred,
-            "weekday": calendar,
+            "weekday": lambda: drivers.calendar,
             "holidays": lambda: on_working_days(drivers.holiday_share()),
             "year end": lambda: by_activity(drivers.year_end_share()[:, None]),
             "beside holidays": beside_holidays,
@@ -122,7 +120,7 @@ class Regressors:
             "x again": lambda: centred,
             "bend": lambda: _side_by_side(hinges()[1:], widths, _PARTS),
             "weekday response": lambda: (
-                (calendar() @ self.activity)[:, None] * _side_by_side(hinges(), widths, _COARSE_PARTS)
+                (drivers.calendar @ self.activity)[:, None] * _side_by_side(hinges(), widths, _COARSE_PARTS)
             ),
             "memory": lambda: _side_by_side(self._hinges(drivers.before, widths), widths, 1),
             "season": season,

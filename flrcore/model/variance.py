@@ -39,6 +39,8 @@ class VarianceFunction:
 
     def at(self, levels: Floats) -> Floats:
         """The factor at these levels. Above the highest group it goes on rising, if it rose to there."""
-        rise, run = (np.diff(values[-2:], prepend=values[-1])[-1] for values in (self.factors, self.levels))
-        above = np.maximum(levels - self.levels[-1], 0) * ratio(np.maximum(rise, 0), run)
-        return np.asarray(np.maximum(np.interp(levels, self.levels, self.factors) + above, QUIETEST))
+        factors = np.interp(levels, self.levels, self.factors)
+        if len(self.levels) > 1 and self.factors[-1] > self.factors[-2] and self.levels[-1] > self.levels[-2]:
+            slope = (self.factors[-1] - self.factors[-2]) / (self.levels[-1] - self.levels[-2])
+            factors += slope * np.maximum(levels - self.levels[-1], 0)
+        return np.maximum(factors, QUIETEST)

@@ -1,7 +1,7 @@
 """One segment's usable curves, as flrcore takes them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -35,6 +35,7 @@ class Series:
     has_x: Bools
     scales: Floats
     chosen: Ints
+    _shared: dict[tuple[int, int], Self] = field(default_factory=dict)
 
     @cached_property
     def periods(self) -> Ints:
@@ -47,8 +48,8 @@ class Series:
 
     @cached_property
     def drivers(self) -> Drivers:
-        monitor, before = self.batch.monitor, self.chosen[self.chosen > 0] - 1
-        rows = np.union1d(self.chosen, before[self.has_x[before]])
+        monitor, first = self.batch.monitor, max(self.chosen.min(initial=len(self.every)) - 1, 0)
+        rows = first + np.flatnonzero(self.has_x[first : self.chosen.max(initial=-1) + 1])
         origin, length = (
             seconds / SECONDS["day"] for seconds in (monitor.calendar.offset, monitor.calendar.length)
         )
@@ -63,7 +64,7 @@ class Series:
             self.batch.holidays,
         )
         own = rows.searchsorted(self.chosen)
-        return drivers[own[0] :] if len(own) and (np.diff(own, append=len(rows)) == 1).all() else drivers[own]
+        return drivers[own[0] :] if len(own) and len(rows) - own[0] == len(own) else drivers[own]
 
     @property
     def x(self) -> Floats:
@@ -73,7 +74,11 @@ class Series:
         return len(self.chosen)
 
     def __getitem__(self, rows: slice | Ints | Bools) -> Self:
-        return replace(self, chosen=self.chosen[rows])
+        return type(self)(self.batch, self.every, self.values, self.has_x, self.scales, self.chosen[rows])
+
+    def shared(self, start: int, stop: int) -> Self:
+        """Return a range of rows that several steps use, so that it is converted once."""
+        return self._shared.setdefault((start, stop), self[start:stop])
 
     def rows(self, start: Ints, stop: Ints) -> Ints:
         """(m, 2): the range of rows for each interval of periods."""
