@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,6 +24,8 @@ from flrwatch.store.publishing import (
 from flrwatch.store.workspace import Workspace
 
 log = logging.getLogger(__name__)
+TABLES = """SELECT format('"{}"."{}"', schema_name, table_name), estimated_size FROM duckdb_tables()"""
+ROW_GROUP = 122_880
 
 
 @contextmanager
@@ -68,6 +70,7 @@ def transaction(workspace: Workspace, compact: bool = False) -> Iterator[duckdb.
         # A draft that is left unfinished is thrown away, so it needs no log.
         with attached(draft, f"{WRITABLE}, RECOVERY_MODE 'no_wal_writes'") as con:
             migrate(con, stored_format(con, workspace.store) or 0)
+            sizes = {} if compact else dict(con.execute(TABLES).fetchall())
             con.begin()
             yield con
             con.execute("UPDATE private.format SET commit_id = uuid()")
@@ -80,19 +83,24 @@ def transaction(workspace: Workspace, compact: bool = False) -> Iterator[duckdb.
                 con.execute("USE compact")
             # Closing would do this too, but in silence if it failed, and the copy would then lack rows.
             con.execute("CHECKPOINT")
-        if not _reads_back(draft):
+        if not _reads_back(draft, sizes):
             raise OSError("what was just written does not read back, so check the disk")
         publish(workspace, draft)
 
 
-def _reads_back(path: Path) -> bool:
-    """DuckDB compares a block with its checksum as it reads it, so this reads every column of every table."""
+def _reads_back(path: Path, copied: Mapping[str, int] = {}) -> bool:
+    """Read every column of every table, since DuckDB compares each block with its checksum as it reads it.
+
+    `copied` is how many rows each table took from a store that was sound. Their whole row groups are skipped.
+    """
     try:
         with attached(path) as con:
             if stored_format(con, path) is None:
                 return False
-            tables = con.execute("SELECT schema_name, table_name FROM duckdb_tables()").fetchall()
-            scans = (f'SELECT max(hash(*COLUMNS(*))) FROM "{schema}"."{name}"' for schema, name in tables)
+            scans = (
+                f"SELECT max(hash(*COLUMNS(*))) FROM {name} WHERE rowid >= {copied.get(name, 0) - ROW_GROUP}"
+                for name, _ in con.execute(TABLES).fetchall()
+            )
             con.execute(" UNION ALL ".join(scans)).fetchall()
     except (duckdb.Error, UnicodeDecodeError):
         return False

@@ -63,7 +63,7 @@ def publish(workspace: Workspace, draft: Path) -> None:
         )
     # A crash can leave either file as it was, so those that are ours stay on record beside the new one.
     record(workspace, [*ours, draft])
-    sync(draft)
+    # Only the results are synced: a store that a power cut damages fails its checksum, and is restored from them.
     draft.replace(workspace.store)
     copy_whole(workspace.store, results, workspace)
     # From now on the earlier file can only be a backup that someone put back.
