@@ -19,6 +19,7 @@ from flrwatch.pipeline.series import Series
 from flrwatch.pipeline.steps import step
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.flaws import describe_flaw
+from flrwatch.schemas.limits import FAR_PERIOD
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import PeriodTable
 from flrwatch.tasks.gridding import COUNTED_IN_GRIDDING, Gridded, Grids, gridded
@@ -111,9 +112,10 @@ def smooth(
         rows = builder.rows()
         for n, periods in each.periods.items():
             old, new = kept.get(n), rows[start : (start := start + len(periods))]
-            new = replace(new, x=_compact(new.x), y=_compact(new.y)).after(
-                old.rows if old else None, since[n]
-            )
+            new = replace(new, x=_compact(new.x), y=_compact(new.y))
+            if old and (same := _unchanged(old.rows.between(since[n], FAR_PERIOD), new)):
+                since[n], new = int(new.period[same - 1]) + 1, new[same:]
+            new = new.after(old.rows if old else None, since[n])
             if old:
                 grids = old.grids if len(each.periods) > 1 else each.grids
                 found[n] = replace(old, rows=new, grids=grids, since=since[n], peer_checksums=checksums)
@@ -137,6 +139,15 @@ def _watermark(batch: Batch, timeline: Timeline, old: Curves | None) -> int:
         differs = batch.peers.periods[:count][old.peer_checksums[:count] != batch.peers.checksums[:count]]
         since = min([since, *differs[:1].tolist()])
     return since if since >= timeline.tuning.stop else BEGINNING
+
+
+def _unchanged(old: CurveRows, new: CurveRows) -> int:
+    """Count the leading rows that were made again only as neighbours of new ones, and came out the same."""
+    if not (count := min(len(old.period), len(new.period))):
+        return 0
+    pairs = zip(old.columns().values(), new.columns().values(), strict=True)
+    same = np.all([(a[:count] == b[:count]).reshape(count, -1).all(axis=1) for a, b in pairs], axis=0)
+    return int(np.append(same, False).argmin())
 
 
 def _compact(values: Floats) -> Floats:

@@ -31,7 +31,7 @@ class Slotted:
     intervals: Floats | None = None
     """The time between readings as they were due; None if it was the usual one throughout."""
     slower: Pieces | None = None
-    """What the curves were made of, if some readings span several slots."""
+    """What the curves were made of, if some readings span several slots and need the reference or X for that."""
 
 
 @dataclass(frozen=True)
@@ -64,25 +64,21 @@ class Filling:
         return Slotted(values, repeated, none, none), unfit
 
     def slots(self) -> Slotted:
-        grid, periods, (slotted, unfit) = self.grid, self.periods, self.quickly()
+        grid, (slotted, unfit) = self.grid, self.quickly()
         if not unfit.any():
             if self.meaning.absent == "zero" and slotted.values.size and len(self.trace):
                 self._fill_silences(slotted.values, np.isnan(slotted.values))
                 slotted.values[np.isinf(slotted.values)] = np.nan
             return slotted
         spans, dropouts = self._intervals()
-        spills = self.matched or self.meaning.spills
-        # A reading that is about as wide as a slot goes whole to the nearest, unless its exact time matters.
-        exact = self.matched or self.meaning.kind == "counter" or self._holds
-        nearest = (np.abs(spans.width / grid.step - 1) < JITTER) & (not exact)
-        slack = np.where(nearest, 0.5, 1e-6 if self._holds else JITTER)
-        pieces = Pieces.of(spans, grid, periods, self.length if spills else None, slack)
+        pieces = self._pieces(spans)
         values = self._values(pieces, pieces.level)
         if grid.spot and self.length and self.meaning.kind in (None, "mean") and self.meaning.absent == "gap":
             values = self._at_middles(spans, self.length)
         slower = not self._holds and bool(np.any(pieces.width > WIDE))
         if slower and not self.matched:
-            values = self._values(pieces, pieces.detailed(self._usual_curve(pieces, values)))
+            usual = np.array(grid.mean_curve) if grid.mean_curve else self._usual_curve(pieces, values)
+            values = self._values(pieces, pieces.detailed(usual))
         lost = np.bincount(pieces.whose, minlength=len(spans.start)) == 0
         due = None
         if not self._holds and (slower or not alike(spans.width, grid.interval).all()):
@@ -92,8 +88,27 @@ class Filling:
             due = widths / np.where(cover > 0, cover, np.nan)
         off_grid = self._count(spans.period[lost])
         return Slotted(
-            values, self._repeated, off_grid, self._count(dropouts), due, pieces if slower else None
+            values,
+            self._repeated,
+            off_grid,
+            self._count(dropouts),
+            due,
+            pieces if slower and not grid.mean_curve else None,
         )
+
+    def mean_curve(self) -> Floats:
+        """Return the mean of the reference's curves."""
+        pieces = self._pieces(self._intervals()[0])
+        return self._usual_curve(pieces, self._values(pieces, pieces.level))
+
+    def _pieces(self, spans: Intervals) -> Pieces:
+        grid, periods = self.grid, self.periods
+        spills = self.matched or self.meaning.spills
+        # A reading that is about as wide as a slot goes whole to the nearest, unless its exact time matters.
+        exact = self.matched or self.meaning.kind == "counter" or self._holds
+        nearest = (np.abs(spans.width / grid.step - 1) < JITTER) & (not exact)
+        slack = np.where(nearest, 0.5, 1e-6 if self._holds else JITTER)
+        return Pieces.of(spans, grid, periods, self.length if spills else None, slack)
 
     @cached_property
     def _repeated(self) -> Ints:

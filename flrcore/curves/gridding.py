@@ -51,7 +51,15 @@ class Gridding:
                     logger_silence_limit=silence_limit(rows, meaning.absent, self.length, OUTAGES),
                 )
             grids.append(grid)
-        return shared(grids) if self.matched else grids
+        if self.matched:
+            return shared(grids)
+        # Any skipped reading of a counter needs that curve, and a daily run should not read the reference for it.
+        for n, filling in enumerate(
+            self._fillings(traces, grids, tuning, tuning) if self.needs_neighbours else ()
+        ):
+            if filling.meaning.kind == "counter" and filling.grid.points and len(filling.trace):
+                grids[n] = filling.grid._replace(mean_curve=tuple(filling.mean_curve().tolist()))
+        return grids
 
     def slots(
         self, traces: Sequence[Trace], grids: Sequence[Grid], periods: Ints, tuning: Ints

@@ -32,6 +32,8 @@ class Grid(NamedTuple):
     """Whether a slot stands for the instant at its middle, as it does beside a slower variable's samples."""
     register: Register = Register()
     """How a counter behaves."""
+    mean_curve: tuple[float, ...] = ()
+    """A counter's mean curve in the reference, by which a step of several intervals is spread."""
     silence_limit: float = 0
     """With `absent`: a longer silence of the variable may be a dead sensor."""
     logger_silence_limit: float = 0

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.quoting import identifier
@@ -63,7 +64,7 @@ def _refuse_changed_unit(rows: SourceRows, name: str) -> None:
     spellings = table.learn(f"SELECT DISTINCT {unit} FROM {rows.whole} WHERE {unit} <> '' LIMIT {MOST_UNITS}")
     if len(known := [text for (text,) in spellings if re.fullmatch(KNOWN_UNIT, text)]) < 2:
         return
-    found: list[tuple[float, str, list[str], str, int]] = []
+    found: list[Any] = []
     for number, value in rows.values.items():
         if len(value.inputs) == 1:
             own = f' AND "flrwatch keep {number}"' * (number in rows.own)

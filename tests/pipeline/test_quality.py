@@ -134,11 +134,13 @@ def test_a_stopped_source_is_stale(tmp_path):
     assert folder.sql(freshness).to_numpy().tolist() == [[10, True], [20, True]]
 
 
-def test_repeated_times_are_averaged():
+def test_repeated_times_are_averaged_on_request():
     readings = site("s")
     split = pd.concat([readings.assign(y=readings.y + 1), readings.assign(y=readings.y - 1)])
     np.testing.assert_allclose(
-        flrwatch.evaluate(split, MONITOR).estimate, flrwatch.evaluate(readings, MONITOR).estimate, atol=1e-9
+        flrwatch.evaluate(split, MONITOR | {"average_duplicates": True}).estimate,
+        flrwatch.evaluate(readings, MONITOR).estimate,
+        atol=1e-9,
     )
 
 

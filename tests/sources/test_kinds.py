@@ -150,7 +150,7 @@ def test_a_draft_runs_as_it_is_with_the_keys_that_the_readings_suggest(tmp_path,
         (CASES["previous"][0], "give it `absent: previous`"),
         (PLAIN.assign(y=(PLAIN.x + PLAIN.y / 10).shift(2)), "`y` seems to be 1 hour behind `x`."),
         (
-            PLAIN.assign(y=PLAIN.y.mask(PLAIN.ts.dt.dayofyear == 50, 0)),
+            PLAIN.assign(y=PLAIN.y.mask(PLAIN.ts.dt.day_of_year == 50, 0)),
             "48 zeros in 1 segment that look like missing",
         ),
         (PLAIN.assign(y=PLAIN.y.mask(LATE, PLAIN.y / 1000)), "1,000 times smaller on 2023-05-31"),
