@@ -40,6 +40,7 @@ class FaultLimits:
         spike: The root mean square error of a period up to which it is no spike.
         outlier: The largest such error in the reference, outliers included, unless that was an accident.
         missing: The most that may be expected where zero is read, as a mean over a period.
+        sign: That of most readings. A model may expect the other, but then nothing is missing.
         idles: Whether Y often reads zero, so that zeros in only a part of a period are no fault.
         standstill: The most successive readings that may have the same value, other than zero.
         bounds: The values at which Y saturates, such as a rated power or a detection limit.
@@ -48,6 +49,7 @@ class FaultLimits:
     spike: float
     outlier: float
     missing: float
+    sign: float
     idles: bool
     standstill: float
     bounds: Floats
@@ -58,7 +60,8 @@ class FaultLimits:
 
         A reference has faults of its own, so zeros and standstills are normal if they recur in a quarter of its cycles.
         """
-        (n, q), sizes, missing = observed.shape, np.sqrt(squared_norms(errors)), _missing(observed, expected)
+        (n, q), sign = observed.shape, -1.0 if np.sign(observed).sum() < 0 else 1.0
+        sizes, missing = np.sqrt(squared_norms(errors)), _missing(observed, expected, sign)
         _, starts, lengths = _standstills(observed)
         longest, gaps = np.ones(n), np.sqrt(squared_norms((observed - expected) * (observed != 0)))
         np.maximum.at(longest, starts // q, lengths)
@@ -72,6 +75,7 @@ class FaultLimits:
             spike=float(max(UNUSUAL * sizes.max(), SPIKE_ERRORS * np.median(sizes))),
             outlier=float(min(gaps.max(), UNUSUAL * np.sort(by_cycle[-1])[-OFTEN:][0])),
             missing=min(usual, UNUSUAL * float(missing.max())),
+            sign=sign,
             idles=bool(idles),
             standstill=standstill,
             bounds=_bounds(observed),
@@ -141,11 +145,9 @@ def find_faults(
         kinds[:done], lasting[:done] = earlier.kinds[:done], earlier.before(done).lasting
     faults, new, tolerance = Faults(kinds, lasting), observed[done:], np.broadcast_to(tolerance, n)[done:]
 
-    missing = _missing(new, expected[done:])
-    lacking = missing > np.maximum(tolerance, limits.missing)
-    rows, share = np.flatnonzero(lacking), ZERO_SHARE_IF_IDLE if limits.idles else ZERO_SHARE
-    whole = np.abs(expected[done + rows].sum(axis=1)) / np.sqrt(q)
-    kinds[done + rows[missing[rows] > share * whole]] = ZERO
+    missing = _missing(observed, expected, limits.sign)
+    lacking = missing[done:] > np.maximum(tolerance, limits.missing)
+    share = ZERO_SHARE_IF_IDLE if limits.idles else ZERO_SHARE
 
     readings = np.append(observed[done - 1, -1] if done else np.nan, new)
     repeats = np.bincount(np.flatnonzero(readings[1:] == readings[:-1]) // q, minlength=len(new))
@@ -154,11 +156,13 @@ def find_faults(
     sizes = np.sqrt(squared_norms(new - expected[done:]))
     large, latest = sizes > floors / 2, done - 1
 
-    for row in (done + np.flatnonzero((still | large) & (kinds[done:] == SOUND) & (tolerance >= 0))).tolist():
+    for row in (done + np.flatnonzero((lacking | still | large) & (tolerance >= 0))).tolist():
         i = row - done
         # A meter that has not moved has not recovered, even where little is expected of it.
         if row and kinds[row - 1] > SPIKE and repeats[i] == q:
             kinds[row] = STUCK if new[i, 0] else ZERO
+        elif lacking[i] and _is_zero(missing, kinds, row, share * abs(expected[row].sum()) / np.sqrt(q)):
+            kinds[row] = ZERO
         elif (
             still[i]
             and np.count_nonzero(new[i]) >= STUCK_SHARE * q
@@ -175,11 +179,21 @@ def find_faults(
     return faults
 
 
-def _missing(observed: Floats, expected: Floats) -> Floats:
-    """Return the mean over each period of what was expected where zero was read."""
+def _missing(observed: Floats, expected: Floats, sign: float) -> Floats:
+    """Return the mean over each period of what was expected where zero was read, if it has Y's usual `sign`."""
     if not (zeros := observed == 0).any():
         return np.zeros(len(observed))
-    return np.asarray(np.abs(np.einsum("ij,ij->i", zeros, expected)) / np.sqrt(observed.shape[1]))
+    return np.asarray(
+        np.maximum(sign * np.einsum("ij,ij->i", zeros, expected), 0) / np.sqrt(observed.shape[1])
+    )
+
+
+def _is_zero(missing: Floats, kinds: NDArray[np.int8], row: int, least: float) -> bool:
+    """Tell whether more is missing in this row than `least`, and far more than in the recent sound ones."""
+    recent = slice(max(row - RECENT, 0), row)
+    return bool(
+        missing[row] > max(least, UNUSUAL * missing[recent].max(where=kinds[recent] == SOUND, initial=0))
+    )
 
 
 def _upper_quartile(values: Floats) -> Floats:

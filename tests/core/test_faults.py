@@ -57,6 +57,12 @@ def test_a_dead_meter_does_not_recover_when_nothing_is_expected_of_it():
     assert told(y, heating) == [("zero", 20, 313)]
 
 
+def test_a_plant_that_winds_down_is_a_change_and_no_fault():
+    y = noisy(OFFICE)
+    y[YEAR:][np.arange(YEAR)[:, None] // 3 - 10 > HOURS] = 0
+    assert told(y) == []
+
+
 def test_another_kind_of_fault_takes_over_but_a_catching_up_spike_does_not():
     y = noisy(OFFICE)
     y[YEAR + 10], y[YEAR + 11, 0], y[YEAR + 15] = 0, 1500, 55
