@@ -8,13 +8,16 @@ import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from unittest import mock
 
 import httpx
 import pytest
 from services import services
-from support import flrwatch, wait_for
+from support import wait_for
 
+from flrwatch.cli import main
 from flrwatch.commands.demo import write_demo
+from flrwatch.delivery.environment import configure_prefect
 
 SERVE = """
 import sys
@@ -69,8 +72,21 @@ class Served:
         assert self.finished(run["id"])["type"] == "COMPLETED"
         return run["id"]
 
-    def flrwatch(self, *arguments, **options):
-        return flrwatch(*arguments, env=self.environment, **options)
+    @contextmanager
+    def connected(self):
+        """Point this process at the server, which spares each command the seconds that importing Prefect takes."""
+        with mock.patch.dict(os.environ, self.environment):
+            configure_prefect()
+            from prefect.settings import PREFECT_API_URL, PREFECT_HOME, PREFECT_UI_URL, temporary_settings
+
+            addresses = {PREFECT_API_URL: f"{self.address}/api", PREFECT_UI_URL: self.address}
+            with temporary_settings(addresses | {PREFECT_HOME: self.folder / "prefect"}):
+                yield
+
+    def flrwatch(self, *arguments):
+        """Run a command against the server, and give its exit status."""
+        with self.connected():
+            return main([str(argument) for argument in arguments])
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import sys
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from support import Folder, assert_same_tables, site, wait_for
+from support import Folder, assert_same_tables, flrwatch, site, wait_for
 
 pytestmark = pytest.mark.xdist_group("served")
 OTHERS = [
@@ -28,7 +28,7 @@ def expected(readings, tmp_path_factory):
 
 def test_a_local_cluster(served, tmp_path, readings, expected):
     folder = Folder(tmp_path, readings, others=OTHERS, top={"dask": "local"})
-    done = served.flrwatch("run", folder.file)
+    done = flrwatch("run", folder.file, env=served.environment)
     assert done.returncode == 0, done.stderr
     assert_same_tables(folder.tables(), expected)
 

@@ -3,10 +3,16 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
+from functools import partial
+from unittest import mock
 
 import pytest
-from support import SHARED, Folder, day, needs_shared, pair, query, wait_for
+from support import SHARED, Folder, day, flrwatch, needs_shared, pair, query, wait_for
+
+from flrwatch.flows import monitor
+from flrwatch.schemas.errors import StoreError
 
 pytestmark = pytest.mark.xdist_group("served")
 
@@ -19,7 +25,7 @@ def test_a_second_run_is_cached_and_a_new_tolerance_reuses_curves_and_estimates(
     folder = Folder(tmp_path, pair())
 
     def states():
-        assert served.flrwatch("run", folder.file).returncode == 0
+        assert served.flrwatch("run", folder.file) == 0
         wanted = {"id": {"any_": [last_run(folder.results)]}}
 
         def recorded():
@@ -39,10 +45,16 @@ def test_a_second_run_is_cached_and_a_new_tolerance_reuses_curves_and_estimates(
     assert states() == ["Cached", "Cached", "Completed"]
 
 
-def test_a_failed_monitor_fails_the_run_once_and_an_incident_is_an_event(served, tmp_path, hook):
+def test_a_failed_monitor_fails_the_run_once_and_alerts_reach_events_and_a_secret_block(
+    served, tmp_path, hook
+):
     others = [{"name": "broken", "y": "nothing"}]
-    folder = Folder(tmp_path, pair(), name="watched", others=others, top={"notify": f"{hook.address}/hook"})
-    done = served.flrwatch("run", folder.file, "--as-of", day(360).date())
+    folder = Folder(tmp_path, pair(), name="watched", others=others, top={"notify": "${block:hook}"})
+    with served.connected():
+        from prefect.blocks.system import Secret
+
+        Secret(value=f"{hook.address}/hook").save("hook")
+    done = flrwatch("run", folder.file, "--as-of", day(360).date(), env=served.environment)
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     run = last_run(folder.results)
     state = served.finished(run)
@@ -55,6 +67,8 @@ def test_a_failed_monitor_fails_the_run_once_and_an_incident_is_an_event(served,
     )
     assert task["run_count"] == 1
     links = {alert["kind"]: alert["link"] for message in hook.messages for alert in message["alerts"]}
+    assert links["opened"].startswith(f"{served.address}/artifacts/artifact/")
+    assert f"{hook.server_port}/hook" not in json.dumps(served.post("/logs/filter", sort="TIMESTAMP_DESC"))
     assert links["failed"] == f"{served.address}/runs/flow-run/{run}"
     assert [row["state"] for row in json.loads(served.artifacts(run)["decisions"]["data"])] == [
         "failed",
@@ -74,28 +88,22 @@ def test_a_locked_source_is_retried(served, tmp_path):
     hold = "import duckdb, sys; con = duckdb.connect(sys.argv[1]); print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", hold, folder.database], stdin=-1, stdout=-1) as writer:
         writer.stdout.readline()
-        command = [sys.executable, "-m", "flrwatch", "run", folder.file]
-        with subprocess.Popen(command, env=served.environment) as run:
-            recent = {"sort": "TIMESTAMP_DESC"}
-            wait_for(
-                lambda: any("Retry 1/2" in line["message"] for line in served.post("/logs/filter", **recent))
-            )
+
+        def release():
+            logs = partial(served.post, "/logs/filter", sort="TIMESTAMP_DESC")
+            wait_for(lambda: any("Retry 1/2" in line["message"] for line in logs()))
             writer.communicate(b"\n")
-    assert run.returncode == 0
+
+        with ThreadPoolExecutor() as pool:
+            released = pool.submit(release)
+            assert (served.flrwatch("run", folder.file), released.result()) == (0, None)
 
 
-def test_a_secret_block_gives_the_destination(served, tmp_path, hook):
-    save = "import sys; from prefect.blocks.system import Secret; Secret(value=sys.argv[1]).save('hook')"
-    subprocess.run(
-        [sys.executable, "-c", save, hook.url.partition("?")[0]], env=served.environment, check=True
-    )
-    folder = Folder(tmp_path, pair(), notify="${block:hook}")
-    served.flrwatch("run", folder.file, "--as-of", day(360).date())
-    assert [message["title"] for message in hook.messages] == ["flrwatch: 1 incident opened in m"]
-    assert f"{served.address}/artifacts/artifact/" in hook.messages[0]["message"]
-    assert str(hook.server_port) + "/hook" not in json.dumps(
-        served.post("/logs/filter", sort="TIMESTAMP_DESC")
-    )
+def test_a_store_that_cannot_be_written_fails_the_flow_in_words(served, tmp_path, hook, monkeypatch, capsys):
+    folder = Folder(tmp_path, pair(days=130), notify=f"{hook.address}/hook")
+    monkeypatch.setattr(monitor, "write", mock.Mock(side_effect=StoreError("no room"), __name__="write"))
+    assert (served.flrwatch("run", folder.file), "error: no room" in capsys.readouterr().err) == (1, True)
+    assert f"no room.\n{served.address}/runs/flow-run/" in hook.messages[0]["message"]
 
 
 def test_a_replay_leaves_the_official_results_alone(served):
@@ -114,9 +122,7 @@ def test_a_replay_leaves_the_official_results_alone(served):
 
 @needs_shared
 def test_a_public_case_through_the_flow(served, tmp_path):
-    assert (
-        served.flrwatch("run", SHARED / "cases/bike.yaml", "--results", tmp_path / "r.duckdb").returncode == 0
-    )
+    assert served.flrwatch("run", SHARED / "cases/bike.yaml", "--results", tmp_path / "r.duckdb") == 0
     found = query(tmp_path / "r.duckdb", "FROM decisions").groupby("monitor").decision.agg(set)
     assert (found["ridership"], "deviation" in found["temperature_effect"]) == ({"deviation"}, False)
 

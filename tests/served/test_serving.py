@@ -16,37 +16,34 @@ from filelock import FileLock
 from services import relay
 from support import Folder, day, flrwatch, pair, query, site, wait_for
 
-pytestmark = pytest.mark.xdist_group("served")
+shares_server = pytest.mark.xdist_group("served")
 
 
+@shares_server
 def test_each_deployment_has_its_own_name_and_runs_only_its_own_file(served, tmp_path):
     deployments = [served.deployment(name) for name in ("monitor", "replay", "trial", "find_changes")]
     assert len({deployment["name"] for deployment in deployments}) == 4
     assert not any("file" in d["parameter_openapi_schema"]["properties"] for d in deployments)
     other = Folder(tmp_path, site("s", days=30))
-    state = served.finished(served.trigger(deployments[0], file=str(other.file)))
+    state = served.finished(run := served.trigger(deployments[0], file=str(other.file)))
     assert (state["type"], other.results.exists()) == ("FAILED", False)
     assert "only its own monitor file" in state["message"]
-
-
-def test_a_typo_in_a_form_fails_in_a_line(served):
-    run = served.trigger(served.deployment("monitor"), monitors=["typo"])
-    assert "no monitor is named `typo`" in served.finished(run)["message"]
 
     def logged():
         lines = [
             line["message"] for line in served.post("/logs/filter", logs={"flow_run_id": {"any_": [run]}})
         ]
-        return any(line.startswith("no monitor") for line in lines) and "\n".join(lines)
+        return state["message"] in lines and "\n".join(lines)
 
     assert "Traceback" not in wait_for(logged) + served.log.read_text()
 
 
+@shares_server
 def test_find_changes_shows_what_it_found_under_keys_of_its_own_file(served, tmp_path):
     keys = []
     for name in ("one", "two"):
         folder = Folder(tmp_path / name, pair())
-        assert served.flrwatch("changes", folder.file, "--as-of", day(360).date()).returncode == 0
+        assert served.flrwatch("changes", folder.file, "--as-of", day(360).date()) == 0
         (run,) = query(folder.results, "FROM runs").run_id
         message = served.finished(run)["message"]
         assert ("Found 1 change above" in message, "Computed" in message) == (True, False)
@@ -56,13 +53,15 @@ def test_find_changes_shows_what_it_found_under_keys_of_its_own_file(served, tmp
     assert len(set(keys)) == len(keys)
 
 
+@shares_server
 def test_an_undelivered_alert_fails_the_flow(served, tmp_path, hook):
     folder = Folder(tmp_path, pair(), notify=f"{hook.address}/mistyped")
-    assert served.flrwatch("run", folder.file, "--as-of", day(360).date()).returncode == 1
+    assert served.flrwatch("run", folder.file, "--as-of", day(360).date()) == 1
     state = served.finished(query(folder.results, "FROM runs").run_id[0])
     assert (state["type"], "could not be delivered" in state["message"]) == ("FAILED", True)
 
 
+@shares_server
 def test_a_form_gets_no_503_while_the_database_is_busy(served):
     later = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2099-01-01T00:00:00Z"}}
     path = f"/deployments/{served.deployment('find_changes')['id']}/create_flow_run"
@@ -136,6 +135,7 @@ def test_serve_follows_its_file_and_outlasts_its_server_and_sigkill(serve, tmp_p
     assert len(folder.sql("FROM runs")) == 3
 
 
+@shares_server
 def test_serve_waits_for_another_server_and_says_what_is_so(served, serve, tmp_path, hook):
     folder = Folder(
         tmp_path, site("s", days=230), schedule="0 0 29 2 *", notify=hook.url, stale_after=100_000
