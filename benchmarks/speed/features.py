@@ -13,6 +13,9 @@ DAYS = 500
 FEATURES = {
     "the defaults": {},
     "`terms: none`": {"terms": "none"},
+    "`pointwise`": {"terms": ["pointwise"]},
+    "a `counter`": {"y": {"value": "total", "kind": "counter"}},
+    "`absent`": {"y": {"value": "y", "absent": "previous"}},
     "`holidays`": {"holidays": "DE"},
     "`lag`": {"reference": {"lag": 180}, "tolerance": 0.5},
     "`identity`": {"reference": "identity", "tolerance": 0.5},
@@ -26,7 +29,9 @@ def every_feature(bench: Bench) -> None:
     with served(bench) as api:
         for sites in (5, 200):
             folder = bench.fleet(sites, DAYS, 24).parent
-            with duckdb.connect(folder / "readings.duckdb", read_only=True) as con:
+            with duckdb.connect(folder / "readings.duckdb") as con:
+                total = "sum(y + 10) OVER (PARTITION BY site ORDER BY ts)"
+                con.execute(f"CREATE OR REPLACE TABLE readings AS SELECT *, {total} AS total FROM readings")
                 frame = con.execute("FROM readings").df()
             print(f"{sites} sites by {DAYS} days, hourly: evaluate | command | its next day | flow")
             for name, settings in FEATURES.items():

@@ -1,6 +1,7 @@
 """Fleets of two years: filling in history, the daily run, and the cost of Prefect."""
 
 import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -54,6 +55,21 @@ def daily(bench: Bench, sites: int = 4000) -> None:
             flush=True,
         )
 
+    whole, kept = (
+        file.read_text(),
+        [file.with_name("results.duckdb"), file.with_name("results.duckdb.flrwatch")],
+    )
+    aside = file.parent / "aside"
+    aside.mkdir()
+    for path, copy in zip(kept, (shutil.copy, shutil.copytree), strict=True):
+        copy(path, aside / path.name)
+    file.write_text(whole.replace("table: readings", "table: readings\n    lookback: 35"))
+    os.sync()
+    show("a new day that ends a window, with `lookback: 35`", WINDOW_DAY)
+    cleared(file).write_text(whole)
+    for path in kept:
+        (aside / path.name).rename(path)
+    os.sync()
     show("a new day that ends a window", WINDOW_DAY)
     show("a new day that ends none", WINDOW_DAY + 1)
     show("nothing new", WINDOW_DAY + 1)
