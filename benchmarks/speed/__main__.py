@@ -7,7 +7,7 @@ from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-from benchmarks.speed import features, fleet, interfaces, scale, smoothing
+from benchmarks.speed import features, fleet, interfaces, scale, servers, smoothing
 from benchmarks.speed.bench import Bench
 
 PARTS = {
@@ -20,6 +20,7 @@ PARTS = {
     "long": scale.long_curves,
     "ages": scale.ages,
     "past-runs": scale.past_runs,
+    "postgres": servers.postgres,
     "features": features.every_feature,
     "interfaces": interfaces.every_interface,
 }
