@@ -19,7 +19,7 @@ PERIODS_NAMED = 3
 
 @dataclass(frozen=True)
 class Facts:
-    """Of one segment. Its reference is its first window, if the monitor has no reference period."""
+    """What `check` knows of one segment. Its reference is its first window, if the monitor has no reference period."""
 
     model: Model | None
     problem: str
@@ -37,17 +37,17 @@ class Facts:
     begins: int | None
     """The period after the reference, if that is still being collected."""
     spikes: int
-    """The wild readings that were taken for gaps."""
+    """The outlying readings that were taken for gaps."""
 
 
 def periods_read(data: SegmentData) -> int:
-    """The reference's periods, usable or not, less those before the first reading and those still to come."""
+    """Count the reference's periods, usable or not, less those before the first reading and those still to come."""
     tuning, segment = data.timeline.tuning, data.segment
     return min(tuning.stop, segment.last + 1) - max(tuning.start, segment.first)
 
 
 def findings(monitor: Monitor, facts: Facts) -> Iterator[tuple[str, str]]:
-    """Each finding's kind and its sentences, the most pressing first."""
+    """Yield each finding's kind and its sentences, the most pressing first."""
     base, model = "reference" if monitor.reference.is_period else "first window", facts.model
     if facts.begins is not None:
         yield (

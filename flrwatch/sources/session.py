@@ -39,7 +39,7 @@ SETTINGS: dict[str, str | bool | int | float | list[str]] = {
 _IN_USE = """
 SELECT current_setting('threads'), sum(memory_usage_bytes) FROM duckdb_memory() WHERE tag <> 'BASE_TABLE'
 """
-_PASSWORD = re.compile(r"(?<=://)\S*@|(?<=password=)\S+", re.IGNORECASE)
+_PASSWORD = re.compile(r"(?<=://)(?!user:\${PASSWORD})\S*@|(?<=password=)\S+", re.IGNORECASE)
 
 
 class Sources:
