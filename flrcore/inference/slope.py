@@ -50,7 +50,7 @@ class SlopeFit:
         """Pointwise 1 - alpha confidence limits for the kernel, lower then upper, each of its shape.
 
         The error is that of a jackknife over 12 consecutive blocks, so the curves may depend on each other.
-        Cutting off at k components biases the kernel, so the band is that of a fit on up to 2k, widened where
+        Cutting off at k components biases the kernel, so the band is that of a fit on up to 3k, widened where
         needed to hold `kernel`. It says nothing of directions beyond those.
 
         >>> from flrcore import simulate
@@ -134,7 +134,7 @@ def _fit(curves: PairedCurves, count: int, k: int | None) -> SlopeFit:
         r_squared=float(samples.r_squared(k)[0]),
         x_space=curves.x_space,
         scalar=curves.scalar,
-        _refits=partial(_refits, curves, count, 2 * k),
+        _refits=partial(_refits, curves, count, k),
     )
 
 
@@ -145,12 +145,12 @@ def _cross_validated(x: Floats, y: Floats) -> int:
     return max(int(np.argmax(gains >= gains.max() - ROUNDING * np.vdot(y, y))), 1)
 
 
-def _refits(curves: PairedCurves, count: int, most: int) -> Iterator[Floats]:
-    """The kernel on up to `most` components of the first `count` curves, then the same without each block."""
+def _refits(curves: PairedCurves, count: int, k: int) -> Iterator[Floats]:
+    """The kernel on up to 3k components of the first `count` curves, then the same without each block."""
     (x, basis), y = reduced(curves.x[:count]), curves.y[:count]
     require(too_short(whole(x), np.array([FEWEST_CURVES]), "sample")[0])
     samples = samples_of(x, y, whole(x))
-    kept = samples.leading(min(most, int(samples.rank[0]), max(most // 2, count // 4)))
+    kept = samples.leading(min(3 * k, int(samples.rank[0]), max(k, count // 4)))
     scores, whitener = samples.scores(kept)[0], samples.whitener(kept)[0]
     functions, blocks = whitener if basis is None else basis @ whitener, Blocks(count)
     for left_out in (-1, *range(BLOCKS)):

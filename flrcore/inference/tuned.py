@@ -1,7 +1,6 @@
 """Every number of the default test that was set by simulation.
 
-docs/statistics/calibration.md gives the measured effect of doing without each, from
-`python -m benchmarks.calibration --only corrections`.
+`python -m benchmarks.calibration --only corrections` measures the effect of doing without each.
 """
 
 # A variance that is taken at the measured gap counts the gap's own noise twice or more. `lower` and the screen
