@@ -8,8 +8,8 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from flrwatch.pipeline.alerting.books import record_run
 from flrwatch.pipeline.alerting.endings import Endings
+from flrwatch.pipeline.alerting.run_log import record_run
 from flrwatch.pipeline.batch import BEGINNING, Batch
 from flrwatch.pipeline.rows import Results, joined, repeated
 from flrwatch.pipeline.run import Intake, Run
