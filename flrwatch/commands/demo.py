@@ -56,7 +56,7 @@ def demo(folder: Path, direct: bool) -> int:
     if earlier not in (None, project.text):
         # An earlier day's demo has its readings on other dates, and the history would keep them.
         with suppress(FlrwatchError), redirect_stdout(None):
-            forget(file, None, [project.monitors[0].name], [], None, None)
+            forget(file, None, [project.monitors[0].name], [], None, None, None)
     if not update(project, [], None, direct):
         return 1
     show(file, project, [])

@@ -34,7 +34,7 @@ class Peers:
     @cached_property
     def checksums(self) -> Ints:
         """A checksum of each period's medians, by which a segment tells from when its X has changed."""
-        start = zlib.crc32(np.array(self.span))
+        start = zlib.crc32(np.array(self.span).data)
         return np.array([zlib.crc32(each.tobytes(), start) for each in self.middles.swapaxes(0, 1)], np.int64)
 
     def scaled(self, y: Floats, segment: int, span: Span) -> Floats:

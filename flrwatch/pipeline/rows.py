@@ -85,7 +85,7 @@ def stamps(monitor: Monitor, periods: ArrayLike) -> NDArray[np.datetime64]:
 
 
 def stamp(monitor: Monitor, period: int | None) -> np.datetime64:
-    found: np.datetime64 = stamps(monitor, NO_PERIOD if period is None else period)[()]
+    found: np.datetime64 = stamps(monitor, [NO_PERIOD if period is None else period])[0]
     return found
 
 

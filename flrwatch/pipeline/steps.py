@@ -85,6 +85,6 @@ class Steps:
         if not (saved and stored and self.previous in ("", stored.version)):
             saved = stored = None
         value = step.compute(self.batch, stored and stored.value, *inputs)
-        content = self.settings, self.version, stored and stored.version, value
+        content = self.settings, self.version, stored.version if stored else None, value
         state.save(path, content, saved and saved.base)
         return State(path, *content)

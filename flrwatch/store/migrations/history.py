@@ -29,7 +29,7 @@ def convert(con: duckdb.DuckDBPyConnection, history: History, commit: bool) -> N
     if (ledger := _ledger(history.folder)) is None:
         return
     values = ", ".join(f"nullif({v}, 'nan') AS {v}" for v in history.values)
-    for frame in _frames(history, ledger):
+    for frame in _frames(history, ledger, commit):
         con.register("flrwatch_converted", frame)
         history.write(con, ROWS.format(values=values), list(frame["segment"].cat.categories))
         con.unregister("flrwatch_converted")
@@ -49,7 +49,7 @@ def _ledger(folder: Path) -> dict[str, Any] | None:
     return None
 
 
-def _frames(history: History, ledger: dict[str, Any]) -> Iterator[pd.DataFrame]:
+def _frames(history: History, ledger: dict[str, Any], commit: bool) -> Iterator[pd.DataFrame]:
     names = np.array(json.loads(ledger["names.words"].item()), object)[ledger["names.codes"]]
     record = np.dtype([("cell", "<i4"), ("position", "<f8"), *((v, "<f8") for v in history.values)])
     order, waiting = np.argsort(ledger["cells.chunk"], kind="stable"), []
@@ -59,6 +59,8 @@ def _frames(history: History, ledger: dict[str, Any]) -> Iterator[pd.DataFrame]:
         content = path.read_bytes() if path.exists() else None
         if content is None or zlib.crc32(content) != chunk & 0xFFFFFFFF:
             log.warning("%s is damaged or missing, so its readings are taken from the source.", path)
+            if content and commit:
+                path.rename(path.with_suffix(".damaged"))
             continue
         rows = np.frombuffer(content, record)
         # A file may also hold cells that a later file replaced.
