@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from flrwatch.flows.home import house_secrets
+from flrwatch.flows.home import set_home_for_blocks
 from flrwatch.pipeline.alerting.alerts import failure
 from flrwatch.pipeline.alerting.journal import Unrecorded, is_same_failure, last_good
 from flrwatch.pipeline.run import Run, why_failed
@@ -33,7 +33,7 @@ def load_to_run(
         return load(file, results)
     except MonitorFileError as error:
         if project := last_good(file, results):
-            house_secrets(project)
+            set_home_for_blocks(project)
             names = chosen(project)
             monitors = [monitor for monitor in project.monitors if monitor.name in names] or project.monitors
             with suppress(StoreError):
@@ -48,7 +48,7 @@ def record_failure(
     run_id: str | None = None,
     runner: Runner | None = None,
 ) -> None:
-    with never_silent(project, monitors, run_id, runner) as run_id:
+    with announcing_failure(project, monitors, run_id, runner) as run_id:
         workspace = workspace_of(project)
         with workspace.locked():
             run = _failed(project, monitors, error, run_id, runner)
@@ -59,7 +59,7 @@ def record_failure(
 
 
 @contextmanager
-def never_silent(
+def announcing_failure(
     project: Project, monitors: Sequence[Monitor], run_id: str | None = None, runner: Runner | None = None
 ) -> Iterator[str]:
     """Give the run's id. A failure that keeps the run from its store is announced without the store, once."""

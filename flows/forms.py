@@ -88,32 +88,28 @@ def trial(file: str = "", *, monitor: str, tolerance: str = "", window: int = 0)
 
 
 @form("charts")
-def charts(file: str = "", *, monitor: str, segment: str = "", event: str = "") -> State[Any]:
+def charts(*, monitor: str, segment: str = "", event: str = "") -> State[Any]:
     """Show a segment's state, notes and charts, or an event's incidents, under this run's Artifacts.
 
     Args:
-        file: Leave it empty: a deployment runs its own monitor file.
         monitor: The segment's monitor.
         segment: The segment's name. Leave it empty if the monitor has no segments.
         event: An event's id, in place of a segment.
     """
-    return Completed(message=_show(load(bound(file)), monitor, segment, event))
+    return Completed(message=_show(load(bound()), monitor, segment, event))
 
 
 @form("acknowledge")
-def acknowledge(
-    file: str = "", *, monitor: str, segment: str = "", event: str = "", note: str = ""
-) -> State[Any]:
+def acknowledge(*, monitor: str, segment: str = "", event: str = "", note: str = "") -> State[Any]:
     """Mark open incidents as seen, with a note.
 
     Args:
-        file: Leave it empty: a deployment runs its own monitor file.
         monitor: The incident's monitor.
         segment: The incident's segment. Empty means ALL of the monitor, or of the event.
         event: An event's id, to take its incidents.
         note: What was found or done.
     """
-    project = load(bound(file))
+    project = load(bound())
     *_, done = actions.acknowledge(project, [monitor], [segment] * bool(segment), note, event or None)
     _show(project, monitor, segment, event, must_exist=False)
     with reading(project.results_path) as con:
@@ -123,20 +119,17 @@ def acknowledge(
 
 
 @form("adopt")
-def adopt(
-    file: str = "", *, monitor: str, segment: str = "", event: str = "", first: str, last: str
-) -> State[Any]:
+def adopt(*, monitor: str, segment: str = "", event: str = "", first: str, last: str) -> State[Any]:
     """Accept a change as the new normal: take these days as the reference in the monitor file, and run.
 
     Args:
-        file: Leave it empty: a deployment runs its own monitor file.
         monitor: The monitor whose reference changes.
         segment: The segment that gets this reference. Empty means ALL of the monitor, or of the event.
         event: An event's id, to take its segments.
         first: The reference's first day, as 2026-07-05. It may be a time, as 2026-07-05T14:00, or a curve's number.
         last: Its last day, time or number.
     """
-    path, ends = bound(file), {"from": first.strip(), "to": last.strip()}
+    path, ends = bound(), {"from": first.strip(), "to": last.strip()}
     period = parse(Stretch, {key: int(end) if end.isdecimal() else end for key, end in ends.items()}, "adopt")
     actions.adopt(
         load(path), path, [monitor], [segment] * bool(segment), period.first, period.last, event or None

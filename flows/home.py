@@ -18,7 +18,7 @@ def deployment_name(file: Path) -> str:
     return re.sub(r"[^\w]+", "-", f"{file.parent.name}-{file.stem}-{digest(str(file))[:6]}").strip("-")
 
 
-def house_prefect(project: Project) -> None:
+def set_prefect_home(project: Project) -> None:
     """Keep Prefect's files beside the results, unless this user has set Prefect up, or keeps secrets there."""
     own = Path.home() / ".prefect"
     if not ((own / "profiles.toml").exists() or (_has_blocks(project) and (own / "prefect.db").exists())):
@@ -27,10 +27,10 @@ def house_prefect(project: Project) -> None:
         os.environ.setdefault("PREFECT_HOME", str(folder / "prefect"))
 
 
-def house_secrets(project: Project) -> None:
+def set_home_for_blocks(project: Project) -> None:
     """Choose Prefect's home for a command that needs Prefect only if the file names a Secret block."""
     if _has_blocks(project):
-        house_prefect(project)
+        set_prefect_home(project)
 
 
 def _has_blocks(project: Project) -> bool:

@@ -25,7 +25,7 @@ from flrwatch.flows.artifacts import (
     leave_failure,
     read_fleets,
 )
-from flrwatch.flows.failures import load_to_run, never_silent
+from flrwatch.flows.failures import announcing_failure, load_to_run
 from flrwatch.flows.home import BOUND_FILE
 from flrwatch.flows.monitor import run_monitors
 from flrwatch.flows.pages import Pages
@@ -70,7 +70,7 @@ def form(name: str) -> Callable[[Callable[P, State[Any]]], Flow[P, State[Any]]]:
     return decorate
 
 
-def bound(file: str) -> Path:
+def bound(file: str = "") -> Path:
     """Give the monitor file that this deployment may run."""
     own = os.environ.get(BOUND_FILE, "")
     if own and file and file != own:
@@ -96,7 +96,7 @@ def run_officially(
         if (names := chosen(project)) is None:
             return Completed(message="No monitor has this schedule any more.")
         monitors, runner = project.select(names), LinkingRunner(project)
-        with never_silent(project, monitors, flow_run.id, runner) as run_id:
+        with announcing_failure(project, monitors, flow_run.id, runner) as run_id:
             run = run_monitors(
                 project, monitors, as_of, runner, run_id, with_changes, None, **reading_options
             )

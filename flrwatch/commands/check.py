@@ -13,7 +13,7 @@ from flrcore.inference.design import design_of
 from flrwatch.commands.advice import Facts, findings, periods_read
 from flrwatch.commands.hints import find_hints
 from flrwatch.commands.text import MOST_ROWS, table
-from flrwatch.flows.home import house_secrets
+from flrwatch.flows.home import set_home_for_blocks
 from flrwatch.flows.monitor import fitting, segments_of
 from flrwatch.pipeline.run import Intake, Run
 from flrwatch.schemas.errors import DeliveryError
@@ -59,7 +59,7 @@ def check(file: Path, monitors: list[str], notify: bool) -> int:
 def _send_tests(project: Project, names: list[str], file: Path) -> None:
     from flrwatch.delivery.destinations import destination  # Apprise is slow to load, and seldom needed.
 
-    house_secrets(project)
+    set_home_for_blocks(project)
     settings, problems = dict.fromkeys(d for m in project.select(names) for d in project.destinations(m)), []
     for setting in settings:
         try:

@@ -12,7 +12,7 @@ from pathlib import Path
 import duckdb
 
 from flrwatch.delivery.messages import Alert
-from flrwatch.flows.home import house_secrets
+from flrwatch.flows.home import set_home_for_blocks
 from flrwatch.pipeline.starting import new_run, workspace_of
 from flrwatch.report import refresh_report
 from flrwatch.report.files import partial_reports
@@ -175,7 +175,7 @@ def _tell(project: Project, workspace: Workspace, endings: dict[str, list[Alert]
         for settings in [p.destinations(m) for p in owners for m in p.monitors if m.name == name and alerts][
             :1
         ]:
-            house_secrets(project)
+            set_home_for_blocks(project)
             for setting in settings:
                 deliver(run, setting, alerts)
     if run.undelivered:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from flrwatch.flows.home import BOUND_FILE, deployment_name, house_prefect
+from flrwatch.flows.home import BOUND_FILE, deployment_name, set_prefect_home
 from flrwatch.pipeline.starting import workspace_of
 from flrwatch.schemas.errors import FlrwatchError
 from flrwatch.schemas.project import load
@@ -16,7 +16,7 @@ from flrwatch.schemas.project import load
 def serve(file: Path, port: int | None) -> int:
     project = load(file)
     workspace = workspace_of(project)
-    house_prefect(project)
+    set_prefect_home(project)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     from prefect.client.orchestration import get_client
 

@@ -4,8 +4,8 @@ import os
 import sys
 from datetime import datetime
 
-from flrwatch.flows.failures import never_silent, record_failure
-from flrwatch.flows.home import house_prefect, house_secrets
+from flrwatch.flows.failures import announcing_failure, record_failure
+from flrwatch.flows.home import set_home_for_blocks, set_prefect_home
 from flrwatch.flows.monitor import run_monitors
 from flrwatch.pipeline.starting import workspace_of
 from flrwatch.schemas.errors import TransientError
@@ -24,8 +24,8 @@ def update(
     """Run the monitors, and say how it went. True if none failed and every alert got through."""
     monitors = project.select(names)
     if direct:
-        house_secrets(project)
-        with never_silent(project, monitors) as run_id:
+        set_home_for_blocks(project)
+        with announcing_failure(project, monitors) as run_id:
             run = run_monitors(
                 project,
                 monitors,
@@ -45,9 +45,9 @@ def update(
 def _through_prefect(
     project: Project, names: list[str], as_of: datetime | None, *options: bool
 ) -> tuple[bool, str]:
-    with never_silent(project, project.select(names)):
+    with announcing_failure(project, project.select(names)):
         workspace_of(project)
-        house_prefect(project)
+        set_prefect_home(project)
     # The Prefect UI still gets every line. On the terminal, failures are reported once, in our words.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     try:

@@ -184,7 +184,8 @@ def test_a_superseded_incident_still_says_how_it_ended(fleet):
 def test_an_incident_that_a_correction_withdraws_is_not_a_recovery(alarmed):
     alarmed.store(pd.concat([readings("north", 120, 180), readings("south", 120, 180)]))
     alarmed.go()
-    assert (alarmed.heard(), len(alarmed.sql("FROM incidents"))) == ([("north", "ended", "info")], 0)
+    assert alarmed.heard() == [("", "revised", "warning"), ("north", "ended", "info")]
+    assert alarmed.sql("FROM incidents").empty
 
 
 def test_a_removed_monitors_own_destination_hears_that_its_incident_ended(fleet):

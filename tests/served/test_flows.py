@@ -1,6 +1,8 @@
 """The flows against a real server: schedules, triggers, the cache, events and the UI."""
 
 import json
+import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,8 +10,9 @@ from datetime import date, timedelta
 from functools import partial
 from unittest import mock
 
+import pandas as pd
 import pytest
-from support import SHARED, Folder, day, flrwatch, needs_shared, pair, query, wait_for
+from support import SHARED, Folder, day, flrwatch, needs_shared, pair, query, site, wait_for
 
 from flrwatch.flows import monitor
 from flrwatch.schemas.errors import StoreError
@@ -104,6 +107,27 @@ def test_a_store_that_cannot_be_written_fails_the_flow_in_words(served, tmp_path
     monkeypatch.setattr(monitor, "write", mock.Mock(side_effect=StoreError("no room"), __name__="write"))
     assert (served.flrwatch("run", folder.file), "error: no room" in capsys.readouterr().err) == (1, True)
     assert f"no room.\n{served.address}/runs/flow-run/" in hook.messages[0]["message"]
+
+
+def test_an_events_link_leads_to_its_members_and_its_note_and_a_cut_table_says_so(
+    served, tmp_path, hook, monkeypatch
+):
+    from flrwatch.flows import artifacts, forms
+
+    sites = pd.concat([site(f"s{n}", seed=n, days=260) for n in range(7)])
+    sites["y"] += 2 * sites.y.std() * (sites.ts >= day(200))
+    folder = Folder(tmp_path, sites, notify=f"{hook.address}/hook")
+    monkeypatch.setattr(artifacts, "ROWS", 5)
+    assert served.flrwatch("run", folder.file, "--as-of", day(260).date()) == 0
+    assert "5 of 7 rows" in served.artifacts(last_run(folder.results))["decisions"]["description"]
+    (event,) = set(folder.sql("FROM incidents").event_id)
+    with served.connected():
+        os.environ["FLRWATCH_FILE"] = str(folder.file)
+        forms.acknowledge(monitor="m", event=event, note="A closure")
+    ((alert,),) = (message["alerts"] for message in hook.messages)
+    page = served.client.get(f"/artifacts/{alert['link'].rpartition('/')[2]}").json()["data"]
+    ranked = folder.sql("FROM worklist ORDER BY rank").segment.tolist()
+    assert (re.findall(r"\| \d \| (s\d)", page), "A closure" in page) == (ranked, True)
 
 
 def test_a_replay_leaves_the_official_results_alone(served):
