@@ -54,9 +54,7 @@ def explain(
         **dict.fromkeys(("level_share", "window_r_squared"), ()),
     }
     fields = {name: np.full((count, *shape), np.nan) for name, shape in shapes.items()}
-    given, reasons = compare(
-        x, y, windows, components, reference, ROTATED.curves_needed(components), calendar
-    )
+    given, reasons = compare(x, y, windows, components, reference, ROTATED, calendar)
     for pairs in pair_up(given, components, reasons):
         observed = pairs.windows.with_response(given.y)
         found = _of_window(pairs, observed, distance)

@@ -14,7 +14,7 @@ from flrcore.inference.reference import Comparison, Modelled
 from flrcore.model.fit import Expectation
 from flrwatch.pipeline.series import Series, gap_calendar
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.tasks.fit import Fit, despiked, expectation, fit_reference
+from flrwatch.tasks.fit import Fit, expectation, fit_reference
 from flrwatch.tasks.segments import SegmentData
 
 # Comparisons are joined until their windows hold about this many numbers, since one window alone is mostly the
@@ -73,20 +73,13 @@ class WindowGroup:
         features = own.expected[:, :0] if monitor.reference.frozen else model.features(self.series.drivers)
         return Expectation(features, own.expected, own.noise_factor, own.allowance, own.outside.astype(int))
 
-    def comparison(self, with_reference: bool) -> Comparison:
-        """Stack the windows' curves, and if wanted those that the model was fitted on."""
+    def comparison(self) -> Comparison:
         monitor, model, series = self.data.monitor, self.fit.model, self.series
-        known, windows = monitor.reference.known, self.curves - self.curves.min()
-        if not model:
-            modelled = Modelled(self.seen.expected)
-        else:
-            modelled = Modelled.of(model, series.drivers, self.seen, known or monitor.reference.frozen)
-        own = Comparison(series.x, series.y, windows, modelled, gap_calendar(monitor, series))
-        if known or not (model and with_reference):
-            return own
-        fitted = self.data.series[self.data.series.periods.searchsorted(model.periods)]
-        y = model.as_last_regime(fitted.drivers, despiked(monitor, fitted.y))
-        return own.with_reference(fitted.x, y)
+        modelled, exact = Modelled(self.seen.expected), monitor.reference.known or monitor.reference.frozen
+        if model:
+            modelled = Modelled.of(model, series.drivers, self.seen, exact, self.fit.subsets)
+        windows = self.curves - self.curves.min()
+        return Comparison(series.x, series.y, windows, modelled, gap_calendar(monitor, series))
 
 
 def window_groups(segments: Sequence[SegmentData], segment: Ints, end: Ints) -> Iterator[WindowGroup]:
@@ -103,7 +96,7 @@ def window_groups(segments: Sequence[SegmentData], segment: Ints, end: Ints) -> 
             yield WindowGroup(rows[n : n + 1], stops[n : n + 1], data, fit)
 
 
-def merged(groups: Iterable[WindowGroup], with_reference: bool) -> Iterator[Windows]:
+def merged(groups: Iterable[WindowGroup]) -> Iterator[Windows]:
     """Merge the groups' comparisons into a few large ones. The order is not kept."""
 
     def joined(parts: list[Windows]) -> Windows:
@@ -112,7 +105,7 @@ def merged(groups: Iterable[WindowGroup], with_reference: bool) -> Iterator[Wind
 
     waiting: dict[tuple[int, bool], list[Windows]] = defaultdict(list)
     for group in groups:
-        given, window = group.comparison(with_reference), group.data.monitor.window
+        given, window = group.comparison(), group.data.monitor.window
         parts = waiting[kind := (given.y.shape[1], group.fit.model is None)]
         parts.append(Windows(group.rows, np.full(len(group.rows), group.fit.components), given))
         if (

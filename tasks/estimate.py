@@ -91,7 +91,7 @@ def estimate(batch: Batch, before: Estimates | None, segments: Sequence[SegmentD
         left[rows] = mostly
         return True
 
-    for each in merged(filter(noted, window_groups(segments, segment, end)), batch.monitor.method == "paper"):
+    for each in merged(filter(noted, window_groups(segments, segment, end))):
         values[each.rows], reason[each.rows] = each.measure(batch.monitor)
         new.outliers[each.rows] = outlier_counts(
             each.given.y - each.given.modelled.expected, each.given.windows

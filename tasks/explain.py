@@ -78,7 +78,7 @@ def explain(
     changed[rows.segment] = True
     groups = list(window_groups(segments, rows.segment, rows.end))
     beside = np.array([figures for group in groups for figures in _beside_reference(group)])
-    for each in merged(groups, with_reference=True):
+    for each in merged(groups):
         own = rows[each.rows]
         windows = of_windows(monitor, own.segment, own.end)
         figures = dict(zip(("reference_r_squared", "x_shift", "x_outside"), beside[each.rows].T, strict=True))

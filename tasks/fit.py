@@ -11,8 +11,9 @@ from flrcore.curves.paired import whole
 from flrcore.curves.preprocessing import rounded
 from flrcore.curves.spikes import without_spikes
 from flrcore.inference.components import Description, describe
-from flrcore.inference.design import design_of
+from flrcore.inference.design import METHODS, design_of
 from flrcore.inference.samples import too_short
+from flrcore.inference.subsets import reference_subsets
 from flrcore.model.fit import FEWEST_CURVES, Expectation, Model, fit_model
 from flrcore.model.known import kernel_coefficients
 from flrwatch.pipeline.batch import BEGINNING, Batch, Segment
@@ -38,6 +39,8 @@ class Fit:
     variance_share: float
     sizes: Floats
     """SPREAD, MEAN_SIZE and SLOPE_NORM: what a tolerance can be a percentage of."""
+    subsets: Floats | None = None
+    """The fits that the paper's test compares a window's with, unless the reference is known."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,16 +121,21 @@ def fit_reference(monitor: Monitor, reference: Series, periods: int, components:
 
     if not len(reference):
         return Fit(None, NO_CURVES, components or monitor.components or 1, np.nan, np.full(3, np.nan))
-    y = despiked(monitor, reference.y)
+    # Under a lag each period was an observation before it became a reference, and may still have its spikes.
+    y = without_spikes(reference.y) if monitor.reference.lag else reference.y
     found, model = described(slice(None), components or monitor.components), None
     needed = np.maximum(design_of(monitor.method).curves_needed(found.components), FEWEST_CURVES)
     problem, k = too_short(whole(y), needed, "reference")[0] or found.reason[0], int(found.components[0])
-    sizes = np.array([found.spread[0], np.nan, found.slope_norm[0]])
+    sizes, subsets = np.array([found.spread[0], np.nan, found.slope_norm[0]]), None
     if not problem:
         truncated = monitor.reference.frozen and monitor.fitted_terms == ()
         model = fit_model(reference.drivers, y, monitor.fitted_terms, k, truncated)
-        if len(model.periods) < len(y):
-            found = described(reference.periods.searchsorted(model.periods), k)
+        if len(rows := reference.periods.searchsorted(model.periods)) < len(y):
+            found = described(rows, k)
+        if not monitor.reference.known:
+            # `explain` also decides on one more component.
+            curves = reference.x[rows], model.as_last_regime(reference.drivers, y)[rows]
+            subsets = reference_subsets(*curves, k + 1, METHODS["paper"], monitor.reference.frozen)
         problem, sizes = found.reason[0], np.array([model.spread, model.mean_size, found.slope_norm[0]])
         if 1e-15 < model.error < 1e15:
             # Seven digits of a residual are plenty, and these arrays are most of what is stored.
@@ -141,12 +149,7 @@ def fit_reference(monitor: Monitor, reference: Series, periods: int, components:
             problem = (
                 f"X is flat: {variable.label} never varies in the reference; drop it or choose a longer one"
             )
-    return Fit(None if problem else model, str(problem), k, float(found.share[0]), sizes)
-
-
-def despiked(monitor: Monitor, y: Floats) -> Floats:
-    """Return a reference's Y. Under a lag it was an observation first, and may still have its spikes."""
-    return without_spikes(y) if monitor.reference.lag else y
+    return Fit(None if problem else model, str(problem), k, float(found.share[0]), sizes, subsets)
 
 
 def fitted_on(series: Series, model: Model) -> Series:

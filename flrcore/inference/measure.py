@@ -38,7 +38,7 @@ def measure(
     With `single` it works on the residuals in single precision, which is quicker and keeps about six digits.
     """
     design = design_of(method)
-    given, reasons = compare(x, y, windows, components, reference, design.curves_needed(components), calendar)
+    given, reasons = compare(x, y, windows, components, reference, design, calendar)
     if further or not design.refit:
         evidence = rotated.evidence(given, components, reasons, further, single)
     if design.refit:

@@ -37,9 +37,7 @@ class Pairs:
     @property
     def reference_curves(self) -> Ints | None:
         """How many curves each window's reference has, if that is known."""
-        curves, ranges = self.modelled.curves, self.modelled.fitted_on
-        curves = lengths(ranges) if curves is None and ranges is not None else curves
-        return None if curves is None else curves[self.model]
+        return None if self.modelled.fitted_on is None else lengths(self.modelled.fitted_on)[self.model]
 
     def in_each_distance(self, squared: Floats) -> Floats:
         """(m, 3): the most that a squared gap of this size, on the components, counts in each distance."""

@@ -41,7 +41,7 @@ def sequential_paths(
     """
     which, curves = distance_index(distance), _PAPER.edges(lengths(windows))[:, 1:]
     k = np.minimum(components, curves[:, 0] - 2).clip(1)
-    given, reasons = compare(x, y, windows, k, reference, _PAPER.curves_needed(k))
+    given, reasons = compare(x, y, windows, k, reference, _PAPER)
     squared, floor = refitted_distances(given, k, _PAPER, reasons)
     squared[reasons != ""] = np.nan
     verdicts = decide(self_normalise(squared, floor, _PAPER).pack()[:, which], tolerance, alpha, _PAPER)

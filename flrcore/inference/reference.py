@@ -8,8 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from flrcore.arrays import Floats, Ints
+from flrcore.inference.design import Design
 from flrcore.inference.influence import covariance_by_column
 from flrcore.inference.samples import Reasons, batches, no_reasons, samples_of, too_short
+from flrcore.inference.subsets import reference_subsets
 from flrcore.model.drivers import Drivers
 from flrcore.model.fit import least_squares
 from flrcore.model.model import Expectation, Model
@@ -44,12 +46,12 @@ class Modelled:
     Attributes:
         expected: (rows, q).
         allowance: (rows,): the gap, in Y's unit, that X being outside the reference may account for.
-        fitted_on: (r, 2): the range of each reference's own rows.
+        fitted_on: (r, 2): a range of as many rows as each reference has.
         features: (rows, f): what the coefficients multiply: the constant, then others centred on the reference.
         influence: (r, 12, f, q): the share of each consecutive block of a reference in their error.
         noise: (rows,): the squared residual that is expected if nothing has changed. None is unknown.
         rough: (rows,): the largest squared change that may lie in detail of X that its coordinates leave out.
-        curves: (r,): how many curves each reference has, where `fitted_on` does not say.
+        subsets: From `reference_subsets`, for the methods that fit each subset afresh. None for a known slope.
         model: (windows,): which model each window has, if there are several.
     """
 
@@ -60,26 +62,20 @@ class Modelled:
     influence: Floats | None = None
     noise: Floats | None = None
     rough: Floats | None = None
-    curves: Ints | None = None
+    subsets: Floats | None = None
     model: Ints | None = None
 
     @classmethod
-    def of(cls, model: Model, drivers: Drivers, seen: Expectation, exact: bool) -> Self:
+    def of(
+        cls, model: Model, drivers: Drivers, seen: Expectation, exact: bool, subsets: Floats | None
+    ) -> Self:
         """One model's expectation `seen` of some periods. An `exact` one is excused only where X has left it."""
         n, rough = len(model.periods), (_ROUGH_GAIN * model.gain) ** 2 * drivers.roughness
         # The error on held-out blocks holds that of the coefficients, which is no noise to an exact model.
         noise = (model.error * seen.noise_factor) ** 2 / (1 + exact * len(model.coefficients) / n)
         features, influence = (None, None) if exact else (seen.features, model.influence[None])
         allowance = seen.allowance * ((seen.outside >= 0) | (not exact))
-        return cls(seen.expected, allowance, None, features, influence, noise, rough, np.array([n]))
-
-    @classmethod
-    def join(cls, parts: Sequence[Self], windows: Sequence[int]) -> Self:
-        """Stack the rows of single models of one kind, each of which serves so many `windows`."""
-        stacked = {name: _stacked([vars(part)[name] for part in parts]) for name in vars(parts[0])}
-        if stacked["fitted_on"] is not None:
-            stacked["fitted_on"] += np.cumsum([0, *(len(part.expected) for part in parts[:-1])])[:, None]
-        return replace(cls(**stacked), model=np.repeat(np.arange(len(parts)), windows))
+        return cls(seen.expected, allowance, np.array([[0, n]]), features, influence, noise, rough, subsets)
 
     def of_windows(self, windows: Ints) -> Ints:
         """Which model each of these windows has."""
@@ -105,27 +101,18 @@ class Comparison:
     modelled: Modelled
     calendar: Floats | None = None
 
-    def with_reference(self, x: Floats, y: Floats) -> Self:
-        """Append the curves that the one model was fitted on, which the paper's method fits afresh on each subset."""
-
-        def padded(rows: Floats | None) -> Any:
-            return None if rows is None else np.concatenate([rows, np.zeros((len(x), *rows.shape[1:]))])
-
-        rows = {
-            name: padded(vars(self.modelled)[name])
-            for name in ("expected", "allowance", "features", "noise", "rough")
-        }
-        modelled = replace(self.modelled, fitted_on=np.array([[0, len(x)]]) + len(self.x), **rows)
-        return type(self)(
-            np.vstack([self.x, x]), np.vstack([self.y, y]), self.windows, modelled, padded(self.calendar)
-        )
-
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """Stack comparisons that have one model each, of the same kind, and the same shape of curves."""
         if len(parts) == 1:
             return parts[0]
-        modelled = Modelled.join([part.modelled for part in parts], [len(part.windows) for part in parts])
+        each, model = (
+            [vars(part.modelled) for part in parts],
+            np.repeat(np.arange(len(parts)), [len(part.windows) for part in parts]),
+        )
+        modelled = replace(
+            Modelled(**{name: _stacked([own[name] for own in each]) for name in each[0]}), model=model
+        )
         starts = np.cumsum([0, *(len(part.y) for part in parts)])
         x, y, calendar = (_stacked([vars(part)[name] for part in parts]) for name in ("x", "y", "calendar"))
         windows = np.concatenate([part.windows + start for part, start in zip(parts, starts, strict=False)])
@@ -153,18 +140,18 @@ def compare(
     windows: Ints,
     components: Ints,
     reference: AnyReference,
-    needed: Ints,
+    design: Design,
     calendar: Floats | None = None,
 ) -> tuple[Comparison, Reasons]:
     """Fit the references that are still to be fitted, and say for each window why that could not be done.
 
-    A reference must have the `needed` number of curves. Every window keeps its place, whatever its reason.
+    Every window keeps its place, whatever its reason.
     """
     if not isinstance(reference, Fitted):
         with np.errstate(over="ignore", invalid="ignore"):
             given = Modelled(x @ reference.operator.T) if isinstance(reference, Known) else reference
         return Comparison(x, y, windows, given, calendar), no_reasons(len(windows))
-    reasons = too_short(reference.ranges, needed, "reference")
+    reasons = too_short(reference.ranges, design.curves_needed(components), "reference")
     for index, k in batches(reference.ranges, components, reasons == "", max(x.shape[1], y.shape[1])):
         reasons[index] = samples_of(x, y, reference.ranges[index]).faults(k, "reference")
     if not len(usable := np.flatnonzero(reasons == "")):
@@ -176,12 +163,11 @@ def compare(
         rows, past = slice(own.min(), own.max()), slice(start, stop)
         drivers, fitted = (replace(Drivers.of(x[each]), widths=()) for each in (rows, past))
         model, _ = least_squares(fitted, y[past], (), k, own[:0, 0], reference.frozen)
+        subsets = reference_subsets(x[past], y[past], k, design, reference.frozen) if design.refit else None
         with np.errstate(over="ignore", invalid="ignore"):
-            modelled = Modelled.of(model, drivers, model.expect(drivers), reference.frozen)
-        part = Comparison(
-            x[rows], y[rows], own - own.min(), modelled, None if calendar is None else calendar[rows]
-        )
-        parts.append(part.with_reference(x[past], y[past]))
+            modelled = Modelled.of(model, drivers, model.expect(drivers), reference.frozen, subsets)
+        days = None if calendar is None else calendar[rows]
+        parts.append(Comparison(x[rows], y[rows], own - own.min(), modelled, days))
     joined, place = Comparison.join(parts), np.zeros(len(windows), np.int64)
     place[usable[np.argsort(which, kind="stable")]] = np.arange(len(usable))
     modelled = replace(joined.modelled, model=joined.modelled.of_windows(place))

@@ -10,7 +10,7 @@ from flrcore.arrays import Floats, Ints
 from flrcore.errors import InsufficientDataError
 from flrcore.model.band import band_width
 from flrcore.model.drivers import Drivers
-from flrcore.model.faults import SHORTEST_REGIME, OddInterval, odd_interval, outlier_periods
+from flrcore.model.faults import SHORTEST_REGIME, odd_interval, outlier_periods
 from flrcore.model.folds import BLOCKS, Blocks
 from flrcore.model.model import Episode, Expectation, Model, Step, mean_values
 from flrcore.model.selection import Selection, select
@@ -56,22 +56,25 @@ def fit_model(
         )
     outliers, apart = np.zeros((2, len(y)), bool)
     removed: list[Episode] = []
-    steps, tried = reference.periods[:0], False
+    steps, most_steps, tried = reference.periods[:0], _MOST_STEPS, False
     for _ in range(_MOST_FITS):
         kept, left_out, episodes = ~(outliers | apart), reference.periods[outliers & ~apart], removed.copy()
         drivers, values = (reference, y) if kept.all() else (reference[kept], y[kept])
         # Faults are sought with every term allowed, or a bend or a season would be taken for one.
         model, chosen = least_squares(drivers, values, None, components, steps)
-        while True:
-            found = _episode(model, odd_interval(chosen.features, chosen.residuals), values, 1 - kept.mean())
-            passing = found and found.left_out and found.periods.start > drivers.periods[0]
-            if (
-                passing
-                or len(steps) == _MOST_STEPS
-                or not (stepped := _with_step(drivers, values, model, chosen))
-            ):
+        found, plain = _episode(model, chosen, values, 1 - kept.mean()), (model, chosen)
+        while len(steps) < most_steps and not (
+            found and found.left_out and found.periods[0] > drivers.periods[0]
+        ):
+            if not (stepped := _with_step(drivers, values, model, chosen)):
                 break
-            (model, chosen), steps = stepped, stepped[0].regressors.steps
+            model, chosen = stepped
+            if _returns(model.steps):
+                most_steps = 0
+                model, chosen = (
+                    least_squares(drivers, values, None, components, steps[:0]) if plain[0].steps else plain
+                )
+            steps, found = model.regressors.steps, _episode(model, chosen, values, 1 - kept.mean())
         if found and found.left_out:
             removed.append(found)
             apart = apart | np.isin(reference.periods, found.periods)
@@ -177,8 +180,15 @@ def _with_step(
     return None
 
 
-def _episode(model: Model, found: OddInterval | None, y: Floats, lost: float) -> Episode | None:
+def _returns(steps: tuple[Step, ...]) -> bool:
+    """Whether the last regime is back near the first, as after a summer without heating, so that none has lasted."""
+    levels = np.cumsum([step.gap for step in steps])
+    return bool(abs(levels[-1]) < np.abs(levels).max() / 2)
+
+
+def _episode(model: Model, chosen: Selection, y: Floats, lost: float) -> Episode | None:
     """Describe the interval that stands apart most. `lost` is the share of the reference that is already left out."""
+    found = odd_interval(chosen.features, chosen.residuals)
     if found is None or found.size <= np.sqrt(ROUNDING) * model.spread:
         return None
     share = len(found.rows) / len(y)

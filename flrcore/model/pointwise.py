@@ -49,7 +49,7 @@ def _hinges(x: Floats, knots: Floats) -> Floats:
 @cache
 def _neighbours(slots: int) -> Ints:
     """(slots, lags): the slot at each lag, which stops at the curve's ends."""
-    return (np.arange(slots)[:, None] - _LAGS).clip(0, slots - 1)
+    return np.asarray(np.clip(np.arange(slots)[:, None] - _LAGS, 0, slots - 1))
 
 
 def _knots(x: Floats) -> Floats:

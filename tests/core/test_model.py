@@ -1,7 +1,9 @@
 """The reference's model, against literal least squares and against curves whose terms are known."""
 
+import duckdb
 import numpy as np
 import pytest
+from support import SHARED, needs_shared
 
 from benchmarks.model import sites
 from flrcore.curves.splines import basis, midpoints
@@ -158,6 +160,17 @@ def test_a_heating_season_and_a_slow_drift_are_no_steps():
     heating, drift = (drivers.periods < 110) | (drivers.periods >= 270), drivers.periods / 100
     for effect in (3 * heating, drift):
         assert not fit_model(drivers, curves(noise - hourly + effect[:, None])).steps
+
+
+@needs_shared
+@pytest.mark.parametrize(("file", "building", "steps"), [("electricity", "b119", 1), ("gas", "b4", 0)])
+def test_a_real_building_that_grows_has_a_step_and_one_that_is_off_in_summer_has_none(file, building, steps):
+    rows = (
+        duckdb.read_parquet(str(SHARED / f"data/cambridge_{file}.parquet")).order("ts").limit(365 * 24).df()
+    )
+    x, y = (rows[name].to_numpy(float).reshape(365, 24) for name in ("temperature", building))
+    drivers = Drivers.from_values([x], (24,), 24, origin=np.datetime64("2018-01-01").astype(int))
+    assert len(fit_model(drivers, curves(y)).steps) == steps
 
 
 def test_the_closure_at_the_years_end_is_learnt_from_one_year_without_holidays():
