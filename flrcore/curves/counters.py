@@ -69,6 +69,10 @@ def find_dropouts(trace: Trace, register: Register, usual: float, length: int) -
     rows = np.flatnonzero(~dropped)
     first, last = _catch_ups(trace[rows] if dropped.any() else trace, register, usual, length)
     dropped[rows] = _between(first + 1, last, len(rows))
+    if register.slowest and len(moves := np.flatnonzero(value[1:] != value[:-1])):
+        # Only a later step tells a freeze from a stop, so the last standstill is a gap until it has lasted a period.
+        start, end = trace[np.array([moves[-1] + 1, -1])].times(length)
+        dropped[moves[-1] + 2 :] |= end - start + usual < length
     caught_up[rows[last + 1]] = True
     caught_up[1:] |= dropped[:-1] & ~dropped[1:]
     return dropped, caught_up

@@ -226,6 +226,13 @@ def test_a_counter_that_drops_out_and_reads_on_has_lost_nothing(offline, hours, 
         assert_allclose(found.values.take(untouched), truth(60).take(untouched))
 
 
+@pytest.mark.parametrize(("hours", "expected"), [(2, np.nan), (22, np.nan), (23, 0), (50, 0)])
+def test_a_counter_that_has_just_stopped_is_believed_after_a_period(hours, expected):
+    seconds, totals = counter()
+    totals[-hours:] = totals[-hours - 1]
+    assert_array_equal(curves(seconds, totals, kind="counter").ravel()[-hours - 1 : -1], expected)
+
+
 def test_a_lifetime_counter_at_zero_is_a_gap_before_it_returns():
     seconds, totals = counter()
     totals[-50:] = 0
