@@ -11,6 +11,7 @@ from flrwatch.schemas.calendar import SECONDS
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import count, number
 from flrwatch.tasks.segments import SegmentData
+from flrwatch.words.phrases import response
 
 POOR_FIT = 0.3
 LOW_SHARE = 0.8
@@ -90,7 +91,7 @@ def findings(monitor: Monitor, facts: Facts) -> Iterator[tuple[str, str]]:
 
 
 def _of_reference(monitor: Monitor, facts: Facts, model: Model) -> Iterator[tuple[str, str]]:
-    y = monitor.y.label
+    y = response(monitor)
     change = facts.change
     for episode in model.episodes:
         passing = model.periods[0] < episode.periods[0] and episode.periods[-1] < model.periods[-1]
@@ -166,6 +167,6 @@ def _incident(monitor: Monitor, episode: Episode) -> str:
     days = [name[:10] if monitor.timed else name.removeprefix("curve ") for name in (first, last)]
     done = "The model was fitted without it. To say so" if episode.left_out else "If that was not normal"
     return (
-        f"An incident inside the reference: from {first} to {last}, {monitor.y.label} was {_gap(episode)} "
+        f"An incident inside the reference: from {first} to {last}, {response(monitor)} was {_gap(episode)} "
         f"what the rest expects. {done}, add `exclude: [{{from: {days[0]}, to: {days[1]}}}]`."
     )

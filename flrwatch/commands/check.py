@@ -120,7 +120,14 @@ def _describe(intake: Intake, hints: list[str]) -> Iterator[str]:
 def _bullet(text: str) -> str:
     """Return a wrapped bullet point. A setting in backticks is never broken, so that it can be copied."""
     glued = re.sub("`[^`]*`", lambda setting: setting[0].replace(" ", "\0"), text)
-    lines = textwrap.fill(glued, 110, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False)
+    lines = textwrap.fill(
+        glued,
+        110,
+        initial_indent="  - ",
+        subsequent_indent="    ",
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
     return lines.replace("\0", " ")
 
 

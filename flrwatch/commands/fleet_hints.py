@@ -40,7 +40,9 @@ class Hint:
     """What `init` adds to the variable."""
 
     def advice(self, layout: Layout) -> str:
-        return f"`{layout.variables[self.variable].label}` {self.sign}. {self.remedy}"
+        variable = layout.variables[self.variable]
+        name = variable.name or ("The reading" if variable.each else f"`{variable.label}`")
+        return f"{name} {self.sign}. {self.remedy}"
 
 
 def fleet_hints(sources: Sources, layout: Layout) -> Iterator[Hint]:

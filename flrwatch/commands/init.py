@@ -124,7 +124,9 @@ def _try(sources: Sources, source: Source, found: Guess, variables: dict[str, An
 
 
 def _comment(text: str) -> list[str]:
-    return textwrap.wrap(printable(text), 106, initial_indent="# ", subsequent_indent="#   ")
+    return textwrap.wrap(
+        printable(text), 106, initial_indent="# ", subsequent_indent="#   ", break_on_hyphens=False
+    )
 
 
 def _layout(found: Guess) -> Iterator[str]:
