@@ -14,7 +14,7 @@ from flrcore.inference.samples import Samples
 
 @dataclass(frozen=True)
 class Explanations:
-    """One entry per window, in coordinates; NaN where there is a `reason`.
+    """The breakdown of each window's distance, in coordinates. It is NaN where there is a `reason`.
 
     Both operators are restricted to the window's k components, so their sum is the window's own slope.
     Shares are of the squared distance before its correction for bias, and with the level's they sum to 1.

@@ -30,7 +30,7 @@ TABLES = ("explanations", "sequential_paths")
 
 @dataclass(frozen=True)
 class Explanations:
-    """Of each segment's latest window that was evaluated, and the first of each incident.
+    """The explanations of each segment's latest window that was evaluated, and of the first of each incident.
 
     Attributes:
         tables: The rows of the TABLES, which have the same windows in the same order.

@@ -65,10 +65,10 @@ class Norms(NamedTuple):
     """What is usual for an X. NaN where that is not known, which no curve then offends against."""
 
     low: Each = np.nan
-    """With `high`, the range that nearly all curves keep within."""
+    """Nearly all curves keep between `low` and `high`."""
     high: Each = np.nan
     floor: Each = np.nan
-    """With `ceiling`, a value at which X rests, as sunlight does at night."""
+    """`floor` and `ceiling` are values at which X rests, as sunlight does at night."""
     ceiling: Each = np.nan
     standstill: Each = np.nan
     """The share of a curve for which one value may usually last. It is long where readings are coarse."""

@@ -1,4 +1,4 @@
-"""From a squared distance and the moments of its error to the default method's pivots."""
+"""Turn a squared distance and the moments of its error into the default method's pivots."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -36,13 +36,13 @@ class Moments:
         return np.maximum(self.whole - self.bias, 0)
 
     def lower(self, hidden: Floats, missed: Floats) -> Pivot:
-        """Symmetric on the scale of the distance. Slow drift may add a `hidden` bias and a `missed` variance."""
+        """The pivot of the lower bound. Slow drift may add a `hidden` bias and a `missed` variance."""
         # The slope's error is led by its weakest component alone, and too skewed to be discounted.
         variance = np.column_stack([self.variance[:, 0], self._net_variance[:, 1:]])
         return self._pivot(self.bias + hidden, variance + missed, 0.0, 0.5)
 
     def upper(self, leaked: Floats) -> Pivot:
-        """`leaked` is what the error of the eigenvectors may have moved out of the components."""
+        """The pivot of the upper bound. The eigenvectors' error may have moved `leaked` out of the components."""
         powers = np.array([0.5, tuned.UPPER_POWER, tuned.UPPER_POWER])
         pivot = self._pivot(self.bias, self.variance, tuned.X_SHORTFALL, powers)
         return pivot._replace(whole=pivot.whole + leaked)

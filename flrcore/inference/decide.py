@@ -15,9 +15,10 @@ _UNSEEN = "beyond the tolerance, but X has gone beyond what the reference could 
 
 @dataclass(frozen=True)
 class Verdicts:
-    """One entry per window. The decision is `deviation` iff lower > tolerance, `equivalent` iff
-    upper < tolerance, `not_evaluated` where the measurement or the tolerance is NaN, else `inconclusive`.
+    """The bounds, p-values and decision of each window.
 
+    The decision is `deviation` iff lower > tolerance, `equivalent` iff upper < tolerance, `not_evaluated` where the
+    measurement or the tolerance is NaN, and else `inconclusive`.
     `reason` is empty unless a safeguard is what made the decision inconclusive.
     """
 

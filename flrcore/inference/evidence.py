@@ -23,7 +23,7 @@ class Pivot(NamedTuple):
     power: Floats | float
 
     def above(self, floor: Floats) -> "Pivot":
-        """The same, kept clear of the rounding error `floor`."""
+        """Return this pivot with its value and normaliser raised to at least the rounding error `floor`."""
         least = np.maximum(floor, _LEAST_RELATIVE_NORMALISER * self.whole)
         return self._replace(
             whole=np.maximum(self.whole, floor), normaliser=np.maximum(self.normaliser, least)
@@ -44,7 +44,7 @@ UNMEASURED = Pivot(*np.full(4, np.nan))
 
 
 class Evidence(NamedTuple):
-    """All fields broadcast to one shape. To be stored, they lie side by side along a last axis."""
+    """The estimate and pivots of some windows. All fields broadcast to one shape, and `pack` stacks them."""
 
     estimate: Floats
     allowance: Floats | float  # the part of the distance that X unseen in the reference may account for

@@ -28,7 +28,7 @@ def variance_by_column(influence: Floats) -> Floats:
 
 
 def covariance_by_column(influence: Floats) -> Floats:
-    """(m, columns, columns): the expected inner products of the columns' errors. Its diagonal is the above."""
+    """(m, columns, columns): the expected inner products of the columns' errors, from their shares."""
     mixed = _VARIANCE_FORM.astype(influence.dtype) @ influence.reshape(*influence.shape[:2], -1)
     covariance: Floats = (mixed.reshape(influence.shape) @ influence.mT).sum(axis=1)
     return covariance

@@ -17,7 +17,7 @@ PREFIXES = _PAPER.blocks
 
 @dataclass(frozen=True)
 class Paths:
-    """One entry per window. The last prefix is the whole window. Distances are NaN where it is not evaluated."""
+    """The distance on each prefix of each window, the last being the whole. It is NaN where none is evaluated."""
 
     components: Ints
     curves: Ints  # (m, PREFIXES)

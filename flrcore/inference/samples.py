@@ -72,7 +72,7 @@ class Samples:
         return stacked.take(self.rows, axis=0)
 
     def with_response(self, y: Floats) -> "Samples":
-        """The same curves of X, with another stacked Y."""
+        """Return these samples of X, with their rows of another stacked Y."""
         ys, mean, variance, overflowed = _centred(y, self.rows, self.present)
         return replace(self, y=ys, mean_y=mean, variance_y=variance, overflowed=self.overflowed | overflowed)
 
@@ -163,7 +163,7 @@ def samples_of(
 
 
 def _inverse_root(covariance: Floats) -> Floats:
-    """The symmetric one, which is unique even where eigenvalues tie, as those of weekdays do."""
+    """The symmetric inverse square root, which is unique even where eigenvalues tie, as those of weekdays do."""
     values, vectors = leading_eigenpairs(covariance)
     scale = ratio((values > ROUNDING * values[:, :1]).astype(float), np.sqrt(values))
     return (vectors * scale[:, None]) @ vectors.mT

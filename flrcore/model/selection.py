@@ -73,7 +73,7 @@ def select(
     components: int,
     truncated: bool,
 ) -> Selection:
-    """Fit a centred `y`. Named `terms` are used wherever they can be; None lets each prove its worth."""
+    """Fit a centred `y` on the named `terms`, wherever they can be used, or with None on those that help."""
     names = ["level", "x"] if truncated else [name for name in GROUPS if _allowed(name, terms, reference)]
     groups = regressors.of(reference, names)
     sure = components if truncated else max(2 * components, len(y) // _CURVES_PER_SURE_COMPONENT)

@@ -86,6 +86,26 @@ def test_a_change_in_the_weakest_direction_is_seldom_equivalent_at_the_tolerance
     assert stats.binomtest(int(passed.sum()), len(passed), 0.1, "greater").pvalue > 0.01
 
 
+@pytest.mark.parametrize("unit", [1e-30, 1e-6, 1, 1e9, 1e30])
+def test_single_precision_gives_the_bounds_of_double(unit):
+    data = flrcore.simulate(730, 96, change=1, level=2, change_at=400, correlation=0.6, seed=0)
+    windows, tolerance = np.arange(180, 550, 30)[:, None] + [0, 180], 0.2 * unit
+    x, y, references = data.x / 96**0.5, unit * data.y / 96**0.5, Fitted(np.tile([0, 180], (len(windows), 1)))
+    calendar, k = np.eye(7)[np.arange(730) % 7], np.full(len(windows), 4)
+    double, single = (
+        decide(
+            np.vstack(measure(x, y, windows, k, references, calendar=calendar, single=single).values),
+            tolerance,
+        )
+        for single in (False, True)
+    )
+    for bound in ("lower", "estimate", "upper"):
+        np.testing.assert_allclose(
+            getattr(single, bound), getattr(double, bound), rtol=0, atol=1e-4 * tolerance
+        )
+    assert unit != 1 or not np.array_equal(single.upper, double.upper)
+
+
 def test_a_grid_in_hours_scales_the_distance_unless_it_is_averaged():
     data, hours = flrcore.simulate(100, 25, noise=0, level=2, seed=0), np.arange(25)
     integral, mean = (
