@@ -11,6 +11,7 @@ import duckdb
 from flrwatch.schemas.errors import StoreError
 from flrwatch.schemas.quoting import literal
 from flrwatch.store.connection import FORMAT, WRITABLE, attached, stored_format
+from flrwatch.store.history import ROW_GROUP
 from flrwatch.store.migrations import migrate
 from flrwatch.store.publishing import (
     check_destination,
@@ -25,7 +26,6 @@ from flrwatch.store.workspace import Workspace
 
 log = logging.getLogger(__name__)
 TABLES = """SELECT format('"{}"."{}"', schema_name, table_name), estimated_size FROM duckdb_tables()"""
-ROW_GROUP = 122_880
 
 
 @contextmanager

@@ -30,6 +30,7 @@ from flrwatch.schemas.quoting import literal
 from flrwatch.store.state import read_bytes
 
 log = logging.getLogger(__name__)
+ROW_GROUP = 122_880
 FILE_NAME = re.compile(r"[0-9a-f]{16}-(?P<part>\d+)of(?P<parts>\d+)-(?P<checksum>[0-9a-f]{8})\.parquet")
 PARQUET = (
     "FORMAT parquet, PARQUET_VERSION v2, COMPRESSION zstd, COMPRESSION_LEVEL 1, DICTIONARY_SIZE_LIMIT 1000"
@@ -197,6 +198,7 @@ class History:
         con.execute(PARTITIONS.format(names=names))
         # A partition must not be spread over several files, of which only one would count.
         con.execute(f"SET partitioned_write_max_open_files = {partitions + 1}")
+        con.execute(f"SET partitioned_write_flush_threshold = {ROW_GROUP}")  # Fresh memory is slow.
         con.execute(
             WRITE.format(
                 columns=", ".join([place, *values, "read_at", "run_id"]),
