@@ -181,13 +181,14 @@ def alarm_delay(rehearsal: Rehearsal, tolerance: float, change: float, risk: Ris
                 errors[:stop],
                 scores[rows[:stop]],
                 directions.scale,
-                model.residuals,
+                model.residuals / model.noise_factor[:, None],
                 rehearsal.reference == "estimated",
                 total,
+                noise_factor=model.noise_factor[rows[:stop]],
             )
             progress = watch_residuals(residuals, tolerance, risk, earlier=progress).progress
-            if len(raised := np.flatnonzero(progress.since[_LEAD_IN:] >= 0)):
-                delays[number] = raised[0] + 1
+            if raised := [each.opened for each in progress.incidents if each.opened >= _LEAD_IN]:
+                delays[number] = raised[0] + 1 - _LEAD_IN
                 break
     return float(np.median(delays))
 

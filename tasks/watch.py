@@ -1,20 +1,20 @@
 """Judge each new period by the sequential alarm, and follow its alarms and the windows' through to incidents."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from flrcore.arrays import Floats
-from flrcore.monitoring.incidents import Windows
+from flrcore.arrays import Bools, Floats
 from flrcore.monitoring.noise import WEEK
 from flrcore.monitoring.residuals import Directions, Residuals
 from flrcore.monitoring.risk import Risk
-from flrcore.monitoring.watch import NO_PROGRESS, WARM_UPS, Incident, Progress, watch_residuals
+from flrcore.monitoring.watch import NO_PROGRESS, WARM_UPS, Incident, Progress, Windows, watch_residuals
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.rows import BOUNDS, Results, from_records, single, stamp
-from flrwatch.pipeline.series import Series, gap_calendar
+from flrwatch.pipeline.series import gap_calendar
 from flrwatch.pipeline.steps import step
+from flrwatch.schemas.calendar import SECONDS
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.tasks.fit import fitted_on, tolerances
 from flrwatch.tasks.screen import Record, Screened, watched_rows, with_faults
@@ -35,6 +35,7 @@ class Watched:
     progress: Progress = NO_PROGRESS
     incidents: tuple[Record, ...] = ()
     noisy: tuple[Record, ...] = ()
+    directions: Directions | None = None
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,11 @@ class Stream:
 
     residuals: Residuals
     tolerance: Floats
+    directions: Directions
     expected: Floats
     """Y's expected mean in each period."""
+    outside: Bools
+    """Whether X has left the reference's range in each period."""
 
 
 @step()
@@ -67,15 +71,12 @@ def cycle_of(monitor: Monitor) -> int:
 
 
 def _advance(data: SegmentData, screened: Screened, windows: Decisions, old: Watched | None) -> Watched:
-    if (stream := _stream(data, screened)) is None:
+    old = old or Watched()
+    if (stream := _stream(data, screened, old)) is None:
         return Watched(incidents=with_faults(data, screened, ()))
-    monitor, periods, earlier = data.monitor, stream.residuals.periods, NO_PROGRESS
-    if old and (unchanged := int(periods.searchsorted(screened.since))):
-        earlier = replace(old.progress, since=old.progress.since[:unchanged])
+    monitor, periods = data.monitor, stream.residuals.periods
     # A segment that joins the fleet later leaves earlier alarms as they were.
-    sharing = (
-        data.batch.fleet_size(periods) if monitor.alarm_scope == "fleet" else np.ones(len(periods), np.int64)
-    )
+    sharing = data.batch.fleet_size(periods) if monitor.alarm_scope == "fleet" else None
     # A fault of the readings has an incident of its own, so a window that holds one opens and resolves nothing.
     windows = windows[screened.count_in(windows.end + 1 - monitor.window, windows.end) == 0]
     bounds = windows.own_bounds(monitor)
@@ -86,13 +87,15 @@ def _advance(data: SegmentData, screened: Screened, windows: Decisions, old: Wat
         Risk(monitor.alpha, monitor.horizon, sharing),
         Windows(windows.end + 1 - monitor.window, windows.end, windows.alarm, within, equivalent),
         cycle_of(monitor),
-        earlier,
+        old.progress,
+        unchanged=int(periods.searchsorted(screened.since)),
     )
-    incidents = with_faults(data, screened, [_record(data, each, stream, bounds) for each in found.incidents])
-    return Watched(found.progress, incidents, tuple(map(vars, found.noisy)))
+    records = [_record(data, each, found.incidents, stream, bounds) for each in found.incidents]
+    noisy = tuple(map(vars, found.noisy))
+    return Watched(found.progress, with_faults(data, screened, records), noisy, stream.directions)
 
 
-def _stream(data: SegmentData, screened: Screened) -> Stream | None:
+def _stream(data: SegmentData, screened: Screened, old: Watched) -> Stream | None:
     """Return None where there is no sound period to judge, or no tolerance to judge it by."""
     monitor, series, rows = data.monitor, data.series, watched_rows(data, without=screened)
     served, seen = series[rows], data.models.predictions[rows]
@@ -100,54 +103,62 @@ def _stream(data: SegmentData, screened: Screened) -> Stream | None:
     if not len(served) or np.isnan(tolerance).any():
         return None
     model = None if monitor.reference.known else data.models.fits[seen.fit[0]].model
-    # Only the total distance of the default method looks beyond the components that windows compare.
-    whole = monitor.distance == "total" and monitor.method != "paper" and not monitor.reference.frozen
-    reference = fitted_on(series, model) if model else served[: WARM_UPS[0]]
-    directions = Directions.of(reference.x, monitor.distance, None if whole else data.fit.components)
+    directions = old.directions
+    if directions is None or screened.since <= served.periods[: WARM_UPS[0]][-1]:
+        # Only the total distance of the default method looks beyond the components that windows compare.
+        whole = monitor.distance == "total" and monitor.method != "paper" and not monitor.reference.frozen
+        reference = fitted_on(series, model) if model else served[: WARM_UPS[0]]
+        directions = Directions.of(reference.x, monitor.distance, None if whole else data.fit.components)
+    expected = seen.expected.astype(float)
     residuals = Residuals(
         served.periods,
-        served.y - seen.expected,
+        served.y - expected,
         directions.scores(served.x),
         directions.scale,
-        errors=model.residuals if model else None,
+        errors=model.residuals / model.noise_factor[:, None] if model else None,
         estimated=not monitor.reference.frozen,
         with_level=monitor.distance == "total",
-        calendar=_calendar(monitor, served),
+        # Spans of hours hold too few days for a gap on some of them.
+        calendar=gap_calendar(monitor, served) if monitor.period == "day" else None,
         noise_factor=seen.noise_factor,
-        allowance=None if monitor.reference.frozen else seen.allowance,
+        allowance=seen.allowance,
+        expected=expected,
+        x_mean=served.values[0][served.chosen].mean(axis=1, dtype=float) if len(monitor.x) == 1 else None,
     )
-    return Stream(residuals, tolerance, seen.expected.sum(axis=1) / np.sqrt(seen.expected.shape[1]))
+    means = expected.sum(axis=1) / np.sqrt(expected.shape[1])
+    return Stream(residuals, tolerance, directions, means, seen.outside >= 0)
 
 
-def _calendar(monitor: Monitor, series: Series) -> Floats | None:
-    """Return the days of the week but one, since the level is fitted too. Spans of hours hold too few days."""
-    calendar = gap_calendar(monitor, series) if monitor.period == "day" else None
-    return None if calendar is None else calendar[:, 1:]
-
-
-def _record(data: SegmentData, found: Incident, stream: Stream, window_bounds: Floats) -> Record:
-    expected, gaps = stream.expected[found.rows], stream.residuals.values[found.rows].mean(axis=0)
+def _record(
+    data: SegmentData, found: Incident, others: Sequence[Incident], stream: Stream, window_bounds: Floats
+) -> Record:
+    monitor, rows, pattern = data.monitor, slice(found.rows.start, found.rows.stop), found.pattern
+    expected, gaps = stream.expected[rows], stream.residuals.values[rows].mean(axis=0)
     scales = [1, 100 / (abs(expected.mean()) or np.nan), data.period_total * len(expected)]
+    totals = np.outer(scales, [found.gap, found.gap_lower, found.gap_upper]).ravel().tolist()
     bounds = [found.size, np.nan, np.nan] if found.window is None else window_bounds[:, found.window].tolist()
+    per_day = SECONDS["day"] / monitor.calendar.length if monitor.timed else 1
     return {
-        "opened": found.opened,
-        "resolved": found.resolved,
-        "recovered": found.recovered,
+        **{
+            name: getattr(found, name)
+            for name in ("opened", "resolved", "recovered", "ended_by", "improvement")
+        },
         **dict(zip(DATES, (found.onset.period, *found.onset.interval), strict=True)),
         **dict(zip(BOUNDS, bounds, strict=True)),
-        **dict(
-            zip(
-                GAPS,
-                np.outer(scales, [found.gap, found.gap_lower, found.gap_upper]).ravel().tolist(),
-                strict=True,
-            )
-        ),
-        "distance": data.monitor.distance,
-        "tolerance": stream.tolerance[found.rows.start],
+        **dict(zip(GAPS, totals, strict=True)),
+        "returns_to": None if found.returns_to is None else others[found.returns_to].opened,
+        "distance": monitor.distance,
+        "tolerance": stream.tolerance[rows.start],
         "opened_by": "alarm" if found.window is None else "window",
         "gradual": found.onset.gradual,
         "n_periods": len(expected),
+        "gap_per_day": found.recent_gap * data.period_total * per_day,
         "gap_by_position": single(gaps * np.sqrt(len(gaps))),
+        "x_outside": float(stream.outside[rows].mean()),
+        "kind": pattern.kind,
+        "change_hours": single(np.array(pattern.hours)) if pattern.hours else None,
+        "change_days": single(np.array(pattern.days)) if pattern.days else None,
+        **{f"change_{name}": getattr(pattern, name) for name in ("step", "shift", "response", "gain")},
     }
 
 

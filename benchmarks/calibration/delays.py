@@ -14,10 +14,9 @@ from flrcore.inference.measure import DISTANCES, Modelled, measure
 from flrcore.model.drivers import Drivers
 from flrcore.model.fit import fit_model
 from flrcore.monitoring.alarms import look_law, p_alarm
-from flrcore.monitoring.incidents import Windows
 from flrcore.monitoring.residuals import Directions, Residuals
 from flrcore.monitoring.risk import Risk
-from flrcore.monitoring.watch import NO_WINDOWS, Incident, watch_residuals
+from flrcore.monitoring.watch import NO_WINDOWS, Incident, Windows, watch_residuals
 from flrcore.simulation import autoregress
 
 YEAR, WINDOW, EVERY, COMPONENTS = 365, 90, 7, 3
@@ -239,7 +238,8 @@ def _life(sites: list[Site], limit: float) -> list[str]:
         step = site.incidents(3.5 * (DAYS >= ONSET))[:1]
         drift = site.incidents((DAYS[:220] - ONSET + 1).clip(0) / 15)[:1]
         truth = [
-            3.5 * site.unit_gap[each.rows].sum(axis=1).mean() / np.sqrt(site.design.points) for each in step
+            3.5 * site.unit_gap[list(each.rows)].sum(axis=1).mean() / np.sqrt(site.design.points)
+            for each in step
         ]
         rows.append(
             [

@@ -82,11 +82,12 @@ def watch(
             curves.y - expected.expected,
             directions.scores(coarse),
             directions.scale,
-            model.residuals,
+            model.residuals / model.noise_factor[:, None],
             not frozen,
             with_level,
             noise_factor=expected.noise_factor,
             allowance=expected.allowance,
+            expected=expected.expected,
         )
     weights = curves.y_space.weights
     return watch_residuals(residuals, tolerance, risk, averaging=np.sqrt(weights) / weights.sum())

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from flrcore.algebra import squared_norms
 from flrcore.arrays import Ints
-from flrcore.monitoring.noise import steps
 from flrcore.monitoring.series import ScaledResiduals
 
 _PERIODS = 29
@@ -23,14 +23,17 @@ class NoisyStretch:
     factor: float
 
 
-def noisy_stretches(series: ScaledResiduals, periods: Ints, faults: list[slice]) -> tuple[NoisyStretch, ...]:
+def noisy_stretches(series: ScaledResiduals, periods: Ints, faults: list[range]) -> tuple[NoisyStretch, ...]:
     """Judge the running median of the steps between residuals, outside the rows of any fault."""
-    sizes = steps(series.residuals) / series.noise.usual_step / np.sqrt(series.inflation[1:])
+    sizes = (
+        np.sqrt(squared_norms(np.diff(series.residuals, axis=0)) / series.inflation[1:])
+        / series.noise.usual_step
+    )
     for rows in faults:
-        sizes[rows] = 1
-    if len(sizes) < _PERIODS:
-        return ()
+        sizes[rows.start : rows.stop] = 1
     half = _PERIODS // 2
+    if len(sizes) < _PERIODS or np.convolve(sizes >= _BEGINS, np.ones(_PERIODS)).max() <= half:
+        return ()
     running = np.sort(sliding_window_view(sizes, _PERIODS))[:, half]
     found, stop = [], 0
     while len(high := np.flatnonzero(running[stop:] >= _BEGINS)):

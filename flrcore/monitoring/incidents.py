@@ -1,161 +1,217 @@
-"""The life of incidents: one opens on the alarm of a span or of a window, and resolves on new evidence."""
+"""The incidents that a segment's transitions make, each with its onset, its kind and its gap."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Literal
 
 import numpy as np
+from scipy.special import stdtrit
 
-from flrcore.arrays import Bools, Ints
-from flrcore.monitoring.onset import Onset, find_onset
-from flrcore.monitoring.pattern import Pattern
-from flrcore.monitoring.recovery import find_recovery
-from flrcore.monitoring.scan import Scan
+from flrcore.algebra import squared_norms
+from flrcore.arrays import Floats
+from flrcore.model.band import COVERAGE
+from flrcore.monitoring.kinds import Pattern, pattern_of
+from flrcore.monitoring.noise import coarsened, running
+from flrcore.monitoring.onset import Onset, find_change
+from flrcore.monitoring.regimes import Transition
+from flrcore.monitoring.residuals import Residuals
 from flrcore.monitoring.series import ScaledResiduals
 
-# The periods after an alarm that help to date its fault.
-_LEAST_HINDSIGHT = 56
-_TRIAL_ENDS = 6
+# The cycles after an alarm that help to date and describe its change, and the cycles that give a recent gap.
+_HINDSIGHT, _RECENT = 8, 4
+_LOOK_BACK = 364
+# The model's errors are held out in this many blocks.
+_BLOCKS = 12
 
 
 @dataclass(frozen=True)
-class Windows:
-    """Evaluated windows in time order, with their first and last periods.
-
-    `within` says that the estimate is within the tolerance, and `equivalent` that the upper bound is too.
-    """
-
-    first: Ints
-    last: Ints
-    alarm: Bools
-    within: Bools
-    equivalent: Bools
-
-
-@dataclass(frozen=True)
-class Course:
-    """One incident. `opened` and `resolved` are periods; the fault lies in the rows `onset.period:stop`.
+class Incident:
+    """From an alarm until its gap is back within the tolerance, or has changed. All times are numbers of periods.
 
     Attributes:
-        window: The one that opened it.
-        start: The row at which the fault seemed to begin when it opened.
-        hindsight: The onset was judged from the rows before this one.
+        opened: The period after which the alarm was raised.
+        resolved: The one after which it ended; None while the incident is open.
+        onset: When its gap began, with an interval, and whether gradually.
+        recovered: The likeliest first period after its gap; None while the incident is open.
+        rows: From its onset until `recovered`, or to the last row. No two incidents share a row.
+        size: The distance of the gap that was fitted on those rows.
+        gap: The mean of observed less expected there. `gap_lower` to `gap_upper` is a 95% interval.
+        window: Which of the given windows raised the alarm, if one did.
+        ended_by: "change" if the next incident took over from it, else "recovery"; None while it is open.
+        recent_gap: The same as `gap`, over its last four cycles at most.
+        pattern: What changed at its onset.
+        took_over: Whether the incident before it ended by this change.
+        improvement: Whether that change was towards the reference.
+        returns_to: The place of an earlier incident, with no recovery since, that had this gap within the tolerance.
     """
 
     opened: int
     resolved: int | None
-    window: int | None
-    start: int
-    hindsight: int
-    stop: int
     onset: Onset
+    recovered: int | None
+    rows: range
+    size: float
+    gap: float
+    gap_lower: float
+    gap_upper: float
+    window: int | None
+    ended_by: Literal["recovery", "change"] | None
+    recent_gap: float
+    pattern: Pattern
+    took_over: bool
+    improvement: bool
+    returns_to: int | None
 
 
 @dataclass(frozen=True)
-class Chronicle:
-    """Follows the alarms of spans and of windows through time.
+class Beginning:
+    """How an incident began, in rows, as the rows before `known` show it. The onset was sought `within` these."""
 
-    `earlier` courses spare work, as far as they rest on the first `same` rows, which have not changed since.
-    """
+    known: int
+    within: range
+    onset: Onset
+    pattern: Pattern
+    improvement: bool
+    returns_to: int | None
 
-    scan: Scan
-    periods: Ints
-    windows: Windows
+
+@dataclass(frozen=True)
+class Describer:
+    """`units` is each row's tolerance in Y's unit, and the product of `averaging` with a curve is its mean."""
+
+    series: ScaledResiduals
+    residuals: Residuals
+    units: Floats
+    averaging: Floats
     cycle: int
-    earlier: Sequence[Course]
-    same: int
 
-    def courses(self) -> Iterator[Course]:
-        """Once an incident is resolved, only spans and windows that hold none of its fault can open the next."""
-        periods, windows, clean, fresh, now = self.periods, self.windows, 0, 0, self.periods[0] - 1
-        earlier = {course.opened: course for course in self.earlier if self._is_same(course.opened)}
-        while True:
-            by_window = np.flatnonzero(
-                self._held & windows.alarm & (self._starts >= clean) & (windows.last > now)
+    def incidents(
+        self,
+        transitions: Sequence[Transition],
+        beginnings: Sequence[Beginning],
+        earlier: Sequence[Incident],
+        same: int,
+    ) -> tuple[tuple[Beginning, ...], tuple[Incident, ...]]:
+        """Describe each incident. Earlier results are kept as far as they rest on the first `same` rows."""
+        marks = [each for each in transitions if each.to in ("open", "resolved")]
+        lives = [(each, end) for each, end in pairwise([*marks, None]) if each and each.to == "open"]
+        begun: list[Beginning] = []
+        chain, floor = 0, 0
+        for n, (opened, end) in enumerate(lives):
+            known = min(
+                self._hindsight(opened),
+                len(self.series) if end is None else end.start if end.sudden else end.row,
             )
-            until = self._ends[by_window[0]] + 1 if len(by_window) else len(periods)
-            row, window = (
-                self.scan.first_alarm(range(np.searchsorted(periods, now, "right"), until), fresh),
-                None,
-            )
-            if row is not None:
-                opened, start = int(periods[row]), int(self.scan.since[row])
-            elif len(by_window):
-                window = int(by_window[0])
-                opened, start, row = (
-                    int(windows.last[window]),
-                    int(self._starts[window]),
-                    int(self._ends[window]),
-                )
+            within = range(floor, min(opened.row + 1, end.start if end else known))
+            if (
+                n < len(beginnings)
+                and (beginnings[n].known, beginnings[n].within) == (known, within)
+                and max(known, opened.row + 1) <= same
+                and begun == list(beginnings[:n])
+            ):
+                begun.append(beginnings[n])
             else:
-                return
-            course = earlier.get(opened)
-            if course is None or not self._is_same(course.resolved):
-                course = self._follow(opened, window, clean, start, row, course)
-            yield course
-            if course.resolved is None:
-                return
-            after = int(np.searchsorted(periods, course.resolved, "right"))
-            clean, fresh, now = course.stop, max(course.stop, after - self.cycle), course.resolved
+                edges = [each.onset.period for each in begun[chain:]]
+                begun.append(self._beginning(opened, known, within, edges, chain))
+            floor = min(opened.row + 1, end.start) if end and end.to == "open" else end.start if end else 0
+            chain = chain if end and end.to == "open" else n + 1
+        found: list[Incident] = []
+        for n, (opened, end) in enumerate(lives):
+            stop = (
+                len(self.series)
+                if end is None
+                else begun[n + 1].onset.period
+                if end.to == "open"
+                else end.start
+            )
+            rows, took_over = range(begun[n].onset.period, stop), n > 0 and lives[n - 1][1] is opened
+            if (
+                end
+                and end.row < same
+                and n < len(earlier)
+                and begun[n] is beginnings[n]
+                and (earlier[n].rows, earlier[n].resolved) == (rows, end.period)
+            ):
+                found.append(earlier[n])
+            else:
+                found.append(self._incident(opened, end, begun[n], rows, took_over))
+        return tuple(begun), tuple(found)
 
-    def _follow(
-        self, opened: int, window: int | None, clean: int, start: int, row: int, before: Course | None
-    ) -> Course:
-        """From an alarm at `row`, of the rows from `start` on. The fault began no earlier than the row `clean`."""
-        series = self.scan.series
-        if before:
-            start = before.start
-        else:
-            start = min(find_onset(series, clean, start, row, row + 1).period, max(start, row - 2))
-        end, resolved = self._calm_window(opened, window, start, row)
-        # What only a window can see, only a window can see go.
-        if window is None or Pattern.fit(series, start, row + 1).size > 1:
-            rows = range(self.same if before else 0, len(series) if end is None else end + 1)
-            if (sooner := find_recovery(self.scan, start, row, rows, self.cycle)) is not None:
-                end, resolved = sooner, int(self.periods[sooner])
-        stop = len(series) if end is None else _fault_end(series, start, row, end)
-        hindsight = min(stop, row + max(_LEAST_HINDSIGHT, row - start))
-        if before and before.hindsight == hindsight <= self.same:
-            onset = before.onset
-        else:
-            onset = find_onset(series, clean, start, min(row, stop - 1), hindsight)
-        return Course(opened, resolved, window, start, hindsight, stop, onset)
+    def _hindsight(self, opened: Transition) -> int:
+        """Return how many rows describe a beginning: all for a cycle after its alarm, and then whole cycles."""
+        age = len(self.series) - 1 - opened.row
+        return opened.row + 1 + (age if age < self.cycle else self.cycle * min(age // self.cycle, _HINDSIGHT))
 
-    def _calm_window(
-        self, opened: int, window: int | None, start: int, row: int
-    ) -> tuple[int | None, int | None]:
-        """The last row and period of the first window that resolves an incident."""
-        windows, starts, ends = self.windows, self._starts, self._ends
-        # A window that a span's alarm overtook dilutes the fault, and may be too noisy to see it at all.
-        back = windows.within if window is not None else windows.equivalent & (starts >= start)
-        for n in np.flatnonzero(self._held & back & (windows.last > opened)):
-            if self.scan.first_alarm(range(ends[n], ends[n] + 1), max(starts[n], row)) is None:
-                return int(ends[n]), int(windows.last[n])
-        return None, None
+    def _beginning(
+        self, opened: Transition, known: int, within: range, edges: list[int], chain: int
+    ) -> Beginning:
+        """`edges` are the onsets of the incidents since the last recovery, of which the first has the place `chain`."""
+        series, recent = self.series, 2 * _RECENT * self.cycle
+        top = max(edges[-1] if edges else within.start, opened.start - _LOOK_BACK)
+        before = series.fit(range(max(top, opened.start - recent), opened.start)) if edges else None
+        change, tried = (
+            series.fit(range(opened.start, known), before),
+            range(max(within.start, top + bool(edges)), within.stop),
+        )
+        onset = find_change(series, range(top, known), tried, before, change, or_ramp=True)
 
-    def _is_same(self, period: int | None) -> bool:
-        return period is not None and self.same > 0 and period <= int(self.periods[self.same - 1])
+        rows, baseline = range(onset.period, known), range(max(top, onset.period - recent // 2), onset.period)
+        change = series.fit(rows, series.fit(baseline) if len(baseline) >= self.cycle else before)
+        pattern = pattern_of(series, self.residuals, rows, change, float(self.units[rows.start]))
+        older = [range(max(start, stop - recent), stop) for start, stop in pairwise(edges)]
+        alike = [chain + n for n, each in enumerate(older) if series.fit(rows, series.fit(each)).size <= 1]
+        improvement = before is not None and series.fit(rows).size < before.size
+        return Beginning(known, within, onset, pattern, improvement, alike[-1] if alike else None)
 
-    @cached_property
-    def _starts(self) -> Ints:
-        return np.searchsorted(self.periods, self.windows.first)
+    def _incident(
+        self, opened: Transition, end: Transition | None, begun: Beginning, rows: range, took_over: bool
+    ) -> Incident:
+        periods, onset, part = self.residuals.periods, begun.onset, slice(rows.start, rows.stop)
+        gaps, unit = self.residuals.values[part] @ self.averaging, float(self.units[part].mean())
+        period, earliest, latest = periods[[onset.period, onset.earliest, onset.latest]].tolist()
+        gap, margin = float(gaps.mean()), unit * self._margin(rows)
+        return Incident(
+            opened.period,
+            end.period if end else None,
+            replace(onset, period=period, earliest=earliest, latest=latest),
+            int(periods[min(rows.stop, len(periods) - 1)]) if end else None,
+            rows,
+            unit / self.residuals.scale * self.series.fit(rows).size,
+            gap,
+            gap - margin,
+            gap + margin,
+            opened.window,
+            None if end is None else "change" if end.to == "open" else "recovery",
+            float(gaps[-self.cycle * min(len(gaps) // self.cycle, _RECENT) :].mean()),
+            begun.pattern,
+            took_over,
+            begun.improvement,
+            begun.returns_to,
+        )
 
-    @cached_property
-    def _ends(self) -> Ints:
-        return np.searchsorted(self.periods, self.windows.last, "right") - 1
+    def _margin(self, rows: range) -> float:
+        """Return half the width of the interval for the mean gap on these rows, in tolerances.
 
-    @cached_property
-    def _held(self) -> Bools:
-        """Under a lag, a window can be evaluated although hardly any of its periods has an expectation."""
-        return self._ends - self._starts >= 2
-
-
-def _fault_end(series: ScaledResiduals, start: int, opened: int, resolved: int) -> int:
-    """The first row after a fault."""
-    ages = (
-        np.geomspace(opened + 1 - start, max(resolved, opened + 1) - start, _TRIAL_ENDS).round().astype(int)
-    )
-    pattern = max(
-        (Pattern.fit(series, start, start + age) for age in np.unique(ages)), key=lambda p: p.strength
-    )
-    return start + pattern.tame_trace(start, max(resolved, start + 1)).best_end()
+        What the mean errors of the reference's held-out blocks vary by, beyond short-lived noise, is slow error. One
+        reference cannot show that it averages out, so it counts in full however long the incident is.
+        """
+        series, errors, part = self.series, self.residuals.errors, slice(rows.start, rows.stop)
+        noise, slow, quantile = series.noise, 0.0, (1 + COVERAGE) / 2
+        squares = (coarsened(self.averaging[None])[0] @ noise.axes) ** 2
+        if errors is not None and self.residuals.estimated:
+            sums, block = running(errors @ self.averaging / self.units[0]), max(len(errors) // _BLOCKS, 1)
+            slow = np.mean(
+                (sums[block:] - sums[:-block]) ** 2
+            ) / block**2 - squares @ noise.short_lived.of_mean(block)
+        variance = squares @ (noise.of_mean(len(rows)) + noise.of_model(np.array(0))) + max(slow, 0)
+        variance += (
+            squares
+            @ noise.innovation
+            * noise.of_model_slope
+            * squared_norms(series.scores[part].mean(axis=0))
+        )
+        allowed = series.allowance[part].mean() * np.linalg.norm(self.averaging)
+        return float(
+            stdtrit(_BLOCKS - 1, quantile) * np.sqrt(variance * series.inflation[part].mean()) + allowed
+        )

@@ -1,19 +1,35 @@
-"""The noise of a steady relation: its directions, their variances, and how long each persists."""
+"""The noise of a steady relation: its principal directions, and how the errors along each of them persist.
 
-import math
-from dataclasses import dataclass, fields
-from functools import cached_property
+The errors along a direction are taken as a sum of independent AR(1) series with fixed coefficients, which can stand
+for white noise, for any one AR(1) series and for long memory. Their variances are fitted to the Allan variances of the
+reference: those of the difference between two adjacent means of 1, 2, 4... periods.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import numpy as np
+from scipy.optimize import nnls
 
 from flrcore.algebra import ratio, squared_norms
 from flrcore.arrays import Floats, Ints
-from flrcore.monitoring.constants import FEW, QUIETEST, WILD
 
 WEEK = 7
 MOST_DIRECTIONS = 48
+# The series that are tested hold these days of each week: all, the working days, the weekend, and a single day.
+_DAYS = (WEEK, 5, 2, 1)
+SHARES = np.array(_DAYS) / WEEK
+_LONGEST_SUM = 728
+_PERSISTENCE = np.array([0, 0.35, 0.62, 0.82, 0.95])
+_SCALES = 2 ** np.arange(7)
 _FOLDS = 4
-_STRONGEST_CORRELATION = 0.95
+# No direction is trusted to be quieter than this many tolerances.
+_QUIETEST = 0.03
+# Differences are winsorised at this many standard deviations, so that a few steps in a reference hide no later one.
+# That keeps this share of the variance of normal errors.
+_WINSORISED, _KEPT = 2.5, 0.978
+# The variances from a reference that is worth only this many independent periods are doubled, as they are so uncertain.
+_FEW = 24
 
 
 def coarsened(curves: Floats) -> Floats:
@@ -26,144 +42,126 @@ def coarsened(curves: Floats) -> Floats:
     return coarse
 
 
+def running(values: Floats) -> Floats:
+    """Return the sums of the first 0, 1, 2... rows."""
+    sums = np.zeros((len(values) + 1, *values.shape[1:]))
+    values.cumsum(axis=0, out=sums[1:])
+    return sums
+
+
 @dataclass(frozen=True)
 class Noise:
-    """Errors along their q principal directions, taken as independent, in units of the tolerance.
+    """Errors along their q principal directions, which are taken as independent, in units of the tolerance.
 
-    Each direction is an AR(1) series, and so are its weekly means, which show slow wander that the
-    first misses. `fitted_on` counts the curves whose errors the model has absorbed: inf for an exact model.
+    Where a method takes a `subset`, that is a place in SHARES, and the errors are those of these days alone.
+
+    Attributes:
+        axes: (q, q): the directions, in columns.
+        mixture: (5, q): the variance of each AR(1) series along each direction.
+        fitted_on: The number of curves whose errors the model has absorbed, or inf for an exact model.
+        usual_step: The median distance between consecutive errors.
     """
 
-    axes: Floats  # (q, q)
-    variance: Floats
-    correlation: Floats
-    weekly_variance: Floats
-    weekly_correlation: Floats
+    axes: Floats
+    mixture: Floats
     fitted_on: float
-    usual_step: float  # the median distance between consecutive errors
+    usual_step: float
 
     @classmethod
     def of(cls, errors: Floats, estimated: bool) -> "Noise":
-        """Learn the noise from out-of-fold errors in time order. What is uncertain is rounded up."""
-        n = len(errors)
+        """Learn the noise from out-of-fold errors in time order."""
         errors = errors - np.median(errors, axis=0)
-        sizes = np.sqrt(squared_norms(errors))
-        limit = WILD * np.quantile(sizes, 0.9)
-        errors = errors * ratio(np.minimum(sizes, limit), sizes)[:, None]
-        errors -= errors.mean(axis=0)
         # In the sample that chose them, the minor directions look quieter than they are.
-        moments = errors.T @ errors
-        folds = np.array_split(errors, _FOLDS)
+        moments, folds = errors.T @ errors, np.array_split(errors, _FOLDS)
         axes = np.linalg.eigh(np.stack([moments, *(moments - fold.T @ fold for fold in folds)]))[1]
         axes[1:] *= np.where(np.sum(axes[1:] * axes[0], axis=1, keepdims=True) < 0, -1, 1)
-        held_out = np.vstack([fold @ own for fold, own in zip(folds, axes[1:], strict=True)])
-
-        squares = held_out**2
-        variance, own = squares.mean(axis=0), _correlation(held_out, 1)
-        daily, error = _pooled(own, (1 - own**2) / n, variance)
-        variance *= ratio(1 - own**2, 1 - daily**2)
-        daily = (daily + (1 + 3 * daily) / n + error).clip(0, _STRONGEST_CORRELATION)
-        sums = np.cumsum(held_out, axis=0)
-        weekly = (sums[WEEK:] - sums[:-WEEK]) / WEEK
-        slow = (_correlation(weekly, WEEK) - np.sqrt(WEEK / n)).clip(0, _STRONGEST_CORRELATION)
-        variance /= 1 - mean_variance(daily, n).clip(max=0.5)
-        doubt = (
-            1
-            + ratio(squares.std(axis=0), squares.mean(axis=0)) / np.sqrt(n)
-            + np.minimum(FEW / (n * (1 - daily)), 2) ** 2
-        )
-        return cls(
-            axes[0],
-            variance * doubt + QUIETEST**2,
-            daily,
-            squared_norms(weekly.T) / len(weekly) * (slow > 0),
-            slow,
-            n if estimated else np.inf,
-            max(float(np.median(steps(errors))), QUIETEST),
-        )
-
-    def packed(self) -> Floats:
-        """As one row of numbers."""
-        return np.concatenate([np.ravel(getattr(self, field.name)) for field in fields(self)])
-
-    @classmethod
-    def unpacked(cls, row: Floats) -> "Noise":
-        q = math.isqrt(len(row) + 2) - 2
-        table = row[:-2].reshape(q + 4, q)
-        return cls(table[:q], table[-4], table[-3], table[-2], table[-1], float(row[-2]), float(row[-1]))
+        mixture = _mixture(np.vstack([fold @ own for fold, own in zip(folds, axes[1:], strict=True)]))
+        independent = len(errors) * ratio((1 - _PERSISTENCE) @ mixture, mixture.sum(axis=0))
+        mixture *= 1 + (_FEW / np.maximum(independent, _FEW / 1.6)) ** 3
+        mixture[0] += _QUIETEST**2
+        step = np.sqrt(np.median(squared_norms(np.diff(errors, axis=0))))
+        return cls(axes[0], mixture, len(errors) if estimated else np.inf, max(float(step), _QUIETEST))
 
     @cached_property
-    def common_correlation(self) -> float:
-        """The one coefficient that whitens all directions best."""
-        return float(np.average(self.correlation, weights=self.variance))
+    def variance(self) -> Floats:
+        return np.asarray(self.mixture.sum(axis=0))
+
+    @cached_property
+    def correlation(self) -> float:
+        """The lag-1 autocorrelation of all directions together."""
+        return float(_PERSISTENCE @ self.mixture.sum(axis=1) / self.variance.sum())
+
+    def whitened(self, series: Floats) -> Floats:
+        """Filter rows so that errors with that autocorrelation become independent, and keep their variance."""
+        rho, filtered = self.correlation, series.copy()
+        filtered[1:] = (series[1:] - rho * series[:-1]) / (1 - rho**2) ** 0.5
+        return filtered
 
     @cached_property
     def innovation(self) -> Floats:
-        """The variances after `whitened`."""
-        common = self.common_correlation
-        return self.variance * (1 + common**2 - 2 * common * self.correlation) / (1 - common**2)
+        """The variances of `whitened` errors."""
+        rho = self.correlation
+        return np.asarray((1 + rho**2 - 2 * rho * _PERSISTENCE) @ self.mixture / (1 - rho**2))
 
-    @cached_property
-    def of_step(self) -> Floats:
-        """The variances of the difference between consecutive errors."""
-        return 2 * self.variance * (1 - self.correlation)
+    @property
+    def short_lived(self) -> "Noise":
+        """The noise without its most persistent series."""
+        return replace(self, mixture=self.mixture * (_PERSISTENCE[-1] > _PERSISTENCE)[:, None])
 
-    def whitened(self, series: Floats) -> Floats:
-        common = self.common_correlation
-        filtered = series.copy()
-        filtered[1:] = (series[1:] - common * series[:-1]) / np.sqrt(1 - common**2)
-        return filtered
+    def of_mean(self, count: Ints | int, subset: Ints | int = 0) -> Floats:
+        """Return the variances of the mean of `count` consecutive errors."""
+        known = np.minimum(count, _LONGEST_SUM)
+        return np.asarray(_of_sums()[subset, known] / (known * count)[..., None] @ self.mixture)
 
-    def of_mean(self, periods: Ints | float) -> Floats:
-        """The variances of the mean of this many consecutive errors."""
-        daily = self.variance * mean_variance(self.correlation, periods)
-        weekly = self.weekly_variance * mean_variance(self.weekly_correlation, np.maximum(periods / WEEK, 1))
-        return np.maximum(daily, weekly)
+    def of_step(self, after: Ints | int, before: Ints | int, subset: Ints | int = 0) -> Floats:
+        """Return the variances of the mean of `after` errors less that of the `before` errors that precede them."""
+        return _of_step(after, before, subset) @ self.mixture
 
-    def of_level(self, periods: Ints | float) -> Floats:
-        """The same with the error of the model's own level, which all periods share."""
-        return self.of_mean(periods) + self._of_model
+    def of_model(self, subset: Ints) -> Floats | float:
+        """Return the variances of the error in the model's own level, which all periods share."""
+        if self.fitted_on == np.inf:
+            return 0.0
+        return self.of_mean(np.ceil(self.fitted_on * SHARES[subset]).astype(np.int64), subset)
 
-    def of_slope(self, periods: Ints | float) -> Floats:
-        """The variances of a slope on a whitened score, over so many periods, with the model's own error.
-
-        The model was fitted without whitening, which costs about this factor unless X is all season.
-        """
-        common = self.common_correlation
-        return self.innovation * (1 / periods + (1 + common**2) / (1 - common**2) / self.fitted_on)
-
-    def of_contrast(self, periods: Ints | float) -> Floats:
-        """The same of a contrast between days of the week."""
-        return self.variance * (1 / periods + 1 / self.fitted_on)
-
-    @cached_property
-    def _of_model(self) -> Floats | float:
-        return self.of_mean(self.fitted_on) if self.fitted_on < np.inf else 0.0
+    @property
+    def of_model_slope(self) -> float:
+        """The variance of the error in the model's slope, over `innovation`. It was fitted without whitening."""
+        return (1 + self.correlation**2) / (1 - self.correlation**2) / self.fitted_on
 
 
-def steps(curves: Floats) -> Floats:
-    """The distances between consecutive curves. A lasting gap leaves all but one of them as they were."""
-    return np.sqrt(squared_norms(np.diff(curves, axis=0)))
+@cache
+def _of_sums() -> Floats:
+    """Return (subsets, count, 5): the variance of a sum of `count` terms of each AR(1) series of variance 1."""
+    days, terms = np.array(_DAYS), np.arange(_LONGEST_SUM + 1)[:, None]
+    decays = _PERSISTENCE ** np.diff(terms // days * WEEK + terms % days, axis=0)[..., None]
+    with_earlier = np.zeros_like(decays)
+    for term in range(1, _LONGEST_SUM):
+        with_earlier[term] = (1 + with_earlier[term - 1]) * decays[term - 1]
+    return running(1 + 2 * with_earlier).swapaxes(0, 1)
 
 
-def _correlation(series: Floats, lag: int) -> Floats:
-    return ratio(np.sum(series[lag:] * series[:-lag], axis=0), squared_norms(series.T))
+def _of_step(after: Ints | int, before: Ints | int, subset: Ints | int) -> Floats:
+    sums, m, b = _of_sums(), np.asarray(after)[..., None], np.asarray(before)[..., None]
+    late, early = sums[subset, after], sums[subset, before]
+    return np.asarray(late / m**2 + early / b**2 - (sums[subset, after + before] - late - early) / (m * b))
 
 
-def _pooled(estimates: Floats, errors: Floats, importance: Floats) -> tuple[Floats, Floats]:
-    """Draw estimates with these error variances together, as far as chance explains how they differ.
-
-    Gives their standard errors too. The mean and the spread about it are weighted by `importance`.
-    """
-    shares = ratio(importance, importance.sum())
-    mean, of_mean = shares @ estimates, shares**2 @ errors
-    spread = ratio(shares @ (estimates - mean) ** 2, 1 - shares @ shares)
-    pull = ratio(errors, np.maximum(spread, errors))
-    return estimates + pull * (mean - estimates), np.sqrt(errors + pull * (of_mean - errors))
-
-
-def mean_variance(correlation: Floats, count: Floats | Ints | float) -> Floats:
-    """The variance of the mean of `count` terms of an AR(1) series of variance 1."""
-    lost = 2 * correlation * (1 - correlation**count) / (count * (1 - correlation) ** 2)
-    variance: Floats = ((1 + correlation) / (1 - correlation) - lost) / count
-    return variance
+def _mixture(errors: Floats) -> Floats:
+    """Fit the AR(1) series' variances to each column's Allan variances, by weighted non-negative least squares."""
+    n, sums = len(errors), running(errors)
+    scales = _SCALES[max(n // 3, 1) >= _SCALES]
+    observed = np.empty((len(scales), errors.shape[1]))
+    for row, k in enumerate(scales):
+        hop = max(k // 4, 1)
+        squares = ((sums[2 * k :: hop] - 2 * sums[k:-k:hop] + sums[: -2 * k : hop]) / k) ** 2
+        mean = np.full(len(squares), 1 / len(squares))
+        observed[row] = mean @ squares
+        for _ in range(3):
+            observed[row] = mean @ np.minimum(squares, _WINSORISED**2 * observed[row]) / _KEPT
+    design, fitted = _of_step(scales, scales, 0), observed
+    for _ in range(2):
+        weights = ratio(np.sqrt(n / scales - 1)[:, None], fitted)
+        pairs = zip(design * weights.T[..., None], (observed * weights).T, strict=True)
+        mixture = np.array([nnls(*pair)[0] for pair in pairs]).T
+        fitted = design @ mixture
+    return mixture

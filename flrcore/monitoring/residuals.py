@@ -47,9 +47,10 @@ class Residuals:
         errors: The reference's out-of-fold residuals, or None for a known relation.
         estimated: Whether the model's own sampling error counts.
         with_level: Whether a gap that does not depend on X counts, as it does for the total distance.
-        calendar: (n, c): marks of the days of the week, or the like.
-        noise_factor: (n,): how much an unusual X widens the errors.
+        calendar: (n, 7): marks of the days of the week from Monday, whose column may be left out.
+        noise_factor: (n,): each period's standard deviation over that of the `errors`.
         allowance: (n,): the gap that an unusual X may account for.
+        expected: (n, q), and `x_mean`: (n,), the mean of X in its own unit. They serve only to describe a change.
     """
 
     periods: Ints
@@ -62,3 +63,12 @@ class Residuals:
     calendar: Floats | None = None
     noise_factor: Floats | None = None
     allowance: Floats | None = None
+    expected: Floats | None = None
+    x_mean: Floats | None = None
+
+    @property
+    def weekday(self) -> Ints | None:
+        """From 0 for Monday, or None if a gap on some days of the week is not sought."""
+        if self.calendar is None or not self.calendar.shape[1] or not self.with_level:
+            return None
+        return (self.calendar @ np.arange(7 - self.calendar.shape[1], 7)).astype(np.int64) % 7

@@ -6,11 +6,10 @@ import numpy as np
 
 from flrcore.arrays import Floats, Ints
 from flrcore.errors import InputError
-from flrcore.monitoring.constants import CHANCES, FEWEST
-from flrcore.monitoring.spans import LENGTHS, Lead
 
-# Keeps an exponential finite.
-_SUREST = 50
+# Spans of m periods get _CHANCES chances of a false alarm in every m periods. That nets the number of lengths
+# against the slack in the bound on E. Each length gets _FEWEST at least, since its spans slide past one another.
+_CHANCES, _FEWEST = 0.5, 1.5
 
 
 @dataclass(frozen=True)
@@ -27,36 +26,12 @@ class Risk:
                 f"alpha must lie between 0 and 0.5, and horizon be at least 1; got {self.alpha} and {self.horizon}."
             )
 
-    def least(self, ends: Ints) -> Floats:
-        """The log E that any span needs, if it ends at these rows."""
-        sharing = np.ones(len(ends)) if self.sharing is None else self.sharing[ends]
-        return np.log(FEWEST / self.alpha * sharing)
+    def once(self, ends: Ints) -> Floats:
+        """Return the log E that spans ending at these rows need, if there was one occasion for a false alarm."""
+        return np.log(
+            _FEWEST / self.alpha * (np.ones(len(ends)) if self.sharing is None else self.sharing[ends])
+        )
 
-    def threshold(self, length: int, ends: Ints, exposure: Floats | None = None) -> Floats:
-        """The log E at which spans alarm, if a false alarm could have come in so many periods; by default all."""
-        chances = np.full(len(ends), max(CHANCES * self.horizon / length, FEWEST))
-        if exposure is not None:
-            chances = np.minimum(chances, FEWEST + CHANCES * exposure / length)
-        threshold: Floats = self.least(ends) + np.log(chances / FEWEST)
-        return threshold
-
-    def exposure(self, lead: Lead) -> Floats | None:
-        """For how many periods each span's gap could have been a false alarm.
-
-        A gap that rests at the tolerance is exposed for the whole horizon, but one that has only just got there
-        is not. So each earlier period counts by the likelihood ratio of a gap at the tolerance since then, to no
-        gap: the Shiryaev-Roberts statistic. Noise with no gap at all adds what the tolerance leaves of its chances.
-        """
-        if lead.gaps.history is None:
-            return None
-        rows = np.arange(max(lead.starts.min() - LENGTHS[-1], 0), lead.starts.max())
-        regressors, values = (each[rows] for each in lead.gaps.history)
-        direction, gaps = lead.probe / np.linalg.norm(lead.probe, axis=1)[:, None], regressors.T[lead.row]
-        ratios = gaps * (direction @ values.T - gaps / 2)
-        ratios /= (lead.spans.length * direction**2 @ lead.gaps.variances)[:, None]
-        age = lead.starts[:, None] - rows
-        earlier = (age > 0) & (age <= LENGTHS[-1])
-        since_then = np.cumsum((ratios * earlier)[:, ::-1], axis=1)[:, ::-1]
-        at_tolerance = np.vecdot(np.exp(np.minimum(since_then, _SUREST)), earlier)
-        exposure: Floats = at_tolerance + self.horizon / 2 * np.exp(-lead.conceded)
-        return exposure
+    def repeated(self, lengths: Floats) -> Floats:
+        """Return how much more they need if spans of their length are tested throughout the horizon."""
+        return np.log(np.maximum(_CHANCES / _FEWEST * self.horizon / lengths, 1))

@@ -1,13 +1,27 @@
-"""What the alarm reads: one segment's residuals, and what a gap in them may depend on."""
+"""What the alarm reads: one segment's residuals in units of the tolerance, and the gap that is fitted on them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from flrcore.algebra import squared_norms
-from flrcore.arrays import Floats
-from flrcore.monitoring.noise import Noise
+from flrcore.algebra import ratio, squared_norms
+from flrcore.arrays import Floats, Ints
+from flrcore.monitoring.noise import WEEK, Noise
+
+SATURDAY = 5
+# The regressors are the level, then these two groups. The days are the weekend and each day of the week.
+DAYS, OF_X = slice(1, 2 + WEEK), slice(2 + WEEK, None)
+# A regressor joins a fit if what it explains is this many standard deviations above chance, with rows to spare.
+_CLEAR, _SPARE = 5.0, 3
+
+
+@dataclass(frozen=True)
+class GapFit:
+    """A gap of `regressors @ coefficients`. Its distance is `size`, with the share of the noise taken off."""
+
+    coefficients: Floats
+    size: float
 
 
 @dataclass(frozen=True)
@@ -17,15 +31,15 @@ class ScaledResiduals:
     Attributes:
         residuals: (n, q): observed less expected, along the axes of `noise`.
         scores: (n, z): scaled so that the norm of a gap's coefficients on them is its distance.
-        calendar: (n, c): known regressors that repeat within a week or so.
-        inflation: (n,): a factor on the noise's variance, where X is outside the reference.
-        allowance: (n,): what the model may be off by there, on top of the tolerance.
+        weekday: (n,): from 0 for Monday, or None if a gap on some days of the week is not sought.
+        inflation: (n,): a factor on the noise's variance.
+        allowance: (n,): what the model may be off by, on top of the tolerance.
         with_level: Whether a gap that does not depend on X counts, as it does for the total distance.
     """
 
     residuals: Floats
     scores: Floats
-    calendar: Floats
+    weekday: Ints | None
     inflation: Floats
     allowance: Floats
     noise: Noise
@@ -35,43 +49,61 @@ class ScaledResiduals:
         return len(self.residuals)
 
     @cached_property
-    def sizes(self) -> Floats:
-        """Lengths in standard deviations, beyond what noise in so many directions gives, and at least its spread."""
-        q, squares = self.residuals.shape[1], squared_norms(self.residuals / np.sqrt(self.noise.variance))
-        sizes: Floats = np.sqrt(np.maximum(squares - q, 0) + np.sqrt(2 * q))
-        return sizes
-
-    @cached_property
-    def steps(self) -> Floats:
-        return np.diff(self.residuals, axis=0, prepend=self.residuals[:1])
-
-    @cached_property
-    def innovations(self) -> Floats:
-        return self.noise.whitened(self.residuals)
-
-    @cached_property
-    def paired_sizes(self) -> Floats:
-        """The larger size of the two periods that make each innovation."""
-        return np.maximum(self.sizes, np.r_[0, self.sizes[:-1]])
-
-    @cached_property
-    def whitened_scores(self) -> Floats:
-        return self.noise.whitened(self.scores)
-
-    @cached_property
     def regressors(self) -> Floats:
-        """(n, k): all that a gap that counts may depend on, the level first."""
-        if not self.with_level:
-            return self.scores
-        return np.column_stack([np.ones(len(self)), self.scores, self.calendar])
+        """(n, k): all that a gap may depend on. X enters by its scores, and by a bend in the first."""
+        days = np.zeros((len(self), WEEK)) if self.weekday is None else np.eye(WEEK)[self.weekday]
+        weekend, bend = days[:, SATURDAY] + days[:, -1], np.abs(self.scores[:, :1]) * self.with_level
+        return np.column_stack([np.ones(len(self)), weekend, days, self.scores, bend])
 
-    @cached_property
-    def levelled(self) -> "ScaledResiduals":
-        """The series itself if the level counts, and else its steps, in which any level cancels."""
+    def gaps(self, fit: GapFit | None, rows: range) -> Floats:
+        """Return the fitted gap in each of these rows. No fit stands for no gap."""
+        if fit is None:
+            return np.zeros((len(rows), self.residuals.shape[1]))
+        return self.regressors[rows.start : rows.stop] @ fit.coefficients
+
+    def fit(self, rows: range, less: GapFit | None = None) -> GapFit:
+        """Fit the gap in these rows, less an earlier one, by forward selection on the whitened regressors."""
+        noise, m, part = self.noise, len(rows), slice(rows.start, rows.stop)
+        regressors, residuals = self.regressors[part], self.residuals[part] - self.gaps(less, rows)
+        design, innovations = noise.whitened(regressors), noise.whitened(residuals)
+        # However quiet a direction is, a gap within the tolerance may lie along it with no fault.
+        of_mean, inflation = noise.of_mean(m), self.inflation[part].mean()
+        weights = 1 / (of_mean + 1)
+        chance, gram, cross = noise.innovation * weights, design.T @ design, design.T @ innovations
+        needed = 1 + _CLEAR * np.sqrt(2 * chance @ chance) / chance.sum()
+        floor, left = 1e-6 * gram.diagonal(), squared_norms(innovations.T) @ weights
+        floor[DAYS.start + 1 : DAYS.stop] += np.inf if m < 3 * WEEK else 0
+        used: list[int] = []
+        best, explained = 0, cross[0] ** 2 @ weights / gram[0, 0]
+        while not used or explained > needed * max(
+            (left - explained) / (m - len(used) - 1), inflation * chance.sum()
+        ):
+            used.append(best)
+            sweep, left = gram[:, best, None] / gram[best, best], left - explained
+            gram, cross = gram - sweep * gram[best], cross - sweep * cross[best]
+            gains = ratio(cross**2 @ weights, gram.diagonal() * (gram.diagonal() > floor))
+            best, explained = int(gains.argmax()), gains.max()
+            if m - len(used) <= _SPARE:
+                break
+        coefficients, chosen = np.zeros_like(cross), design[:, used]
+        coefficients[used] = np.linalg.solve(chosen.T @ chosen, chosen.T @ innovations)
+        square = -(len(used) - 1) * noise.innovation.sum() * inflation / m
         if self.with_level:
-            return self
-        scores = np.diff(self.scores, axis=0, prepend=self.scores[:1])
-        # Consecutive steps share an error, which can add half as much again to the variance of a sum.
-        none = np.zeros_like(self.noise.variance)
-        noise = replace(self.noise, variance=1.5 * self.noise.of_step, correlation=none, weekly_variance=none)
-        return replace(self, residuals=self.steps, scores=scores, noise=noise)
+            coefficients[0] += (residuals - regressors @ coefficients).mean(axis=0)
+            square += squared_norms(regressors @ coefficients).mean() - of_mean.sum() * inflation
+        else:
+            coefficients[0] = 0
+            square += np.vdot(coefficients, coefficients)
+        return GapFit(coefficients, float(max(square, 0) ** 0.5))
+
+    def project(self, fit: GapFit, rows: range, less: GapFit | None = None) -> tuple[Floats, Floats, Floats]:
+        """Project each row's residual, less an earlier gap, on the gap that `fit` gives there.
+
+        Returns the unit vectors projected on, the projections, and what those would be if the gap were there.
+        """
+        gaps, residuals = self.gaps(fit, rows), self.residuals[rows.start : rows.stop] - self.gaps(less, rows)
+        if not self.with_level:
+            gaps, residuals = (np.diff(each, axis=0, prepend=each[:1]) / 2**0.5 for each in (gaps, residuals))
+        probes = gaps / (self.noise.of_mean(WEEK) + 1)
+        probes = ratio(probes, np.sqrt(squared_norms(probes))[:, None])
+        return probes, np.vecdot(probes, residuals), np.vecdot(probes, gaps)

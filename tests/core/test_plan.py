@@ -80,7 +80,7 @@ def test_a_plan_meets_the_noisy_season_of_its_reference(past):
 @pytest.mark.parametrize("multiple", [3, 8])
 def test_the_planned_delay_is_that_of_fresh_curves(past, multiple):
     delays = []
-    for x, errors in zip(*draw(2, 25, PAST + 150), strict=True):
+    for x, errors in zip(*draw(2, 75, PAST + 150), strict=True):
         y = x + errors + (np.arange(len(x)) >= PAST + 30)[:, None] * multiple * TOLERANCE / np.sqrt(3)
         grid = Space(np.ones(3))
         found = watch(x[PAST:], y[PAST:], TOLERANCE, None, (x[:PAST], y[:PAST]), x_grid=grid, y_grid=grid)

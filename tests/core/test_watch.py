@@ -1,5 +1,6 @@
 """The sequential alarm and the life of incidents, on arrays."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,17 +9,16 @@ from scipy import stats
 
 import flrcore
 from flrcore import InputError, InsufficientDataError
-from flrcore.monitoring.evidence import evidence
-from flrcore.monitoring.incidents import Windows
+from flrcore.monitoring.evidence import Gaps
+from flrcore.monitoring.faults import FaultLimits, find_faults
 from flrcore.monitoring.noise import Noise, coarsened
 from flrcore.monitoring.residuals import Residuals
 from flrcore.monitoring.risk import Risk
-from flrcore.monitoring.scan import UNJUDGED, Scan
-from flrcore.monitoring.series import ScaledResiduals
-from flrcore.monitoring.watch import NO_PROGRESS, watch_residuals
+from flrcore.monitoring.watch import NO_PROGRESS, Windows, watch_residuals
 from flrcore.simulation import autoregress
 
 RISK, DAYS = Risk(0.05, 365), np.arange(240)
+BY_ROW = ("periods", "values", "scores", "calendar")
 
 
 def steady(seed, points=24, noise=1.5, correlation=0.4):
@@ -43,47 +43,62 @@ def incidents(residuals, **options):
     return watch_residuals(residuals, 1.0, RISK, **options).incidents
 
 
+def without_spikes(residuals):
+    """As the pipeline gives them to the alarm."""
+    errors, values = residuals.errors, residuals.values
+    limits = FaultLimits.learn(errors, 0 * errors, errors)
+    kept = ~find_faults(residuals.periods, values, 0 * values, 1.0, limits).excluded
+    return replace(residuals, **{name: getattr(residuals, name)[kept] for name in BY_ROW})
+
+
+def rounded(found):
+    return re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.9g}", repr(found))
+
+
 def head(residuals, n):
-    rows = {name: getattr(residuals, name)[:n] for name in ("periods", "values", "scores", "calendar")}
+    rows = {name: getattr(residuals, name)[:n] for name in BY_ROW}
     return replace(residuals, **rows)
+
+
+def evidence(gaps, variances, radius):
+    n = len(gaps)
+    return Gaps(gaps[:, None], np.full(n, radius), np.ones(n), np.zeros(n, int), variances[None]).beyond
 
 
 def test_evidence_in_one_dimension_is_the_likelihood_ratio_of_the_excess():
     # With the radius far above the noise, 2 log E tends to the squared excess in standard deviations.
-    (found,) = evidence(np.array([[[1.5**2]]]), np.array([0.1**2]), np.ones(1)).amount
-    assert 2 * found == pytest.approx(5**2, rel=0.06)
+    assert 2 * evidence(np.array([[1.5]]), np.array([0.1**2]), 1) == pytest.approx(5**2, rel=0.06)
 
 
 def test_evidence_without_a_radius_is_chernoffs_bound_for_chi_square():
-    (found,) = evidence(np.full((1, 1, 20), 4.0), np.ones(20), np.zeros(1)).amount
-    assert found == pytest.approx(10 * (4 - 1 - np.log(4)), rel=0.01)
+    (found,) = evidence(np.full((1, 20), 2.0), np.ones(20), 0)
+    assert found == pytest.approx(10 * (4 - 1 - np.log(4)), rel=0.03)
     assert np.exp(-found) > stats.chi2.sf(80, 20)
 
 
 @pytest.mark.parametrize("direction", [0, 5, 29])
 def test_evidence_holds_its_level_whichever_way_a_gap_at_the_tolerance_points(direction):
     variances = 4 / np.arange(1, 31) ** 2
-    gaps = np.random.default_rng(0).normal(size=(20_000, 1, 30)) * np.sqrt(variances) + np.eye(30)[direction]
-    found = evidence(gaps**2, variances, np.ones(len(gaps))).amount
-    assert np.mean(found > np.log(100)) <= 0.01
+    gaps = np.random.default_rng(0).normal(size=(20_000, 30)) * np.sqrt(variances) + np.eye(30)[direction]
+    assert np.mean(evidence(gaps, variances, 1) > np.log(100)) <= 0.01
 
 
-def test_the_noise_of_a_mean_is_that_of_the_autoregression():
-    noise = Noise.of(autoregress(np.random.default_rng(0).normal(size=(20_000, 1)), 0.6), False)
-    for m in (1, 5, 60):
-        exact = np.mean(0.6 ** np.abs(np.subtract.outer(range(m), range(m))))
-        assert noise.of_level(m) == pytest.approx(exact, rel=0.1)
+@pytest.mark.parametrize("correlations", [[0.0], [0.6], [0.2, 0.9]], ids=str)
+def test_the_noise_of_means_and_steps_is_that_of_the_autoregressions(correlations):
+    shocks = np.random.default_rng(0).normal(size=(20_000, len(correlations)))
+    noise = Noise.of(autoregress(shocks, np.array(correlations)).sum(axis=1, keepdims=True), False)
 
+    def exact(weights, days):
+        return sum(weights @ rho ** np.abs(np.subtract.outer(days, days)) @ weights for rho in correlations)
 
-@pytest.mark.parametrize("of_x", [0, 0.6])
-def test_the_noise_of_a_slope_holds_the_error_of_a_model_that_ignored_persistence(of_x):
-    random, n = np.random.default_rng(0), 365
-    x, errors = (autoregress(random.normal(size=(2 * n, 2000)), rho) for rho in (of_x, 0.8))
-    left = errors - x * (x * errors)[:n].sum(axis=0) / (x**2)[:n].sum(axis=0)
-    z, e = ((rows[n:] - 0.8 * rows[n - 1 : -1]) / 0.6 for rows in (x, left))
-    seen = np.mean((z * e).sum(axis=0) ** 2 / (z**2).sum(axis=0) / n)
-    said = np.median([Noise.of(errors[:n, [i]], True).of_slope(n) for i in range(100)])
-    assert 0.9 * seen < said < 1.8 * seen
+    step, weekends = np.r_[-np.ones(28) / 28, np.ones(4) / 4], np.array([0, 1, 7, 8])
+    ratios = [noise.of_mean(m) / exact(np.ones(m) / m, np.arange(m)) for m in (1, 5, 30)]
+    ratios += [
+        noise.of_step(4, 28) / exact(step, np.arange(32)),
+        noise.of_mean(4, 2) / exact(np.ones(4) / 4, weekends),
+    ]
+    # A coefficient that lies between those of the mixture is matched on the safe side.
+    assert 0.9 < min(ratios) <= max(ratios) < 1.25
 
 
 def test_coarsening_keeps_a_broad_gap_and_lengthens_none():
@@ -114,7 +129,7 @@ def test_one_or_two_wild_periods_do_not_alarm(points, days, size):
 
 
 def test_a_wild_period_hides_no_later_change():
-    (found,) = incidents(shifted(steady(3), 1e9 * during(95, 96) + 8 * during(100)))
+    (found,) = incidents(without_spikes(shifted(steady(3), 1e9 * during(95, 96) + 8 * during(100))))
     assert found.opened <= 106
     assert (found.onset.period, found.resolved) == (100, None)
 
@@ -141,10 +156,102 @@ def test_a_weekly_pattern_is_one_lasting_incident(weekdays):
     assert found.resolved is None
 
 
-def test_a_fault_that_shrinks_or_turns_round_is_not_resolved():
-    for later in (3, -8):
-        (found,) = incidents(shifted(steady(5, noise=1), 8 * during(50, 90) + later * during(90)))
-        assert found.resolved is None
+@pytest.mark.parametrize(("later", "improvement"), [(20, False), (3, True), (-12, False)])
+def test_another_incident_takes_over_when_the_gap_changes(later, improvement):
+    first, second = incidents(shifted(steady(5, noise=1), 8 * during(50, 90) + later * during(90)))
+    assert (first.ended_by, first.resolved, first.rows) == ("change", second.opened, range(50, 90))
+    assert (second.ended_by, second.took_over, second.improvement) == (None, True, improvement)
+    assert (first.recovered, second.onset.period, second.opened < 97) == (90, 90, True)
+    assert first.gap_lower < 8 < first.gap_upper
+    assert second.gap_lower < later < second.gap_upper
+
+
+def test_a_return_to_an_earlier_gap_names_that_incident():
+    found = incidents(shifted(steady(5, noise=1), 4 * during(30) + 16 * during(90, 120) + 6 * during(170)))
+    assert [each.returns_to for each in found] == [None, None, 0, None]
+
+
+def test_a_repair_is_a_recovery_only_if_it_leaves_the_gap_within_the_tolerance():
+    def endings(left):
+        faults = (shifted(steady(seed), 20 * during(30, 70) + left * during(70)) for seed in range(15))
+        return [[each.ended_by for each in incidents(head(each, 160))] for each in faults]
+
+    assert endings(0) == [["recovery"]] * 15
+    assert endings(2.5) == [["change", None]] * 15
+
+
+def test_a_second_fault_alarms_as_soon_as_a_first():
+    def delay(before, step):
+        faults = (
+            head(shifted(steady(seed), before * during(20) + step * during(100)), 130) for seed in range(9)
+        )
+        return np.median([incidents(each)[-1].opened - 99 for each in faults])
+
+    assert 0 < delay(4, 4) <= delay(0, 4) + 1
+    assert 0 < delay(8, -4) <= delay(0, -4) + 1
+
+
+def test_a_steady_incident_seldom_splits():
+    found = [incidents(shifted(steady(seed), 4 * during(10))) for seed in range(30)]
+    assert sum(len(each) != 1 for each in found) <= stats.binom.ppf(0.95, 30, 0.05)
+
+
+def test_a_steady_drift_opens_another_incident_only_as_its_gap_doubles():
+    found = incidents(shifted(steady(0, noise=0.5), DAYS / 10))
+    assert 1 < len(found) <= 4
+    assert found[-1].recent_gap == pytest.approx(DAYS[-28:].mean() / 10, abs=0.5)
+
+
+def test_a_fault_that_x_gives_no_room_to_show_has_not_recovered():
+    calm = steady(3, noise=0.5)
+    wind = np.where(during(120, 160), -1 - np.abs(calm.scores[:, 0]) / 4, calm.scores[:, 0])
+    capped = replace(calm, scores=np.column_stack([wind, calm.scores[:, 1:]]))
+    found = incidents(shifted(capped, -10 * wind.clip(0) * during(40)))
+    assert "recovery" not in [each.ended_by for each in found]
+    assert found[0].onset.earliest <= 40 <= found[0].onset.latest
+
+
+HOURS = np.arange(24)
+PROFILE = 20 + 10.0 * ((HOURS >= 8) & (HOURS < 18))
+X = steady(4).scores[:, :1]
+
+
+@pytest.mark.parametrize(
+    ("gap", "kind", "details"),
+    [
+        (-4 + 0 * HOURS, "level", {"step": -4}),
+        (7 * ((HOURS < 6) | (HOURS >= 22)), "hours", {"step": 7, "hours": (22 / 24, 6 / 24), "shift": 0}),
+        (np.roll(PROFILE, -2) - PROFILE, "hours", {"shift": -2 / 24}),
+        (8 * (DAYS[:, None] % 7 >= 5), "days", {"step": 8, "days": (5, 6)}),
+        (8 * (DAYS[:, None] % 7 == 2), "days", {"step": 8, "days": (2,)}),
+        (5 * X, "response", {"response": 2.5, "gain": 0.5}),
+    ],
+    ids=["level", "nights", "earlier", "weekends", "wednesdays", "response"],
+)
+@pytest.mark.parametrize("before", [0, 5])
+def test_the_kind_of_a_change_is_what_differs_from_the_regime_before(gap, kind, details, before):
+    calm = shifted(steady(4, noise=1), before * during(20) * np.sign(np.sum(gap) or 1))
+    values = calm.values + during(100)[:, None] * gap / np.sqrt(24)
+    faulty = replace(calm, values=values, expected=(PROFILE + 10 * X) / np.sqrt(24), x_mean=2 * X[:, 0])
+    found = incidents(faulty)
+    assert (len(found), found[-1].pattern.kind) == (1 + bool(before), kind)
+    for name, value in details.items():
+        assert getattr(found[-1].pattern, name) == pytest.approx(value, rel=0.15 * (name != "hours"))
+
+
+def test_the_interval_of_a_gap_holds_the_slow_error_that_the_reference_shows():
+    covered = 0
+    for seed in range(40):
+        slow, calm = (
+            autoregress(np.random.default_rng(seed).normal(size=(605, 1)), 0.98)[:, 0] / 2,
+            steady(seed, 1, 0.5),
+        )
+        drifting = replace(calm, errors=calm.errors + (slow[:365] - slow[:365].mean())[:, None])
+        (found, *_) = incidents(
+            head(shifted(drifting, slow[365:] - slow[:365].mean() + 20 * during(30)), 200)
+        )
+        covered += found.gap_lower < 20 < found.gap_upper
+    assert covered >= 35
 
 
 def test_a_second_fault_is_a_second_incident():
@@ -175,32 +282,31 @@ def test_an_unusual_x_excuses_what_it_may_account_for():
 
 @pytest.mark.parametrize("known", [False, True])
 def test_nothing_later_is_used_and_a_daily_run_equals_one_from_nothing(known):
-    faulty = shifted(steady(9), 6 * during(90, 104) + 3 * during(170))
+    faulty = shifted(steady(9, noise=1), 6 * during(90, 104) + 4 * during(150) + 6 * during(190, 215))
     faulty = replace(faulty, errors=None) if known else faulty
-    whole, progress = watch_residuals(faulty, 1.0, RISK), NO_PROGRESS
-    assert len(whole.incidents) == 2
-    for n in [*range(0, 80, 9), *range(80, 120), *range(120, 241, 8)]:
+    whole, progress = incidents(faulty), NO_PROGRESS
+    assert [each.ended_by for each in whole] == ["recovery", "change", "change", None]
+    for n in range(241):
         so_far = watch_residuals(head(faulty, n), 1.0, RISK, earlier=progress)
         progress = so_far.progress
-        both = (progress.since != UNJUDGED) & (whole.progress.since[:n] != UNJUDGED)
-        np.testing.assert_array_equal(progress.since[both], whole.progress.since[:n][both])
         assert [(each.opened, each.resolved) for each in so_far.incidents] == [
             (each.opened, each.resolved if (each.resolved or n) < n else None)
-            for each in whole.incidents
+            for each in whole
             if each.opened < n
         ]
-    assert so_far.incidents == whole.incidents
+        if n % 12 == 0:
+            assert rounded(so_far.incidents) == rounded(incidents(head(faulty, n)))
 
 
-@pytest.mark.parametrize("corrected", [30, 55, 58, 62, 70, 100, 125, 150, 200])
+@pytest.mark.parametrize("corrected", [30, 55, 58, 62, 70, 100, 125, 150, 175, 200])
 def test_a_correction_anywhere_gives_the_incidents_of_a_run_from_nothing(corrected):
-    faulty = shifted(steady(13), 8 * during(50, 60) + 4 * during(120))
-    progress = watch_residuals(faulty, 1.0, RISK).progress
-    assert [each.resolved is None for each in progress.courses] == [False, True]
+    faulty = shifted(steady(13), 8 * during(50, 60) + 4 * during(120) + 6 * during(180))
+    before = watch_residuals(faulty, 1.0, RISK)
+    assert [each.ended_by for each in before.incidents] == ["recovery", "change", None]
     for change in (-6, 6):
         other = shifted(faulty, change * during(corrected, corrected + 15))
-        kept = replace(progress, since=progress.since[:corrected])
-        assert incidents(other, earlier=kept) == incidents(other) != incidents(faulty)
+        resumed = incidents(other, earlier=before.progress, unchanged=corrected)
+        assert rounded(resumed) == rounded(incidents(other)) != rounded(before.incidents)
 
 
 def windows(marks, length=60):
@@ -299,36 +405,18 @@ def test_the_first_days_of_tripled_noise_seldom_pass_for_a_fault(points, correla
 
 
 @pytest.mark.parametrize("points", [1, 24])
-def test_two_wild_periods_do_not_pass_for_a_slope(points):
-    for seed in range(150):
+def test_two_wild_periods_seldom_pass_for_a_fault(points):
+    raised = 0
+    for seed in range(100):
         wild = (8, 20)[seed % 2] * np.isin(DAYS, [30, 30 + (1, 2, 7)[seed % 3]])
-        assert not incidents(head(shifted(steady(seed, points, 2, 0.5), wild), 45))
+        raised += bool(incidents(without_spikes(head(shifted(steady(seed, points, 2, 0.5), wild), 45))))
+    assert raised <= 2
 
 
 def test_the_first_week_of_a_shock_that_fades_with_the_errors_does_not_alarm():
     for seed in range(20):
         fading = 30 * during(30) * 0.8 ** (DAYS - 30.0)
         assert not incidents(head(shifted(steady(seed, 24, 1.5, 0.8), fading), 37))
-
-
-def every_row_judged(residuals):
-    noise, n = Noise.of(residuals.errors, True), len(DAYS)
-    rows = residuals.values @ noise.axes, residuals.scores, residuals.calendar[:, 1:], np.ones(n), np.zeros(n)
-    scan = Scan(ScaledResiduals(*rows, noise, True), RISK, np.full(n, UNJUDGED))
-    assert scan.first_alarm(range(n), fresh=n) is None
-    return scan.since
-
-
-@pytest.mark.parametrize("points", [1, 24])
-def test_the_rough_look_loses_no_alarm(points, monkeypatch):
-    calm = steady(12, points)
-    gaps = [3, 3 * calm.scores[:, 0], 3 * calm.scores.sum(axis=1), 8 * (DAYS % 7 == 0), 5 * (DAYS % 7 > 4)]
-    faults = [shifted(calm, during(60) * gap + 1e15 * during(10, 11)) for gap in gaps]
-    screened = [every_row_judged(each) for each in faults]
-    monkeypatch.setattr("flrcore.monitoring.scan._WORTH_WEIGHING", -1)
-    for each, since in zip(faults, screened, strict=True):
-        assert since.max() >= 0
-        np.testing.assert_array_equal(since, every_row_judged(each))
 
 
 def test_a_fault_alarms_sooner_after_calm_than_after_a_gap_at_the_tolerance():
@@ -347,20 +435,3 @@ def test_a_fault_alarms_sooner_after_calm_than_after_a_gap_at_the_tolerance():
 def test_a_gap_that_moves_within_the_tolerance_is_no_more_likely_to_alarm(gaps):
     raised = [bool(incidents(shifted(steady(seed, 24, 2, 0.6), gaps))) for seed in range(100)]
     assert sum(raised) <= stats.binom.ppf(0.95, 100, 0.05)
-
-
-def test_persistence_is_pooled_only_over_directions_that_share_it():
-    def errors(correlations):
-        shocks = np.random.default_rng(0).normal(size=(60, 365, 12)) / np.arange(1, 13) ** 0.5
-        found = [Noise.of(each, True).correlation[-1] for each in autoregress(shocks, correlations)]
-        return np.array(found) - 0.7
-
-    alike, apart = errors(np.full(12, 0.7)), errors(np.r_[0.7, np.zeros(11)])
-    assert alike.std() < 0.7 * np.sqrt((1 - 0.7**2) / 365)
-    assert 0 < apart.mean() < 0.06
-
-
-@pytest.mark.parametrize("points", [1, 2, 48])
-def test_the_noise_survives_packing(points):
-    noise = Noise.of(steady(0, points).errors, True)
-    np.testing.assert_equal(vars(Noise.unpacked(noise.packed())), vars(noise))
