@@ -17,6 +17,8 @@ from flrcore.model.variance import VarianceFunction
 _TURN = 2
 # A closure at the year's end begins and ends on other days in other years, by up to this many.
 _CLOSURE_MARGIN = 3
+# Up to this noise factor, the noise counts as even. Beyond it, each unit allows so many standard errors.
+_EVEN_NOISE, _STANDARD_ERRORS = 1.75, 6
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Expectation:
         features: (n, f): what the model's coefficients multiply, the constant included.
         expected: (n, q): the expected Y.
         noise_factor: (n,): the size of each period's error, as a multiple of the model's `error`.
-        allowance: (n,): the gap, in Y's unit, that X being outside the reference may account for.
+        allowance: (n,): the gap, in Y's unit, that the model's error at an unusual X may account for.
         outside: (n,): which X has left the reference, or -1. Y is then expected as at the reference's edge.
     """
 
@@ -151,9 +153,16 @@ class Model:
             allowance[rows] += extrapolated * self.support.is_beyond(beyond, NEAR) + _TURN * self.spread * far
             features[rows[far]], expected[rows[far]] = held_features[far], held[far]
             outside[rows[far]] = self.support.furthest(beyond[far])
-        n = len(self.periods)
-        leverage = (n + squared_norms(features)) / (n + features.shape[1])
-        squared_factor = leverage.clip(1) * self.variance.at(mean_values(expected)) ** 2
+        n, factor, distance = (
+            len(self.periods),
+            self.variance.at(mean_values(expected)),
+            squared_norms(features),
+        )
+        squared_factor = ((n + distance) / (n + features.shape[1])).clip(1) * factor**2
+        # Tests count the model's error by the noise of their own periods. Where a few storms hold most of the
+        # reference's noise, that error is far larger in calm periods than their noise says.
+        uneven = max(self.variance.factors.max() - _EVEN_NOISE, 0)
+        allowance += _STANDARD_ERRORS * uneven * self.error * np.sqrt(distance / n)
         if self.closure:
             squared_factor += drivers.year_end_share(_CLOSURE_MARGIN) * ratio(self.closure**2, self.error**2)
         return Expectation(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flrcore.algebra import ROUNDING, leading_eigenpairs
+from flrcore.algebra import ROUNDING, leading_eigenpairs, squared_norms
 from flrcore.arrays import Floats, Ints
 from flrcore.model.drivers import Drivers
 from flrcore.model.folds import BLOCKS, Candidate, Folds
@@ -158,8 +158,11 @@ def _count(name: str, candidate: Candidate, folds: Folds, required: bool, compon
         errors = error * (1 + ROUNDING) - gains
         return max(int(np.flatnonzero(errors <= (1 + _HARM) * abs(errors.min()))[-1]), min(components, most))
     if name == "year end":
-        explained = np.sum((candidate.columns.T @ folds.y) ** 2)
-        return most if explained > _YEAR_END_EVIDENCE * error / len(folds.y) + rounding else 0
+        # One storm at the year's end is no closure, so the noise is that of its own periods where that is larger.
+        effect, weights = candidate.columns.T @ folds.y, squared_norms(candidate.columns)
+        left = folds.y - folds.columns @ (folds.columns.T @ folds.y) - candidate.columns @ effect
+        noise = max(error / len(left), np.average(squared_norms(left), weights=weights))
+        return most if np.vdot(effect, effect) > _YEAR_END_EVIDENCE * noise + rounding else 0
     best = most if name in _ALL_OR_NONE else 1 + int(gains[1:].argmax())
     evidence = _SEASON_EVIDENCE if name == "season" else 0.5
     chance = evidence * np.sqrt(BLOCKS) * candidate.gains[:, best].std() + rounding
