@@ -221,3 +221,28 @@ def test_a_spike_that_lasts_stays_one_incident_day_by_day_and_from_nothing(tmp_p
     fresh = Folder(tmp_path / "fresh", fleet.frame, **SETTINGS)
     fresh.run(day(130))
     assert_same_tables(fleet.tables(), fresh.tables())
+
+
+def test_a_second_fault_takes_over_in_one_alert_and_a_return_stays_acknowledged(tmp_path, hook):
+    fleet = Fleet(tmp_path, hook)
+    assert (fleet.advance(50, north=2.5).go(), acknowledge(fleet), len(fleet.heard())) == (0, 0, 1)
+    assert fleet.advance(30, north=8).go("--fail-on-alarm") == 3
+    assert fleet.heard() == [("north", "opened", "failure")]
+    assert "Before that it was" in fleet.text
+
+    assert fleet.advance(30, north=5).go("--fail-on-alarm") == 3
+    assert fleet.heard() == [("north", "opened", "info")]
+    assert "This is an improvement" in fleet.text
+    assert f"--from {day(200).date()}" in fleet.text
+
+    assert fleet.advance(30, north=2.5).go("--fail-on-alarm") == 0
+    assert fleet.heard() == [("north", "opened", "info")]
+    assert fleet.advance(50).go() == 0
+    assert fleet.heard() == [("north", "resolved", "success")]
+    found = fleet.sql("FROM incidents ORDER BY opened")
+    assert found.ended_by.tolist() == ["change", "change", "change", "recovery"]
+    assert found.gap_total.sum() == pytest.approx(24 * (80 * 2.5 + 30 * 8 + 30 * 5), rel=0.02)
+
+    fresh = Folder(tmp_path / "fresh", fleet.frame, **SETTINGS)
+    fresh.run(day(fleet.today))
+    assert fresh.sql("FROM incidents ORDER BY opened").incident_id.tolist() == found.incident_id.tolist()
