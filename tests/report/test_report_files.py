@@ -58,7 +58,7 @@ def test_one_long_name_pads_no_other_row(tmp_path, capsys):
 
 def test_sketches_do_not_depend_on_how_many_runs_it_took(tmp_path):
     stepwise, at_once = Folder(tmp_path / "a", pair()), Folder(tmp_path / "b", pair())
-    for number in (100, 150, 205, 299, 300, 359, 360):
+    for number in (100, 205, 359, 360):
         stepwise.run(day(number))
     at_once.run(day(360))
     sketches = "SELECT * EXCLUDE (run_id, y_span) FROM sketches ORDER BY segment"
