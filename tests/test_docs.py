@@ -109,13 +109,16 @@ def test_commands(in_demo, script):
 @pytest.fixture
 def in_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "examples", tmp_path / "examples"))
-    for path in (SHARED / "data").glob("*.csv"):
+    for path in (SHARED / "data").glob("*.*"):
         shutil.copy(path, ".")
 
 
 @needs_shared
-@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "example", [p for p in EXAMPLES if p.stem not in ("air-quality", "estate")], ids=lambda path: path.stem
+)
 def test_examples_reach_decisions(in_examples, capsys, example):
+    """The guides' sessions run the other two."""
     assert main(["run", example.name, "--direct"]) == 0
     assert re.search("deviation|equivalent", capsys.readouterr().out)
 
@@ -127,7 +130,7 @@ def test_sessions_show_real_output(in_examples, capsys, session):
     def steady(text):
         return re.sub(r"checked .* UTC|(file:|report is) \S*/", "", text)
 
-    if "quality" in session.lower() and not SHARED.is_dir():
+    if re.search("quality|estate|cambridge", session, re.I) and not SHARED.is_dir():
         pytest.skip(needs_shared.kwargs["reason"])
     for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", session, re.M):
         program, *arguments = shlex.split(command)

@@ -6,7 +6,7 @@ from statistics import median_low
 from flrwatch.schemas.wording import printable
 
 MOST_ROWS = 20
-MOST_PADDING = 24
+MOST_PADDING = 48
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -151,19 +151,20 @@ def about_event(monitor: Monitor, incidents: Sequence[StoredIncident]) -> str:
 
 
 def in_brief(monitor: Monitor, incident: StoredIncident) -> str:
-    """Describe an incident in a few words: "29% above, at night"."""
+    """Describe an incident in a few words: "29% above, changed at night"."""
     if unit_factor(incident):
         return "change of unit?"
     if incident.on_readings:
         return f"{FAULTS[incident.kind or '']}, {count(incident.n_periods or 1, monitor.noun)}"
     if (incident.x_outside or 0) >= MOSTLY_OUTSIDE:
         return "X out of range"
-    where = "new response" if incident.kind == "response" else where_it_lies(monitor, incident)
+    where = where_it_lies(monitor, incident)
+    how = "new response" if incident.kind == "response" else where and f"changed {where}"
     if incident.gap is None or monitor.distance != "total" or not is_shifted(incident):
-        return f"changed {where}" if where and incident.kind != "response" else where or "new pattern"
+        return how or "new pattern"
     percent = percent_of(monitor, incident)
     size = percentage(abs(percent)) if percent else difference(monitor, abs(incident.gap))
-    return f"{size} {side(incident.gap)}{f', {where}' * bool(where)}"
+    return f"{size} {side(incident.gap)}{f', {how}' * bool(how)}"
 
 
 def worklist_rows(

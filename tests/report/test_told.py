@@ -61,6 +61,17 @@ def test_the_demo_finds_what_was_planted_within_days(finished_demo):
     assert (harbour.segment, harbour.ended_by, range(*fault)) == ("harbour", "recovery", FAULT_DAYS)
 
 
+def test_the_demo_tells_the_second_fault_and_the_dead_meter(finished_demo, capsys):
+    assert (
+        main(["status", str(finished_demo / "monitors.yaml"), "--segment", "school", "--segment", "library"])
+        == 0
+    )
+    said = capsys.readouterr().out
+    assert re.search("school: .* It no longer falls at night. Before that it was .* above since", said)
+    assert re.search("Earlier, .* Weekends ran like weekdays", said)
+    assert "library: load read zero for 3 days" in said
+
+
 def test_a_demo_replaces_that_of_an_earlier_day(tmp_path):
     file = write_demo(tmp_path, datetime.now(UTC).date() - timedelta(30))
     assert main(["run", str(file), "--direct"]) == 0
