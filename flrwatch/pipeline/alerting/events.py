@@ -11,17 +11,18 @@ from flrcore.arrays import Ints
 from flrwatch.schemas.monitor import Monitor
 
 FEWEST_SEGMENTS, SMALLEST_SHARE = 5, 0.15
-# A sort is a kind of fault of the readings, a change of response, or else the direction in which Y moved.
+# A sort is a kind of fault of the readings, or the direction in which Y moved, if its mean moved much.
 ONSETS = """
-SELECT on_readings, list(COLUMNS('incident_id|event_id|segment|onset') ORDER BY opened, segment)
+SELECT on_readings, list(COLUMNS('incident_id|event_id|segment|seconds') ORDER BY opened, segment)
 FROM (
-    SELECT incident_id, event_id, segment, epoch(coalesce(change_date, opened))::BIGINT AS onset,
-           opened, kind, change_step, gap, coalesce(kind IN ('zero', 'stuck', 'spike'), false) AS on_readings
+    SELECT incident_id, event_id, segment, opened,
+        [epoch(coalesce(change_date, opened)), epoch(opened)]::BIGINT[] AS seconds,
+        coalesce(kind IN ('zero', 'stuck', 'spike'), false) AS on_readings,
+        CASE WHEN on_readings OR (kind = 'response' AND abs(gap) < 0.4 * estimate) THEN kind
+            ELSE (coalesce(nullif(change_step, 0), gap, 0) > 0)::VARCHAR END AS sort
     FROM incidents WHERE monitor = ?
 )
-GROUP BY on_readings,
-    if(on_readings OR kind = 'response', kind, (coalesce(nullif(change_step, 0), gap, 0) > 0)::VARCHAR)
-ORDER BY min(opened), min(segment)
+GROUP BY on_readings, sort ORDER BY min(opened), min(segment)
 """
 LABEL = """
 UPDATE incidents SET event_id = (SELECT event FROM members WHERE id = incident_id) WHERE monitor = ?
@@ -50,20 +51,27 @@ def label_events(con: duckdb.DuckDBPyConnection, monitor: Monitor) -> None:
     con.execute(LABEL, [monitor.name])
 
 
-def together(onsets: Ints, segments: list[str], reach: int, fewest: float) -> Iterator[list[int]]:
-    """Yield the rows of each cluster, densest first: onsets within `reach` of one, in `fewest` segments or more.
+def together(times: Ints, segments: list[str], reach: int, fewest: float) -> Iterator[list[int]]:
+    """Yield the rows of each cluster of onsets that spans `fewest` segments, the densest first.
 
-    >>> list(together(np.array([0, 50, 51, 53, 58, 90]), list("abcdef"), reach=3, fewest=3))
-    [[1, 2, 3]]
+    `times` has each incident's onset and opening. One that opened among those onsets belongs to them too, since
+    the alarm dates a step early if a slow drift came before it.
+
+    >>> times = np.array([[0, 5], [20, 52], [50, 55], [51, 53], [53, 60], [58, 61]])
+    >>> list(together(times, list("abcdef"), reach=3, fewest=3))
+    [[1, 2, 3, 4]]
     """
-    left = np.argsort(onsets, kind="stable")
+    left = np.argsort(times[:, 0], kind="stable")
     while len(left) >= fewest:
-        times = onsets[left]
-        starts, stops = times.searchsorted(times - reach), times.searchsorted(times + reach, "right")
+        onsets = times[left, 0]
+        starts, stops = onsets.searchsorted(onsets - reach), onsets.searchsorted(onsets + reach, "right")
         densest = (stops - starts).argmax()
-        cluster = slice(starts[densest], stops[densest])
-        if len(rows := sorted(left[cluster].tolist())) < fewest:
+        if len(core := onsets[starts[densest] : stops[densest]]) < fewest:
             return
-        if len({segments[row] for row in rows}) >= fewest:
-            yield rows
-        left = np.delete(left, cluster)
+        # A closure may itself take a week, so the reach is counted from the middle half of those onsets.
+        first = min(core[0], core[len(core) // 4] - reach)
+        last = max(core[-1], core[-1 - len(core) // 4] + reach)
+        inside = ((first <= times[left]) & (times[left] <= last)).any(axis=1)
+        if len({segments[row] for row in left[inside]}) >= fewest:
+            yield sorted(left[inside].tolist())
+        left = left[~inside]
