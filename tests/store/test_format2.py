@@ -60,7 +60,8 @@ def test_every_row_survives(released):
     for table in query(
         released, "SELECT table_name FROM duckdb_tables() WHERE schema_name = 'main'"
     ).table_name:
-        old = query(released, f"FROM {table} ORDER BY ALL")
+        # The report's map is packed in another way now, so the next run draws it again.
+        old = query(released, f"SELECT COLUMNS(lambda name: name <> 'gap_map') FROM {table} ORDER BY ALL")
         columns = ", ".join(f'"{name}"' for name in old)
         pd.testing.assert_frame_equal(
             query("results.duckdb", f"SELECT {columns} FROM {table} ORDER BY ALL"), old
