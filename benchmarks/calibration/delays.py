@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from scipy.linalg import cholesky, toeplitz
 
 from benchmarks.calibration.tables import ALPHA, percent, table, with_error
 from flrcore.arrays import Floats
@@ -20,9 +21,9 @@ from flrcore.monitoring.watch import NO_WINDOWS, Incident, Windows, watch_residu
 from flrcore.simulation import autoregress
 
 YEAR, WINDOW, EVERY, COMPONENTS = 365, 90, 7, 3
-MONITORS = 300
+MONITORS = 100
 SIZES = (2, 3.5, 8)
-ONSET = 40
+ONSET, SECOND = 40, 130
 DAYS = np.arange(YEAR)
 _look_law = cache(look_law)
 
@@ -39,10 +40,14 @@ class Design:
     points: int = 24
     apart: bool = False
     """Whether the errors are waves with shocks of their own. Otherwise one shock widens a whole day."""
+    long_memory: bool = False
+    """Whether the errors are fractional Gaussian noise, with this lag-1 `correlation`."""
 
     def __str__(self) -> str:
         extras = [f"t{self.tails}"] * bool(self.tails) + ["seasonal"] * self.seasonal
-        extras += ["scalar"] * (self.points == 1) + ["waves"] * self.apart
+        extras += (
+            ["scalar"] * (self.points == 1) + ["waves"] * self.apart + ["long memory"] * self.long_memory
+        )
         return ", ".join([self.change, f"noise {self.noise:g}", f"AR {self.correlation:g}", *extras])
 
     @property
@@ -63,7 +68,7 @@ class Design:
         return np.asarray(root * self.noise / np.linalg.norm(root))
 
 
-# No number was set on these, though the seventh showed up an error in a formula.
+# No number was set on these.
 HELD_OUT = (
     Design("level", 1.3, 0.7, tails=4, apart=True),
     Design("level", 2.2, 0.3, seasonal=True, apart=True),
@@ -77,6 +82,7 @@ HELD_OUT = (
     Design("shape", 1, 0.8, apart=True),
     Design("shape", 2, 0.5, tails=5, seasonal=True, apart=True),
     Design("shape", 3.5, 0.3),
+    Design("level", 1.5, 0.5, long_memory=True),
 )
 TUNED_ON = (
     Design("level", 1, 0.2, tails=5),
@@ -92,6 +98,13 @@ TUNED_ON = (
     Design("shape", 2.5, 0.4),
     Design("shape", 4, 0.7, tails=5),
 )
+
+
+@cache
+def _fractional(correlation: float) -> Floats:
+    """Return the root of the covariance of two years of fractional Gaussian noise."""
+    powers = np.abs(np.arange(-1, 2 * YEAR + 1)) ** np.log2(2 + 2 * correlation)
+    return np.asarray(cholesky(toeplitz(np.diff(powers, 2) / 2), lower=True))
 
 
 class Site:
@@ -110,7 +123,12 @@ class Site:
             shocks *= np.sqrt(
                 (design.tails - 2) / random.chisquare(design.tails, (len(days), q if design.apart else 1))
             )
-        errors = autoregress(shocks, design.correlation) @ design.root.T
+        persistent = (
+            _fractional(design.correlation) @ shocks
+            if design.long_memory
+            else autoregress(shocks, design.correlation)
+        )
+        errors = persistent @ design.root.T
         response = x if q > 1 else x.sum(axis=1, keepdims=True) / np.sqrt(24)
         evening = np.exp(-(((hours - 0.77) / 0.08) ** 2))
         gaps = {
@@ -161,7 +179,7 @@ class Site:
             self.residuals(sizes) + (louder - 1) * (DAYS[:n, None] >= ONSET) * self.errors[:n],
             self.scores[:n],
             1.0,
-            self.model.residuals,
+            self.model.residuals / self.model.noise_factor[:, None],
             calendar=self.drivers.calendar[rows, 1:],
             noise_factor=found.noise_factor[rows],
             allowance=found.allowance[rows],
@@ -195,10 +213,10 @@ def _page(steps: Floats) -> Floats:
     return sums - np.minimum.accumulate(np.minimum(sums, 0))
 
 
-def _median_delay(alarms: list[list[int]]) -> str:
+def _median_delay(alarms: list[list[int]], onset: int = ONSET) -> str:
     """Of the first alarm from the onset on, counting the onset as day 1."""
     median = np.median(
-        [min([day - ONSET + 1 for day in days if day >= ONSET], default=np.inf) for days in alarms]
+        [min([day - onset + 1 for day in days if day >= onset], default=np.inf) for days in alarms]
     )
     return f"{median:.0f}" if np.isfinite(median) else "-"
 
@@ -209,19 +227,20 @@ def _limit(statistic: Callable[[Site, Floats], Floats], sites: list[Site]) -> fl
 
 
 def _delays(sites: list[Site], timed: list[Site], size: float) -> str:
-    sizes = size * (DAYS >= ONSET)
-    windows = [site.windows(sizes) for site in timed]
-    found = [
-        [
-            [each.opened for each in site.incidents(sizes, own)]
-            for site, own in zip(timed, windows, strict=True)
-        ],
-        [own.last[own.alarm].tolist() for own in windows],
-    ]
+    sizes = size * (DAYS >= ONSET)[: YEAR if size < 3 else 150]
+    found = [[[each.opened for each in site.incidents(sizes)] for site in timed]]
     for statistic in (lambda site, gaps: site.oracle(gaps, size), Site.cusum):
         limit = _limit(statistic, sites)
-        found.append([np.flatnonzero(statistic(site, sizes) > limit).tolist() for site in timed])
+        found.append(
+            [np.flatnonzero(statistic(site, size * (DAYS >= ONSET)) > limit).tolist() for site in timed]
+        )
     return " / ".join(map(_median_delay, found))
+
+
+def _second(timed: list[Site], before: float, step: float) -> str:
+    """Return the median delay of a `step` that comes on top of a gap `before`."""
+    sizes = (before * (DAYS >= ONSET) + step * (DAYS >= SECOND))[: SECOND + 70]
+    return _median_delay([[each.opened for each in site.incidents(sizes)] for site in timed], SECOND)
 
 
 def _two_wild(random: np.random.Generator) -> Floats:
@@ -230,32 +249,31 @@ def _two_wild(random: np.random.Generator) -> Floats:
     return sizes
 
 
-def _life(sites: list[Site], limit: float) -> list[str]:
-    """`limit` is the oracle's threshold for 8 tolerances."""
-    rows, ten_days = [], 8.0 * ((DAYS >= ONSET) & (DAYS < ONSET + 10))
-    for site in sites:
-        short = site.incidents(ten_days[:120])
-        step = site.incidents(3.5 * (DAYS >= ONSET))[:1]
-        drift = site.incidents((DAYS[:220] - ONSET + 1).clip(0) / 15)[:1]
-        truth = [
-            3.5 * site.unit_gap[list(each.rows)].sum(axis=1).mean() / np.sqrt(site.design.points)
-            for each in step
-        ]
-        rows.append(
-            [
-                [site.oracle(ten_days, 8)[ONSET : ONSET + 20].max() > limit],
-                [len(short) == 1],
-                [len(short) > 1],
-                [(each.resolved or YEAR) < ONSET + 10 + 21 for each in short[:1]],
-                [each.resolved is not None for each in step],
-                [each.onset.earliest <= ONSET <= each.onset.latest for each in step],
-                [each.gap_lower <= gap <= each.gap_upper for each, gap in zip(step, truth, strict=True)],
-                [each.onset.gradual for each in step],
-                [each.onset.gradual for each in drift],
-                [each.onset.earliest <= ONSET <= each.onset.latest for each in drift],
-            ]
-        )
-    return [f"{100 * np.concatenate(column).mean():.0f}" for column in zip(*rows, strict=True)]
+LIFE: dict[str, Callable[[dict[str, tuple[Incident, ...]]], list[bool]]] = {
+    "10 days: one incident": lambda found: [len(found["short"]) == 1],
+    "resolved in 21": lambda found: [(each.resolved or YEAR) < ONSET + 31 for each in found["short"][:1]],
+    "Step: splits": lambda found: [len(found["step"]) > 1],
+    "onset covered": lambda found: [_is_covered(each) for each in found["step"][:1]],
+    "called gradual": lambda found: [each.onset.gradual for each in found["step"][:1]],
+    "Drift: called gradual": lambda found: [each.onset.gradual for each in found["drift"][:1]],
+    "over 3 incidents": lambda found: [len(found["drift"]) > 3],
+    "Partial repair: recovers": lambda found: [any(each.ended_by == "recovery" for each in found["repair"])],
+}
+
+
+def _is_covered(incident: Incident) -> bool:
+    return incident.onset.earliest <= ONSET <= incident.onset.latest
+
+
+def _lives(site: Site) -> dict[str, tuple[Incident, ...]]:
+    age = DAYS - ONSET
+    faults = {
+        "short": (8.0 * (age >= 0) * (age < 10))[:120],
+        "step": 3.5 * (age >= 0),
+        "drift": (age[:220] + 1).clip(0) / 15,
+        "repair": (20 * (age >= 0) - 17.5 * (age >= 40))[:200],
+    }
+    return {name: site.incidents(sizes) for name, sizes in faults.items()}
 
 
 def report(_: object, effort: float) -> Iterator[tuple[str, str]]:
@@ -267,62 +285,32 @@ def report_tuned(_: object, effort: float) -> Iterator[tuple[str, str]]:
 
 
 def _tables(designs: tuple[Design, ...], effort: float) -> Iterator[tuple[str, str]]:
-    false, delays, lives, pooled = [], [], [], []
+    raised: dict[str, list[list[bool]]] = {}
+    delays, lives = [], []
     for design in designs:
         random = np.random.default_rng(zlib.crc32(str(design).encode()))
         sites = [Site(design, random) for _ in range(int(effort * MONITORS))]
-        timed, raised = sites[: len(sites) // 3], []
-        for site in sites:
-            edge, calm = site.windows(np.ones(YEAR)), site.windows(np.zeros(YEAR))
-            either = bool(site.incidents(np.ones(YEAR), edge))
-            others = (
-                site.incidents(1.0 * (DAYS // 45 % 2)),
-                site.incidents(np.zeros(YEAR), calm),
-                site.incidents(np.zeros(2 * ONSET), louder=3),
-                site.incidents(_two_wild(random)),
-            )
-            raised.append([either, edge.alarm.any(), *map(bool, others)])
-        pooled += raised
-        either, *rest = np.array(raised).T
-        false.append([design, with_error(either), *map(percent, rest)])
-        varying = (
-            site.incidents(7 * random.uniform(0.4, 1.6, 200) * (DAYS[:200] >= ONSET)) for site in timed
-        )
-        opened = _median_delay([[each.opened for each in found] for found in varying])
-        delays.append([design, *(_delays(sites, timed, size) for size in SIZES), opened])
-        lives.append([design, *_life(timed, _limit(lambda site, gaps: site.oracle(gaps, 8), sites))])
-    either, *rest = np.array(pooled).T
-    false.append(["all", with_error(either), *map(percent, rest)])
-    yield (
-        "Incidents without cause",
-        table(
+        timed = sites[: len(sites) // 5]
+        raised[str(design)] = [
             [
-                "Design",
-                "At the tolerance",
-                "Windows alone",
-                "On and off",
-                "No change",
-                "Noise triples",
-                "Two wild days",
-            ],
-            false,
-        ),
-    )
-    yield (
-        "Delays: flrwatch / windows alone / oracle / CUSUM",
-        table(["Design", *(f"{size:g} tolerances" for size in SIZES), "7, varying"], delays),
-    )
-    header = [
-        "Design",
-        "10 days: oracle alarms",
-        "one incident",
-        "more",
-        "resolved in 21",
-        "Step: resolved wrongly",
-        "onset covered",
-        "gap covered",
-        "called gradual",
-        "Drift: called gradual",
-        "onset covered",
+                bool(site.incidents(np.ones(YEAR), site.windows(np.ones(YEAR)))),
+                bool(site.incidents(np.zeros(YEAR))),
+                bool(site.incidents(np.zeros(2 * ONSET), louder=3)),
+                bool(site.incidents(_two_wild(random))),
+            ]
+            for site in sites
+        ]
+        seconds = " / ".join(_second(timed, *each) for each in ((0, 4), (4, 4), (8, -4)))
+        delays.append([design, *(_delays(sites, timed, size) for size in SIZES), seconds])
+        lives += [_lives(site) for site in timed]
+    raised["all"] = [row for rows in raised.values() for row in rows]
+    false = [
+        [name, with_error(np.array(rows)[:, 0]), *map(percent, np.array(rows).T[1:])]
+        for name, rows in raised.items()
     ]
-    yield "The life of incidents", table(header, lives)
+    header = ["Design", "At the tolerance", "No change", "Noise triples", "Two wild days"]
+    yield "Incidents without cause", table(header, false)
+    header = ["Design", *(f"{size:g} tolerances" for size in SIZES), "4: first / second / down"]
+    yield "Delays: flrwatch / oracle / CUSUM", table(header, delays)
+    shares = [percent(np.concatenate([score(found) for found in lives]) > 0) for score in LIFE.values()]
+    yield "The life of incidents", table(list(LIFE), [shares])

@@ -39,6 +39,12 @@ class Gaps:
     def __getitem__(self, spans: Ints | Bools) -> "Gaps":
         return Gaps(self.values[spans], self.radii[spans], self.factors[spans], self.kinds[spans], self.table)
 
+    def upper_bound(self) -> Floats:
+        """Return a cheap bound on log E, from the Mahalanobis distance to the radius along the gap's own ray."""
+        squares = np.einsum("lrq,lrq->lq", self.values, self.values)
+        excess = np.maximum(1 - self.radii / np.sqrt(squares.sum(axis=1) + 1e-30), 0)
+        return np.asarray(np.vecdot(squares, (1 / self.table)[self.kinds]) * excess**2 / self.factors / 2)
+
     @cached_property
     def _sharpness(self) -> Floats:
         return np.asarray(_SHARPEST * (_BLUNTEST / _SHARPEST / max(self.table.max(), 1)) ** _GRID)

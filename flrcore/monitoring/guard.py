@@ -19,7 +19,7 @@ _RECENT, _FOR_SLOPE = 12, 112
 # A slope is no evidence if one period has more leverage than this. Resting on this many doubles grown noise.
 _LEVERAGE, _FEW = 0.7, 4
 # Noise that has grown beyond this factor is known from a few periods only, so it is rounded up, as in a t test.
-_GROWN = 2.5
+_GROWN = 1.8
 
 
 @dataclass(frozen=True)
@@ -107,13 +107,17 @@ class Guard:
         # What the span varies by beyond that is taken as white noise.
         usual = growth * now[:, 0] * (variance - np.vecdot(probe**2, noise.of_mean(m, subset)))
         excess = np.maximum(squared_norms(_centred(seen, in_span)) / m - usual, 0) / (m - 1)
-        factors = growth * gaps.factors + excess / np.vecdot(probe**2, gaps.table[gaps.kinds])
+        usual_error = np.vecdot(probe**2, gaps.table[gaps.kinds])
+        factors = growth * gaps.factors + excess / usual_error
 
         # A lasting gap makes up what the errors lose from one period to the next, and a shock does not.
         size, rho = np.vecdot(gaps.values[:, 0], probe), 1 - of_step / variance / 2
         later = (seen[:, 1:] - rho[:, None] * seen[:, :-1]) * (in_span[:, 1:] & in_span[:, :-1])
         renewed = size + later.sum(axis=1) / (m - 1) / (1 - rho) - np.vecdot(seen, in_span) / m
         factors /= np.clip(ratio(renewed, size), 1e-6, 1) ** 2
+        # A few numbers can hardly tell a gap from noise that has grown as large, so z^2 is capped at that deviance.
+        most = m * probe.shape[1] * np.log1p(size**2 / (growth * now[:, 0] * variance))
+        factors = np.maximum(factors, ratio(np.maximum(size - gaps.radii, 0) ** 2, most * usual_error))
 
         moved = now[:, 2:] - self.steps * then[:, 2:]
         by_x = np.maximum(np.vecdot(self._earlier_slope(), moved), 0)

@@ -67,9 +67,10 @@ class Scan:
     def _first(self, source: Levels | Slopes, spans: Spans, level: Gaps, step: Gaps) -> Alarm | None:
         """Guard the spans that pass with the reference's noise, the earliest first, until one still passes."""
         ends, count = spans.ends, _SUSPECTS
-        waiting = np.flatnonzero(
-            np.maximum(level.beyond, step.beyond) > self.risk.once(ends) - self._discount
-        )
+        needed = self.risk.once(ends) - self._discount
+        waiting = np.flatnonzero(np.maximum(level.upper_bound(), step.upper_bound()) > needed)
+        if len(waiting):
+            waiting = waiting[np.maximum(level[waiting].beyond, step[waiting].beyond) > needed[waiting]]
         while len(waiting):
             now = ends[waiting] <= np.sort(ends[waiting])[:count][-1]
             chosen, waiting, count = waiting[now], waiting[~now], 2 * count

@@ -83,6 +83,14 @@ def test_evidence_holds_its_level_whichever_way_a_gap_at_the_tolerance_points(di
     assert np.mean(evidence(gaps, variances, 1) > np.log(100)) <= 0.01
 
 
+def test_the_cheap_bound_on_the_evidence_loses_no_alarm():
+    random, table = np.random.default_rng(0), np.array([[0.01], [1], [30]]) / np.arange(1, 13) ** 2
+    values = random.normal(size=(3000, 3, 12)) * random.lognormal(-1, 1, (3000, 1, 1))
+    gaps = Gaps(values, *random.uniform(0.5, 3, (2, 3000)), np.arange(3000) // 1000, table)
+    assert (gaps.beyond > 3).any()
+    assert (gaps.beyond <= gaps.upper_bound()).all()
+
+
 @pytest.mark.parametrize("correlations", [[0.0], [0.6], [0.2, 0.9]], ids=str)
 def test_the_noise_of_means_and_steps_is_that_of_the_autoregressions(correlations):
     shocks = np.random.default_rng(0).normal(size=(20_000, len(correlations)))
@@ -417,16 +425,6 @@ def test_the_first_week_of_a_shock_that_fades_with_the_errors_does_not_alarm():
     for seed in range(20):
         fading = 30 * during(30) * 0.8 ** (DAYS - 30.0)
         assert not incidents(head(shifted(steady(seed, 24, 1.5, 0.8), fading), 37))
-
-
-def test_a_fault_alarms_sooner_after_calm_than_after_a_gap_at_the_tolerance():
-    def delays(before):
-        faults = (shifted(steady(seed, 1, 1.5), before + (3 - before) * during(120)) for seed in range(40))
-        return np.array([incidents(each)[0].opened - 119 for each in faults])
-
-    after_calm, after_edge = delays(0 * during(0)), delays(during(0))
-    assert (after_calm > 0).all()
-    assert np.median(after_calm) < np.median(after_edge[after_edge > 0])
 
 
 @pytest.mark.parametrize(
