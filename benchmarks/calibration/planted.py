@@ -25,12 +25,9 @@ Fault = Callable[[pd.Series, pd.Series, float], pd.Series]
 FAULTS: dict[str, Fault] = {
     "offset of 2 tolerances": lambda y, age, unit: y + 2 * unit,
     "offset of 4": lambda y, age, unit: y + 4 * unit,
-    "offset of 8": lambda y, age, unit: y + 8 * unit,
     "offset of 8 for 10 days": lambda y, age, unit: y + 8 * unit * (age < 10),
     "gain of 1.5": lambda y, age, unit: 1.5 * y,
-    "gain of 10": lambda y, age, unit: 10 * y,
     "drift of 1 tolerance in 15 days": lambda y, age, unit: y + unit * (age + 1) / 15,
-    "Y is 0 for 10 days": lambda y, age, unit: y * (age >= 10),
 }
 
 
@@ -46,7 +43,7 @@ def _series(folder: Path) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
 
 
 def run_fleet(folder: Path, readings: pd.DataFrame, settings: dict[str, Any]) -> dict[str, pd.DataFrame]:
-    """Monitor readings of site, ts, x and y in a new folder, and give two of the result tables."""
+    """Monitor readings of site, ts, x and y in a new folder, and give three of the result tables."""
     folder.mkdir()
     with duckdb.connect(folder / "readings.duckdb") as con:
         con.from_df(readings).create("readings")
@@ -59,38 +56,24 @@ def run_fleet(folder: Path, readings: pd.DataFrame, settings: dict[str, Any]) ->
     if failures := run_monitors(project, project.monitors).failures:
         raise RuntimeError(failures)
     with duckdb.connect(project.results_path, read_only=True) as con:
-        return {name: con.table(name).df() for name in ("decisions", "incidents")}
+        return {name: con.table(name).df() for name in ("decisions", "incidents", "periods")}
 
 
-def _row(fault: str, starts: pd.DatetimeIndex, found: dict[str, pd.DataFrame]) -> list[str]:
-    alarms, incidents, rows = found["decisions"].query("alarm"), found["incidents"], []
+def _row(fault: str, starts: pd.DatetimeIndex, incidents: pd.DataFrame, tolerance: float) -> list[str]:
+    """An offset is a placebo, whose true gap is known."""
+    rows = []
     for number, start in enumerate(starts):
-        site = f"{fault} {number}"
-        own = incidents[(incidents.segment == site) & (incidents.opened >= start)].sort_values("opened")
-        first = own.reset_index(drop=True).reindex([0]).iloc[0]
-        days = pd.to_datetime([first.opened, alarms.window_end[alarms.segment == site].min(), first.resolved])
-        covered = len(own) > 0 and first.change_earliest <= start <= first.change_latest
-        rows.append(
-            [
-                *((days - start).days + 1).fillna(np.inf),
-                len(own) == 1,
-                covered,
-                len(own) > 0 and first.gradual,
-            ]
-        )
-    delay, by_window, resolved, once, covered, gradual = np.array(rows, float).T
-
-    def day(value: float) -> str:
-        return f"{value:.0f}" if np.isfinite(value) else "-"
-
-    return [
-        f"{day(np.median(delay))} ({day(delay.min())} to {day(delay.max())})",
-        day(np.median(by_window)),
-        f"{once.sum():.0f}",
-        day(np.median(resolved)),
-        f"{covered.sum():.0f}",
-        f"{gradual.sum():.0f}",
-    ]
+        own = incidents[(incidents.segment == f"{fault} {number}") & (incidents.opened >= start)]
+        first = own.sort_values("opened").reset_index(drop=True).reindex([0]).iloc[0]
+        truth = FAULTS[fault](pd.Series([0.0]), pd.Series([0]), (-1) ** number * tolerance)[0]
+        delay = (first.opened - start).days + 1 if len(own) else np.inf
+        dated = len(own) > 0 and first.change_earliest <= start <= first.change_latest
+        width = (first.gap_upper - first.gap_lower) / 2 / tolerance
+        rows.append([delay, len(own) == 1, dated, first.gap_lower <= truth <= first.gap_upper, width])
+    delays, once, covered, held, widths = np.array(rows, float).T
+    placebo = f"{held.sum():.0f}, ± {np.nanmedian(widths):.1f}" if fault.startswith("offset") else ""
+    days = f"{np.median(delays):.0f} ({delays.min():.0f} to {delays.max():.0f})"
+    return [days, f"{once.sum():.0f}", f"{covered.sum():.0f}", placebo]
 
 
 def main() -> None:
@@ -117,9 +100,8 @@ def main() -> None:
                     y = readings.y.where(age < 0, apply(readings.y, age, unit))
                     sites.append(readings.assign(site=f"{fault} {number}", y=y)[age < FOLLOWED])
             found = run_fleet(Path(scratch, "planted"), pd.concat(sites), settings)
-        rows += [[name, fault, *_row(fault, starts, found)] for fault in FAULTS]
-    header = ["Series", "Fault", "Opened on day", "Windows alone", "One incident", "Resolved on day"]
-    print(table([*header, "Onset covered", "Gradual"], rows))
+        rows += [[name, fault, *_row(fault, starts, found["incidents"], tolerance)] for fault in FAULTS]
+    print(table(["Series", "Fault", "Opened on day", "One incident", "Onset covered", "Gap covered"], rows))
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ class Guard:
             means(source.conditions, *each)
             for each in ((self.spans.start, self.spans.stop), (self.spans.first, self.spans.start))
         )
-        growth = _rounded_up(self._roughness() / now[:, 0])
+        growth = _rounded_up(self._roughness() / now[:, 0], _GROWN)
         if isinstance(source, Slopes):
             return self._slope(source, growth, now[:, 0], then[:, 0])
         return self._level(growth, now, then)
@@ -117,7 +117,9 @@ class Guard:
         factors /= np.clip(ratio(renewed, size), 1e-6, 1) ** 2
         # A few numbers can hardly tell a gap from noise that has grown as large, so z^2 is capped at that deviance.
         most = m * probe.shape[1] * np.log1p(size**2 / (growth * now[:, 0] * variance))
-        factors = np.maximum(factors, ratio(np.maximum(size - gaps.radii, 0) ** 2, most * usual_error))
+        factors = np.maximum(
+            factors, ratio(np.maximum(size - gaps.radii * (not self.steps), 0) ** 2, most * usual_error)
+        )
 
         moved = now[:, 2:] - self.steps * then[:, 2:]
         by_x = np.maximum(np.vecdot(self._earlier_slope(), moved), 0)
@@ -167,7 +169,7 @@ class Guard:
         return replace(gaps, factors=np.where(leverage > _LEVERAGE, 1e30, growth * gaps.factors))
 
 
-def _rounded_up(growth: Floats, most: Floats | float = _GROWN) -> Floats:
+def _rounded_up(growth: Floats, most: Floats | float) -> Floats:
     return np.maximum(growth, 1) * np.clip(growth / _GROWN, 1, most)
 
 

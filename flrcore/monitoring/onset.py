@@ -8,7 +8,7 @@ from flrcore.algebra import ratio
 from flrcore.arrays import Floats
 from flrcore.model.band import COVERAGE
 from flrcore.monitoring.noise import WEEK
-from flrcore.monitoring.series import GapFit, ScaledResiduals
+from flrcore.monitoring.series import OF_X, GapFit, ScaledResiduals
 
 # How many periods a gap may take to reach its full size. A step is as likely beforehand as all the rest.
 _RISES = np.array([1, 3, 7, 14, 28, 56, 112, 224])[:, None]
@@ -21,6 +21,8 @@ _EARLIER_GAP = 0.5
 # No period counts for more than this many standard deviations or tolerances, or twice the median after the change. So
 # a fault that varies is dated from where it first shows, and not from where it is largest.
 _LARGEST = 4
+# A fit is bad if it leaves this many times the variance of the noise.
+_MISFIT = 9
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,15 @@ def find_change(
     explained = ratio(np.maximum(along, 0) ** 2, np.where(norms > 1e-9 * norms.max(), norms, 0))
     left = seen @ unmixed(seen) - offset**2 * constant - explained.max()
     chances = explained / (2 * _TEMPERATURE * max(variance, left / n)) + _PRIOR[: len(rises)]
+    if series.with_level and change.coefficients[OF_X].any() and left / n > _MISFIT * variance:
+        # The fit follows this response to X badly, as it does a cap. Date it from where the errors begin to grow.
+        squared = seen**2 / max(variance, 1 / _LARGEST)
+        growth = max(squared[within[-1] - rows.start :].mean(), 1)
+        gains = (squared * (1 - 1 / growth) - np.log(growth))[::-1].cumsum()[::-1]
+        rises, chances = (
+            rises[:1],
+            gains[None, within.start - rows.start : within.stop - rows.start] / (2 * _TEMPERATURE**3),
+        )
     chances = np.exp(chances - chances.max())
     chances /= chances.sum()
     levels = [0.5, (1 - COVERAGE) / 2, (1 + COVERAGE) / 2]

@@ -107,7 +107,8 @@ class Tracker:
         window, rows = self._first_window(after if opened.window is None else self.windows.within, last, row)
         # A drift makes no step. It opens another incident only when it has doubled the gap that was announced.
         announced = series.residuals[max(opened.start, opened.row + 1 - cycle) : opened.row + 1]
-        radius = 1.0 if falling else 1 + 2 * max(float(squared_norms(announced).mean()) ** 0.5, 1)
+        square = float(squared_norms(announced).mean() - series.noise.variance.sum())
+        radius = 1.0 if falling else 1 + 2 * max(square, 1) ** 0.5
         alarm = Scan(series, self.risk, last.floor, radius, falling).first_alarm(rows)
 
         floor, stop = (

@@ -17,7 +17,7 @@ _ROWS, _SUSPECTS = 192, 32
 # A slope on several scores is compared only with a baseline of this many periods.
 _SLOPE_BASELINE = 3 * WEEK
 # A step needs this much less log E, since the gap from the reference must bear it out; and in an incident this much.
-_DISCOUNT, _IN_INCIDENT = 1.25, 2.2
+_DISCOUNT, _IN_INCIDENT = 1.8, 2.2
 
 
 @dataclass(frozen=True)

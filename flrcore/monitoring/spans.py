@@ -117,11 +117,10 @@ class Levels:
         if short.any():
             own = noise.of_step(m[short], np.maximum(b[short], 1), SUBSET[kinds[short]])
             factors[short] *= own.sum(axis=1) / table.sum(axis=1)[kinds[short]]
-        # A gap that crosses the band of the tolerance may step by twice as much, and still end within it.
+        # A gap that crosses the band of the tolerance may make a longer step, and still end within it.
         step = late - early
-        radii *= 1 + (radius == 1) * ratio(
-            -np.vecdot(early, step), radii * np.sqrt(squared_norms(step))
-        ).clip(0, 1)
+        behind = ratio(-np.vecdot(early, step), radii * np.sqrt(squared_norms(step)))
+        radii *= 1 + (radius == 1) * behind.clip(0, 1.5)
         return level, Gaps(step[:, None], radii + now[:, 1] + then[:, 1], factors, kinds, table)
 
 
