@@ -109,7 +109,7 @@ def _what_moved(monitor: Monitor, incident: StoredIncident) -> Iterator[str]:
 def percent_of(monitor: Monitor, incident: StoredIncident) -> float | None:
     """Return `gap_percent` unless it would mislead: in a unit without a true zero, or of a mean near zero."""
     percent = incident.gap_percent
-    if not percent or monitor.y.unit in NO_PERCENTAGE or not -100.5 < percent < 10_000:
+    if not percent or monitor.y.unit in NO_PERCENTAGE or not -100.5 < percent < 1000:
         return None
     expected = abs(100 * (incident.gap or 0) / percent)
     return percent if monitor.distance == "slope" or expected > incident.tolerance else None

@@ -58,6 +58,7 @@ def totals(monitor: Monitor, states: Sequence[SegmentState]) -> Iterator[Total]:
     every = [
         i for state in states for i in state.incidents if not i.on_readings and i.ended_by not in REFOUND
     ]
+    stale = {state.segment for state in states if state.blindness == "stale"}
     now, ended = [i for i in every if i.resolved is None], [i for i in every if i.resolved]
     for sign, label, tone in DIRECTIONS[monitor.y.worse]:
         if unit_of_total(monitor) is None and not monitor.y.price:
@@ -72,7 +73,11 @@ def totals(monitor: Monitor, states: Sequence[SegmentState]) -> Iterator[Total]:
         )
         if rates or details:
             figure = f"{_worth(monitor, sum(rates))} a {_day(monitor)}" if rates else "none now"
-            yield Total(label, figure, ", and ".join(details), tone)
+            old = sum(_towards(sign, [i.gap_per_day for i in now if i.segment in stale]))
+            caveat = (
+                f". Of the daily figure, {_worth(monitor, old)} is the last known of stale meters" * bool(old)
+            )
+            yield Total(label, figure, ", and ".join(details) + caveat, tone)
     faults: dict[str, list[str]] = {fault: [] for fault in [*FAULTS.values(), "stale"]}
     for state in states:
         found_in = [FAULTS[i.kind or ""] for i in state.open if i.on_readings]

@@ -8,6 +8,10 @@ import pytest
 from support import Folder, day, site
 
 from flrwatch.cli import main
+from flrwatch.schemas.project import load
+from flrwatch.store.overview import segment_states
+from flrwatch.store.reading import reading
+from flrwatch.words.fleet import about_totals
 
 # A site's size, its change in units of that size, and the change's first day.
 PLANTED = {"small": (1, 8, 210), "large": (40, 3, 240), "saver": (100, -3, 270), "steady": (1, 0, 0)}
@@ -43,6 +47,15 @@ def test_status_ranks_by_cost_and_its_totals_are_those_of_sql(fleet, capsys):
     assert pounds("Waste", said)[0] == pytest.approx(0.5 * 24 * (8 + 40 * 3), rel=0.1)
     assert said.count("flrwatch acknowledge") == 1
     assert "--segment large" in said
+
+
+def test_the_totals_say_how_much_of_the_rate_is_from_stale_meters(fleet):
+    with reading(fleet.results) as con:
+        first, *rest = segment_states(con)["m"]
+    monitor = load(fleet.file).monitors[0]
+    assert "stale" not in about_totals(monitor, [first, *rest])
+    said = about_totals(monitor, [first._replace(blindness="stale"), *rest])
+    assert pounds("Of the daily figure", said) == pytest.approx([0.5 * 24 * 40 * 3], rel=0.1)
 
 
 def test_the_first_screen_shows_the_worklist_and_every_segments_gap(fleet, page):

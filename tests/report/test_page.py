@@ -159,7 +159,7 @@ def test_print_opens_closed_rows_and_needs_no_backgrounds(page, visit, demo):
     expect(page.locator(".row[open]")).to_have_count(0)
     page.emulate_media(media="print")
     expect(page.locator("[data-chart=timeline] svg:visible")).to_have_count(6)
-    expect(page.get_by_text("Earlier incident, opened")).to_be_visible()
+    expect(row(page, "harbour").get_by_text("Earlier incident, opened")).to_be_visible()
     expect(page.get_by_role("searchbox")).to_be_hidden()
     scales = page.locator("figure:visible > svg").evaluate_all("all => all.map(svg => svg.getScreenCTM().a)")
     assert scales == pytest.approx([1] * len(scales), abs=0.01)
