@@ -7,22 +7,37 @@ from pathlib import Path
 import duckdb
 
 from flrwatch.schemas.errors import StoreError
-from flrwatch.schemas.quoting import literal
+from flrwatch.schemas.quoting import identifier, literal
 
 FORMAT = 3
 # The oldest storage format, so that tools built on any DuckDB 1.x can open the results.
 WRITABLE = "STORAGE_VERSION 'v1.0.0'"
 READ_ONLY = "READ_ONLY"
+# Starting DuckDB takes longer than most of what a run asks of a file, so instances with nothing attached are kept.
+_idle: list[duckdb.DuckDBPyConnection] = []
 
 
 @contextmanager
 def attached(path: Path, options: str = READ_ONLY) -> Iterator[duckdb.DuckDBPyConnection]:
     """A connection whose default database is this file."""
-    with duckdb.connect(
-        config={"autoinstall_known_extensions": False, "python_enable_replacements": False}
-    ) as con:
-        con.execute(f"ATTACH {literal(path)} AS results (TYPE duckdb, {options}); USE results")
-        yield con
+    try:
+        instance = _idle.pop()
+    except IndexError:
+        instance = duckdb.connect(
+            config={"autoinstall_known_extensions": False, "python_enable_replacements": False}
+        )
+    try:
+        with instance.cursor() as con:
+            con.execute(f"ATTACH {literal(path)} AS results (TYPE duckdb, {options}); USE results")
+            yield con
+        for (name,) in instance.execute(
+            "SELECT database_name FROM duckdb_databases() WHERE path IS NOT NULL"
+        ).fetchall():
+            instance.execute(f"DETACH {identifier(name)}")
+    except BaseException:
+        instance.close()
+        raise
+    _idle.append(instance)
 
 
 def stored_format(con: duckdb.DuckDBPyConnection, path: Path) -> int | None:
