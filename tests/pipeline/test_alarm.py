@@ -92,6 +92,26 @@ def test_daily_runs_and_a_late_reading_give_the_incidents_of_one_run(tmp_path):
     assert_same_tables(daily.tables(), whole.tables())
 
 
+def test_a_second_fault_takes_over_with_its_own_kind_and_daily_runs_agree(tmp_path):
+    readings = faulty("a", 2, days=270)
+    readings["y"] += 4 * ((readings.ts >= day(235)) & (readings.ts.dt.hour < 6))
+    whole, daily = (Folder(tmp_path / name, readings, tolerance=TOLERANCE) for name in ("whole", "daily"))
+    whole.run()
+    first, second = incidents(whole)
+    assert (first.kind, first.ended_by, first.resolved) == ("level", "change", second.opened)
+    assert (first.recovered, second.change_date, first.n_periods + second.n_periods) == (
+        day(235),
+        day(235),
+        70,
+    )
+    assert (second.kind, list(second.change_hours), second.improvement) == ("hours", [0, 0.25], False)
+    assert second.change_step == pytest.approx(4, rel=0.1)
+    assert second.gap_per_day == pytest.approx(2 * 24 + 4 * 6, rel=0.1)
+    for today in (204, 237, 239, 270):
+        daily.run(as_of=day(today))
+    assert_same_tables({"incidents": daily.tables()["incidents"]}, {"incidents": whole.tables()["incidents"]})
+
+
 def test_a_segment_that_joins_a_fleet_leaves_earlier_incidents_alone(tmp_path):
     old = faulty("a", 0.5, days=260)
     folder = Folder(tmp_path, old, tolerance=TOLERANCE, alarm_scope="fleet")
@@ -135,7 +155,8 @@ def test_the_lockdown_of_2020(tmp_path):
     results = run_case("lockdown", tmp_path)
     found = query(results, "FROM incidents ORDER BY monitor")
     assert found.monitor.tolist() == ["boston", "germany"]
-    assert found.opened.between("2020-03-01", "2020-04-25").all()
+    assert found.opened.between("2020-03-01", "2020-04-05").all()
+    assert found.opened[1] <= pd.Timestamp("2020-03-28")
     assert (found.resolved.isna() & (found.gap_upper < 0)).all()
     april = query(
         results,
