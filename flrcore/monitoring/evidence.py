@@ -17,7 +17,7 @@ import numpy as np
 from flrcore.arrays import Bools, Floats, Ints
 
 # The values of s that are tried, for a radius near 1. A finer or wider grid gains next to nothing.
-_SHARPEST, _BLUNTEST, _GRID = 100.0, 0.3, np.linspace(0, 1, 10)[:, None]
+SHARPEST, _BLUNTEST, _GRID = 100.0, 0.3, np.linspace(0, 1, 10)[:, None]
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Gaps:
 
     @cached_property
     def _sharpness(self) -> Floats:
-        return np.asarray(_SHARPEST * (_BLUNTEST / _SHARPEST / max(self.table.max(), 1)) ** _GRID)
+        return np.asarray(SHARPEST * (_BLUNTEST / SHARPEST / max(self.table.max(), 1)) ** _GRID)
 
     @cached_property
     def _by_row(self) -> Floats:

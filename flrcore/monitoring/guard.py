@@ -10,7 +10,7 @@ import numpy as np
 
 from flrcore.algebra import ratio, squared_norms
 from flrcore.arrays import Bools, Floats, Ints
-from flrcore.monitoring.evidence import Gaps
+from flrcore.monitoring.evidence import SHARPEST, Gaps
 from flrcore.monitoring.noise import running
 from flrcore.monitoring.spans import SCORES, SUBSET, Levels, Slopes, Spans, means
 
@@ -116,9 +116,13 @@ class Guard:
         renewed = size + later.sum(axis=1) / (m - 1) / (1 - rho) - np.vecdot(seen, in_span) / m
         factors /= np.clip(ratio(renewed, size), 1e-6, 1) ** 2
         # A few numbers can hardly tell a gap from noise that has grown as large, so z^2 is capped at that deviance.
+        # The test adds at least 1 / SHARPEST to any variance, and the factor multiplies that too.
         most = m * probe.shape[1] * np.log1p(size**2 / (growth * now[:, 0] * variance))
         factors = np.maximum(
-            factors, ratio(np.maximum(size - gaps.radii * (not self.steps), 0) ** 2, most * usual_error)
+            factors,
+            ratio(
+                np.maximum(size - gaps.radii * (not self.steps), 0) ** 2, most * (usual_error + 1 / SHARPEST)
+            ),
         )
 
         moved = now[:, 2:] - self.steps * then[:, 2:]
