@@ -9,6 +9,7 @@ demo: .venv/installed
 	$(BIN)/flrwatch demo demo
 
 test: .venv/installed-dev
+	$(BIN)/python -m compileall -q flows flrcore flrwatch schemas tasks  # Tests start many processes.
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/installed-dev

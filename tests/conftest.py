@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -10,6 +11,9 @@ from flrwatch.delivery import web
 
 # A suite that is started in the background ignores SIGINT, and so would every process that a test interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# As the command does: most objects are modules, which collecting again and again only slows down.
+gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -24,14 +24,24 @@ GROWING = {
 }
 """The tables that grow with time, and their times."""
 
-REPLACED = "FROM {table} AS t JOIN replaced USING (monitor, segment) WHERE {when}"
-INCOMING = "CREATE OR REPLACE TEMP TABLE incoming AS SELECT *, {fingerprint} AS fingerprint FROM ({typed})"
-OUTDATED = "rowid IN (SELECT row FROM held ANTI JOIN incoming USING (fingerprint))"
-UPDATE = """
-UPDATE {table} SET {column} = incoming.{column} FROM held JOIN incoming USING (fingerprint)
-WHERE {table}.rowid = held.row AND {table}.{column} <> incoming.{column}
+# The last digits depend on which windows were computed together, so numbers this close are the same.
+CLOSE = 5e-7
+
+HELD = """
+CREATE OR REPLACE TEMP TABLE held AS
+SELECT t.rowid AS row, t.* FROM {table} AS t JOIN replaced USING (monitor, segment) WHERE {when}
 """
-UNHELD = "SELECT * EXCLUDE (fingerprint) FROM incoming ANTI JOIN held USING (fingerprint)"
+PAIRS = """
+CREATE OR REPLACE TEMP TABLE incoming AS {rows};
+CREATE OR REPLACE TEMP TABLE pairs AS
+SELECT old.row, new.rowid AS new_row FROM held AS old JOIN incoming AS new ON {equal} WHERE {close}
+"""
+OUTDATED = "rowid IN (SELECT row FROM held ANTI JOIN pairs USING (row))"
+UPDATE = """
+UPDATE {table} SET {column} = new.{column} FROM pairs JOIN incoming AS new ON new.rowid = new_row
+WHERE {table}.rowid = pairs.row AND {table}.{column} <> new.{column}
+"""
+UNHELD = "FROM incoming WHERE rowid NOT IN (SELECT new_row FROM pairs)"
 HAVING = """
 SELECT schema_name || '.' || table_name FROM duckdb_columns() SEMI JOIN duckdb_tables() USING (table_oid)
 WHERE database_name = current_database() AND column_name = ?
@@ -87,22 +97,20 @@ def synchronise(
     # The constant lets DuckDB skip the older part of the table.
     first, time = literal(str(replaced["watermark"].min())), GROWING.get(table)
     when = f"{time} >= watermark AND {time} >= {first}" if time else "true"
+    ((held,),) = con.execute(HELD.format(table=table, when=when)).fetchall()
     if not len(columns["segment"]):
-        supersede(con, table, f"rowid IN (SELECT t.rowid {REPLACED.format(table=table, when=when)})", run_id)
+        if held:
+            supersede(con, table, "rowid IN (SELECT row FROM held)", run_id)
         return 0
-    types = {name: kind for name, kind, *_ in con.execute(f"DESCRIBE {table}").fetchall()}
-    # Single precision, because the last digits depend on which windows were computed together.
-    compared = [
-        f'TRY_CAST("{name}" AS FLOAT)' if kind == "DOUBLE" else f'"{name}"'
-        for name, kind in types.items()
-        if name not in ("run_id", IN_PLACE.get(table))
-    ]
-    typed = ", ".join(f'"{name}"::{kind} AS "{name}"' for name, kind in types.items())
-    rows, fingerprint = f"SELECT {typed} FROM frame", f"hash({', '.join(compared)})"
     con.register("frame", validated(table, columns))
-    held = f"SELECT t.rowid AS row, {fingerprint} AS fingerprint {REPLACED.format(table=table, when=when)}"
-    if con.execute(f"CREATE OR REPLACE TEMP TABLE held AS {held}").fetchall() != [(0,)]:
-        con.execute(INCOMING.format(typed=rows, fingerprint=fingerprint))
+    types = {name: kind for name, kind, *_ in con.execute(f"DESCRIBE {table}").fetchall()}
+    typed = ", ".join(f'"{name}"::{kind} AS "{name}"' for name, kind in types.items())
+    rows = f"SELECT {typed} FROM frame"
+    if held:
+        compared = [name for name in types if name not in ("run_id", IN_PLACE.get(table))]
+        equal = " AND ".join(_equal(name) for name in compared if types[name] != "DOUBLE")
+        close = " AND ".join(_close(name, types) for name in compared if types[name] == "DOUBLE")
+        con.execute(PAIRS.format(rows=rows, equal=equal, close=close or "true"))
         supersede(con, table, OUTDATED, run_id)
         if table in IN_PLACE:
             con.execute(UPDATE.format(table=table, column=IN_PLACE[table]))
@@ -110,3 +118,18 @@ def synchronise(
     ((written,),) = con.execute(f"INSERT INTO {table} {rows}").fetchall()
     con.unregister("frame")
     return int(written)
+
+
+def _equal(column: str) -> str:
+    return f'old."{column}" IS NOT DISTINCT FROM new."{column}"'
+
+
+def _close(column: str, columns: Mapping[str, str]) -> str:
+    """A p-value or a statistic near 0 is compared on the scale of 1, and a lower bound on that of its estimate."""
+    old, new, scale = f'old."{column}"', f'new."{column}"', "0"
+    if column.startswith("p_") or column == "statistic":
+        scale = "1"
+    elif column == "lower" and "estimate" in columns:
+        scale = "old.estimate"
+    limit = f"{CLOSE} * greatest(least(abs({old}), abs({new})), {scale})"
+    return f"({_equal(column)} OR abs({old} - {new}) <= {limit})"

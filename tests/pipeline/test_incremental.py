@@ -132,6 +132,15 @@ def test_new_curves_that_are_made_together_are_those_made_one_segment_at_a_time(
     assert_same_tables(*found)
 
 
+def test_computing_everything_again_revises_nothing(tmp_path):
+    folder = Folder(tmp_path, pair(days=500), every=1)
+    for today in (210, 211, 400, 499):
+        folder.run(day(today))
+    shutil.rmtree(tmp_path / "results.duckdb.flrwatch/cache")
+    assert folder.run().windows_computed == 2
+    assert folder.sql("FROM superseded_distances").empty
+
+
 def test_a_period_in_progress_is_not_used(folder):
     folder.run(day(209) + pd.Timedelta(hours=23.9))
     assert folder.sql("FROM decisions").empty

@@ -108,7 +108,11 @@ def test_an_edit_that_reads_differently_needs_keep_history(folder, capsys, edit)
     assert_same_tables(folder.tables(), before)
     pd.testing.assert_frame_equal(stored(folder), rows)
     assert run(folder, "--keep-history") == 0
-    assert set(folder.sql("FROM segments").periods_held) == {DAYS}
+    # The rows that now fail `where` are withdrawn, as far as the source has them.
+    assert folder.sql("FROM segments ORDER BY segment").periods_held.tolist() == [
+        DAYS - 30 * ("where" in edit),
+        DAYS,
+    ]
     if "y" in edit:
         moved = folder.tables()["periods"].observed - before["periods"].observed
         np.testing.assert_allclose(moved, before["periods"].period_start >= day(DAYS - 30), atol=1e-5)
