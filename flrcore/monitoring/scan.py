@@ -13,7 +13,7 @@ from flrcore.monitoring.series import ScaledResiduals
 from flrcore.monitoring.spans import LENGTH, SCORES, SUBSET, Levels, Slopes, Spans
 
 # The rows that are tested together, and the suspects that are first guarded together. The search stops at an alarm.
-_ROWS, _SUSPECTS = 192, 32
+_ROWS, _SUSPECTS = 576, 128
 # A slope on several scores is compared only with a baseline of this many periods.
 _SLOPE_BASELINE = 3 * WEEK
 # A step needs this much less log E, since the gap from the reference must bear it out; and in an incident this much.
