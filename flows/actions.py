@@ -138,8 +138,13 @@ def _try(run: Run, monitor: Monitor, segments: list[str], first: Day, last: Day)
             raise MonitorFileError(f"monitor `{name}` would fail with that reference: {why}")
         yield f"{name} has never run, and the reference could not be tried: {why}"
         return
-    intakes = [intake for intake in run.intakes if intake.monitor is monitor]
-    problems = {data.name: data.problem for intake in intakes for own in segments_of(intake) for data in own}
+    ingest_results = [ingested for ingested in run.ingest_results if ingested.monitor is monitor]
+    problems = {
+        data.name: data.problem
+        for ingested in ingest_results
+        for own in segments_of(ingested)
+        for data in own
+    }
     known = _blindness(run.project, monitor)
     off = {s: why for s in segments or (known | problems) if (why := problems.get(s, NO_CURVES))}
     # One dead site must not keep the rest of a fleet from a new reference.

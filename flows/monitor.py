@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.rows import Results
-from flrwatch.pipeline.run import Intake, Run
+from flrwatch.pipeline.run import IngestResult, Run
 from flrwatch.pipeline.runner import Runner
 from flrwatch.pipeline.starting import new_run, take_stock, workspace_of
 from flrwatch.pipeline.steps import Steps
@@ -135,9 +135,9 @@ def _fit(step: Steps) -> None:
     fitted_segments(step)
 
 
-def segments_of(intake: Intake) -> Iterator[list[SegmentData]]:
+def segments_of(ingested: IngestResult) -> Iterator[list[SegmentData]]:
     """Yield the fitted segments of each batch."""
-    return (fitted_segments(Steps(batch)) for batch in intake.batches)
+    return (fitted_segments(Steps(batch)) for batch in ingested.batches)
 
 
 def __getattr__(name: str) -> Any:

@@ -14,7 +14,7 @@ from flrwatch.pipeline.ingesting.edits import carry_over
 from flrwatch.pipeline.ingesting.holidays import holidays_of
 from flrwatch.pipeline.ingesting.numbering import renumbered
 from flrwatch.pipeline.ingesting.operators import known_operator
-from flrwatch.pipeline.run import Intake, Run
+from flrwatch.pipeline.run import IngestResult, Run
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.limits import FAR_PERIOD
 from flrwatch.schemas.monitor import Monitor
@@ -35,7 +35,7 @@ LOST = (
 )
 
 
-def ingest(sources: Sources, monitor: Monitor, run: Run) -> Intake:
+def ingest(sources: Sources, monitor: Monitor, run: Run) -> IngestResult:
     """Read the source, and plan the work on the periods that are over."""
     con, history, stored = sources.connection, run.history(monitor), run.stored.get(monitor.name)
     convert(con, history, run.official)
@@ -80,7 +80,7 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> Intake:
         }
     )
     reached, clock = calendar.starts([last + 1]).tolist()[0] if monitor.timed else None, run.clock(monitor)
-    return Intake(
+    return IngestResult(
         monitor,
         max(clock, reached or clock),
         reached,

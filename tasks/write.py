@@ -12,7 +12,7 @@ from flrwatch.pipeline.alerting.endings import Endings
 from flrwatch.pipeline.alerting.run_log import record_run
 from flrwatch.pipeline.batch import BEGINNING, Batch
 from flrwatch.pipeline.rows import Results, joined, repeated
-from flrwatch.pipeline.run import Intake, Run
+from flrwatch.pipeline.run import IngestResult, Run
 from flrwatch.schemas.limits import FAR_PERIOD
 from flrwatch.schemas.tables import OF_SEGMENTS
 from flrwatch.store.cache import prune
@@ -35,13 +35,13 @@ def write(run: Run, results: Mapping[Batch, Results]) -> None:
     """Store the results and the alerts that they raise."""
     with transaction(run.workspace) as con:
         stored = current_versions(con)
-        versions = {intake.monitor.name: _version(intake, stored) for intake in run.intakes}
+        versions = {ingested.monitor.name: _version(ingested, stored) for ingested in run.ingest_results}
         new = [
             name for name, number in versions.items() if name not in stored or stored[name].version != number
         ]
         results = {batch: rows for batch, rows in results.items() if batch.monitor.name in versions}
         outdated = set(run.outdated)
-        endings = Endings.lift(con, [intake.monitor for intake in run.intakes], stored)
+        endings = Endings.lift(con, [ingested.monitor for ingested in run.ingest_results], stored)
         for table in OF_SEGMENTS:
             # Of a batch that is up to date, only the changes that were searched for can be new.
             wanted = {b: rows for b, rows in results.items() if b in outdated or table == "change_points"}
@@ -57,15 +57,15 @@ def write(run: Run, results: Mapping[Batch, Results]) -> None:
             con,
             run,
             endings,
-            {i.monitor.name: i.revision for i in run.intakes if i.revision not in announced},
+            {i.monitor.name: i.revision for i in run.ingest_results if i.revision not in announced},
         )
     run.journal.clear()
     prune(run.workspace.cache, run.project.cache_mb * 2**20)
 
 
-def _version(intake: Intake, stored: Mapping[str, Stored]) -> int:
-    before = stored.get(intake.monitor.name)
-    return 1 if before is None else before.version + (before.definition != intake.monitor.definition())
+def _version(ingested: IngestResult, stored: Mapping[str, Stored]) -> int:
+    before = stored.get(ingested.monitor.name)
+    return 1 if before is None else before.version + (before.definition != ingested.monitor.definition())
 
 
 def _write_table(
@@ -98,12 +98,14 @@ def _write_table(
 
 def _drop_departed(con: duckdb.DuckDBPyConnection, run: Run, new: list[str]) -> None:
     """Supersede the rows of segments that are no longer watched, and the changes that an earlier version found."""
-    present = [(i.monitor.name, name) for i in run.intakes for name in (*i.held, *i.problems)]
+    present = [(i.monitor.name, name) for i in run.ingest_results for name in (*i.held, *i.problems)]
     con.register(
         "present",
         pd.DataFrame(np.array(present, object).reshape(-1, 2), columns=["monitor", "segment"], dtype="str"),
     )
-    ((departed,),) = con.execute(DEPARTED, [[intake.monitor.name for intake in run.intakes]]).fetchall()
+    ((departed,),) = con.execute(
+        DEPARTED, [[ingested.monitor.name for ingested in run.ingest_results]]
+    ).fetchall()
     for table in OF_SEGMENTS if departed else ():
         supersede(con, table, "(monitor, segment) IN (FROM departed)", run.run_id)
     if new and not run.with_changes:
@@ -116,25 +118,29 @@ def _record_progress(
 ) -> dict[str, Counter[str]]:
     """Note what the tables now rest on, and return how often each kind of flaw occurs in each monitor."""
     names, quality = (
-        [intake.monitor.name for intake in run.intakes],
-        {i.monitor.name: i.counts.copy() for i in run.intakes},
+        [ingested.monitor.name for ingested in run.ingest_results],
+        {i.monitor.name: i.counts.copy() for i in run.ingest_results},
     )
     batches, held, holidays = [], [], []
-    for intake in run.intakes:
-        name = intake.monitor.name
-        for batch in intake.batches:
+    for ingested in run.ingest_results:
+        name = ingested.monitor.name
+        for batch in ingested.batches:
             key = batch.key(batch.version)
             quality[name] += (counts := results[batch].quality if batch in results else batch.written[key])
             batches.append({"monitor": name, "key": key, "quality": json.dumps(counts)})
         held += [
-            {"monitor": name, "segment": s, "reached": intake.reached, "periods": n}
-            for s, n in intake.held.items()
+            {"monitor": name, "segment": s, "reached": ingested.reached, "periods": n}
+            for s, n in ingested.held.items()
         ]
-        if known := intake.holidays:
+        if known := ingested.holidays:
             holidays.append([name, known.span.start, known.span.stop, known.days.tolist()])
     for table in ("batches", "holidays"):
         con.execute(f"DELETE FROM private.{table} WHERE monitor IN ?", [names])
-    lost = [f"{intake.monitor.name} {segment}" for intake in run.intakes for segment in intake.problems]
+    lost = [
+        f"{ingested.monitor.name} {segment}"
+        for ingested in run.ingest_results
+        for segment in ingested.problems
+    ]
     con.execute(
         "DELETE FROM private.held WHERE monitor IN ? AND monitor || ' ' || segment NOT IN ?::VARCHAR[]",
         [names, lost],
@@ -157,8 +163,8 @@ def _record_monitors(
     con.execute("UPDATE monitors SET is_current = false WHERE is_current AND monitor IN ?", [new])
     con.execute("DELETE FROM monitors WHERE is_current AND monitor IN ?", [list(versions)])
     monitors, quality, file = [], [], run.file
-    for intake in run.intakes:
-        monitor = intake.monitor
+    for ingested in run.ingest_results:
+        monitor = ingested.monitor
         monitors.append(
             {
                 "monitor": monitor.name,
@@ -168,8 +174,8 @@ def _record_monitors(
                 "file": file,
                 "run_id": run.run_id if monitor.name in new else makers[monitor.name],
                 "checked_at": run.started_at,
-                "clock": intake.clock,
-                "reached": intake.reached,
+                "clock": ingested.clock,
+                "reached": ingested.reached,
                 "period_seconds": monitor.calendar.length if monitor.timed else None,
                 "stale_after": monitor.stale_after,
             }
@@ -178,11 +184,11 @@ def _record_monitors(
             {"monitor": monitor.name, "run_id": run.run_id, "issue": issue, "count": amount}
             for issue, amount in counts[monitor.name].items()
         ]
-        if intake.problems:
+        if ingested.problems:
             con.execute(
                 "UPDATE segments SET problem = why FROM (SELECT unnest(?) AS name, unnest(?) AS why) "
                 "WHERE monitor = ? AND segment = name",
-                [list(intake.problems), list(intake.problems.values()), monitor.name],
+                [list(ingested.problems), list(ingested.problems.values()), monitor.name],
             )
     insert(con, "monitors", monitors)
     insert(con, "quality", quality)

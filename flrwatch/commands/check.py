@@ -15,7 +15,7 @@ from flrwatch.commands.hints import find_hints
 from flrwatch.commands.text import MOST_ROWS, table
 from flrwatch.flows.home import set_home_for_blocks
 from flrwatch.flows.monitor import fitting, segments_of
-from flrwatch.pipeline.run import Intake, Run
+from flrwatch.pipeline.run import IngestResult, Run
 from flrwatch.schemas.errors import DeliveryError
 from flrwatch.schemas.project import Project, load
 from flrwatch.schemas.wording import count, number, printable
@@ -45,8 +45,8 @@ def check(file: Path, monitors: list[str], notify: bool) -> int:
         _send_tests(project, monitors, file)
     with fitting(project, project.select(monitors)) as run:
         advice = _hints(run)
-        for intake in run.intakes:
-            print("\n".join(_describe(intake, advice[intake.monitor.name])))
+        for ingested in run.ingest_results:
+            print("\n".join(_describe(ingested, advice[ingested.monitor.name])))
     for name, why in run.failures.items():
         print(f"error: monitor `{name}` failed: {why}", file=sys.stderr)
     if not run.failures:
@@ -75,31 +75,33 @@ def _hints(run: Run) -> dict[str, list[str]]:
     """Return, by monitor, what its readings seem to mean where that is not what it says."""
     with run.open_sources() as sources:
         return {
-            intake.monitor.name: [hint.advice(intake.monitor) for hint in find_hints(sources, intake.monitor)]
-            for intake in run.intakes
+            ingested.monitor.name: [
+                hint.advice(ingested.monitor) for hint in find_hints(sources, ingested.monitor)
+            ]
+            for ingested in run.ingest_results
         }
 
 
-def _describe(intake: Intake, hints: list[str]) -> Iterator[str]:
-    monitor = intake.monitor
-    if not intake.batches:
+def _describe(ingested: IngestResult, hints: list[str]) -> Iterator[str]:
+    monitor = ingested.monitor
+    if not ingested.batches:
         yield f"{printable(monitor.name)}: no {monitor.noun} with readings is over yet"
         return
-    rows, usable, found, counts = [], 0, defaultdict(list), intake.counts.copy()
-    for segments in segments_of(intake):
+    rows, usable, found, counts = [], 0, defaultdict(list), ingested.counts.copy()
+    for segments in segments_of(ingested):
         counts += flaws_of(segments)
         for name, curves, row, facts in map(_segment, segments):
             rows.append((np.nan_to_num(facts.r_squared, nan=-1), row))
             usable += curves
             for kind, sentences in findings(monitor, facts):
                 found[kind].append((name, sentences))
-    periods = np.concatenate([segment.periods for batch in intake.batches for segment in batch.segments])
+    periods = np.concatenate([segment.periods for batch in ingested.batches for segment in batch.segments])
     yield (
         f"{printable(monitor.name)}: {count(len(rows), 'segment')}, readings from "
         f"{monitor.name_period(periods.min())} to {monitor.name_period(periods.max())}, "
         f"{count(usable, 'usable curve')}"
     )
-    yield from (f"  {printable(note)}" for note in intake.notes)
+    yield from (f"  {printable(note)}" for note in ingested.notes)
     yield from (f"  {amount:>9,}  {printable(issue)}" for issue, amount in counts.items())
     yield ""
     yield table(HEADER, [row for _, row in sorted(rows)[:MOST_ROWS]]).rstrip()

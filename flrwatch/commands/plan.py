@@ -12,7 +12,7 @@ from flrcore.errors import InputError
 from flrcore.monitoring.risk import Risk
 from flrwatch.commands.advice import periods_read
 from flrwatch.flows.monitor import fitting, segments_of
-from flrwatch.pipeline.run import Intake
+from flrwatch.pipeline.run import IngestResult
 from flrwatch.pipeline.series import gap_calendar
 from flrwatch.schemas.errors import MonitorFileError
 from flrwatch.schemas.project import load
@@ -34,9 +34,9 @@ def plan(file: Path, monitors: list[str], segment: str | None) -> int:
     project = load(file)
     planned = False
     with fitting(project, project.select(monitors)) as run:
-        for intake in run.intakes:
-            for data in _chosen(intake, segment):
-                title = printable(f"{intake.monitor.name} {data.name}".strip())
+        for ingested in run.ingest_results:
+            for data in _chosen(ingested, segment):
+                title = printable(f"{ingested.monitor.name} {data.name}".strip())
                 try:
                     print(f"{title}:\n  " + "\n  ".join(_sentences(data)) + "\n")
                     planned = True
@@ -47,13 +47,13 @@ def plan(file: Path, monitors: list[str], segment: str | None) -> int:
     return 0 if planned and not run.failures else 1
 
 
-def _chosen(intake: Intake, wanted: str | None) -> list[SegmentData]:
+def _chosen(ingested: IngestResult, wanted: str | None) -> list[SegmentData]:
     """The segment asked for, or else the worst, the median and the best by the fit of their references."""
-    segments = [data for own in segments_of(intake) for data in own]
+    segments = [data for own in segments_of(ingested) for data in own]
     if wanted is not None:
         if not (found := [data for data in segments if data.name == wanted]):
             raise MonitorFileError(
-                f"monitor `{intake.monitor.name}` has no segment `{wanted}`; see `flrwatch check`"
+                f"monitor `{ingested.monitor.name}` has no segment `{wanted}`; see `flrwatch check`"
             )
         return found
     if len(segments) <= SEGMENTS_SHOWN:

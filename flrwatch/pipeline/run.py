@@ -45,7 +45,7 @@ def why_failed(error: Exception) -> str:
 
 
 @dataclass(frozen=True)
-class Intake:
+class IngestResult:
     """What ingest made of one monitor's source.
 
     Attributes:
@@ -93,7 +93,7 @@ class Run:
 
     started_at: datetime = field(default_factory=utc_now)
     stored: Mapping[str, Stored] = field(default_factory=dict)
-    intakes: list[Intake] = field(default_factory=list)
+    ingest_results: list[IngestResult] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
     """Why each monitor that failed did."""
     errors: list[Exception] = field(default_factory=list)
@@ -111,25 +111,25 @@ class Run:
     about_report: str = ""
     """Where the report is, or why it could not be written."""
 
-    def each_monitor(self, step: "Callable[[Sources, Monitor, Run], Intake]") -> None:
+    def each_monitor(self, step: "Callable[[Sources, Monitor, Run], IngestResult]") -> None:
         """Read for every monitor before any is computed, so that the source is held only briefly."""
-        self.intakes = []
+        self.ingest_results = []
         with self.open_sources() as sources:
             for monitor in self._counted([m for m in self.monitors if m.name not in self.failures], "Read"):
                 try:
                     with sources.explained():
-                        self.intakes.append(self.runner.call(step, sources, monitor, self))
+                        self.ingest_results.append(self.runner.call(step, sources, monitor, self))
                 except Exception as error:
                     self._fail(monitor, error)
 
     def each_fleet(self, step: Callable[[list[Batch]], None], wanted: Callable[[Monitor], bool]) -> None:
         """Give a step all of a monitor's batches at once."""
-        for intake in self.intakes:
-            if intake.batches and wanted(intake.monitor):
+        for ingested in self.ingest_results:
+            if ingested.batches and wanted(ingested.monitor):
                 try:
-                    self.runner.call(step, intake.batches)
+                    self.runner.call(step, ingested.batches)
                 except Exception as error:
-                    self._fail(intake.monitor, error)
+                    self._fail(ingested.monitor, error)
 
     def each_batch(self, work: Callable[[Steps], T], batches: Sequence[Batch]) -> dict[Batch, T]:
         """Take batches through their steps, side by side, and return what each gave."""
@@ -140,8 +140,8 @@ class Run:
             try:
                 start = resources.enter_context(self.runner.workers(batches))
             except Exception as error:
-                for intake in self.intakes:
-                    self._fail(intake.monitor, error)
+                for ingested in self.ingest_results:
+                    self._fail(ingested.monitor, error)
                 return found
             errors = []
             for batch, wait in self._counted([(b, start(work, b)) for b in batches], "Batches: done with"):
@@ -158,7 +158,7 @@ class Run:
 
     @property
     def batches(self) -> list[Batch]:
-        return [batch for intake in self.intakes for batch in intake.batches]
+        return [batch for ingested in self.ingest_results for batch in ingested.batches]
 
     @property
     def outdated(self) -> list[Batch]:
@@ -191,13 +191,13 @@ class Run:
     def summary(self) -> str:
         lines = [f"monitor `{name}` failed: {why}" for name, why in self.failures.items()]
         done = [f"Computed {count(self.windows_computed, 'window')}."] if self.windows_computed else []
-        if self.with_changes and self.intakes:
+        if self.with_changes and self.ingest_results:
             done = [f"Found {count(self.changes_found, 'change')} above the tolerance."]
         news = [message.headline for message in gather(a for a in self.alerts if a.kind != "failed")]
         problems = [
-            f"{printable(f'{intake.monitor.name} {segment}'.strip())}: {why}."
-            for intake in self.intakes
-            for segment, why in intake.problems.items()
+            f"{printable(f'{ingested.monitor.name} {segment}'.strip())}: {why}."
+            for ingested in self.ingest_results
+            for segment, why in ingested.problems.items()
         ]
         lines += [*self.undelivered, *news, *done, *problems[:PROBLEMS_NAMED], *self.warnings]
         return "\n".join(filter(None, [*lines, self.about_report]))
@@ -207,7 +207,9 @@ class Run:
             self.damaged.add(monitor.name)
             raise error
         self.errors.append(error)
-        self.intakes = [intake for intake in self.intakes if intake.monitor is not monitor]
+        self.ingest_results = [
+            ingested for ingested in self.ingest_results if ingested.monitor is not monitor
+        ]
         self.failures[monitor.name] = why_failed(error)
         if not isinstance(error, FlrwatchError | OSError):
             logging.getLogger("flrwatch").error("Unexpected error; please report it.", exc_info=error)

@@ -188,7 +188,7 @@ def test_batches_do_not_change_results(tmp_path, monkeypatch, processes):
     monkeypatch.setattr(batch, "BATCH_SIZE", 20_000)
     if processes:
         monkeypatch.setattr(runner, "CURVES_FOR_PROCESSES", 0)
-    assert len(folder.run().intakes[0].batches) > 2
+    assert len(folder.run().ingest_results[0].batches) > 2
     assert_same_tables(folder.tables(), whole)
 
 
