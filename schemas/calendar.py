@@ -55,6 +55,8 @@ Period = Literal["hour", "day", "week"]
 SECONDS: dict[Period, int] = {"hour": 3600, "day": 86400, "week": 604800}
 EPOCH = datetime(1970, 1, 1)
 FIRST_MONDAY = 4 * SECONDS["day"]
+# Whole-number division in SQL rounds towards 0, so times are first moved past the year 0, by about 3,000 years.
+_MICROSECONDS_AHEAD = 10**17
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,13 @@ class Calendar:
     def holding(self, local: datetime) -> int:
         """The period that holds a wall-clock time."""
         return (local - EPOCH - timedelta(seconds=self.offset)) // timedelta(seconds=self.length)
+
+    def place_sql(self, microseconds: str) -> tuple[str, str]:
+        """Return SQL for the period and the seconds into it, from SQL for a wall-clock time in µs since 1970."""
+        length = self.length * 10**6
+        periods_ahead = _MICROSECONDS_AHEAD // length
+        moved = f"({microseconds} + {periods_ahead * length - self.offset * 10**6})"
+        return f"({moved} // {length} - {periods_ahead})", f"({moved} % {length} / 1e6)"
 
     def between(self, first: date | int, last: date | int) -> range:
         """Return the periods that begin on these days or hold these times, or these curves, both ends included."""
