@@ -24,7 +24,7 @@ def pool_peers(batches: list[Batch]) -> None:
     monitor, alone = batches[0].monitor, [_alone(batch) for batch in batches]
     everyone = [curves for own in alone for curves in own]
     periods = np.unique(np.concatenate([curves.rows.period for curves in everyone]))
-    of_y = (curves.grids.grids[-1] for curves in everyone)
+    of_y = (curves.grids[-1] for curves in everyone)
     grids = Counter((span_of(grid), 1 if monitor.y.reduce else grid.points) for grid in of_y if grid.points)
     # Ties go by the grid, so that the order of the segments does not matter.
     span, slots = max(grids, key=lambda grid: (grids[grid], grid[::-1]), default=((0.0, 1.0), 1))
@@ -65,5 +65,5 @@ def _values(segments: Sequence[Curves], peers: Peers) -> Floats:
         rows = curves.rows.between(peers.periods[0], peers.periods[-1] + 1)
         if (good := rows.flaws[:, -1] == Flaw.NONE).any():
             places = np.searchsorted(peers.periods, rows.period[good])
-            values[n, places] = peers.scaled(rows.y[good], n, span_of(curves.grids.grids[-1]))
+            values[n, places] = peers.scaled(rows.y[good], n, span_of(curves.grids[-1]))
     return values

@@ -4,27 +4,25 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from flrwatch.pipeline.batch import BEGINNING
+from flrcore.arrays import Floats
 from flrwatch.pipeline.rows import repeated
 from flrwatch.pipeline.steps import Steps
 from flrwatch.store.tables import Columns
 from flrwatch.tasks.fit import expectation, references
-from flrwatch.tasks.gridding import Gridded, gridded
 from flrwatch.tasks.segments import SegmentData, fitted_segments
+from flrwatch.tasks.smooth import y_as_read
 
 
 def points(step: Steps) -> tuple[list[Columns], list[str]]:
-    """Return a batch's points, and each fit's problem. The readings are gridded again, since curves have no gaps."""
+    """Return a batch's points, and each fit's problem."""
     segments = fitted_segments(step)
-    every = gridded(
-        step.batch, [data.timeline for data in segments], dict.fromkeys(range(len(segments)), BEGINNING), {}
-    )
-    parts = [part for each in every for n in each.periods for part in _of_segment(segments[n], each)]
+    read = y_as_read(step.batch, [data.timeline for data in segments])
+    parts = [part for data, y in zip(segments, read, strict=True) for part in _of_segment(data, y)]
     return parts, [fit.problem for data in segments for fit in data.models.fits]
 
 
-def _of_segment(data: SegmentData, read: Gridded) -> Iterator[Columns]:
-    monitor, curves, grid = data.monitor, data.curves, read.grids.grids[-1]
+def _of_segment(data: SegmentData, y: Floats) -> Iterator[Columns]:
+    monitor, curves, grid = data.monitor, data.curves, data.curves.grids[-1]
     whole = curves.series(data.batch, without_y=True)
     for fit, (_, watched) in zip(
         data.models.fits, references(monitor, data.segment, curves.tuning), strict=True
@@ -34,7 +32,7 @@ def _of_segment(data: SegmentData, read: Gridded) -> Iterator[Columns]:
             continue
         rows, slots = curves.rows.period.searchsorted(series.periods), series.y.shape[1]
         observed, positions = (
-            read.values[-1][rows],
+            y[rows],
             grid.left + grid.step * (np.arange(grid.points) + grid.lead),
         )
         if slots == 1:

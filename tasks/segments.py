@@ -82,7 +82,7 @@ class SegmentData:
     @property
     def period_total(self) -> float:
         """What a gap of 1 adds up to in a period: over its readings for an amount, and else over its hours."""
-        monitor, grid = self.monitor, self.curves.grids.grids[-1]
+        monitor, grid = self.monitor, self.curves.grids[-1]
         if monitor.y.reduce in ("min", "max"):
             return np.nan
         if monitor.y.reduce == "sum" or not monitor.timed:

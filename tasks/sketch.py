@@ -154,7 +154,7 @@ def _of_reference(data: SegmentData, start: int) -> Record:
         data.monitor,
         data.series,
         data.timeline.tuning,
-        data.curves.grids.grids[-1],
+        data.curves.grids[-1],
     )
     periods = series.periods[: series.periods.searchsorted(start)]
     y, expected = _curves(data, np.arange(len(periods)))

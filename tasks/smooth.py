@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flrcore.arrays import Bools, Floats, Ints
+from flrcore.curves.grids import Grid
 from flrcore.curves.preprocessing import Preprocessing, rounded, spreads
 from flrcore.curves.screening import OUTLIER_RUN, Flaw, gap_flaws
 from flrcore.curves.spikes import blanked
@@ -52,7 +53,8 @@ class Curves:
     """One segment's curves. The watermark `since` is the first period that this run made, or had to look at."""
 
     rows: CurveRows
-    grids: Grids
+    grids: tuple[Grid, ...]
+    doubts: tuple[int, ...]
     preprocessing: tuple[Preprocessing, ...]
     tuning: range
     since: int
@@ -107,7 +109,9 @@ def smooth(
         for n, old in kept.items()
         if n not in wanted
     }
-    for each in gridded(batch, timelines, wanted, {n: curves.grids for n, curves in kept.items()}):
+    for each in gridded(
+        batch, timelines, wanted, {n: Grids(curves.grids, curves.doubts) for n, curves in kept.items()}
+    ):
         builder, start = _Builder(batch, each, timelines, kept), 0
         rows = builder.rows()
         for n, periods in each.periods.items():
@@ -117,18 +121,26 @@ def smooth(
                 since[n], new = int(new.period[same - 1]) + 1, new[same:]
             new = new.after(old.rows if old else None, since[n])
             if old:
-                grids = old.grids if len(each.periods) > 1 else each.grids
-                found[n] = replace(old, rows=new, grids=grids, since=since[n], peer_checksums=checksums)
+                doubted = old.doubts if len(each.periods) > 1 else each.grids.doubts
+                found[n] = replace(old, rows=new, doubts=doubted, since=since[n], peer_checksums=checksums)
                 continue
             steps, tuning = tuple(builder.learnt[v] for v in range(len(each.values))), timelines[n].tuning
-            curves = Curves(new, each.grids, steps, tuning, since[n], checksums, np.empty(0))
+            curves = Curves(
+                new, each.grids.grids, each.grids.doubts, steps, tuning, since[n], checksums, np.empty(0)
+            )
             tuned = builder.tuning & (curves.usable | ~new.flaws[:, :-1].any(axis=1))
             found[n] = replace(curves, scales=spreads([x[tuned] for x in curves.xs(batch.monitor)]))
     # What most segments show is true of the column. What a few show holds up only those.
-    doubts = np.array([curves.grids.doubts for curves in found.values()])
+    doubts = np.array([curves.doubts for curves in found.values()])
     for variable in np.flatnonzero(2 * np.count_nonzero(doubts, axis=0) >= len(doubts))[:1]:
         raise SourceError(describe_flaw(batch.monitor, doubts[:, variable].max(), variable))
     return tuple(found[n] for n in range(len(timelines)))
+
+
+def y_as_read(batch: Batch, timelines: Sequence[Timeline]) -> list[Floats]:
+    """Return each segment's Y on its grid, with its gaps. The readings are gridded again, since curves have none."""
+    everything = dict.fromkeys(range(len(timelines)), BEGINNING)
+    return [each.values[-1] for each in gridded(batch, timelines, everything, {})]
 
 
 def _watermark(batch: Batch, timeline: Timeline, old: Curves | None) -> int:

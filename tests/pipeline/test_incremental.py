@@ -11,7 +11,7 @@ from flrwatch.flows.monitor import run_monitors
 from flrwatch.pipeline import batch, runner
 from flrwatch.schemas.project import load
 from flrwatch.store import state
-from flrwatch.tasks import gridding, write
+from flrwatch.tasks import write
 
 
 @pytest.fixture
@@ -105,9 +105,7 @@ def test_running_as_readings_arrive_equals_one_run_and_never_revises(tmp_path, m
 
 
 @pytest.mark.parametrize("monitor", [{}, {"y": {"value": "y", "reduce": "sum"}}], ids=["curves", "sums"])
-def test_new_curves_that_are_made_together_are_those_made_one_segment_at_a_time(
-    tmp_path, monkeypatch, monitor
-):
+def test_new_curves_that_are_made_together_are_those_made_one_segment_at_a_time(tmp_path, monitor):
     sites = [site(f"s{n}", seed=n, days=140, points=48 if n % 3 == 0 else 24) for n in range(12)]
     for n, each in enumerate(sites):
         each[["x", "y"]] = each[["x", "y"]] * (n + 1) + 10 * n
@@ -119,13 +117,11 @@ def test_new_curves_that_are_made_together_are_those_made_one_segment_at_a_time(
     sites[7].loc[late & (sites[7].ts.dt.hour == 5), "x"] = 1e4
     sites[8].loc[late & (sites[8].ts.dt.hour < 9), "y"] = np.nan
     sites[10] = pd.concat([sites[10], sites[10][late].assign(y=0.0)])
-    folder = Folder(tmp_path, pd.concat(sites).sample(frac=0.97, random_state=0), **monitor)
+    readings = pd.concat(sites).sample(frac=0.97, random_state=0)
+    alone, together = (Folder(tmp_path / name, readings, **monitor) for name in ("alone", "together"))
+    together.run(day(130))
     found = []
-    for most in (0, gridding.MOST_STACKED):
-        monkeypatch.setattr(gridding, "MOST_STACKED", most)
-        shutil.rmtree(tmp_path / "results.duckdb.flrwatch", ignore_errors=True)
-        folder.results.unlink(missing_ok=True)
-        folder.run(day(130))
+    for folder in (alone, together):
         folder.run(day(140))
         found.append(folder.tables())
     assert len(found[0]["periods"]) > 200
