@@ -1,9 +1,12 @@
 """Rewrite the parts of the manual that follow from the code: `python docs/generate.py`."""
 
+import inspect
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+import duckdb
 from pydantic import BaseModel
 
 from flrwatch.report.glossary import GLOSSARY
@@ -11,11 +14,17 @@ from flrwatch.schemas.layout import Layout, SeriesColumns, Source, Variable
 from flrwatch.schemas.monitor import Monitor, Reference, Response
 from flrwatch.schemas.operations import Operations, Schedule
 from flrwatch.schemas.project import Project
-from flrwatch.schemas.tables import TABLES, Freshness, Health, Superseded, Worklist, columns_of
-from flrwatch.store.ddl import sql_type
+from flrwatch.schemas.tables import TABLES
+from flrwatch.store.migrations import migrate
 
 DOCS = Path(__file__).parent
 MARK = "<!-- docs/generate.py writes the rest of this page. -->\n"
+RELATIONS = """
+SELECT table_name, any_value(about), list((column_name, data_type, comment) ORDER BY column_index)
+FROM duckdb_columns() JOIN (
+    SELECT table_oid, comment AS about FROM duckdb_tables() UNION SELECT view_oid, comment FROM duckdb_views()
+) USING (table_oid) WHERE NOT internal GROUP BY ALL
+"""
 
 
 def _keys(title: str, model: type[BaseModel], *without: type[BaseModel]) -> Iterator[str]:
@@ -42,15 +51,23 @@ def keys() -> Iterator[str]:
 
 
 def dictionary() -> Iterator[str]:
-    parts = {f"`{name}`": (model, columns_of(name)) for name, model in TABLES.items()}
-    parts["`worklist`"] = Worklist, Worklist.to_schema().columns
-    parts["`health`"] = Health, Health.to_schema().columns
-    parts["`latest_decisions` and `freshness`"] = Freshness, Freshness.to_schema().columns
-    parts["`superseded_NAME`"] = Superseded, Superseded.to_schema().columns
-    for title, (model, columns) in parts.items():
-        yield f"\n### {title}\n\n{model.__doc__}\n\n| Column | Type | Meaning |\n|---|---|---|"
-        for name, column in columns.items():
-            yield f"| `{name}` | {sql_type(column)} | {column.description} |"
+    """Describe each column once: a later table that has the same one only names it."""
+    with duckdb.connect() as con:
+        migrate(con, 0)
+        relations = {name: rest for name, *rest in con.execute(RELATIONS).fetchall()}
+    home: dict[tuple[str, str], str] = {}
+    for table in (*TABLES, "worklist", "health", "freshness", "latest_decisions"):
+        about, columns = relations[table]
+        rows, shared = [], defaultdict(list)
+        for name, kind, meaning in columns:
+            if (first := home.setdefault((name, meaning), table)) == table:
+                rows.append(f"| `{name}` | {kind} | {meaning} |")
+            else:
+                shared[first].append(f"`{name}`")
+        yield f"\n### `{table}`\n\n{inspect.cleandoc(about)}"
+        yield from (f"As in `{first}`: {', '.join(names)}." for first, names in shared.items())
+        if rows:
+            yield "\n".join(["\n| Column | Type | Meaning |\n|---|---|---|", *rows])
 
 
 def glossary() -> Iterator[str]:

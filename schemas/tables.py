@@ -5,10 +5,12 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 import pandera.pandas as pa
+from pydantic.alias_generators import to_snake
 
 from flrwatch.schemas.monitor import Distance
 
 DECISIONS = ["deviation", "equivalent", "inconclusive", "not_evaluated"]
+Y_SPAN = "Where Y's first point starts and its last ends, as shares of the period."
 
 
 def column(description: str, **checks: Any) -> Any:
@@ -32,20 +34,20 @@ def packed(description: str) -> Any:
 
 
 class ResultTable(pa.DataFrameModel):
-    """Has exactly its model's columns."""
+    """A table that has exactly its model's columns."""
 
     class Config:
         strict = True
 
 
 class MonitorRow(ResultTable):
-    """Belongs to a monitor."""
+    """A row that belongs to a monitor."""
 
     monitor: str = column("The monitor's name.")
 
 
 class SegmentRow(MonitorRow):
-    """Belongs to a segment, and records who wrote it."""
+    """A row that is computed from a segment's readings."""
 
     segment: str = column("The `by` values joined by `/`, or the empty string.")
     version: int = column("The monitor's version; see `monitors`.", ge=1)
@@ -53,14 +55,14 @@ class SegmentRow(MonitorRow):
 
 
 class WindowRow(SegmentRow):
-    """Belongs to a window."""
+    """A row that belongs to a window."""
 
     window_start: np.datetime64 = column("When the window's first period starts, in local time.")
     window_end: np.datetime64 = column("When the window's last period starts, in local time.")
 
 
 class Measured(ResultTable):
-    """Holds a distance with its bounds."""
+    """A row that holds a distance with its bounds."""
 
     distance: str = column("What is measured: `total`, `prediction` or `slope`.", isin=get_args(Distance))
     estimate: float = optional("The estimated distance from the reference.", ge=0, lt=np.inf)
@@ -116,25 +118,17 @@ class Incidents(Measured, SegmentRow):
     tolerance: float = column("The tolerance at the time.", gt=0)
     opened: np.datetime64 = column("The period after which the alarm was raised.")
     opened_by: str = optional("`alarm` for the sequential alarm, or `window`.", isin=["alarm", "window"])
-    resolved: np.datetime64 = optional(
-        "The period after which it was shown to be over; NULL while it is open."
-    )
+    resolved: np.datetime64 = optional("The period after which it was shown to be over; NULL if open.")
     ended_by: str = optional(
         "`recovery` if readings showed that, or `change` if another incident took over because the gap changed. "
         "Else `adopt`, `edit`, `upgrade` or `retired`, and `resolved` is when that was."
     )
-    improvement: pd.BooleanDtype = optional(
-        "Whether it took over from an incident that was further from the reference."
-    )
-    returns_to: np.datetime64 = optional(
-        "`opened` of an earlier incident with about the same gap, if there was no recovery in between."
-    )
+    improvement: pd.BooleanDtype = optional("Whether it took over from an incident with a larger gap.")
+    returns_to: np.datetime64 = optional("`opened` of an earlier incident with this gap and no recovery.")
     change_date: np.datetime64 = optional("The likeliest first period of the fault.")
     change_earliest: np.datetime64 = optional("The start of a 95% interval for `change_date`.")
     change_latest: np.datetime64 = optional("The end of that interval.")
-    gradual: pd.BooleanDtype = optional(
-        "Whether the gap built up over two weeks or more, which makes its date rough."
-    )
+    gradual: pd.BooleanDtype = optional("Whether the gap took two weeks or more to build up.")
     recovered: np.datetime64 = optional("The likeliest first period after the fault; NULL while it lasts.")
     n_periods: pd.Int64Dtype = optional(
         "The usable periods from `change_date` until `recovered`, or so far. On the readings, the faulty ones."
@@ -151,40 +145,28 @@ class Incidents(Measured, SegmentRow):
     )
     gap_total_lower: float = optional("`gap_lower` likewise.")
     gap_total_upper: float = optional("`gap_upper` likewise.")
-    gap_per_day: float = optional(
-        "What a day, or a numbered curve, adds to `gap_total`, by the latest of those periods."
-    )
+    gap_per_day: float = optional("What a day, or a numbered curve, has lately added to `gap_total`.")
     cost: float = optional("`gap_total` times the monitor's `price`.")
     reading: float = optional("On the readings: the value that they were stuck at, or the peak of the spike.")
     last_seen: np.datetime64 = optional("On the readings: the latest faulty period.")
-    expected_total: float = optional(
-        "On the readings: what was expected in the faulty periods, in the unit of `gap_total`."
-    )
+    expected_total: float = optional("On the readings: what was expected, in the unit of `gap_total`.")
     gap_by_position: object = numbers("The mean gap at each point of Y.")
-    change_step: float = optional(
-        "The mean change at the onset, where `kind` says that it lies, in Y's unit."
-    )
+    change_step: float = optional("The mean change at the onset, where `kind` places it, in Y's unit.")
     change_hours: object = numbers("For `hours`: where that part starts and ends, as shares of the period.")
-    change_shift: float = optional(
-        "For `hours`: the share of a period by which Y runs later, or if negative earlier."
-    )
+    change_shift: float = optional("For `hours`: the share of a period by which Y runs later.")
     change_days: object = numbers("For `days`: which ones, with Monday as 0.")
     change_response: float = optional("For `response`: the change in Y for each unit of X's mean.")
     change_gain: float = optional("That as a share of the expected response: 0.3 is 30% stronger.")
-    observed_by_weekday: object = numbers(
-        "Y's mean on each day of the week during the incident, from Monday."
-    )
+    observed_by_weekday: object = numbers("For `days`: Y's mean on each day of the week, from Monday.")
     x_outside: float = optional("The share of those periods in which X was beyond the reference's range.")
-    y_span: object = numbers(
-        "Where the first of those points starts and the last ends, as shares of the period."
-    )
+    y_span: object = numbers(Y_SPAN)
     typical_curves: object = numbers(
         "Four mean curves in turn: observed and expected in the 28 periods before the fault, then in the fault."
     )
 
 
 class NoisyStretches(SegmentRow):
-    """One row per stretch in which Y was at least twice as erratic as in the reference, outside incidents."""
+    """One row per interval in which Y was at least twice as erratic as in the reference, outside incidents."""
 
     since: np.datetime64 = column("About when it began.")
     until: np.datetime64 = optional("About when it ended; NULL while it lasts.")
@@ -205,9 +187,7 @@ class Explanations(WindowRow):
     reference_r_squared: float = optional("The share of Y's variance that X explains in the reference.")
     window_r_squared: float = optional("The same in the window.")
     x_shift: float = optional("How far the mean of X has moved, in units of its spread in the reference.")
-    x_outside: float = optional(
-        "The share of X curves over 3 standard deviations out on a reference component."
-    )
+    x_outside: float = optional("The share of X curves over 3 standard deviations out on a component.")
     decision_fewer: str = optional("The decision with one component fewer.", isin=DECISIONS)
     decision_more: str = optional("The decision with one component more.", isin=DECISIONS)
 
@@ -215,15 +195,11 @@ class Explanations(WindowRow):
 class SequentialPaths(Measured, WindowRow):
     """The paper's own test of each window in `explanations`, with the straight model and no further components."""
 
-    prefix_curves: object = numbers(
-        "How many of the window's first curves each prefix holds; the last is all."
-    )
+    prefix_curves: object = numbers("How many of the window's first curves each prefix holds.")
     path: object = numbers("The distance that the sequential estimator gives on each prefix.")
     components: int = column("The monitor's, or as many as the shortest prefix can fit.", ge=1)
     tolerance: float = column("The monitor's tolerance in this window.", gt=0)
-    decision: str = column(
-        "The paper's decision. `estimate`, `lower` and `upper` are its too.", isin=DECISIONS
-    )
+    decision: str = column("The paper's decision, from its `lower` and `upper`.", isin=DECISIONS)
     reason: str = optional("Why the paper's test could not be run.")
     p_deviation: float = probability("The paper's p-value against `the distance is within the tolerance`.")
     p_equivalence: float = probability("Its p-value against `the distance is beyond the tolerance`.")
@@ -237,12 +213,8 @@ class Segments(SegmentRow):
     """One row per monitor and segment: its curves and its reference."""
 
     first_period: np.datetime64 = column("The first period with a reading that the monitor uses.")
-    anchor: np.datetime64 = optional(
-        "The period that windows are counted from, if there is no reference period."
-    )
-    periods_held: pd.Int64Dtype = optional(
-        "How many periods that are over the history has readings in.", ge=0
-    )
+    anchor: np.datetime64 = optional("The period that windows count from, without a reference period.")
+    periods_held: pd.Int64Dtype = optional("How many past periods have readings in the history.", ge=0)
     reference_problem: str = optional("Why the reference cannot be fitted, or not yet.")
     problem: str = optional("Why the segment's results stand still, if they do.")
     last_curve: np.datetime64 = optional("The last period with a usable curve.")
@@ -250,9 +222,7 @@ class Segments(SegmentRow):
     usable_curves: int = column("How many curves are usable.", ge=0)
     excluded_curves: int = column("How many periods are left out.", ge=0)
     reference_spread: float = optional("The root of Y's total variance in the reference period.")
-    reference_r_squared: float = optional(
-        "The share of Y's variance that the model explains there, out of sample."
-    )
+    reference_r_squared: float = optional("The share of it that the model explains, out of sample.")
     reference_error: float = optional("The model's root mean square error there, out of sample.")
     terms: str = optional("The model's terms, joined by commas, or `none`.")
     reference_change: np.datetime64 = optional("Where the reference itself changes by over the tolerance.")
@@ -265,13 +235,11 @@ class Periods(SegmentRow):
     observed: float = column("Y's mean over the period.")
     expected: float = column("The same of what the reference expects, given X and the calendar.")
     lower: float = optional(
-        "With `upper`, a band that holds about 95% of unchanged periods. NULL if the reference is known."
+        "The bottom of a band for 95% of unchanged periods; NULL under a known reference."
     )
     upper: float = optional("The top of that band.")
     error: float = column("The root mean square of observed less expected, over the period's points.", ge=0)
-    fault: str = optional(
-        "`zero`, `stuck`, `spike`, or `outlier` for a spike like the reference's. Such periods add to no `gap_total`."
-    )
+    fault: str = optional("`zero`, `stuck`, `spike`, or `outlier` (a usual spike). Adds to no `gap_total`.")
 
 
 class Sketches(SegmentRow):
@@ -279,16 +247,12 @@ class Sketches(SegmentRow):
 
     reference_start: np.datetime64 = optional("The first period of the segment's reference, if it has one.")
     reference_end: np.datetime64 = optional("Its last period.")
-    y_span: object = numbers("Where Y's first point starts and its last ends, as shares of the period.")
+    y_span: object = numbers(Y_SPAN)
     period_total: float = optional("What a gap of 1 adds to `gap_total` in one period.")
-    tolerance: float = optional(
-        "In the distance's unit. The charts are scaled by it, also before any window."
-    )
+    tolerance: float = optional("The tolerance, which scales the charts.")
     earlier: object = packed("The middle, observed and expected of bins of the time that `periods` lacks.")
     earlier_step: int = column("The periods in such a bin.", ge=1)
-    gap_map: object = packed(
-        "The mean gap by time and by position, a byte each, on an asinh scale to `map_limit`."
-    )
+    gap_map: object = packed("The mean gap by time and position, in bytes on an asinh scale.")
     map_start: np.datetime64 = optional("The first period of the map.")
     map_step: int = column("The periods in each of its columns.", ge=1)
     map_rows: int = column("The positions in each.", ge=0)
@@ -341,9 +305,7 @@ class Runs(ResultTable):
     run_id: str = column("The Prefect flow run's id, where there is one.")
     started_at: np.datetime64 = column("In UTC.")
     finished_at: np.datetime64 = optional("In UTC; NULL if it was killed, or could not write the results.")
-    status: str = column(
-        "`completed`, or `failed` if any monitor or delivery did.", isin=["completed", "failed"]
-    )
+    status: str = column("`completed`, or `failed` if any part did.", isin=["completed", "failed"])
     windows_computed: int = column("The decisions that were new or changed.", ge=0)
     error: str = optional("What failed, a line per monitor.")
 
@@ -369,9 +331,7 @@ class Alerts(MonitorRow):
     )
     incident_id: str = optional("The incident that it is about.")
     event_id: str = optional("The event that it is about. One that tells of a whole event names no segment.")
-    informational: pd.BooleanDtype = optional(
-        "Whether it tells of an incident that needs no action: harmless, improved or already acknowledged."
-    )
+    informational: pd.BooleanDtype = optional("Whether the incident is harmless, improved or acknowledged.")
     on_readings: pd.BooleanDtype = optional("Whether its incident is a fault of the readings.")
     state: str = optional("The state in `health` afterwards; for a monitor, its worst. NULL once it is gone.")
     clock: np.datetime64 = optional("The local time that the run took as now.")
@@ -385,88 +345,28 @@ class Acknowledgements(MonitorRow):
 
     segment: str = column("The segment.")
     incident_id: str = optional("The incident.")
-    event_id: str = optional(
-        "The event, if it was acknowledged as a whole. Incidents that join it get the note."
-    )
+    event_id: str = optional("The event, if acknowledged whole. Incidents that join it get the note.")
     opened: np.datetime64 = column("The incident's `opened`, as then known.")
     window_end: np.datetime64 = column("The segment's latest usable period at the time.")
     acknowledged_at: np.datetime64 = column("In UTC.")
     note: str = column("What the person said.")
 
 
-TABLES: dict[str, type[ResultTable]] = {
-    "decisions": Decisions,
-    "distances": Distances,
-    "incidents": Incidents,
-    "noisy_stretches": NoisyStretches,
-    "explanations": Explanations,
-    "sequential_paths": SequentialPaths,
-    "segments": Segments,
-    "periods": Periods,
-    "sketches": Sketches,
-    "excluded_curves": ExcludedCurves,
-    "change_points": ChangePoints,
-    "monitors": Monitors,
-    "runs": Runs,
-    "quality": Quality,
-    "alerts": Alerts,
-    "acknowledgements": Acknowledgements,
-}
+_MODELS: tuple[type[ResultTable], ...] = (
+    *(Decisions, Distances, Explanations, SequentialPaths),
+    *(Incidents, NoisyStretches, ChangePoints, Segments, Periods, ExcludedCurves, Sketches),
+    *(Monitors, Runs, Quality, Alerts, Acknowledgements),
+)
+TABLES = {to_snake(model.__name__): model for model in _MODELS}
 OF_SEGMENTS = [name for name, model in TABLES.items() if issubclass(model, SegmentRow)]
 """The tables that are computed from a segment's readings."""
 KEPT = ("decisions", "distances", "incidents", "change_points")
-"""Those whose replaced rows go to `superseded_NAME`."""
-
-
-class Superseded(ResultTable):
-    """The columns that `superseded_NAME` adds to the table NAME."""
-
-    superseded_by: str = column("The run that replaced or removed this row.")
-
-
-class Freshness(ResultTable):
-    """The columns that the views `freshness` and `latest_decisions` add."""
-
-    last_curve: np.datetime64 = optional("The last period with a usable curve.")
-    periods_behind: pd.Int64Dtype = optional("Whole periods since then; NULL for numbered curves.")
-    stale: bool = column("Whether `periods_behind` has reached the monitor's `stale_after`.")
-    checked_at: np.datetime64 = column("When a run last read the source, in UTC.")
-
-
-class Health(MonitorRow):
-    """One row per monitor and segment: its state now."""
-
-    segment: str = column("The segment, or the empty string for a monitor that failed before it had any.")
-    state: str = column("The first that applies of `failed`, `incident`, `blind` and `ok`.")
-    since: np.datetime64 = column("When that state began, in local time; if blind, the last period judged.")
-    reason: str = column("Why.")
-    action: str = optional("What to do.")
-    blindness: str = optional(
-        "Why it cannot be judged, in any state: `stale`, `no_reference`, `not_evaluated` or `lost`."
-    )
-    blind_reason: str = optional("That in words.")
-    blind_action: str = optional("What to do about that.")
-
-
-class Worklist(MonitorRow):
-    """One row per open incident. Harmful gaps come first, by their rate; then faults of the readings; then the rest."""
-
-    rank: int = column("Counts from 1 within a monitor.")
-    segment: str = column("The segment.")
-    incident_id: str = column("The incident; see `incidents`.")
-    kind: str = optional("As in `incidents`.")
-    gap_per_day: float = optional("In the unit of `gap_total`, at the recent rate. NULL on the readings.")
-    cost_per_day: float = optional("`gap_per_day` times the monitor's `price`.")
-    acknowledged: bool = column("Whether it has a row in `acknowledgements`.")
-    harmless: bool = column("Whether its gap is in the direction that `worse` does not name.")
-    event_id: str = optional("As in `incidents`.")
-
-
+"""The tables whose replaced rows go to `superseded_NAME`."""
 _LEADING = ("monitor", "segment", "window_start", "window_end", "opened", "resolved", "period_start")
 
 
 def columns_of(table: str) -> dict[str, pa.Column]:
-    """A table's columns in their stored order: keys first, and who wrote the row last."""
+    """Return a table's columns in their stored order: the keys first, and the version and the run last."""
     columns = TABLES[table].to_schema().columns
     order = {name: n - len(_LEADING) for n, name in enumerate(_LEADING)}
     if "segment" in columns:

@@ -14,10 +14,9 @@ def migrate(con: duckdb.DuckDBPyConnection, found: int) -> None:
     """`found` is the file's format, or 0 if it is empty."""
     if found == FORMAT:
         return
-    from flrwatch.store.ddl import create_views, drop_views, shape_tables
+    from flrwatch.store.ddl import create_views, shape_tables
 
     con.begin()
-    drop_views(con)
     shape_tables(con)
     for number in range(found + 1, FORMAT + 1) if found else ():
         con.execute(files(__package__).joinpath(f"{number}.sql").read_text("utf-8"))
