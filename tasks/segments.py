@@ -20,6 +20,7 @@ from flrwatch.schemas.flaws import OF_THE_FIT, describe_flaw
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.readings import REJECTED
 from flrwatch.tasks.fit import SPREAD, Fit, Models, fit, references
+from flrwatch.tasks.peers import peers
 from flrwatch.tasks.smooth import COUNTED, Curves, smooth
 from flrwatch.tasks.validate import Timeline, validate
 
@@ -121,6 +122,7 @@ def fitted_segments(step: Steps) -> list[SegmentData]:
     batch = step.batch
     timelines = step(validate)
     curves = step(smooth, timelines)
+    curves = step(peers, curves) if batch.peers else curves
     series = [each.series(batch) for each in curves]
     models = step(fit, curves, series)
     return [

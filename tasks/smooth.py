@@ -1,10 +1,11 @@
 """Turn a batch's new readings into curves, and note the flaw of each that cannot be used."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,6 @@ from flrcore.curves.preprocessing import Preprocessing, rounded, spreads
 from flrcore.curves.screening import OUTLIER_RUN, Flaw, gap_flaws
 from flrcore.curves.spikes import blanked
 from flrwatch.pipeline.batch import BEGINNING, Batch
-from flrwatch.pipeline.peers import span_of
 from flrwatch.pipeline.series import Series
 from flrwatch.pipeline.steps import step
 from flrwatch.schemas.errors import SourceError
@@ -23,7 +23,7 @@ from flrwatch.schemas.flaws import describe_flaw
 from flrwatch.schemas.limits import FAR_PERIOD
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import PeriodTable
-from flrwatch.tasks.gridding import COUNTED_IN_GRIDDING, Gridded, Grids, gridded
+from flrwatch.tasks.gridding import COUNTED_IN_GRIDDING, Gridded, gridded
 from flrwatch.tasks.validate import Timeline
 
 SPIKES = "wild readings scattered through the reference, taken for gaps"
@@ -44,7 +44,7 @@ class CurveRows(PeriodTable):
     y_mean: Floats
     flaws: NDArray[np.int8]
     """(periods, variables)."""
-    counts: Ints
+    counts: NDArray[np.int32]
     """(periods, COUNTED)."""
 
 
@@ -54,11 +54,9 @@ class Curves:
 
     rows: CurveRows
     grids: tuple[Grid, ...]
-    doubts: tuple[int, ...]
     preprocessing: tuple[Preprocessing, ...]
     tuning: range
     since: int
-    peer_checksums: Ints | None
     scales: Floats
 
     @cached_property
@@ -77,12 +75,18 @@ class Curves:
             usable[rows] = (periods[rows] - earlier == OUTLIER_RUN) & (periods[rows] >= self.tuning.stop)
         return usable
 
+    @cached_property
+    def has_x(self) -> Bools:
+        """The usable periods, and those in which only Y is unusable."""
+        return self.usable | ~self.rows.flaws[:, :-1].any(axis=1)
+
     def series(self, batch: Batch, without_y: bool = False) -> Series:
         """Return the usable curves. `without_y` adds the periods in which only Y is unusable."""
-        has_x = self.usable | ~self.rows.flaws[:, :-1].any(axis=1)
-        chosen = np.flatnonzero(has_x if without_y else self.usable)
-        values = [*self.xs(batch.monitor), self.rows.y]
-        return Series(batch, self.rows.period, values, has_x, self.scales, chosen)
+        chosen, values = (
+            np.flatnonzero(self.has_x if without_y else self.usable),
+            [*self.xs(batch.monitor), self.rows.y],
+        )
+        return Series(batch, self.rows.period, values, self.has_x, self.scales, chosen)
 
     def xs(self, monitor: Monitor) -> list[Floats]:
         """Return the values of each X."""
@@ -92,83 +96,112 @@ class Curves:
         ]
         return [self.rows.x[:, start:stop] for start, stop in pairwise([0, *accumulate(slots)])]
 
+    def with_scales(self, monitor: Monitor) -> Self:
+        """Learn what each X is divided by, on the tuning periods in which every X is usable."""
+        periods = self.rows.period
+        tuned = self.has_x & (periods >= self.tuning.start) & (periods < self.tuning.stop)
+        return replace(self, scales=spreads(self.xs(monitor), tuned))
+
+    def advanced(self, new: CurveRows, since: int, grids: tuple[Grid, ...]) -> Self:
+        """Return the curves with `new` in place of those from the period `since` on."""
+        # Those that were made again only as neighbours of new ones, and came out the same, stay as they are.
+        if same := leading_equal(self.rows.between(since, FAR_PERIOD), new):
+            since, new = int(new.period[same - 1]) + 1, new[same:]
+        return replace(self, rows=new.after(self.rows, since), since=since, grids=grids)
+
+
+def leading_equal(old: PeriodTable, new: PeriodTable) -> int:
+    """Count the rows up to the first in which two tables differ."""
+    if not (count := min(len(old.period), len(new.period))):
+        return 0
+    same = np.ones(count, bool)
+    for a, b in zip(old[:count].columns().values(), new[:count].columns().values(), strict=True):
+        same &= ((a == b) | (np.isnan(a) & np.isnan(b))).reshape(count, -1).all(axis=1)
+    return int(np.append(same, False).argmin())
+
 
 @step({"grid", "coverage", "average_duplicates"})
 def smooth(
-    batch: Batch, before: tuple[Curves, ...] | None, timelines: Sequence[Timeline]
+    batch: Batch, before: Sequence[Curves] | None, timelines: Sequence[Timeline]
 ) -> tuple[Curves, ...]:
-    """Put the new readings on their grids, judge each curve and fill its gaps."""
-    since = [
-        _watermark(batch, timeline, before[n] if before else None) for n, timeline in enumerate(timelines)
-    ]
-    kept = {n: curves for n, curves in enumerate(before or ()) if since[n] > BEGINNING}
-    wanted = {n: start for n, start in enumerate(since) if timelines[n].rows.period[-1] >= start}
-    checksums = batch.peers.checksums if batch.peers else None
-    found = {
-        n: replace(old, rows=old.rows[:0].after(old.rows, since[n]), since=since[n], peer_checksums=checksums)
-        for n, old in kept.items()
-        if n not in wanted
-    }
-    for each in gridded(
-        batch, timelines, wanted, {n: Grids(curves.grids, curves.doubts) for n, curves in kept.items()}
-    ):
-        builder, start = _Builder(batch, each, timelines, kept), 0
-        rows = builder.rows()
-        for n, periods in each.periods.items():
-            old, new = kept.get(n), rows[start : (start := start + len(periods))]
-            new = replace(new, x=_compact(new.x), y=_compact(new.y))
-            if old and (same := _unchanged(old.rows.between(since[n], FAR_PERIOD), new)):
-                since[n], new = int(new.period[same - 1]) + 1, new[same:]
-            new = new.after(old.rows if old else None, since[n])
-            if old:
-                doubted = old.doubts if len(each.periods) > 1 else each.grids.doubts
-                found[n] = replace(old, rows=new, doubts=doubted, since=since[n], peer_checksums=checksums)
-                continue
-            steps, tuning = tuple(builder.learnt[v] for v in range(len(each.values))), timelines[n].tuning
-            curves = Curves(
-                new, each.grids.grids, each.grids.doubts, steps, tuning, since[n], checksums, np.empty(0)
-            )
-            tuned = builder.tuning & (curves.usable | ~new.flaws[:, :-1].any(axis=1))
-            found[n] = replace(curves, scales=spreads([x[tuned] for x in curves.xs(batch.monitor)]))
+    """Put the new readings on their grids, judge each curve and fill its gaps. An X of peers stays empty."""
+    monitor, since, kept = batch.monitor, [BEGINNING] * len(timelines), {}
+    for n, (timeline, old) in enumerate(zip(timelines, before or (), strict=False)):
+        has_changed = max(timeline.rows.period[-1], old.rows.period[-1]) >= timeline.since
+        start = timeline.context(batch, timeline.since) if has_changed else timeline.since
+        if start >= timeline.tuning.stop:
+            since[n], kept[n] = start, old
+    found: dict[int, Curves] = {}
+    stacks: dict[object, dict[int, Gridded]] = defaultdict(dict)
+    for n, new in gridded(batch, timelines, since, {n: old.grids for n, old in kept.items()}):
+        if n in kept:
+            stacks[tuple((grid.points, grid.readings) for grid in new.grids)][n] = new
+            continue
+        learnt = tuple(
+            Preprocessing.learn(x[new.is_tuning], v < len(monitor.x)) for v, x in enumerate(new.values)
+        )
+        (rows,) = _rows(monitor, [new], [learnt])
+        found[n] = Curves(rows, new.grids, learnt, timelines[n].tuning, BEGINNING, np.empty(0)).with_scales(
+            monitor
+        )
+    # A few new curves of many segments take far less time together than one segment at a time.
+    for stack in stacks.values():
+        made = _rows(monitor, list(stack.values()), [kept[n].preprocessing for n in stack])
+        found |= {
+            n: kept[n].advanced(rows, since[n], stack[n].grids) for n, rows in zip(stack, made, strict=True)
+        }
     # What most segments show is true of the column. What a few show holds up only those.
-    doubts = np.array([curves.doubts for curves in found.values()])
+    doubts = np.array([[grid.doubt for grid in curves.grids] for curves in found.values()])
     for variable in np.flatnonzero(2 * np.count_nonzero(doubts, axis=0) >= len(doubts))[:1]:
-        raise SourceError(describe_flaw(batch.monitor, doubts[:, variable].max(), variable))
+        raise SourceError(describe_flaw(monitor, doubts[:, variable].max(), variable))
     return tuple(found[n] for n in range(len(timelines)))
 
 
 def y_as_read(batch: Batch, timelines: Sequence[Timeline]) -> list[Floats]:
     """Return each segment's Y on its grid, with its gaps. The readings are gridded again, since curves have none."""
-    everything = dict.fromkeys(range(len(timelines)), BEGINNING)
-    return [each.values[-1] for each in gridded(batch, timelines, everything, {})]
+    found = dict(gridded(batch, timelines, [BEGINNING] * len(timelines), {}))
+    return [found[n].values[-1] for n in range(len(timelines))]
 
 
-def _watermark(batch: Batch, timeline: Timeline, old: Curves | None) -> int:
-    """An X of peers also changes with the other segments' readings."""
-    since = timeline.since if old else BEGINNING
-    if old and batch.peers and old.peer_checksums is not None:
-        count = min(len(old.peer_checksums), len(batch.peers.periods))
-        differs = batch.peers.periods[:count][old.peer_checksums[:count] != batch.peers.checksums[:count]]
-        since = min([since, *differs[:1].tolist()])
-    return since if since >= timeline.tuning.stop else BEGINNING
+def _rows(
+    monitor: Monitor, segments: Sequence[Gridded], preprocessing: Sequence[Sequence[Preprocessing]]
+) -> list[CurveRows]:
+    """Make the curves of segments whose grids have the same shape."""
+    lengths = [len(each.period) for each in segments]
+    _, *columns, values = zip(*segments, strict=True)
+    period, is_tuning, y_rejected, counts, flaws = map(np.concatenate, columns)
+    *xs, y = variables = [
+        cleaned(
+            monitor,
+            v,
+            np.concatenate([own[v] for own in values]),
+            Preprocessing.stacked([own[v] for own in preprocessing], lengths),
+            is_tuning,
+            flaws[:, v],
+            grid.readings,
+        )
+        for v, grid in enumerate(segments[0].grids)
+    ]
+    y.flaws[y_rejected & (y.flaws > Flaw.NONE) & (y.flaws < Flaw.REJECTED)] = Flaw.REJECTED
+    rows = CurveRows(
+        period,
+        np.hstack([x.values for x in xs]),
+        y.values,
+        y.means,
+        np.column_stack([each.flaws for each in variables]).astype(np.int8),
+        np.column_stack([counts, sum(each.spikes for each in variables)]).astype(np.int32),
+    )
+    parts = (rows[start:stop] for start, stop in pairwise([0, *accumulate(lengths)]))
+    return [replace(part, x=compact(part.x), y=compact(part.y)) for part in parts]
 
 
-def _unchanged(old: CurveRows, new: CurveRows) -> int:
-    """Count the leading rows that were made again only as neighbours of new ones, and came out the same."""
-    if not (count := min(len(old.period), len(new.period))):
-        return 0
-    pairs = zip(old.columns().values(), new.columns().values(), strict=True)
-    same = np.all([(a[:count] == b[:count]).reshape(count, -1).all(axis=1) for a, b in pairs], axis=0)
-    return int(np.append(same, False).argmin())
-
-
-def _compact(values: Floats) -> Floats:
+def compact(values: Floats) -> Floats:
     """Return the values in single precision, if that loses nothing."""
     short = rounded(values, 1) if values.dtype == float else values
     return short if short is values or np.array_equal(short, values) else values
 
 
-class _Variable(NamedTuple):
+class Cleaned(NamedTuple):
     spikes: Ints
     flaws: Ints
     values: Floats
@@ -176,68 +209,31 @@ class _Variable(NamedTuple):
     means: Floats
 
 
-class _Builder:
-    """Makes curves of gridded readings. A segment that is not `kept` is alone, and its preprocessing is learnt."""
-
-    def __init__(
-        self, batch: Batch, each: Gridded, timelines: Sequence[Timeline], kept: dict[int, Curves]
-    ) -> None:
-        self.batch, self.gridded, self.segment = batch, each, next(iter(each.periods))
-        self.periods, tuning = np.concatenate(list(each.periods.values())), timelines[self.segment].tuning
-        self.y_rejected = np.concatenate(
-            [timelines[n].rows.y_rejected[-len(own) :] for n, own in each.periods.items()]
+def cleaned(
+    monitor: Monitor,
+    v: int,
+    values: Floats,
+    learnt: Preprocessing,
+    is_tuning: Bools,
+    flaws: Ints,
+    readings: float,
+) -> Cleaned:
+    """Screen and fill the curves of the variable `v`, which have these `flaws` already. A whole one has `readings`."""
+    variable, is_x, none = monitor.variables[v], v < len(monitor.x), np.zeros(len(values), np.int64)
+    if not values.shape[1]:
+        return Cleaned(
+            none, np.maximum(flaws, Flaw.UNTUNED), np.zeros((len(values), 1)), np.zeros(len(values))
         )
-        self.excluded = batch.excluded(self.periods) | batch.segments[self.segment].is_overlong
-        self.tuning = (self.periods >= tuning.start) & (self.periods < tuning.stop) & ~self.excluded
-        self.learnt: dict[int, Preprocessing] = {}
-        if self.segment in kept:
-            self.tuning[:], lengths = False, list(map(len, each.periods.values()))
-            for v in range(len(each.values)):
-                packed = np.array([kept[n].preprocessing[v].pack() for n in each.periods])
-                self.learnt[v] = Preprocessing.unpack(packed.repeat(lengths, axis=0))
-
-    def rows(self) -> CurveRows:
-        monitor, values = self.batch.monitor, self.gridded.values
-        y = self._variable(len(monitor.x), values[-1])
-        xs = [self._variable(n, self._peers(y) if x.peers else values[n]) for n, x in enumerate(monitor.x)]
-        flaws = np.column_stack([each.flaws for each in (*xs, y)]).astype(np.int8)
-        flaws[self.y_rejected & (y.flaws > Flaw.NONE) & (y.flaws < Flaw.REJECTED), -1] = Flaw.REJECTED
-        counts = np.column_stack([self.gridded.counts, sum(each.spikes for each in (*xs, y))])
-        x = np.hstack([x.values for x in xs])
-        return CurveRows(self.periods, x, y.values, y.means, flaws, counts.astype(np.int32))
-
-    def _variable(self, n: int, read: Floats) -> _Variable:
-        monitor, tuning = self.batch.monitor, self.tuning
-        variable, is_x, (count, slots) = monitor.variables[n], n < len(monitor.x), read.shape
-        if n not in self.learnt:
-            self.learnt[n] = Preprocessing.learn(read[tuning], is_x)
-        learnt, trusted, values = self.learnt[n], variable.valid != (None, None), read
-        spikes = np.zeros(count, np.int64)
-        if np.isfinite(learnt.limits[0]).any() and not trusted:
-            values = blanked(
-                read, learnt.limits, np.where(is_x | (tuning & monitor.reference.is_period), 1, MOST_SPIKES)
-            )
-            spikes = (np.isnan(values) != np.isnan(read)).sum(axis=1)
-        flaws = gap_flaws(values, learnt.usual, monitor.coverage) if slots else np.full(count, Flaw.UNTUNED)
-        if is_x and slots:
-            flaws = np.maximum(flaws, learnt.norms.flaws(values, tuning, trusted))
-        flaws = np.maximum(flaws, self.gridded.doubts[:, n])
-        flaws[self.excluded] = Flaw.EXCLUDED
-
-        curves = np.zeros((count, 1 if variable.reduce else max(slots, 1)))
-        if (good := flaws <= Flaw.OUTLIER).any():
-            usable, own = (values, learnt) if good.all() else (values[good], learnt.of(good))
-            readings = slots if variable.peers else self.gridded.grids.grids[n].readings
-            curves[good] = (
-                own.reduced(usable, variable.reduce, readings) if variable.reduce else own.filled(usable)
-            )
-        curves[np.abs(curves) < SMALLEST] = 0
-        return _Variable(
-            spikes, flaws, rounded(curves, learnt.single * (curves.shape[1] > 1)), curves.mean(axis=1)
-        )
-
-    def _peers(self, y: _Variable) -> Floats:
-        if self.batch.peers is None:
-            return np.zeros((len(y.flaws), 0))
-        own = np.where(y.flaws[:, None] == Flaw.NONE, y.values, np.nan)
-        return self.batch.peers.of(own, self.segment, span_of(self.gridded.grids.grids[-1]), self.periods)
+    trusted, spikes = variable.valid != (None, None), none
+    if np.isfinite(learnt.limits[0]).any() and not trusted:
+        most = np.where(is_x | (is_tuning & monitor.reference.is_period), 1, MOST_SPIKES)
+        values, read = blanked(values, learnt.limits, most), values
+        spikes = (np.isnan(values) != np.isnan(read)).sum(axis=1)
+    flaws = np.maximum(flaws, gap_flaws(values, learnt.usual, monitor.coverage))
+    if is_x:
+        flaws = np.maximum(flaws, learnt.norms.flaws(values, is_tuning, trusted))
+    if (unusable := flaws > Flaw.OUTLIER).any():
+        values = np.where(unusable[:, None], 0, values)
+    curves = learnt.reduced(values, variable.reduce, readings) if variable.reduce else learnt.filled(values)
+    curves[np.abs(curves) < SMALLEST] = 0
+    return Cleaned(spikes, flaws, rounded(curves, learnt.single * (curves.shape[1] > 1)), curves.mean(axis=1))

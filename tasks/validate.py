@@ -2,21 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
-from pandera.errors import SchemaErrors
 
-from flrcore.arrays import Bools, Floats, Ints
+from flrcore.arrays import Bools
 from flrcore.curves.gridding import NEIGHBOURS
+from flrcore.curves.intervals import Trace, tally
 from flrwatch.digests import digest
-from flrwatch.pipeline.batch import BEGINNING, FEWEST_TO_TUNE, Batch, Readings, Segment
+from flrwatch.pipeline.batch import BEGINNING, FEWEST_TO_TUNE, Batch, Segment
 from flrwatch.pipeline.ingesting.holidays import DAYS_AHEAD
 from flrwatch.pipeline.steps import step
 from flrwatch.schemas.layout import Layout
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.readings import REJECTED, readings_schema
+from flrwatch.schemas.readings import REJECTED, failed_checks
 from flrwatch.store.arrays import PeriodTable
 
 
@@ -66,55 +66,35 @@ class Timeline:
         return int(complete[-NEIGHBOURS]) if len(complete) >= NEIGHBOURS else BEGINNING
 
 
+class Validated(NamedTuple):
+    """One segment's readings from the period `start` on, and what the checks found."""
+
+    start: int
+    traces: list[Trace]
+    rows: Checked
+
+
 @step({*Layout.model_fields, "reference", "window", "every", "exclude"} - {"source"})
-def validate(batch: Batch, before: tuple[Timeline, ...] | None) -> tuple[Timeline, ...]:
+def validate(batch: Batch, before: Sequence[Timeline] | None) -> tuple[Timeline, ...]:
     """Check the new readings."""
-    earlier = before or (None,) * len(batch.segments)
-    since = [_watermark(batch, segment, old) for segment, old in zip(batch.segments, earlier, strict=True)]
-    timelines = _checked(batch, earlier, dict(enumerate(since)))
-    if any(variable.kind == "counter" for variable in batch.monitor.variables):
-        # Only the new readings show whether a counter has moved again.
-        further = {
-            n: start
-            for n, old in enumerate(earlier)
-            if old and (start := _watermark(batch, batch.segments[n], old, timelines[n])) < since[n]
-        }
-        timelines |= _checked(batch, earlier, further) if further else {}
-    return tuple(timelines.values())
-
-
-def _checked(
-    batch: Batch, earlier: Sequence[Timeline | None], since: Mapping[int, int]
-) -> dict[int, Timeline]:
-    """Return the timelines of some segments, with their readings from `since` on checked anew."""
-    wanted = {
-        n: range(old.context(batch, start) if (old := earlier[n]) else start, batch.segments[n].last + 1)
-        for n, start in since.items()
-        if batch.segments[n].periods[-1] >= start
-    }
-    checked, readings = valid_readings(batch, wanted)
-    batch.validated |= {n: (wanted[n], readings[n]) for n in wanted}
-    timelines = {}
-    for n, start in since.items():
-        segment, old = batch.segments[n], earlier[n]
-        new = old.rows[:0] if old and n not in checked else checked[n]
-        rows = new.between(start, segment.last + 1).after(old.rows if old else None, start)
+    since, starts = [BEGINNING] * len(batch.segments), dict.fromkeys(range(len(batch.segments)), BEGINNING)
+    for n, (segment, old) in enumerate(zip(batch.segments, before or (), strict=False)):
+        changed = min(segment.changed_from(old.version), old.last + 1, segment.last + 1)
+        if changed >= old.tuning.stop and old.premises == _premises(batch, segment, old.last):
+            since[n] = starts[n] = changed
+            if segment.periods[-1] >= changed:
+                # `smooth` will make the new periods' neighbours again, and for that it needs theirs.
+                starts[n] = old.context(batch, old.context(batch, changed))
+    batch.validated = valid_readings(batch, starts)
+    timelines = []
+    for n, segment in enumerate(batch.segments):
+        new = batch.validated[n].rows.between(since[n], segment.last + 1)
+        rows = new.after(before[n].rows if before else None, since[n])
         tuning, windows = _lay_out(batch.monitor, segment, rows)
-        start = start if old and old.tuning == tuning else BEGINNING
+        start = since[n] if before and before[n].tuning == tuning else BEGINNING
         premises = _premises(batch, segment, segment.last)
-        timelines[n] = Timeline(rows, tuning, windows, start, segment.version, segment.last, premises)
-    return timelines
-
-
-def _watermark(batch: Batch, segment: Segment, old: Timeline | None, new: Timeline | None = None) -> int:
-    """Return the first period that has to be worked on."""
-    if old is None or old.premises != _premises(batch, segment, old.last):
-        return BEGINNING
-    changed = segment.changed_from(old.version)
-    since = min(changed, old.last + 1, segment.last + 1)
-    if max(segment.periods[-1], old.rows.period[-1]) >= since:
-        since = (new or old).context(batch, since)
-    return since if since >= old.tuning.stop else BEGINNING
+        timelines.append(Timeline(rows, tuning, windows, start, segment.version, segment.last, premises))
+    return tuple(timelines)
 
 
 def _premises(batch: Batch, segment: Segment, last: int) -> str:
@@ -125,76 +105,44 @@ def _premises(batch: Batch, segment: Segment, last: int) -> str:
     return digest(batch.history.folder.name, segment.first, segment.anchor, segment.is_overlong, days)
 
 
-def valid_readings(
-    batch: Batch, wanted: Mapping[int, range]
-) -> tuple[dict[int, Checked], dict[int, Readings]]:
-    """Load and check some periods of some segments. Those that are excluded have no readings.
-
-    A rejected reading becomes NaN, or infinity where NaN has a meaning.
-    """
-    segments, variables = batch.segments, batch.monitor.variables
-    spans = {
-        n: range(0) if segments[n].is_overlong else range(max(span.start, segments[n].first), span.stop)
-        for n, span in wanted.items()
+def valid_readings(batch: Batch, starts: Mapping[int, int]) -> dict[int, Validated]:
+    """Load and check the readings of some segments, each from a period on."""
+    periods = {
+        n: batch.segments[n].periods[batch.segments[n].periods.searchsorted(s) :] for n, s in starts.items()
     }
-    (period, position, values), edges = batch.read(spans)
-    # Each period of each span has a number, and those of overlong segments share the last.
-    firsts = np.cumsum([0, *map(len, spans.values())])
-    shifts = firsts[:-1] - np.array([span.start for span in spans.values()], np.int64)
-    cell, size = period + shifts.repeat(np.diff(edges)), firsts[-1] + 1
-    present = np.array([np.bincount(cell[~np.isnan(each)], minlength=size) > 0 for each in values])
-    # An X of peers has no readings of its own.
-    complete = present.sum(axis=0) >= (1 if any(v.peers for v in variables) else len(variables))
-    if batch.monitor.exclude:
-        kept = np.flatnonzero(~batch.excluded(period))
-        cell, period, position, values = (
-            cell[kept],
-            period[kept],
-            position[kept],
-            [each[kept] for each in values],
+    (period, position, values), edges = batch.read(
+        {
+            n: range(own[0], own[-1] + 1) if len(own) and not batch.segments[n].is_overlong else range(0)
+            for n, own in periods.items()
+        }
+    )
+    variables, found = batch.monitor.variables, {}
+    failures = [failed_checks(variable, each) for variable, each in zip(variables, values, strict=True)]
+    for (n, own), start, stop in zip(periods.items(), edges, edges[1:], strict=False):
+        rows, excluded = slice(start, stop), batch.excluded(own)
+        rejected = np.zeros((len(variables), len(own), len(REJECTED)), np.int32)
+        traces, present, moves = [], np.zeros(len(own), int), np.ones(len(own), bool)
+        for v, (variable, failed) in enumerate(zip(variables, failures, strict=True)):
+            value = values[v][rows]
+            if failed is not None:
+                check, row = failed[:, rows].nonzero()
+                np.add.at(rejected[v], (own.searchsorted(period[rows][row]), check), 1)
+                value[row], rejected[v, excluded] = np.inf, 0
+            trace = Trace.of(period[rows], position[rows], value)
+            present += tally(trace.period, own) > 0
+            # Where an absent reading has a value, a bad one must stay, so as to make a gap.
+            trace = trace.finite() if failed is not None and variable.absent == "gap" else trace
+            traces.append(trace.within(own[~excluded]) if excluded.any() else trace)
+            if variable.kind == "counter":
+                totals = traces[-1].finite()
+                moves &= tally(totals.period[1:][np.diff(totals.value) != 0], own) > 0
+        # An X of peers has no readings of its own.
+        complete = present >= (1 if any(variable.peers for variable in variables) else len(variables))
+        counts = rejected.sum(axis=0, dtype=np.int32)
+        found[n] = Validated(
+            starts[n], traces, Checked(own, complete, counts, rejected[-1].any(axis=1), moves)
         )
-        edges = kept.searchsorted(edges)
-    rejected, y_rejected = _reject(batch.monitor, values, cell, size)
-    moves = np.ones(size, bool)
-    for each in (
-        each for variable, each in zip(variables, values, strict=True) if variable.kind == "counter"
-    ):
-        read = np.flatnonzero(np.isfinite(each))
-        moves &= np.bincount(cell[read[1:]], np.diff(each[read]) != 0, size) > 0
-    checked, readings = {}, {}
-    for n, shift, start, stop in zip(wanted, shifts, edges, edges[1:], strict=False):
-        own = segments[n].periods[segments[n].periods.searchsorted(wanted[n].start) :]
-        rows = own + shift if spans[n] else np.full(len(own), -1)
-        checked[n] = Checked(own, complete[rows], rejected[rows], y_rejected[rows], moves[rows])
-        readings[n] = Readings(
-            period[start:stop], position[start:stop], [each[start:stop] for each in values]
-        )
-    return checked, readings
-
-
-def _reject(
-    monitor: Monitor, values: Sequence[Floats], cell: Ints, size: int
-) -> tuple[NDArray[np.int32], Bools]:
-    """Blank the readings that fail the schema, in place. Returns their counts by cell, and the cells that lost a Y."""
-    # Where `absent` has a meaning, minus infinity stands for a bad cell, which the source has counted.
-    columns = [
-        each if variable.absent == "gap" else np.where(each == -np.inf, np.nan, each)
-        for variable, each in zip(monitor.variables, values, strict=True)
-    ]
-    frame = pd.DataFrame({f"v{n}": each for n, each in enumerate(columns)}, copy=False)
-    counts, y_rejected = np.zeros((size, len(REJECTED)), np.int32), np.zeros(size, bool)
-    try:
-        readings_schema(monitor.variables).validate(frame, lazy=True, inplace=True)
-    except SchemaErrors as errors:
-        for error in errors.schema_errors:
-            n, passed = int(error.schema.name.removeprefix("v")), error.check_output
-            failed = passed.index[~passed].to_numpy()
-            failed = failed[~np.isnan(columns[n][failed])]
-            counts[:, REJECTED.index(error.check.title)] += np.bincount(cell[failed], minlength=size)
-            y_rejected[cell[failed]] |= n == len(monitor.x)
-            columns[n][failed] = np.nan  # A reading counts under the first check that it fails.
-            values[n][failed] = np.nan if monitor.variables[n].absent == "gap" else np.inf
-    return counts, y_rejected
+    return found
 
 
 def _lay_out(monitor: Monitor, segment: Segment, rows: Checked) -> tuple[range, range]:

@@ -125,11 +125,11 @@ def _catch_ups(trace: Trace, register: Register, usual: float, length: int) -> t
 
 
 def steps_of(
-    trace: Trace, register: Register, usual: float, length: int, longest_rest: float | None
+    trace: Trace, register: Register, usual: float, length: int, longest_rest: float
 ) -> tuple[Intervals, Ints]:
     """Return a counter's steps per `usual` interval, and the period of each reading that was a dropout.
 
-    With a `longest_rest`, no row means no step.
+    If it writes on change, no row means no step, for up to `longest_rest`.
     """
     high = trace.value
     if (repeats := trace.repeats()).any():
@@ -146,7 +146,7 @@ def steps_of(
     if (gaps != usual).any():
         due, spread = spacing(trace.gaps(None), usual), caught_up[1:]
         unknown = gaps > np.maximum(LONG_GAP * np.maximum(due, usual), LONG_EDGE_GAP * length)
-        if longest_rest is None:
+        if not register.on_change:
             # An hour too many may be the clocks going forward.
             unknown |= (np.abs(gaps - due - HOUR) < JITTER * np.minimum(due, HOUR)) & ~spread
         else:

@@ -5,15 +5,33 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flrcore.arrays import Bools, Ints
-from flrcore.curves.counters import Register
-from flrcore.curves.filling import Filling, Slotted
+from flrcore.arrays import Floats, Ints
+from flrcore.curves import intervals, silences
+from flrcore.curves.counters import Register, steps_of
 from flrcore.curves.grids import Grid, learn_grid, shared
-from flrcore.curves.intervals import Meaning, Trace, lie_short, stamps_of
-from flrcore.curves.silences import OUTAGES, rows_written, silence_limit
-from flrcore.curves.slots import rows_of
+from flrcore.curves.intervals import JITTER, SKIPPED, Intervals, Meaning, Trace, alike, tally
+from flrcore.curves.slots import WIDE, Pieces, one_in_each_slot
 
 NEIGHBOURS = 4
+# Where a part of a slot would misstate it, readings must cover this share of what they usually do.
+LEAST_COVER = 0.7
+
+
+@dataclass(frozen=True)
+class Slotted:
+    """One variable's curves, with NaN for gaps. Each array has a row for each period."""
+
+    grid: Grid
+    values: Floats
+    repeated: Ints
+    """The number of readings that have the time of another."""
+    off_grid: Ints
+    dropouts: Ints
+    """The number of readings that a counter gave while it was offline."""
+    intervals: Floats | None = None
+    """The time between readings as they were due; None if it was the usual one throughout."""
+    pieces: Pieces | None = None
+    """What the curves were made of, unless each reading had a slot to itself."""
 
 
 @dataclass(frozen=True)
@@ -35,114 +53,132 @@ class Gridding:
 
     def learn(self, traces: Sequence[Trace], tuning: Ints) -> list[Grid]:
         """Return each variable's grid, learnt from its readings in the `tuning` periods, which are the reference's."""
-        traces, grids = [_within(trace, tuning) for trace in traces], []
-        learnt: list[Grid] = []
+        traces, length, grids = [trace.within(tuning) for trace in traces], self.length, []
         for n, (trace, meaning) in enumerate(zip(traces, self.meanings, strict=True)):
-            twin = self._twin(n, traces)
-            learnt.append(learn_grid(trace, meaning, self.length, self.cap) if twin is None else learnt[twin])
-            grid = learnt[n]
-            if self.length and meaning.kind == "counter":
-                register = Register.learn(trace.finite(), grid.interval, self.length, meaning.absent != "gap")
+            grid = learn_grid(trace, meaning, length, self.cap)
+            if length and meaning.kind == "counter":
+                register = Register.learn(trace.finite(), grid.interval, length, meaning.absent != "gap")
                 grid = grid._replace(register=register)
-            if self.length and meaning.absent != "gap":
-                rows = rows_written(self._together(n, traces), self.length)
+            if length and meaning.absent != "gap":
+                logged = self._logged(n, traces, length)
                 grid = grid._replace(
-                    silence_limit=silence_limit(trace.times(self.length), meaning.absent, self.length, 0),
-                    logger_silence_limit=silence_limit(rows, meaning.absent, self.length, OUTAGES),
+                    silence_limit=silences.limit(trace.times(length), meaning.absent, length, 0),
+                    logger_silence_limit=silences.limit(logged, meaning.absent, length, silences.OUTAGES),
                 )
             grids.append(grid)
-        if self.matched:
-            return shared(grids)
-        # Any skipped reading of a counter needs that curve, and a daily run should not read the reference for it.
-        for n, filling in enumerate(
-            self._fillings(traces, grids, tuning, tuning) if self.needs_neighbours else ()
-        ):
-            if filling.meaning.kind == "counter" and filling.grid.points and len(filling.trace):
-                grids[n] = filling.grid._replace(mean_curve=tuple(filling.mean_curve().tolist()))
-        return grids
+        return shared(grids) if self.matched else grids
 
     def slots(
         self, traces: Sequence[Trace], grids: Sequence[Grid], periods: Ints, tuning: Ints
     ) -> list[Slotted]:
-        """Return each variable's curves in `periods`.
+        """Return each variable's curves in `periods`, which must hold `tuning` until a grid has its mean curve.
 
-        Their own readings are enough, but for two cases. Where the gridding `needs_neighbours`, give those of
-        as many periods on either side as hold NEIGHBOURS complete ones. Where a result is `slower`, give the
-        `tuning` periods too.
+        Where the gridding `needs_neighbours`, give the readings of as many periods on either side as hold
+        NEIGHBOURS complete ones. Otherwise the periods' own are enough.
         """
-        slotted = [filling.slots() for filling in self._fillings(traces, grids, periods, tuning)]
-        for one, other in zip(slotted, reversed(slotted), strict=True):
-            if self.matched and one.slower is not None:
-                one.slower.coarsen(other.values)
+        slotted = [self._slotted(n, traces, grid, periods, tuning) for n, grid in enumerate(grids)]
+        for one, other, meaning in zip(slotted, reversed(slotted), self.meanings, strict=True):
+            if self.matched and one.pieces and not meaning.holds:
+                one.pieces.coarsen(other.values)
         return slotted
 
-    def stacked(
-        self, traces: Sequence[Trace], grids: Sequence[Grid], count: int
-    ) -> tuple[list[Slotted], Bools]:
-        """Return the curves of several segments at once. The traces number those curves from 0, in place of periods.
-
-        It also gives the curves whose segments need `slots`, which all do if the gridding `needs_neighbours`.
-        """
-        rows, slotted, unfit = np.arange(count), [], np.full(count, self.needs_neighbours)
-        for filling in self._fillings(traces, grids, rows, rows[:0]):
-            (curves, failed), trace = filling.quickly(), filling.trace
-            slotted.append(curves)
-            unfit |= failed
-            if filling.meaning.stamps is None:
-                ends = stamps_of(trace, filling.meaning) == "end"
-                unfit[trace.period[lie_short(trace.position) != ends]] = True
-        return slotted, unfit
-
-    def _fillings(
-        self, traces: Sequence[Trace], grids: Sequence[Grid], periods: Ints, tuning: Ints
-    ) -> list[Filling]:
+    def _slotted(self, n: int, traces: Sequence[Trace], grid: Grid, periods: Ints, tuning: Ints) -> Slotted:
+        meaning, length, none = self.meanings[n], self.length, np.zeros(len(periods), np.int64)
         # Where an absent reading has a value, a bad one must stay, so as to make a gap.
-        good = [
-            trace.finite() if meaning.absent == "gap" or meaning.kind == "counter" else trace
-            for trace, meaning in zip(traces, self.meanings, strict=True)
-        ]
-        fillings: list[Filling] = []
-        for n, (trace, meaning, grid) in enumerate(zip(good, self.meanings, grids, strict=True)):
-            is_response, together, other = (
-                n == len(traces) - 1,
-                self._together(n, traces),
-                self._twin(n, good),
+        trace = traces[n].finite() if meaning.absent == "gap" or meaning.kind == "counter" else traces[n]
+        if not (grid.points and len(trace) and len(periods)):
+            return Slotted(grid, np.full((len(periods), grid.points), np.nan), none, none, none)
+        logger = None
+        if length and meaning.absent != "gap":
+            logger = silences.Logger.of(self._logged(n, traces, length), grid.logger_silence_limit, length)
+
+        def completed(values: Floats) -> Floats:
+            """Write zeros where silence means that, and turn the infinite slots into gaps."""
+            if logger:
+                if not meaning.holds:
+                    values[logger.zero_slots(np.isnan(values), periods, grid)] = 0
+                values[np.isinf(values)] = np.nan
+            return values
+
+        repeated = tally(trace.period[trace.repeats()], periods)
+        trace = intervals.averaged(trace) if repeated.any() and meaning.kind != "counter" else trace
+        if length and (values := one_in_each_slot(trace, meaning, grid, periods)) is not None:
+            values = completed(values)
+            return Slotted(grid.with_mean_curve(values, periods, tuning), values, repeated, none, none)
+
+        spans, dropouts = self._intervals(n, trace, grid, logger)
+        # A reading that is about as wide as a slot goes whole to the nearest, unless its exact time matters.
+        exact = self.matched or meaning.kind == "counter" or meaning.holds
+        nearest = (np.abs(spans.width / grid.step - 1) < JITTER) & (not exact)
+        slack = np.where(nearest, 0.5, 1e-6 if meaning.holds else JITTER)
+        pieces = Pieces.of(spans, grid, periods, length if self.matched or meaning.spills else None, slack)
+        if grid.spot and length and meaning.kind in (None, "mean") and meaning.absent == "gap":
+            values = _at_instants(spans, grid.middles(periods, length), length)
+        else:
+            values = completed(self._means(meaning, grid, pieces))
+        due = None
+        if not meaning.holds:
+            slower = pieces.slot[pieces.width > WIDE] // grid.points
+            grid = grid.with_mean_curve(np.delete(values, slower, 0), np.delete(periods, slower), tuning)
+            if len(slower) and not self.matched:
+                values = completed(self._means(meaning, grid, pieces.detailed(grid.mean_curve)))
+            if len(slower) or not alike(spans.width, grid.interval).all():
+                due = pieces.mean_width() * grid.step
+        off_grid = np.delete(spans.period, pieces.whose)
+        return Slotted(
+            grid, values, repeated, tally(off_grid, periods), tally(dropouts, periods), due, pieces
+        )
+
+    def _logged(self, n: int, traces: Sequence[Trace], length: int) -> Floats:
+        """Return the times at which a variable's logger wrote a reading of any variable."""
+        together = (
+            t for t, m in zip(traces, self.meanings, strict=True) if m.logger == self.meanings[n].logger
+        )
+        return np.sort(np.concatenate([trace.times(length) for trace in together]), kind="stable")
+
+    def _intervals(
+        self, n: int, trace: Trace, grid: Grid, logger: silences.Logger | None
+    ) -> tuple[Intervals, Ints]:
+        """Return the intervals that the readings stand for, and the period of each dropout of a counter."""
+        meaning, length, usual = self.meanings[n], self.length, grid.interval
+        if length and grid.register:
+            return steps_of(trace, grid.register, usual, length, grid.logger_silence_limit)
+        if logger and meaning.holds:
+            until = logger.left_to_run(trace) + usual
+            # Once Y has spoken again, its silence is evidence. A long one of X, or a last one, may be a dead sensor.
+            doubted = slice(-1 if n == len(self.meanings) - 1 else None, None)
+            until[doubted] = np.minimum(until[doubted], grid.silence_limit)
+            width = np.minimum(np.append(trace.gaps(length), np.inf), until)
+            spans = Intervals(trace.period, trace.position, width, trace.value)
+        elif length and grid.cover:
+            spans = intervals.of_readings(trace, meaning, usual)
+            # A period's one reading stands for that period, whatever its time.
+            spans.start[spans.width >= length] = grid.left
+        else:
+            spans = Intervals(
+                trace.period, trace.position - usual / 2, np.full(len(trace), usual), trace.value
             )
-            twin = fillings[other] if other is not None and grids[other] == grid else None
-            fillings.append(
-                Filling(
-                    trace,
-                    meaning,
-                    grid,
-                    self.length,
-                    periods,
-                    tuning,
-                    self.matched,
-                    is_response,
-                    together,
-                    twin,
-                )
-            )
-        return fillings
+        return spans, trace.period[:0]
 
-    def _twin(self, n: int, traces: Sequence[Trace]) -> int | None:
-        """Return the index of an earlier variable with the same meaning and the same times, if there is one."""
-        for other in range(n):
-            if (
-                self.meanings[other] == self.meanings[n]
-                and np.array_equal(traces[other].position, traces[n].position)
-                and np.array_equal(traces[other].period, traces[n].period)
-            ):
-                return other
-        return None
-
-    def _together(self, n: int, traces: Sequence[Trace]) -> list[Trace]:
-        loggers = [meaning.logger for meaning in self.meanings]
-        return [trace for trace, logger in zip(traces, loggers, strict=True) if logger == loggers[n]]
+    def _means(self, meaning: Meaning, grid: Grid, pieces: Pieces) -> Floats:
+        """Return each slot's value. Where silence means zero, a slot with a bad reading is infinite."""
+        (values, cover), summed = pieces.means(), meaning.kind in ("amount", "counter")
+        if summed:
+            # Matched variables are both taken per interval of the slower one.
+            values *= grid.step * grid.points / grid.readings / grid.interval
+        if self.length and meaning.absent != "gap" and not meaning.holds:
+            values *= cover if summed else np.where(cover > 1 - JITTER, 1, cover)
+            values.put(pieces.slot[~np.isfinite(pieces.level)], np.inf)
+        elif self.length and (summed or self.matched or grid.points == 1):
+            values[cover < LEAST_COVER * grid.cover] = np.nan
+        return values
 
 
-def _within(trace: Trace, periods: Ints) -> Trace:
-    if not len(periods):
-        return trace[:0]
-    trace = trace[slice(*np.searchsorted(trace.period, [periods[0], periods[-1] + 1]))]
-    return trace if periods[-1] - periods[0] < len(periods) else trace[rows_of(trace.period, periods) >= 0]
+def _at_instants(spans: Intervals, instants: Floats, length: int) -> Floats:
+    """Interpolate between the middles of intervals, but not across a skipped reading."""
+    times = spans.period * length + spans.start + spans.width / 2
+    after = np.searchsorted(times, instants).clip(max=len(times) - 1)
+    before = np.searchsorted(times, instants, "right").clip(min=1) - 1
+    between = (times[before] <= instants) & (times[after] >= instants)
+    close = times[after] - times[before] < SKIPPED * spans.width[after]
+    return np.where(between & close, np.interp(instants, times, spans.level), np.nan)

@@ -30,18 +30,35 @@ class Grid(NamedTuple):
     """The share of its interval that lies before a stamp."""
     spot: bool = False
     """Whether a slot stands for the instant at its middle, as it does beside a slower variable's samples."""
-    register: Register = Register()
-    """How a counter behaves."""
-    mean_curve: tuple[float, ...] = ()
-    """A counter's mean curve in the reference, by which a step of several intervals is spread."""
+    register: Register | None = None
+    """How it behaves, if it is a counter."""
+    mean_curve: Floats = np.empty(0)
+    """That of the reference, by which a reading of several slots is spread. It is empty until it is learnt."""
     silence_limit: float = 0
     """With `absent`: a longer silence of the variable may be a dead sensor."""
     logger_silence_limit: float = 0
     """A longer silence of all that its logger writes is a stop."""
+    doubt: int = 0
+    """The flaw of readings that do not seem to mean what they are taken to mean."""
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return float(self.left), float(self.left + self.step * self.points)
 
     def middles(self, periods: Ints, length: int) -> Floats:
         """Return the time at the middle of each slot, as (periods, points)."""
         return np.asarray(periods[:, None] * length + self.left + self.step * (np.arange(self.points) + 0.5))
+
+    def with_mean_curve(self, curves: Floats, periods: Ints, tuning: Ints) -> "Grid":
+        """Learn the mean of the curves of the `tuning` periods, with outliers clipped, unless it is known."""
+        if len(self.mean_curve):
+            return self
+        curves = curves[np.isin(periods, tuning)]
+        seen = ~np.isnan(curves)
+        if len(ordered := np.sort(curves[seen])):
+            curves = curves.clip(*np.interp([0.01, 0.99], np.linspace(0, 1, len(ordered)), ordered))
+        counts = np.where(seen.any(axis=0), seen.sum(axis=0), np.nan if seen.any() else 1)
+        return self._replace(mean_curve=np.where(seen, curves, 0).sum(axis=0) / counts)
 
 
 def quantile(values: NDArray[Any], share: float) -> float:
@@ -159,4 +176,6 @@ def shared(grids: list[Grid]) -> list[Grid]:
     readings = len(starts) * slowest.step / max(grid.interval for grid in grids)
     slots = {"left": starts[0], "step": slowest.step, "points": len(starts), "readings": readings}
     sampled = slowest.lead == BEFORE["instant"] and slowest.step == slowest.interval
-    return [grid._replace(**slots, spot=sampled and grid is not slowest) for grid in grids]
+    # A variable that is sampled at the same times needs no interpolation.
+    apart = [(g.left, g.interval, g.cover) != (slowest.left, slowest.interval, slowest.cover) for g in grids]
+    return [grid._replace(**slots, spot=sampled and own) for grid, own in zip(grids, apart, strict=True)]

@@ -42,6 +42,11 @@ class Meaning:
         """Whether a reading says something of other periods than its own."""
         return self.kind == "counter" or self.absent != "gap"
 
+    @property
+    def holds(self) -> bool:
+        """Whether a level lasts until the next reading."""
+        return self.absent == "previous" and self.kind != "counter"
+
 
 @dataclass(frozen=True)
 class Trace:
@@ -79,6 +84,13 @@ class Trace:
     def finite(self) -> "Trace":
         return self if (good := np.isfinite(self.value)).all() else self[good]
 
+    def within(self, periods: Ints) -> "Trace":
+        """Return the readings of these sorted periods."""
+        if not len(periods):
+            return self[:0]
+        trace = self[slice(*self.period.searchsorted([periods[0], periods[-1] + 1]))]
+        return trace if periods[-1] - periods[0] < len(periods) else trace[np.isin(trace.period, periods)]
+
     def times(self, length: int) -> Floats:
         return self.period * length + self.position
 
@@ -104,6 +116,11 @@ class Intervals:
     level: Floats
 
 
+def tally(period: Ints, periods: Ints) -> Ints:
+    """Count how often each of `periods` occurs in the sorted `period`."""
+    return period.searchsorted(periods, "right") - period.searchsorted(periods)
+
+
 def alike(one: Floats | float, other: Floats | float) -> Bools:
     return np.asarray((one < ALIKE * other) & (other < ALIKE * one))
 
@@ -112,19 +129,13 @@ def stamps_of(trace: Trace, meaning: Meaning) -> Stamps:
     """Return what the stamps mark. Unless that is stated, stamps that lie a microsecond short mark ends."""
     if meaning.stamps is not None:
         return meaning.stamps
-    sample = trace.position[:: len(trace) // 16 + 1]
-    return "end" if 2 * np.count_nonzero(lie_short(sample)) > len(sample) else "start"
-
-
-def lie_short(positions: Floats) -> Bools:
-    return np.asarray(np.rint(positions * 1e6) % 1000 == 999)
+    short = np.rint(trace.position[:: len(trace) // 16 + 1] * 1e6) % 1000 == 999
+    return "end" if 2 * np.count_nonzero(short) > len(short) else "start"
 
 
 def averaged(trace: Trace) -> Trace:
     """Return the trace with one reading at each time, which is the mean of the distinct readings there."""
     repeats = trace.repeats()
-    if not repeats.any():
-        return trace
     distinct = ~repeats | np.r_[True, trace.value[1:] != trace.value[:-1]]
     starts = np.flatnonzero(~repeats[distinct])
     values = trace.value[distinct]
@@ -141,12 +152,12 @@ def spacing(gaps: Floats, usual: float) -> Floats:
     sizes = np.diff(starts, append=len(gaps))
     means = np.add.reduceat(gaps, starts) / sizes
     known = np.where(sizes >= STEADY_GAPS, np.where(np.abs(means / usual - 1) < JITTER, usual, means), np.nan)
-    stretch, runs = np.cumsum(np.isnan(means)) - np.isnan(means), np.arange(len(starts))
+    curve, runs = np.cumsum(np.isnan(means)) - np.isnan(means), np.arange(len(starts))
     before = np.maximum.accumulate(np.where(np.isnan(known), 0, runs))
     after = np.minimum.accumulate(np.where(np.isnan(known), len(runs) - 1, runs)[::-1])[::-1]
     due = np.full(len(runs), usual, float)
     for nearest in (after, before):
-        due = np.where((stretch[nearest] == stretch) & ~np.isnan(known[nearest]), known[nearest], due)
+        due = np.where((curve[nearest] == curve) & ~np.isnan(known[nearest]), known[nearest], due)
     return np.repeat(due, sizes)
 
 
@@ -167,9 +178,3 @@ def of_readings(trace: Trace, meaning: Meaning, usual: float) -> Intervals:
             twice = long[1:] & long[:-1]
             level[(np.r_[twice, False] | np.r_[False, twice])[: len(trace)][order]] = np.nan
     return Intervals(trace.period, trace.position - BEFORE[stamps] * width[order], width[order], level)
-
-
-def held(trace: Trace, length: int, until: Floats) -> Intervals:
-    """Return intervals in which each reading lasts to the next, but no longer than its entry in `until`."""
-    width = np.minimum(np.append(trace.gaps(length), np.inf), until)
-    return Intervals(trace.period, trace.position, width, trace.value)

@@ -3,9 +3,8 @@
 import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
-from flrcore.curves.filling import Slotted
-from flrcore.curves.grids import Grid
-from flrcore.curves.intervals import HOUR, SKIPPED, Absent, Meaning, Trace, alike
+from flrcore.curves.gridding import Slotted
+from flrcore.curves.intervals import HOUR, SKIPPED, Absent, Meaning, Trace, alike, tally
 from flrcore.curves.screening import Flaw
 
 FEWEST_MOVES = 30
@@ -15,7 +14,7 @@ FEWEST_PERIODS = 5
 CLEAR = 3
 # Rows are left out on purpose if they leave this share of the time uncovered.
 UNCOVERED = 0.1
-PERIODS_PER_STRETCH = 30
+PERIODS_PER_BLOCK = 30
 # Repeated times are systematic if they are more than this share of all.
 CONFLICTING = 0.25
 
@@ -81,8 +80,8 @@ def slots_apart(x: Floats, y: Floats, most: int) -> Ints:
     Each has the mean curve taken out and is differenced, so that daily rhythms and slow swings play no part.
     """
     found = []
-    for start in range(0, len(x) - PERIODS_PER_STRETCH + 1, PERIODS_PER_STRETCH):
-        dx, dy = (_surprises(curves[start : start + PERIODS_PER_STRETCH]) for curves in (x, y))
+    for start in range(0, len(x) - PERIODS_PER_BLOCK + 1, PERIODS_PER_BLOCK):
+        dx, dy = (_surprises(curves[start : start + PERIODS_PER_BLOCK]) for curves in (x, y))
         lags = np.arange(-most, most + 1)
         fits = np.abs([dx @ np.roll(dy, -lag) for lag in lags]) / max(np.sqrt((dx @ dx) * (dy @ dy)), 1e-300)
         clear = fits.max() > max(0.3, fits[most] + 0.15)
@@ -95,33 +94,26 @@ def _surprises(curves: Floats) -> Floats:
     return np.asarray(np.nan_to_num(np.diff((curves - usual).ravel())))
 
 
-def unstated_kind(slotted: Slotted, grid: Grid, known: int, reference: Bools | None) -> tuple[int, Bools]:
-    """Return the flaw of a variable that seems to need a `kind`, or else the `known` one, and the periods it spoils.
-
-    `reference` marks the reference's periods when the grid has just been learnt.
-    """
-    values, intervals, flaw = slotted.values, slotted.intervals, known
-    if reference is not None and reference.sum() >= FEWEST_PERIODS and only_rises(values[reference].ravel()):
+def unstated_kind(slotted: Slotted, reference: Bools) -> tuple[int, Bools]:
+    """Return the flaw of a variable that seems to need a `kind`, or else its earlier one, and the periods it spoils."""
+    values, intervals, flaw = slotted.values, slotted.intervals, slotted.grid.doubt
+    if reference.sum() >= FEWEST_PERIODS and only_rises(values[reference].ravel()):
         flaw = int(Flaw.RISING)
-    elif not known and intervals is not None and follows_its_interval(intervals, values):
+    elif not flaw and intervals is not None and follows_its_interval(intervals, values):
         flaw = int(Flaw.RESIZED)
     if flaw == Flaw.RESIZED and intervals is not None:
-        return flaw, ~alike(intervals, grid.interval)
+        return flaw, ~alike(intervals, slotted.grid.interval)
     return flaw, np.full(len(values), flaw == Flaw.RISING)
 
 
-def repeated_times(trace: Trace, periods: Ints, length: int, meaning: Meaning) -> tuple[Flaw, Bools]:
+def repeated_times(trace: Trace, periods: Ints, length: int, meaning: Meaning) -> tuple[int, Bools]:
     """Return the likely cause of many repeated times with different values, and the periods that have them."""
     repeats = np.flatnonzero(trace.repeats())
     # Exports that overlap may round differently. Two totals of a counter are never far apart in ratio.
-    same = np.isclose(
-        trace.value[repeats - 1], trace.value[repeats], 0 if meaning.kind == "counter" else 0.01, 0
-    )
-    readings, repeated, different = (
-        np.searchsorted(some, periods, "right") - np.searchsorted(some, periods)
-        for some in (trace.period, trace.period[repeats], trace.period[repeats[~same]])
-    )
-    flawed = different > CONFLICTING * (readings - repeated)
-    hours = np.rint(trace[np.isin(trace.period, periods[flawed])].times(length)) % (24 * HOUR) // HOUR
+    tolerance = 0 if meaning.kind == "counter" else 0.01
+    different = repeats[~np.isclose(trace.value[repeats - 1], trace.value[repeats], tolerance, 0)]
+    times = tally(np.delete(trace.period, repeats), periods)
+    flawed = tally(trace.period[different], periods) > CONFLICTING * times
+    hours = np.rint(trace.within(periods[flawed]).times(length)) % (24 * HOUR) // HOUR
     half_day = len(hours) and hours.min() <= 1 and np.ptp(hours) == 11
-    return Flaw.HALF_DAY if half_day else Flaw.REPEATED, flawed
+    return int(Flaw.HALF_DAY if half_day else Flaw.REPEATED), flawed

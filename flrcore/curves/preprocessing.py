@@ -60,19 +60,15 @@ class Preprocessing:
             np.interp(np.arange(points), known, medians),
         )
 
-    def pack(self) -> Floats:
-        return np.hstack([np.transpose([self.usual, self.single, *self.limits, *self.norms]), self.curve])
-
     @classmethod
-    def unpack(cls, numbers: Floats) -> Self:
-        """Read what `pack` gave, or a row of that for each curve."""
-        count = 4 + len(Norms._fields)
-        usual, single, low, high, *norms = numbers.T[:count]
-        return cls(usual, single, Norms(*norms), numbers[..., count:], (low, high))
-
-    def of(self, chosen: Bools) -> Self:
-        """The preprocessing of some of the curves."""
-        return self if self.curve.ndim == 1 else self.unpack(self.pack()[chosen])
+    def stacked(cls, segments: Sequence[Self], curves: Sequence[int]) -> Self:
+        """Join several segments' preprocessing, with a row for each of their `curves`."""
+        if len(segments) == 1:
+            return segments[0]
+        numbers = np.array([(each.usual, each.single, *each.limits, *each.norms) for each in segments])
+        usual, single, low, high, *norms = numbers.repeat(curves, axis=0).T
+        medians = np.repeat([each.curve for each in segments], curves, axis=0)
+        return cls(usual, single, Norms(*norms), medians, (low, high))
 
     def filled(self, values: Floats) -> Floats:
         """Fill each gap along the usual curve, at a distance that is interpolated from the readings beside it.
@@ -128,14 +124,13 @@ def resampled(values: Floats, slots: int | Floats) -> Floats:
     return np.asarray(np.diff(sums[..., whole] + (edges - whole) * values[..., whole]) / np.diff(edges))
 
 
-def spreads(variables: Sequence[Floats]) -> Floats:
-    """What to divide each of several X by: the root mean square of its spread, or 0 for one that is flat.
+def spreads(variables: Sequence[Floats], rows: Bools) -> Floats:
+    """Return what to divide each of several X by: the root mean square of its spread in `rows`, or 0 if it is flat.
 
     Otherwise the X with the smallest unit would take all the leading components.
     """
-    if len(variables) == 1 or len(variables[0]) < 2:
+    if len(variables) == 1 or rows.sum() < 2:
         return np.ones(len(variables))
-    spread, size = np.sqrt(
-        [(x.var(axis=0, dtype=float).mean(), np.mean(x[0].astype(float) ** 2)) for x in variables]
-    ).T
+    chosen = [x[rows].astype(float) for x in variables]
+    spread, size = np.sqrt([(x.var(axis=0).mean(), np.mean(x[0] ** 2)) for x in chosen]).T
     return np.where(spread > ROUNDING * size, spread, 0)

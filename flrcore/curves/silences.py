@@ -15,12 +15,7 @@ LEAST_SILENCE_LIMIT: dict[Absent, int] = {"zero": 7, "previous": 1}
 OUTAGES = 2
 
 
-def rows_written(traces: list[Trace], length: int) -> Floats:
-    """Return the times at which any of these variables has a reading."""
-    return np.sort(np.concatenate([trace.times(length) for trace in traces]), kind="stable")
-
-
-def silence_limit(times: Floats, absent: Absent, length: int, outages: int) -> float:
+def limit(times: Floats, absent: Absent, length: int, outages: int) -> float:
     """Return twice the longest silence between these times, after leaving out the `outages` longest."""
     silences, least = np.sort(np.diff(times)), LEAST_SILENCE_LIMIT[absent] * length
     return max(least, 2 * float(silences[-1 - outages])) if len(silences) > outages else least
@@ -32,29 +27,29 @@ class Logger:
 
     starts: Floats
     ends: Floats
+    length: int
+    """The seconds in a period."""
 
     @classmethod
-    def of(cls, times: Floats, longest_silence: float) -> "Logger":
+    def of(cls, times: Floats, longest_silence: float, length: int) -> "Logger":
         stops = np.flatnonzero(np.diff(times) > longest_silence)
-        return cls(times[np.r_[0, stops + 1]], times[np.r_[stops, -1]])
+        return cls(times[np.r_[0, stops + 1]], times[np.r_[stops, -1]], length)
 
-    def left_to_run(self, times: Floats) -> Floats:
-        """Return the time from each of these rows to the logger's last row before it stops."""
+    def left_to_run(self, trace: Trace) -> Floats:
+        """Return the time from each reading to the logger's last row before it stops."""
+        times = trace.times(self.length)
         return self.ends[np.searchsorted(self.ends, times)] - times
 
-    def zero_slots(self, silent: Bools, periods: Ints, grid: Grid, length: int) -> Bools:
+    def zero_slots(self, silent: Bools, periods: Ints, grid: Grid) -> Bools:
         """Return the silent slots that mean zero: those while the logger ran, and the nights on either side.
 
         A night is what was silent a period earlier too, so an export that is cut at noon gains no zeros.
         """
-        middles = grid.middles(periods, length)
+        middles = grid.middles(periods, self.length)
         run = np.searchsorted(self.starts, middles + grid.step / 2) - 1
         running: Bools = (run >= 0) & (middles - grid.step / 2 <= self.ends[run])
         nights = np.zeros_like(running)
         for times, inward in ((self.starts, 1), (self.ends, -1)):
-            _, edges, others = np.intersect1d(times // length + inward, periods, return_indices=True)
-            own = times[edges] // length
-            rows = np.searchsorted(periods, own).clip(max=len(periods) - 1)
-            there = periods[rows] == own
-            nights[rows[there]] |= (silent & running)[others[there]]
+            rows = np.flatnonzero(np.isin(periods, times // self.length) & np.isin(periods + inward, periods))
+            nights[rows] |= silent[rows + inward] & running[rows + inward]
         return silent & (running | nights)

@@ -1,34 +1,58 @@
-"""Intervals cut into the slots of a grid."""
+"""Readings put in the slots of a grid. Slots are numbered through all the periods."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from flrcore.arrays import Floats, Ints
 from flrcore.curves.grids import Grid
-from flrcore.curves.intervals import ALIKE, SKIPPED, Intervals
+from flrcore.curves.intervals import (
+    ALIKE,
+    BEFORE,
+    SKIPPED,
+    STEADY_GAPS,
+    Intervals,
+    Meaning,
+    Trace,
+    stamps_of,
+    tally,
+)
 
 # Readings that are this many slots wide are slower than the grid.
 WIDE = ALIKE
 
 
-def _cut(start: Floats, width: Floats, slack: Floats | float) -> tuple[Ints, Ints, Floats]:
-    """Cut intervals at whole numbers not within `slack` of an end. Return each piece's interval, floor and width."""
-    first = np.floor(start + slack).astype(np.int64)
-    counts = np.maximum(np.ceil(start + width - slack - 1e-9).astype(np.int64) - first, 1)
-    if counts.max(initial=1) == 1:
-        return np.arange(len(start)), first, width
-    whose = np.repeat(np.arange(len(start)), counts)
-    ends = np.cumsum(counts)
-    floor = np.arange(len(whose)) + (first - ends + counts)[whose]
-    low, high = floor.astype(float), floor + 1.0
-    low[ends - counts], high[ends - 1] = start, start + width
-    return whose, floor, high - low
+def one_in_each_slot(trace: Trace, meaning: Meaning, grid: Grid, periods: Ints) -> Floats | None:
+    """Return the curves if each reading fills one slot exactly, or else None. This is far quicker than `Pieces`."""
+    if (
+        meaning.kind == "counter"
+        or meaning.holds
+        or grid.spot
+        or not grid.cover
+        or grid.step != grid.interval
+    ):
+        return None
+    place = trace.position - (grid.left + grid.step * BEFORE[stamps_of(trace, meaning)])
+    place /= grid.step
+    nearest, counts = np.rint(place).clip(0, grid.points - 1), tally(trace.period, periods)
+    place -= nearest
+    if counts.sum() < len(trace) or max(place.max(), -place.min()) > 1e-6:
+        return None
+    slot = nearest.astype(np.int64) + (np.arange(len(periods)) * grid.points).repeat(counts)
+    # Several skips in a row may be a slower rate.
+    skips = np.flatnonzero(slot[1:] - slot[:-1] != 1)
+    run = 1 if (meaning.kind, meaning.absent) == ("amount", "gap") else STEADY_GAPS - 1
+    if (slot[skips] == slot[skips + 1]).any() or (skips[run:] - skips[:-run] == run).any():
+        return None
+    values = np.full((len(periods), grid.points), np.nan)
+    values.reshape(-1)[slot] = trace.value
+    return values
 
 
 @dataclass(frozen=True)
 class Pieces:
-    """The parts of intervals that lie in one slot each. Slots are numbered through all the periods."""
+    """The parts of intervals that lie in one slot each."""
 
     shape: tuple[int, int]
     whose: Ints
@@ -38,104 +62,89 @@ class Pieces:
     """How much of its slot it covers."""
     level: Floats
     width: Floats
-    """Of its whole interval, in slots."""
+    """That of its whole interval, in slots."""
 
     @classmethod
-    def of(
-        cls, intervals: Intervals, grid: Grid, periods: Ints, length: int | None, slack: Floats
-    ) -> "Pieces":
-        """Cut intervals into slots, across periods if `length` is given. Ends within `slack` of an edge move to it."""
-        whose, period, start = np.arange(len(intervals.start)), intervals.period, intervals.start - grid.left
-        width = intervals.width / grid.step
-        reach, margin = width, slack * np.minimum(width, 1)
-        if length:
-            slots = length / grid.step
-            whose, later, reach = _cut(start / length, width / slots, margin / slots)
-            continued = np.r_[False, whose[1:] == whose[:-1]][: len(whose)]
-            period, start = period[whose] + later, np.where(continued, 0, start[whose] - later * length)
-            reach, margin = reach * slots, margin[whose]
-        part, slot, share = _cut(start / grid.step, reach, margin)
-        row = rows_of(period, periods)[part]
-        kept = np.flatnonzero((row >= 0) & (slot >= 0) & (slot < grid.points))
-        whose, shape = whose[part[kept]], (len(periods), grid.points)
-        return cls(
-            shape, whose, (row * grid.points + slot)[kept], share[kept], intervals.level[whose], width[whose]
+    def of(cls, spans: Intervals, grid: Grid, periods: Ints, length: int | None, slack: Floats) -> Self:
+        """Cut intervals at the edges of slots, and across periods if `length` is given.
+
+        An interval that passes an edge by less than its `slack`, in slots, is not cut there.
+        """
+        start, width = (spans.start - grid.left) / grid.step, spans.width / grid.step
+        margin, cycle = slack * np.minimum(width, 1), (length or 0) / grid.step
+        low = start + margin
+        high = np.maximum(low, start + width - margin - 1e-9)
+
+        def slots_before(place: Floats, including: int) -> Ints:
+            later = np.floor(place / cycle) if cycle else np.zeros(1)
+            period = spans.period + later.astype(np.int64)
+            row = periods.searchsorted(period)
+            within = (np.floor(place - later * cycle) + including).clip(0, grid.points).astype(np.int64)
+            return np.asarray(row * grid.points + within * (periods.take(row, mode="clip") == period))
+
+        first, stop = slots_before(low, 0), slots_before(high, 1)
+        whose = np.arange(len(start)).repeat(stop - first)
+        slot = np.arange(len(whose)) + (stop - np.cumsum(stop - first))[whose]
+        row, start, width = slot // grid.points, start[whose], width[whose]
+        edge = slot - row * grid.points + (periods[row] - spans.period[whose]) * cycle
+        outside = (low[whose] < edge) * (edge - start) + (high[whose] >= edge + 1) * (
+            start + width - edge - 1
         )
+        return cls((len(periods), grid.points), whose, slot, width - outside, spans.level[whose], width)
 
     def total(self, weights: Floats) -> Floats:
         """Return the sum of the pieces' weights in each slot."""
-        return (
-            np.bincount(self.slot, weights, self.shape[0] * self.shape[1]).astype(float).reshape(self.shape)
-        )
+        sums = np.bincount(self.slot, weights, self.shape[0] * self.shape[1])
+        return sums.astype(float, copy=False).reshape(self.shape)
 
-    def means(self, level: Floats) -> tuple[Floats, Floats]:
+    def means(self) -> tuple[Floats, Floats]:
         """Return each slot's mean of the known levels, and the share of the slot that they cover."""
-        known = np.isfinite(level)
-        share, base = np.where(known, self.share, 0), np.full(self.shape, np.nan)
-        base.reshape(-1)[self.slot[known]] = level[known]
+        known = np.isfinite(self.level)
+        share, base = self.share * known, np.full(self.shape, np.nan)
+        base.reshape(-1)[self.slot[known]] = self.level[known]
         cover = self.total(share)
         if (self.slot[1:] > self.slot[:-1]).all():
             return base, cover
         # Averaging differences leaves a stuck sensor's value exactly as it was.
-        differences = np.where(known, level - base.take(self.slot), 0)
+        differences = np.where(known, self.level - base.take(self.slot), 0)
         return base + self.total(share * differences) / np.where(cover > 0, cover, 1), cover
+
+    def mean_width(self) -> Floats:
+        """Return the mean width of each period's intervals, weighted by the time that they cover."""
+        cover, widths = (self.total(weights).sum(axis=1) for weights in (self.share, self.share * self.width))
+        return np.asarray(widths / np.where(cover > 0, cover, np.nan))
 
     def _blocks(self) -> tuple[Ints, Ints]:
         """Return the pieces of intervals wider than a slot, and a group number for each interval and period."""
         wide = np.flatnonzero((self.width > WIDE) & np.isfinite(self.level))
-        changes = np.diff(self.whose[wide], prepend=-1) | np.diff(
-            self.slot[wide] // self.shape[1], prepend=-1
-        )
-        return wide, np.cumsum(changes != 0) - 1
+        whose, row = self.whose[wide], self.slot[wide] // self.shape[1]
+        return wide, np.cumsum((np.diff(whose, prepend=-1) != 0) | (np.diff(row, prepend=-1) != 0)) - 1
 
     def coarsen(self, other: Floats) -> None:
         """Average another variable's slots over each of the wide intervals here."""
         wide, block = self._blocks()
-        values = other.take(self.slot[wide])
-        other.flat[self.slot[wide]] = _block_means(block, values, self.share[wide])
+        other.put(self.slot[wide], _block_means(block, other.take(self.slot[wide]), self.share[wide]))
 
-    def detailed(self, usual: Floats) -> Floats:
-        """Return the levels, with each wide interval given the `usual` curve's detail and its neighbours' trend.
+    def detailed(self, usual: Floats) -> Self:
+        """Give each wide interval the `usual` curve's detail and its neighbours' trend.
 
         Its mean stays as it was read. Flat steps would differ from the reference's curves wherever those climb.
         """
         wide, block = self._blocks()
         if not len(wide):
-            return self.level
+            return self
         share, (row, place) = self.share[wide], np.divmod(self.slot[wide], self.shape[1])
-        expected, middle = (
-            _block_means(block, values, share) for values in (usual[place], place.astype(float))
-        )
+        expected, middle = _block_means(block, usual[place], share), _block_means(block, place * 1.0, share)
         first = np.flatnonzero(np.diff(block, prepend=-1))
         beyond, own = (self.level[wide] - expected)[first], np.arange(len(first))
         joined = (np.diff(row[first]) == 0) & (np.diff(middle[first]) < SKIPPED * self.width[wide][first][1:])
         before, after = own - np.r_[False, joined], own + np.r_[joined, False]
         run = middle[first][after] - middle[first][before]
         trend = np.divide(beyond[after] - beyond[before], run, out=np.zeros(len(first)), where=run > 0)
-        level = self.level.copy()
-        level[wide] += np.nan_to_num(usual[place] - expected + trend[block] * (place - middle)) * (
-            level[wide] != 0
-        )
-        return level
+        detail, level = usual[place] - expected + trend[block] * (place - middle), self.level.copy()
+        level[wide] += np.nan_to_num(detail) * (level[wide] != 0)
+        return replace(self, level=level)
 
 
 def _block_means(block: Ints, values: Floats, share: Floats) -> Floats:
     return (np.bincount(block, values * share) / np.bincount(block, share))[block]
-
-
-def rows_of(period: Ints, periods: Ints) -> Ints:
-    """Return the index of each `period` among the sorted `periods`, or -1."""
-    if not len(periods):
-        return np.full(len(period), -1)
-    first, last = periods[0], periods[-1]
-    if (
-        last - first < len(periods)
-        and first <= period.min(initial=first)
-        and period.max(initial=last) <= last
-    ):
-        return np.asarray(period - first)
-    changes = np.flatnonzero(np.diff(period, prepend=period[:1] - 1))
-    rows = np.searchsorted(periods, period[changes]).clip(max=len(periods) - 1)
-    return np.repeat(
-        np.where(periods[rows] == period[changes], rows, -1), np.diff(changes, append=len(period))
-    )

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import duckdb
 import numpy as np
@@ -16,7 +16,6 @@ from flrcore.curves import splines
 from flrcore.curves.gridding import Gridding
 from flrcore.curves.intervals import Meaning
 from flrwatch.digests import digest
-from flrwatch.pipeline.peers import Peers
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Layout, Variable
 from flrwatch.schemas.limits import FAR_PERIOD, MAX_PERIODS, MAX_SEGMENT_READINGS
@@ -135,8 +134,10 @@ class Batch:
         self.folder, self.operator, self.holidays, self.fleet = folder, operator, holidays, fleet
         self.written = written
         """By the `key` of each batch whose rows the result tables hold: the flaws that it counted."""
-        self.peers: Peers | None = None
-        self.validated: dict[int, tuple[range, Readings]] = {}
+        self.peers: Any = None
+        self.fleet_version = ""
+        """For an X of peers: their pool, and a digest of all the batches' readings, on which that depends."""
+        self.validated: dict[int, Any] = {}
         """By segment: the readings that `validate` passed, until `smooth` takes them."""
 
     def part(self, name: str, segments: list[Segment], files: Mapping[Path, range]) -> Self:
@@ -150,7 +151,7 @@ class Batch:
     def version(self) -> str:
         """A digest of the readings and periods that the batch stands for."""
         facts = [(s.name, s.version, s.first, s.last, s.anchor) for s in self.segments]
-        return digest(self.history.folder.name, facts, self.holidays, self.peers and self.peers.checksums)
+        return digest(self.history.folder.name, facts, self.holidays, self.fleet_version)
 
     def key(self, version: str) -> str:
         """Return a digest of all that the batch's rows in the result tables depend on, at a version of its readings."""

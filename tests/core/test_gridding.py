@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from flrcore.curves.filling import Filling
 from flrcore.curves.gridding import Gridding
 from flrcore.curves.intervals import Meaning, Trace
 from flrcore.curves.kinds import follows_its_interval, likely_absent, only_rises, slots_apart
@@ -121,7 +120,7 @@ def test_skipped_readings_are_gaps_and_not_a_slower_rate(kind, monkeypatch):
     kept[2::4] = True
     expected = np.where(kept, values, np.nan).reshape(DAYS, -1)
     assert_array_equal(curves(seconds[kept], values[kept], kind=kind), expected)
-    monkeypatch.setattr(Filling, "_may_be_on_grid", False)
+    monkeypatch.setattr("flrcore.curves.gridding.one_in_each_slot", lambda *_: None)
     assert_array_equal(curves(seconds[kept], values[kept], kind=kind), expected)
 
 
