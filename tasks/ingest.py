@@ -7,9 +7,9 @@ from datetime import datetime
 
 import numpy as np
 
-from flrcore.arrays import Ints
 from flrwatch.pipeline.batch import FEWEST_TO_TUNE, Batch, Segment, batch_count, first_needed
-from flrwatch.pipeline.ingesting.changes import Changes, Update, first_to_read, returned_from
+from flrwatch.pipeline.ingesting.changes import Update
+from flrwatch.pipeline.ingesting.corrections import Changes
 from flrwatch.pipeline.ingesting.edits import carry_over
 from flrwatch.pipeline.ingesting.holidays import holidays_of
 from flrwatch.pipeline.ingesting.numbering import renumbered
@@ -21,8 +21,9 @@ from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import count
 from flrwatch.sources import Sources
 from flrwatch.sources.table import choices
-from flrwatch.store.history import History, may_hold, partition_of
-from flrwatch.store.index import BLOCK, Index, among, cell_keys, periods_of, segments_of
+from flrwatch.store import state
+from flrwatch.store.history import History, HistoryQueries, may_hold, partition_of
+from flrwatch.store.index import Index, first_from, periods_of, segments_of
 from flrwatch.store.migrations.history import convert
 from flrwatch.store.versions import Held, Stored
 
@@ -37,24 +38,24 @@ LOST = (
 
 def ingest(sources: Sources, monitor: Monitor, run: Run) -> IngestResult:
     """Read the source, and plan the work on the periods that are over."""
-    con, history, stored = sources.connection, run.history(monitor), run.stored.get(monitor.name)
-    convert(con, history, run.official)
+    history, stored = run.history(sources, monitor), run.stored.get(monitor.name)
+    convert(history, run.official)
     continued = stored is not None and _continues(sources, stored, monitor, history, run)
     saved = None if monitor.name in run.damaged else Index.stored(history)
-    index = saved or Index.rebuilt(con, history, run.official)
+    index = saved or Index.rebuilt(history, run.official)
     is_routine = saved and stored and stored.definition == monitor.definition() and not run.full
     lookback = sources.lookback(monitor) if is_routine and monitor.timed else None
-    update, index, changes = _read(sources, monitor, history, run, index, first_to_read(index, lookback))
+    update, index, changes = _read(sources, monitor, history, run, index, _first_to_read(index, lookback))
     _check(monitor, index, changes, update.last)
     if revision := _revision(monitor, changes, run):
         index = replace(index, revision=revision)
     if run.official and index is not saved:
         history.commit()
         index = update.compacted(index)
-        index.save(history)
+        state.save(history.folder / "index", index)
 
     calendar, last = monitor.calendar, update.last
-    held = _counts(index.cells, np.arange(len(index.numbers)), last)
+    held = index.count(np.arange(len(index.numbers)), last)
     problems = _lost(monitor, index, stored.held) if stored and continued else {}
     segments, strays = _segments(
         monitor, index, last, stored.anchors if stored and continued else {}, problems
@@ -63,8 +64,7 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> IngestResult:
     batch = Batch(
         monitor,
         list(segments.values()),
-        history,
-        {},
+        HistoryQueries(monitor, history.folder),
         folder=run.workspace.cache,
         operator=known_operator(sources, monitor),
         holidays=holidays.days if holidays else None,
@@ -84,7 +84,7 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> IngestResult:
         monitor,
         max(clock, reached or clock),
         reached,
-        _divided(batch, index),
+        _divided(batch, history, index),
         problems,
         +counts,
         list(update.readings.notes),
@@ -96,24 +96,35 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> IngestResult:
 
 def _continues(sources: Sources, stored: Stored, monitor: Monitor, history: History, run: Run) -> bool:
     """Say whether the history goes on from the one that the stored results rest on, in the same periods."""
-    earlier = run.history(stored.monitor)
+    earlier = run.history(sources, stored.monitor)
     if earlier.folder == history.folder:
         return True
 
     def trial(candidate: History) -> Changes:
-        return _read(sources, monitor, candidate, run, Index.rebuilt(sources.connection, candidate))[2]
+        return _read(sources, monitor, candidate, run, Index.rebuilt(candidate))[2]
 
-    convert(sources.connection, earlier, run.official)
+    convert(earlier, run.official)
     was_lost = not earlier.files()
     carried = carry_over(sources, stored.monitor, earlier, monitor, history, trial, run.keep_history)
     return (carried or was_lost) and stored.monitor.calendar == monitor.calendar
+
+
+def _first_to_read(index: Index, lookback: int | None) -> int:
+    """Return the period from which a source is read: `lookback` before the newest, or where a segment left off.
+
+    A segment that has long been silent holds nobody back. If it returns, `_read` goes further back.
+    """
+    if lookback is None or not len(index.cells):
+        return -FAR_PERIOD
+    ends = index.last_periods()
+    return int(min(ends.max() - lookback, ends[ends >= ends.max() - 3 * lookback].min()))
 
 
 def _read(
     sources: Sources, monitor: Monitor, history: History, run: Run, index: Index, since: int = -FAR_PERIOD
 ) -> tuple[Update, Index, Changes]:
     readings = sources.read(monitor, since if since > -FAR_PERIOD else None)
-    readings, calendar = renumbered(sources.connection, history, readings), monitor.calendar
+    readings, calendar = renumbered(history, readings), monitor.calendar
     current = last = FAR_PERIOD
     if monitor.timed:
         current = calendar.holding(run.clock(monitor))
@@ -123,13 +134,16 @@ def _read(
             # Going back would withdraw decisions, whether the source, the clock or --as-of asks for it.
             last = max(last, calendar.holding(stored.reached) - 1)
     reach = current + max(variable.lag for variable in monitor.variables)
-    update = Update(sources, history, readings, run.run_id, since, last, reach)
-    index, spans = update.scan(index)
-    if since == -FAR_PERIOD and not len(spans.key):
+    index, scanned = index.scanned(history, readings.sql, reach + 1)
+    if since == -FAR_PERIOD and not len(scanned.key):
         raise SourceError("the source has no readings" + (" that pass `where`" if monitor.where else ""))
-    if since > -FAR_PERIOD and (needed := returned_from(index, spans)) < since:
-        return _read(sources, monitor, history, run, index, needed & -BLOCK)
-    return update, *update.apply(index, spans)
+    if (
+        since > -FAR_PERIOD
+        and (left_off := index.last_periods()[segments_of(scanned.key)].min(initial=since)) < since
+    ):
+        return _read(sources, monitor, history, run, index, int(left_off))
+    update = Update(history, readings, run.run_id, since, last, reach)
+    return update, *update.apply(index, scanned)
 
 
 def _check(monitor: Monitor, index: Index, changes: Changes, last: int) -> None:
@@ -145,12 +159,6 @@ def _check(monitor: Monitor, index: Index, changes: Changes, last: int) -> None:
             )
 
 
-def _counts(cells: Ints, segments: Ints, last: Ints | int) -> Ints:
-    """Count each segment's cells up to a period."""
-    start, stop = (cells.searchsorted(cell_keys(segments, edge)) for edge in (-FAR_PERIOD, last + 1))
-    return np.asarray(stop - start)
-
-
 def _lost(monitor: Monitor, index: Index, once: dict[str, Held]) -> dict[str, str]:
     """Return why, for each segment that has fewer periods than when its results were last written."""
     numbers = np.array([index.numbers.get(name, len(index.numbers)) for name in once], np.int64)
@@ -158,7 +166,7 @@ def _lost(monitor: Monitor, index: Index, once: dict[str, Held]) -> dict[str, st
         monitor.calendar.holding(each.reached) - 1 if each.reached else FAR_PERIOD for each in once.values()
     ]
     periods = np.array([each.periods for each in once.values()], np.int64)
-    short = (periods - _counts(index.cells, numbers, np.array(through, np.int64))).tolist()
+    short = (periods - index.count(numbers, np.array(through, np.int64))).tolist()
     return {
         name: LOST.format(lost=count(n, monitor.noun)) for name, n in zip(once, short, strict=True) if n > 0
     }
@@ -171,10 +179,10 @@ def _segments(
 
     Those are a segment's first few, if they lie over a year before the rest, as from a clock that was not yet set.
     """
-    cells = index.cells[~among(index.cells, index.withdrawn)] if len(index.withdrawn) else index.cells
+    cells = np.delete(index.cells, index.cells.searchsorted(index.withdrawn))
     periods, everyone, needed = periods_of(cells), np.arange(len(index.numbers)), first_needed(monitor)
     begin, start, stop = (
-        cells.searchsorted(cell_keys(everyone, edge)) for edge in (-FAR_PERIOD, needed, max(last + 1, needed))
+        first_from(cells, everyone, edge) for edge in (-FAR_PERIOD, needed, max(last + 1, needed))
     )
     jumps = np.flatnonzero(np.diff(periods) > max(YEAR // monitor.calendar.length, monitor.window)) + 1
     jumps = jumps[jumps - begin[segments_of(cells[jumps])] < FEWEST_TO_TUNE]
@@ -190,9 +198,9 @@ def _segments(
     return dict(sorted(segments.items())), int((sound - start).sum())
 
 
-def _divided(whole: Batch, index: Index) -> list[Batch]:
+def _divided(whole: Batch, history: History, index: Index) -> list[Batch]:
     """Divide the segments by the hashes of their names, so that a new one disturbs only one batch."""
-    total, paths = batch_count(index), whole.history.files()
+    total, paths = batch_count(index), history.files()
     numbers = partition_of((segment.name for segment in whole.segments), total)
     return [
         whole.part(

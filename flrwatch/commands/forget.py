@@ -67,7 +67,7 @@ def forget(
                 for name in _monitors(workspace, stored, monitors, run_id)
             }
             for name in chosen.keys() & stored.keys():
-                convert(files, History.of(workspace.histories, workspace.scratch, stored[name].monitor), True)
+                convert(History.of(files, workspace.histories, workspace.scratch, stored[name].monitor), True)
             chosen = _found(con, files, workspace, chosen)
             endings = {name: _endings(con, name, segments) for name in chosen if is_whole}
         _tell(project, workspace, endings)

@@ -1,10 +1,9 @@
 """The unit of work: some segments of one monitor, and the way to their readings."""
 
-import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import copy
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -21,7 +20,7 @@ from flrwatch.schemas.layout import Layout, Variable
 from flrwatch.schemas.limits import FAR_PERIOD, MAX_PERIODS, MAX_SEGMENT_READINGS
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.cache import code_version
-from flrwatch.store.history import History, verified
+from flrwatch.store.history import HistoryQueries, verified
 from flrwatch.store.index import Index
 
 BEGINNING = -FAR_PERIOD
@@ -32,10 +31,9 @@ FEWEST_TO_TUNE = 20
 # A batch's size in readings. A curve takes about as much memory and time as CURVE_COST readings.
 BATCH_SIZE, CURVE_COST = 6_000_000, 50
 READINGS = """
-SELECT number, (period - start)::INTEGER AS period, position, {values}
+SELECT number, period, position, {values}
 FROM ({rows}) JOIN flrwatch_wanted USING (segment) WHERE period >= start AND period < stop
 """
-_local = threading.local()
 
 
 def basis_of(layout: Layout) -> splines.Basis:
@@ -120,8 +118,7 @@ class Batch:
         self,
         monitor: Monitor,
         segments: list[Segment],
-        history: History,
-        files: Mapping[Path, range],
+        history: HistoryQueries,
         *,
         folder: Path,
         operator: Floats | None,
@@ -130,7 +127,8 @@ class Batch:
         written: Mapping[str, Counter[str]],
     ) -> None:
         """`operator` is that of a kernel `table`, and `fleet` the sorted first period of all the segments."""
-        self.monitor, self.segments, self.history, self.files = monitor, segments, history, files
+        self.monitor, self.segments, self.history = monitor, segments, history
+        self.files: Mapping[Path, range] = {}
         self.folder, self.operator, self.holidays, self.fleet = folder, operator, holidays, fleet
         self.written = written
         """By the `key` of each batch whose rows the result tables hold: the flaws that it counted."""
@@ -189,39 +187,36 @@ class Batch:
 
         Returns all their readings in the order of `wanted`, and where each segment's start, and then their number.
         """
-        spans = [span for span in wanted.values() if span]
+        history, spans = self.history, [span for span in wanted.values() if span]
         start, stop = min((s.start for s in spans), default=0), max((s.stop for s in spans), default=0)
         paths = [
             verified(path) for path, held in self.files.items() if held.start < stop and start < held.stop
         ]
         if not (spans and paths):
             none = np.empty(0)
-            return Readings(none.astype(int), none, [none] * len(self.history.values)), np.zeros(
+            return Readings(none.astype(int), none, [none] * len(history.values)), np.zeros(
                 len(wanted) + 1, int
             )
-        rows = f"SELECT * FROM ({self.history.rows(paths)}) WHERE period >= {start}"
+        rows = f"SELECT * FROM ({history.rows(paths)}) WHERE period >= {start}"
         if any(span.start <= self.segments[n].revised_until for n, span in wanted.items()):
-            rows = self.history.latest(f"FROM ({rows}) SEMI JOIN flrwatch_wanted USING (segment)")
+            rows = history.latest(f"FROM ({rows}) SEMI JOIN flrwatch_wanted USING (segment)")
         starts, stops = np.array([(span.start, span.stop) for span in wanted.values()]).T.copy()
         names = np.array([self.segments[n].name for n in wanted], object)
         numbers = np.arange(len(names), dtype=np.min_scalar_type(len(names)))
-        con = _connection()
-        con.register("flrwatch_wanted", {"segment": names, "number": numbers, "start": starts, "stop": stops})
-        query = READINGS.format(
-            rows=rows, values=", ".join(f"coalesce({v}, 'nan')" for v in self.history.values)
-        )
-        columns = [np.asarray(column) for column in con.execute(query).fetchnumpy().values()]
-        if (columns[0][1:] < columns[0][:-1]).any():
-            order = np.argsort(columns[0], kind="stable")  # Small whole numbers are sorted by radix.
-            columns = [column.take(order) for column in columns]
-        number, period, position, *values = columns
-        edges = np.r_[number.searchsorted(numbers), len(number)]
-        return Readings(period + starts.repeat(np.diff(edges)), position, values), edges
+        query = READINGS.format(rows=rows, values=", ".join(f"coalesce({v}, 'nan')" for v in history.values))
+        with _database().cursor() as con:
+            con.register(
+                "flrwatch_wanted", {"segment": names, "number": numbers, "start": starts, "stop": stops}
+            )
+            number, *columns = con.sql(query).fetchnumpy().values()
+        if (number[1:] < number[:-1]).any():
+            order = np.argsort(number, kind="stable")  # Small whole numbers are sorted by radix.
+            number, *columns = (column.take(order) for column in (number, *columns))
+        period, position, *values = columns
+        return Readings(period, position, values), np.r_[number.searchsorted(numbers), len(number)]
 
 
-def _connection() -> duckdb.DuckDBPyConnection:
-    """Return this thread's connection. Batches run side by side, so each has one core."""
-    if not hasattr(_local, "con"):
-        _local.con = duckdb.connect(config={"threads": 1, "python_enable_replacements": False})
-    con: duckdb.DuckDBPyConnection = _local.con
-    return con
+@cache
+def _database() -> duckdb.DuckDBPyConnection:
+    """Return a database whose queries use only the calling thread, since batches run side by side."""
+    return duckdb.connect(config={"threads": 1, "python_enable_replacements": False})

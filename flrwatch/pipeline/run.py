@@ -178,8 +178,8 @@ class Run:
     def file(self) -> str:
         return file_of(self.workspace, self.journal.file)
 
-    def history(self, monitor: Monitor) -> History:
-        return History.of(self.histories, self.workspace.scratch, monitor)
+    def history(self, sources: Sources, monitor: Monitor) -> History:
+        return History.of(sources.connection, self.histories, self.workspace.scratch, monitor)
 
     def clock(self, monitor: Monitor) -> datetime:
         """The monitor's wall-clock time at `as_of`, which is local if it has no offset, but never after now."""

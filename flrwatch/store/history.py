@@ -35,8 +35,6 @@ FILE_NAME = re.compile(r"[0-9a-f]{16}-(?P<part>\d+)of(?P<parts>\d+)-(?P<checksum
 PARQUET = (
     "FORMAT parquet, PARQUET_VERSION v2, COMPRESSION zstd, COMPRESSION_LEVEL 1, DICTIONARY_SIZE_LIMIT 1000"
 )
-# Whole-number division rounds towards 0, so times are first moved past the year 0, by about 3,000 years.
-_MICROSECONDS_AHEAD = 10**17
 # Names are written far quicker from an enumeration than as text. In the file they are text either way.
 PARTITIONS = """
 CREATE TEMP TYPE {names} AS ENUM (SELECT DISTINCT segment FROM flrwatch_names);
@@ -46,6 +44,9 @@ WRITE = """
 COPY (SELECT name AS segment, {columns}, {part} AS part FROM ({rows}) JOIN flrwatch_partitions USING (segment))
 TO {folder} ({options}, PARTITION_BY part, KV_METADATA {{flrwatch_settings: {settings}}})
 """
+EXTENT = (
+    "SELECT min({first}), max({last}) + 1 FROM parquet_metadata({file}) WHERE path_in_schema = '{column}'"
+)
 
 
 def folder_of(histories: Path, monitor: str) -> Path:
@@ -125,17 +126,11 @@ def scan(paths: Iterable[Path]) -> str:
 
 
 @dataclass(frozen=True)
-class History:
-    """New files are made in `staging` and count from then on, but only `commit` keeps them beyond the run."""
+class HistoryQueries:
+    """SQL for the files of a history that was read with these settings."""
 
-    folder: Path
-    staging: Path
     layout: Layout
-
-    @classmethod
-    def of(cls, histories: Path, scratch: Path, monitor: Monitor) -> "History":
-        name = f"{digest(meaning(monitor))[:16]}-{len(monitor.variables)}"
-        return cls(folder_of(histories, monitor.name) / name, scratch / uuid.uuid4().hex, monitor)
+    folder: Path
 
     @property
     def values(self) -> list[str]:
@@ -146,24 +141,19 @@ class History:
     def _stored_values(self) -> list[str]:
         return [*(f"x{n + 1}" for n in range(len(self.layout.x))), "y"]
 
-    def files(self) -> dict[str, Path]:
-        """Return the path of each file, by its name."""
-        paths = (
-            path for folder in (self.folder, self.staging) if folder.exists() for path in folder.iterdir()
-        )
-        return {path.name: path for path in sorted(paths) if FILE_NAME.fullmatch(path.name)}
-
     def rows(self, paths: Sequence[Path]) -> str:
         """Return SQL for all the rows of these files, by period and position. Later ones have a higher `rank`."""
         values = ", ".join(f"{a} AS {b}" for a, b in zip(self._stored_values, self.values, strict=True))
         place = "curve AS period, position, curve_key"
         if self.layout.timed:
-            length, offset = self.layout.calendar.length * 10**6, self.layout.calendar.offset * 10**6
-            ahead = _MICROSECONDS_AHEAD // length
-            moved = f"(epoch_us(time) + {ahead * length - offset})"
-            place = f"{moved} // {length} - {ahead} AS period, {moved} % {length} / 1e6 AS position"
+            place = "{} AS period, {} AS position".format(*self.layout.calendar.place_sql("epoch_us(time)"))
         rank = "(epoch_ms(read_at) << 20) + file_index::BIGINT"
         return f"SELECT segment, {place}, {values}, read_at, run_id, {rank} AS rank FROM {scan(paths)}"
+
+    def without_nan(self, rows: str) -> str:
+        """Return SQL for these rows, with NULL in place of NaN."""
+        values = ", ".join(f"nullif({v}, 'nan') AS {v}" for v in self.values)
+        return f"SELECT * REPLACE ({values}) FROM ({rows})"
 
     def latest(self, rows: str) -> str:
         """Return SQL for these rows, with NULL in place of each value that a later row replaced."""
@@ -174,13 +164,42 @@ class History:
         window = "WINDOW same_time AS (PARTITION BY segment, period, position)"
         return f"SELECT * REPLACE ({values}) FROM ({rows}) {window}"
 
+
+@dataclass(frozen=True)
+class History(HistoryQueries):
+    """New files are made in `staging` and count from then on, but only `commit` keeps them beyond the run."""
+
+    staging: Path
+    con: duckdb.DuckDBPyConnection
+
+    @classmethod
+    def of(
+        cls, con: duckdb.DuckDBPyConnection, histories: Path, scratch: Path, monitor: Monitor
+    ) -> "History":
+        name = f"{digest(meaning(monitor))[:16]}-{len(monitor.variables)}"
+        return cls(monitor, folder_of(histories, monitor.name) / name, scratch / uuid.uuid4().hex, con)
+
+    def files(self) -> dict[str, Path]:
+        """Return the path of each file, by its name."""
+        paths = sorted(
+            path for folder in (self.folder, self.staging) if folder.exists() for path in folder.iterdir()
+        )
+        return {path.name: path for path in paths if FILE_NAME.fullmatch(path.name)}
+
+    def periods_in(self, path: Path) -> range:
+        """Return the periods from a file's first to its last."""
+        first, last = (
+            self.layout.calendar.place_sql(f"epoch_us({end}::TIMESTAMP)")[0]
+            if self.layout.timed
+            else f"{end}::BIGINT"
+            for end in ("stats_min_value", "stats_max_value")
+        )
+        column = "time" if self.layout.timed else "curve"
+        query = EXTENT.format(first=first, last=last, file=listed([path]), column=column)
+        return range(*self.con.execute(query).fetchall()[0])
+
     def write(
-        self,
-        con: duckdb.DuckDBPyConnection,
-        rows: str,
-        segments: Sequence[str],
-        partitions: int = 1,
-        recent: int | None = None,
+        self, rows: str, segments: Sequence[str], partitions: int = 1, recent: int | None = None
     ) -> list[Path]:
         """Write rows that have the columns of `rows()`, in a file for each partition of these segments.
 
@@ -191,7 +210,7 @@ class History:
         if self.layout.timed:
             length, offset = self.layout.calendar.length * 10**6, self.layout.calendar.offset * 10**6
             place = f"make_timestamp(period * {length} + {offset} + (position * 1e6)::BIGINT) AS time"
-        drafts, names = self.staging / "drafts", f"flrwatch_{uuid.uuid4().hex}"
+        con, drafts, names = self.con, self.staging / "drafts", f"flrwatch_{uuid.uuid4().hex}"
         self.staging.mkdir(parents=True, exist_ok=True)
         table = {"segment": np.array(segments, object), "part": partition_of(segments, partitions)}
         con.register("flrwatch_names", table)

@@ -1,4 +1,7 @@
-"""What a history holds and what last changed in it. The index only saves time, and is rebuilt from the files."""
+"""What a history holds and what last changed in it. The index only saves time, and is rebuilt from the files.
+
+A cell is one period of one segment. Its key is a number that sorts by segment and then by period.
+"""
 
 import time
 from collections.abc import Sequence
@@ -15,61 +18,45 @@ from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.limits import FAR_PERIOD, MAX_SEGMENTS
 from flrwatch.store import state
 from flrwatch.store.arrays import Strings, Table
-from flrwatch.store.history import History, listed, undamaged, verified
+from flrwatch.store.history import History, undamaged, verified
 
-BLOCK = 32
-"""Older periods share a checksum in blocks of this many, which start at its multiples."""
-_SHIFT = 40
-SPANS = """
-CREATE OR REPLACE TEMP TABLE flrwatch_spans AS
-SELECT segment, {start} AS start, bit_or(1::BIGINT << (period & {mask})) AS periods, count(*) AS rows,
-       (sum(hash(period, position, {values})) & 18446744073709551615)::UBIGINT AS checksum, {revised} AS revised
+_SHIFT, _OFFSET = 40, 2 * FAR_PERIOD
+SUMMARISE = """
+CREATE OR REPLACE TEMP TABLE flrwatch_summary AS
+SELECT segment, least(period, {beyond}) AS period, count(*) AS rows,
+       (sum(hash(position, {values})) & 18446744073709551615)::UBIGINT AS checksum
 FROM ({rows}) GROUP BY 1, 2
 """
 WITHDRAWN = """
 SELECT segment, period FROM ({rows}) GROUP BY ALL
 HAVING bool_or(isnan(greatest({values}))) AND bool_and(coalesce(isnan(least({values})), true))
 """
-FILE_RANGES = """
-SELECT parse_filename(file_name), min({low}), max({high}) FROM parquet_metadata({files})
-WHERE path_in_schema = '{column}' GROUP BY ALL
-"""
 
 
-def cell_keys(segment: Ints, period: Ints | int) -> Ints:
-    """Return one number for each cell, which is a segment's period. The numbers sort by segment, then period."""
-    return np.asarray((segment << _SHIFT) + period + 2 * FAR_PERIOD)
+def cell_keys(segments: Ints, periods: Ints | int) -> Ints:
+    return np.asarray((segments << _SHIFT) + periods + _OFFSET)
+
+
+def periods_of(keys: Ints) -> Ints:
+    return (keys & (1 << _SHIFT) - 1) - _OFFSET
 
 
 def segments_of(keys: Ints) -> Ints:
     return keys >> _SHIFT
 
 
-def periods_of(keys: Ints) -> Ints:
-    return (keys & (1 << _SHIFT) - 1) - 2 * FAR_PERIOD
-
-
-def among(keys: Ints, ordered: Ints) -> NDArray[np.bool_]:
-    """Say which keys are among these sorted ones."""
-    return np.asarray(ordered.searchsorted(keys) < ordered.searchsorted(keys, "right"))
+def first_from(keys: Ints, segments: Ints, period: Ints | int) -> Ints:
+    """Return the place among sorted keys of each segment's first cell from a period on."""
+    return keys.searchsorted(cell_keys(segments, period))
 
 
 @dataclass(frozen=True, eq=False)
-class Spans(Table):
-    """A summary of some readings, with a row for each segment and recent period or older block."""
+class Summary(Table):
+    """The number of readings in each cell, and a sum of their hashes that holds for one release of DuckDB."""
 
     key: Ints
-    periods: Ints
-    """A bit for each period of the block that has rows."""
     rows: Ints
     checksum: NDArray[np.uint64]
-    """A sum of DuckDB's hashes, which hold for one release of it."""
-    revised: NDArray[np.bool_]
-
-    def cells(self) -> Ints:
-        bits = np.unpackbits(self.periods.astype("<u4").view(np.uint8), bitorder="little")
-        span, offset = np.divmod(np.flatnonzero(bits), BLOCK)
-        return np.asarray((self.key[span] & -BLOCK) + offset)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,12 +76,13 @@ class Segments(Table):
 
 @dataclass(frozen=True, eq=False)
 class Index:
-    """Sets of cells are sorted `cell_keys`.
+    """A history's files, segments and cells.
 
     Attributes:
         files: The size and the periods of each file, by its name.
-        withdrawn: Those of the `cells` whose readings have all been withdrawn.
-        spans: With `checksums`, the source as it was last scanned.
+        cells: The sorted keys of the cells that have rows.
+        checksums: For each of them, that of the source when it was last scanned, or 0 if it had no such cell.
+        withdrawn: The keys of the cells whose readings have all been withdrawn.
         updated: When the history was last written, in milliseconds since 1970.
         revision: What is to be announced of the last run that rewrote much of it, should that run be killed.
     """
@@ -102,10 +90,9 @@ class Index:
     files: dict[str, tuple[int, range]]
     segments: Segments
     cells: Ints
-    withdrawn: Ints
-    spans: Ints
     checksums: NDArray[np.uint64]
-    updated: int
+    withdrawn: Ints
+    updated: int = 0
     revision: str = ""
     release: str = duckdb.__version__
 
@@ -120,23 +107,20 @@ class Index:
         return index if sizes == {name: size for name, (size, _) in index.files.items()} else None
 
     @classmethod
-    def rebuilt(cls, con: duckdb.DuckDBPyConnection, history: History, repair: bool = False) -> "Index":
+    def rebuilt(cls, history: History, repair: bool = False) -> "Index":
         """Read all the files. With `repair`, damaged ones are set aside, so that the source can stand in for them."""
-        none = np.empty(0, np.int64)
-        index = cls(
-            {}, Segments(none.astype(object), *[none] * 5), none, none, none, none.astype(np.uint64), 0
-        )
+        none, con = np.empty(0, np.int64), history.con
+        index = cls({}, Segments(none.astype(object), *[none] * 5), none, none.astype(np.uint64), none)
         if not (paths := undamaged(history.files().values(), repair)):
             return index
         rows = history.rows(paths)
-        index, spans = index.scanned(con, history, rows, revised="min(rank) <> max(rank)")
         ((updated,),) = con.execute(f"SELECT epoch_ms(max(read_at)) FROM ({rows})").fetchall()
-        index = replace(index, spans=spans.key, checksums=spans.checksum, updated=updated or 0)
-        index = index.with_rows(spans.key, spans.rows, spans.key[spans.revised], index.next_version())
-        return index.with_files(con, history, paths).with_withdrawals(con, history, spans.key[spans.revised])
-
-    def save(self, history: History) -> None:
-        state.save(history.folder / "index", self)
+        index, summary = replace(index, updated=updated or 0).scanned(history, rows)
+        revised = index.keys_of(
+            con, f"SELECT segment, period FROM ({rows}) GROUP BY ALL HAVING min(rank) < max(rank)"
+        )
+        index = index.with_rows(summary, none, revised, index.next_version())
+        return index.with_files(history, paths).with_withdrawals(history, revised)
 
     def next_version(self) -> int:
         """Return the time in milliseconds, or a later one if the clock has gone back."""
@@ -146,47 +130,45 @@ class Index:
     def numbers(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.segments.name)}
 
-    def keys_of(self, con: duckdb.DuckDBPyConnection, cells: str) -> Ints:
-        """Return the keys of a query's distinct `segment` and `period`."""
-        self._register(con)
-        query = f"SELECT DISTINCT number, period FROM ({cells}) JOIN flrwatch_segments USING (segment)"
-        return np.sort(cell_keys(*map(np.asarray, con.execute(query).fetchnumpy().values())))
+    def count(self, segments: Ints, last: Ints | int) -> Ints:
+        """Count the cells of each of these segments up to a period."""
+        return first_from(self.cells, segments, last + 1) - first_from(self.cells, segments, -FAR_PERIOD)
 
-    def within(self, con: duckdb.DuckDBPyConnection, rows: str, keys: Ints, join: str = "SEMI") -> str:
-        """Return SQL for the rows in these cells, or with an ANTI join for the rest. Valid until the next call."""
-        self._register(con)
+    def last_periods(self) -> Ints:
+        """Return each segment's last period with rows, or a very early one if it has none."""
+        everyone = np.arange(len(self.numbers))
+        last = periods_of(self.cells[first_from(self.cells, everyone, FAR_PERIOD) - 1])
+        return np.where(self.count(everyone, FAR_PERIOD) > 0, last, -FAR_PERIOD)
+
+    def keys_of(self, con: duckdb.DuckDBPyConnection, rows: str) -> Ints:
+        """Return the sorted keys of the cells that a query has rows in."""
+        return np.sort(con.sql(f"SELECT DISTINCT key FROM ({self._keyed(con, rows)})").fetchnumpy()["key"])
+
+    def within(self, con: duckdb.DuckDBPyConnection, rows: str, keys: Ints) -> str:
+        """Return SQL for a query's rows in these cells. It is valid until the next call."""
+        con.register("flrwatch_keys", {"key": keys})
         periods = periods_of(keys)
-        con.register("flrwatch_keys", {"number": segments_of(keys), "period": periods})
-        # A table of its own, or DuckDB may first join each reading to every segment's cell of its period.
-        con.execute(
-            "CREATE OR REPLACE TEMP TABLE flrwatch_cells AS "
-            "SELECT segment, period FROM flrwatch_keys JOIN flrwatch_segments USING (number)"
-        )
-        bounds = f"WHERE period BETWEEN {periods.min()} AND {periods.max()}" if join == "SEMI" else ""
-        return f"SELECT * FROM ({rows}) {join} JOIN flrwatch_cells USING (segment, period) {bounds}"
+        rows = f"SELECT * FROM ({rows}) WHERE period BETWEEN {periods.min()} AND {periods.max()}"
+        return f"SELECT * EXCLUDE (key) FROM ({self._keyed(con, rows)}) SEMI JOIN flrwatch_keys USING (key)"
 
-    def readings_in(self, con: duckdb.DuckDBPyConnection, history: History, keys: Ints) -> str:
+    def readings_in(self, history: History, keys: Ints) -> str:
         """Return SQL for the latest readings in these cells, which the history must hold."""
         periods, paths = np.unique(periods_of(keys)), history.files()
-        names = [
-            name
+        holding = [
+            verified(paths[name])
             for name, (_, held) in self.files.items()
             if np.ptp(periods.searchsorted([held.start, held.stop]))
         ]
-        return history.latest(self.within(con, history.rows([verified(paths[name]) for name in names]), keys))
+        return history.latest(self.within(history.con, history.rows(holding), keys))
 
-    def scanned(
-        self,
-        con: duckdb.DuckDBPyConnection,
-        history: History,
-        rows: str,
-        start: str = "period",
-        revised: str = "false",
-    ) -> tuple["Index", Spans]:
-        """Summarise rows by segment and `start`. Returns an index that has their segments too, and the summary."""
-        values = ", ".join(history.values)
-        con.execute(SPANS.format(start=start, mask=BLOCK - 1, values=values, revised=revised, rows=rows))
-        listing = f"SELECT DISTINCT segment FROM flrwatch_spans ORDER BY ALL LIMIT {MAX_SEGMENTS + 1}"
+    def scanned(self, history: History, rows: str, beyond: int = FAR_PERIOD) -> tuple["Index", Summary]:
+        """Return an index that has the segments of these rows too, and their summary.
+
+        The periods from `beyond` on count as one.
+        """
+        con = history.con
+        con.execute(SUMMARISE.format(beyond=beyond, values=", ".join(history.values), rows=rows))
+        listing = f"SELECT DISTINCT segment FROM flrwatch_summary ORDER BY ALL LIMIT {MAX_SEGMENTS + 1}"
         new = [name for (name,) in con.execute(listing).fetchall() if name not in self.numbers]
         if len(self.numbers) + len(new) > MAX_SEGMENTS:
             raise SourceError(
@@ -195,55 +177,46 @@ class Index:
         zero = np.zeros(len(new), np.int64)
         added = Segments(np.array(new, object), zero, zero - FAR_PERIOD, zero, zero, zero)
         index = replace(self, segments=Segments.join([self.segments, added])) if new else self
-        index._register(con)
-        query = "SELECT number, s.* EXCLUDE (segment) FROM flrwatch_spans AS s JOIN flrwatch_segments USING (segment)"
-        segment, period, *rest = map(np.asarray, con.execute(query).fetchnumpy().values())
-        spans = Spans(cell_keys(segment, period), *rest)
-        return index, spans[np.argsort(spans.key)]
+        keyed = index._keyed(con, "FROM flrwatch_summary")
+        return index, Summary(
+            **con.sql(f"SELECT key, rows, checksum FROM ({keyed}) ORDER BY key").fetchnumpy()
+        )
 
-    def with_rows(self, cells: Ints, rows: Ints, revised: Ints, version: int) -> "Index":
-        """Note so many new rows in these cells, of which some are `revised`. This lowers the segments' watermarks."""
-        old, segment = self.segments, segments_of(cells)
+    def with_rows(self, new: Summary, corrected: Ints, revised: Ints, version: int) -> "Index":
+        """Note `new` cells and `corrected` ones, of which some are `revised`. This lowers the segments' watermarks."""
+        old, cells = self.segments, np.r_[new.key, corrected]
         since, until = np.full(len(old.name), FAR_PERIOD), old.revised_until.copy()
-        np.minimum.at(since, segment, periods_of(cells))
+        np.minimum.at(since, segments_of(cells), periods_of(cells))
         np.maximum.at(until, segments_of(revised), periods_of(revised))
-        changed, new = since < FAR_PERIOD, np.unique(cells[~among(cells, self.cells)])
+        changed, places = since < FAR_PERIOD, self.cells.searchsorted(new.key)
         segments = Segments(
             old.name,
-            old.rows + np.bincount(segment, rows, len(old.name)).astype(np.int64),
+            old.rows + np.bincount(segments_of(new.key), new.rows, len(old.name)).astype(np.int64),
             until,
             np.where(changed, version, old.version),
             np.where(changed, old.version, old.previous_version),
             np.where(changed, since, old.changed_since),
         )
-        held = np.insert(self.cells, self.cells.searchsorted(new), new)
-        return replace(self, segments=segments, cells=held, updated=version)
+        cells, checksums = (
+            np.insert(self.cells, places, new.key),
+            np.insert(self.checksums, places, new.checksum),
+        )
+        return replace(self, segments=segments, cells=cells, checksums=checksums, updated=version)
 
-    def with_files(self, con: duckdb.DuckDBPyConnection, history: History, paths: Sequence[Path]) -> "Index":
-        if not paths:
-            return self
-        calendar, timed = history.layout.calendar, history.layout.timed
-        low, high = (
-            f"floor((epoch(stats_{end}_value::TIMESTAMP) - {calendar.offset}) / {calendar.length})::BIGINT"
-            if timed
-            else f"stats_{end}_value::BIGINT"
-            for end in ("min", "max")
-        )
-        query = FILE_RANGES.format(
-            low=low, high=high, files=listed(paths), column="time" if timed else "curve"
-        )
-        held = {name: range(first, last + 1) for name, first, last in con.execute(query).fetchall()}
-        files = {path.name: (path.stat().st_size, held.get(path.name, range(0))) for path in paths}
+    def with_files(self, history: History, paths: Sequence[Path]) -> "Index":
+        files = {path.name: (path.stat().st_size, history.periods_in(path)) for path in paths}
         return replace(self, files=self.files | files)
 
-    def with_withdrawals(self, con: duckdb.DuckDBPyConnection, history: History, cells: Ints) -> "Index":
+    def with_withdrawals(self, history: History, cells: Ints) -> "Index":
         """Look again at whether these cells have any reading left."""
         if not len(cells):
             return self
-        rows = self.readings_in(con, history, cells)
-        found = self.keys_of(con, WITHDRAWN.format(rows=rows, values=", ".join(history.values)))
-        return replace(self, withdrawn=np.union1d(np.setdiff1d(self.withdrawn, cells), found))
+        query = WITHDRAWN.format(rows=self.readings_in(history, cells), values=", ".join(history.values))
+        empty = self.keys_of(history.con, query)
+        return replace(self, withdrawn=np.union1d(np.setdiff1d(self.withdrawn, cells), empty))
 
-    def _register(self, con: duckdb.DuckDBPyConnection) -> None:
-        names = self.segments.name
-        con.register("flrwatch_segments", {"segment": names, "number": np.arange(len(names))})
+    def _keyed(self, con: duckdb.DuckDBPyConnection, rows: str) -> str:
+        """Return SQL for a query's rows with the `key` of their cells."""
+        zeros = cell_keys(np.arange(len(self.numbers)), 0)
+        con.register("flrwatch_segments", {"segment": self.segments.name, "zero": zeros})
+        return f"SELECT r.*, zero + period AS key FROM ({rows}) AS r JOIN flrwatch_segments USING (segment)"

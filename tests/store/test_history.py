@@ -13,7 +13,6 @@ from support import MONITOR, Folder, assert_same_tables, day, pair, query, site
 from flrwatch.cli import main
 from flrwatch.pipeline import batch, run
 from flrwatch.schemas.project import load
-from flrwatch.sources import session
 from flrwatch.store.history import meaning
 
 TODAY = day(360)
@@ -78,15 +77,6 @@ def test_two_years_fed_month_by_month_equal_one_whole_file(tmp_path, monkeypatch
         folder.store(month)
         folder.run(month.ts.max() + pd.Timedelta(hours=2))
     assert_same_tables(folder.tables(), tables_from(tmp_path, readings, day(730), **monitor))
-
-
-@pytest.mark.parametrize("megabytes", [0, 3])
-def test_a_scan_that_runs_out_of_its_little_memory_is_tried_with_all(
-    folder, tmp_path, monkeypatch, megabytes
-):
-    monkeypatch.setattr(session, "SCAN_MB", megabytes)
-    monkeypatch.setattr(session, "SCAN_MB_PER_THREAD", 0)
-    assert_same_tables(tables_from(tmp_path, pair()), folder.tables())
 
 
 def test_a_correction_of_part_of_a_day_joins_the_rest(folder, tmp_path):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flrwatch.pipeline.batch import first_needed
-from flrwatch.pipeline.ingesting.changes import Changes
+from flrwatch.pipeline.ingesting.corrections import Changes
 from flrwatch.pipeline.ingesting.numbering import renumbered
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.monitor import Monitor
@@ -88,7 +88,7 @@ def _gone(
     try:
         with sources.explained():
             read = sources.read(old.model_copy(update={"source": new.source}) if moved else old)
-            source = renumbered(sources.connection, earlier, read).sql
+            source = renumbered(earlier, read).sql
             query = GONE.format(readings=readings, stored=stored, source=source, enough="stored")
             gone = sources.connection.execute(query).fetchall()
     except SourceError:
@@ -122,4 +122,4 @@ def _keep_older(sources: Sources, earlier: History, paths: list[Path], history: 
     source = sources.read(history.layout).sql
     rows = OLDER.format(stored=stored, source=source) if history.layout.timed else stored
     names = [name for (name,) in con.execute(f"SELECT DISTINCT segment FROM ({stored})").fetchall()]
-    history.write(con, rows, names)
+    history.write(rows, names)

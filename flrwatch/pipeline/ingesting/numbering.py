@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import duckdb
-
 from flrwatch.schemas.errors import SourceError
 from flrwatch.sources import ReadingsQuery
 from flrwatch.store.history import History, undamaged
@@ -39,11 +37,11 @@ JOIN (FROM flrwatch_numbers QUALIFY period = min(period) OVER (PARTITION BY segm
 """
 
 
-def renumbered(con: duckdb.DuckDBPyConnection, history: History, readings: ReadingsQuery) -> ReadingsQuery:
+def renumbered(history: History, readings: ReadingsQuery) -> ReadingsQuery:
     """Return the readings under the history's numbers, with the column `curve_key`. Valid until the next call."""
     if history.layout.timed:
         return readings
-    values, paths = ", ".join(history.values), undamaged(history.files().values())
+    con, values, paths = history.con, ", ".join(history.values), undamaged(history.files().values())
     rows = (
         history.rows(paths) if paths else f"SELECT *, 0 AS curve_key, 0 AS rank FROM ({readings.sql}) LIMIT 0"
     )
