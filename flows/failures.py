@@ -3,9 +3,12 @@
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from flrwatch.flows.home import set_home_for_blocks
+from flrwatch.flows.monitor import run_monitors
 from flrwatch.pipeline.alerting.alerts import failure
 from flrwatch.pipeline.alerting.journal import Unrecorded, is_same_failure, last_good
 from flrwatch.pipeline.run import Run, why_failed
@@ -21,12 +24,60 @@ from flrwatch.tasks.report import report
 from flrwatch.tasks.write import write
 
 
+@dataclass(frozen=True)
+class Attempt:
+    """An official run of some monitors, whose destinations hear of it however it fails."""
+
+    project: Project
+    monitors: Sequence[Monitor]
+    runner: Runner = field(default_factory=Runner)
+    run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+
+    def run(self, **options: Any) -> Run:
+        with self._announcing():
+            return run_monitors(
+                self.project, self.monitors, runner=self.runner, run_id=self.run_id, **options
+            )
+
+    def fail(self, error: Exception) -> None:
+        """Record that the run could not begin."""
+        with self._announcing(), workspace_of(self.project).locked():
+            write(run := self._failed(error), {})
+            publish(run)
+            notify(run)
+            report(run)
+
+    @contextmanager
+    def _announcing(self) -> Iterator[None]:
+        """Announce, once and without the store, a failure that keeps the run from its store."""
+        try:
+            yield
+        except Exception as error:
+            run, why, project = self._failed(error), why_failed(error), self.project
+            told = {name: other.error for other in run.journal.unrecorded() for name in other.told}
+            untold = [
+                m for m in self.monitors if m.name not in told or not is_same_failure(why, told[m.name])
+            ]
+            for setting in project.all_destinations():
+                if alerts := [failure(m.name, why) for m in untold if setting in project.destinations(m)]:
+                    deliver(run, setting, alerts)
+            names = [] if run.undelivered else [monitor.name for monitor in untold]
+            run.journal.note(Unrecorded(run_id=self.run_id, started_at=run.started_at, error=why, told=names))
+            call_heartbeat(run)
+            raise
+
+    def _failed(self, error: Exception) -> Run:
+        run = new_run(self.project, self.monitors, Workspace(self.project.results_path), None, official=True)
+        run.run_id, run.runner, run.is_stand_in = self.run_id, self.runner, True
+        run.failures = {monitor.name: why_failed(error) for monitor in self.monitors}
+        return run
+
+
 def load_to_run(
     file: Path,
     results: Path | None,
-    chosen: Callable[[Project], Sequence[str]],
-    run_id: str | None = None,
-    runner: Callable[[Project], Runner] | None = None,
+    chosen: Callable[[Project], Sequence[str] | None],
+    attempt: Callable[[Project, Sequence[Monitor]], Attempt] = Attempt,
 ) -> Project:
     """Read a monitor file. If it is broken, the monitors `chosen` from its last good text have failed."""
     try:
@@ -34,56 +85,7 @@ def load_to_run(
     except MonitorFileError as error:
         if project := last_good(file, results):
             set_home_for_blocks(project)
-            names = chosen(project)
-            monitors = [monitor for monitor in project.monitors if monitor.name in names] or project.monitors
+            monitors = [monitor for monitor in project.monitors if monitor.name in (chosen(project) or ())]
             with suppress(StoreError):
-                record_failure(project, monitors, error, run_id, runner and runner(project))
+                attempt(project, monitors or project.monitors).fail(error)
         raise
-
-
-def record_failure(
-    project: Project,
-    monitors: Sequence[Monitor],
-    error: Exception,
-    run_id: str | None = None,
-    runner: Runner | None = None,
-) -> None:
-    with announcing_failure(project, monitors, run_id, runner) as run_id:
-        workspace = workspace_of(project)
-        with workspace.locked():
-            run = _failed(project, monitors, error, run_id, runner)
-            write(run, {})
-            publish(run)
-            notify(run)
-            report(run)
-
-
-@contextmanager
-def announcing_failure(
-    project: Project, monitors: Sequence[Monitor], run_id: str | None = None, runner: Runner | None = None
-) -> Iterator[str]:
-    """Give the run's id. A failure that keeps the run from its store is announced without the store, once."""
-    run_id = run_id or str(uuid.uuid4())
-    try:
-        yield run_id
-    except Exception as error:
-        run = _failed(project, monitors, error, run_id, runner)
-        why = why_failed(error)
-        told = {name: other.error for other in run.journal.unrecorded() for name in other.told}
-        untold = [m for m in monitors if m.name not in told or not is_same_failure(why, told[m.name])]
-        for setting in project.all_destinations():
-            if alerts := [failure(m.name, why) for m in untold if setting in project.destinations(m)]:
-                deliver(run, setting, alerts)
-        names = [] if run.undelivered else [monitor.name for monitor in untold]
-        run.journal.note(Unrecorded(run_id=run_id, started_at=run.started_at, error=why, told=names))
-        call_heartbeat(run)
-        raise
-
-
-def _failed(
-    project: Project, monitors: Sequence[Monitor], error: Exception, run_id: str, runner: Runner | None
-) -> Run:
-    run = new_run(project, monitors, Workspace(project.results_path), None, official=True)
-    run.run_id, run.is_stand_in, run.runner = run_id, True, runner or run.runner
-    run.failures = {monitor.name: why_failed(error) for monitor in monitors}
-    return run

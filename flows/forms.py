@@ -1,24 +1,58 @@
 """The flows. Their parameters and docstrings are the forms in the Prefect UI, and none takes SQL."""
 
 import difflib
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec
 
-from prefect import Flow
+import httpx
+from prefect import Flow, flow
 from prefect.client.schemas.objects import State
-from prefect.states import Completed
+from prefect.exceptions import FailedRun
+from prefect.runtime import flow_run
+from prefect.states import Completed, Failed
 
-from flrwatch.flows import actions
-from flrwatch.flows.artifacts import key_of, leave_artifacts, read_fleets
-from flrwatch.flows.outcomes import bound, form, run_aside, run_officially
-from flrwatch.flows.pages import Pages
-from flrwatch.schemas.errors import MonitorFileError
+from flrwatch.flows.acknowledge import acknowledge as add_note
+from flrwatch.flows.adopt import adopt as adopt_reference
+from flrwatch.flows.announcing import LinkingRunner
+from flrwatch.flows.artifacts import Artifacts
+from flrwatch.flows.failures import Attempt, load_to_run
+from flrwatch.flows.home import bound
+from flrwatch.flows.monitor import run_monitors
+from flrwatch.flows.pages import Pages, Subject
+from flrwatch.pipeline.run import why_failed
+from flrwatch.schemas.errors import FlrwatchError, MonitorFileError
 from flrwatch.schemas.monitor import Monitor, Stretch
 from flrwatch.schemas.project import Project, load, parse
+from flrwatch.schemas.wording import printable
 from flrwatch.store.overview import segment_states
 from flrwatch.store.reading import reading
-from flrwatch.words.phrases import about_tolerance
+from flrwatch.words.phrases import about_tolerance, segment_name
+from flrwatch.words.sentences import about_decision
+
+P = ParamSpec("P")
+
+
+def form(name: str) -> Callable[[Callable[P, State[Any]]], Flow[P, State[Any]]]:
+    """Make a function a flow, which fails with a plain message where the user can put things right."""
+
+    def decorate(work: Callable[P, State[Any]]) -> Flow[P, State[Any]]:
+        @wraps(work)
+        def guarded(*args: P.args, **kwargs: P.kwargs) -> State[Any]:
+            try:
+                return work(*args, **kwargs)
+            except FlrwatchError as error:
+                return Failed(message=str(error))
+
+        return flow(name=name, description=(work.__doc__ or "").partition("\n")[0], persist_result=False)(
+            guarded
+        )
+
+    return decorate
 
 
 @form("monitor")
@@ -36,7 +70,7 @@ def monitor(file: str = "", monitors: list[str] = [], schedule: str = "", full: 
         groups = (names for one, names in project.schedules().items() if one.label in schedule.splitlines())
         return [name for names in groups for name in names] or None
 
-    return run_officially(bound(file), due if schedule else lambda _: monitors, full=full)
+    return _run(bound(file), due if schedule else lambda _: monitors, full=full)
 
 
 @form("find-changes")
@@ -47,7 +81,7 @@ def find_changes(file: str = "", monitors: list[str] = []) -> State[Any]:
         file: Leave it empty: a deployment runs its own monitor file.
         monitors: The names of the monitors to run. Leave it empty for all.
     """
-    return run_officially(bound(file), lambda _: monitors, with_changes=True)
+    return _run(bound(file), lambda _: monitors, with_changes=True)
 
 
 @form("replay")
@@ -59,8 +93,9 @@ def replay(file: str = "", *, until: date, monitors: list[str] = []) -> State[An
         until: The last day whose readings are used.
         monitors: The names of the monitors to run. Leave it empty for all.
     """
+    project = load(bound(file))
     end = datetime.combine(min(until, date.max - timedelta(1)) + timedelta(1), time.min)
-    return run_aside(load(bound(file)), monitors, "replay", f"with the readings until {until}", end)
+    return _run_aside(project, project.select(monitors), "replay", f"with the readings until {until}", end)
 
 
 @form("trial")
@@ -78,13 +113,10 @@ def trial(file: str = "", *, monitor: str, tolerance: str = "", window: int = 0)
     changes = {name: value for name, value in {"tolerance": tolerance, "window": window}.items() if value}
     checked = parse(Monitor, original.model_dump(exclude_defaults=True) | changes, "the trial")
     varied = checked.model_copy(update={"y": original.y})  # A dump leaves out `worse` and `price`.
-    settings = (
-        f"of {monitor} with tolerance {about_tolerance(varied)}"
-        + f" (in place of {about_tolerance(original)})" * bool(tolerance)
-        + f" and window {varied.window}"
-        + f" (in place of {original.window})" * bool(window)
-    )
-    return run_aside(project.model_copy(update={"monitors": (varied,)}), [], "trial", settings)
+    settings = f"of {monitor} with tolerance {about_tolerance(varied)}"
+    settings += f" (in place of {about_tolerance(original)})" * bool(tolerance)
+    settings += f" and window {varied.window}" + f" (in place of {original.window})" * bool(window)
+    return _run_aside(project, (varied,), "trial", settings)
 
 
 @form("charts")
@@ -96,7 +128,15 @@ def charts(*, monitor: str, segment: str = "", event: str = "") -> State[Any]:
         segment: The segment's name. Leave it empty if the monitor has no segments.
         event: An event's id, in place of a segment.
     """
-    return Completed(message=_show(load(bound()), monitor, segment, event))
+    (project := load(bound())).select([monitor])
+    for link in Pages(project).leave([Subject(monitor, "" if event else segment, event)]).values():
+        return Completed(message=f"See this run's Artifacts, or {link}")
+    if event:
+        raise MonitorFileError(f"no incident of the event `{event}` is open")
+    with reading(project.results_path) as con:
+        names = [state.segment for state in segment_states(con).get(monitor, [])]
+    alike = ", ".join(difflib.get_close_matches(segment, names, 5, cutoff=0)) or "none"
+    raise MonitorFileError(f"`{monitor}` has no segment `{segment}`; the nearest are {alike}")
 
 
 @form("acknowledge")
@@ -109,12 +149,10 @@ def acknowledge(*, monitor: str, segment: str = "", event: str = "", note: str =
         event: An event's id, to take its incidents.
         note: What was found or done.
     """
-    project = load(bound())
-    *_, done = actions.acknowledge(project, [monitor], [segment] * bool(segment), note, event or None)
-    _show(project, monitor, segment, event, must_exist=False)
-    with reading(project.results_path) as con:
-        fleets = read_fleets(con, project.monitors)
-        leave_artifacts(con, Pages(project), fleets, key_of(project.file, "monitor"), done)
+    project = load(file := bound())
+    *_, done = add_note(file, None, [monitor], [segment] * bool(segment), note, event or None)
+    Pages(project).leave([Subject(monitor, "" if event else segment, event)])
+    Artifacts(project.file, "monitor").leave(project, done)
     return Completed(message=done)
 
 
@@ -131,49 +169,79 @@ def adopt(*, monitor: str, segment: str = "", event: str = "", first: str, last:
     """
     path, ends = bound(), {"from": first.strip(), "to": last.strip()}
     period = parse(Stretch, {key: int(end) if end.isdecimal() else end for key, end in ends.items()}, "adopt")
-    actions.adopt(
-        load(path), path, [monitor], [segment] * bool(segment), period.first, period.last, event or None
-    )
+    segments = [segment] * bool(segment)
+    adopt_reference(path, None, [monitor], segments, period.first, period.last, event or None)
     done = f"Adopted {first} to {last} as the reference of {segment or event or monitor}."
-    return run_officially(path, lambda _: [monitor], preface=done)
+    return _run(path, lambda _: [monitor], preface=done)
 
 
 @form("monitor")
-def command(
-    file: str,
-    monitors: list[str],
-    as_of: datetime | None,
-    results: str,
-    with_changes: bool,
-    full: bool,
-    keep_history: bool,
-) -> State[Any]:
+def command(file: str, results: str, monitors: list[str], options: dict[str, Any]) -> State[Any]:
     """Do the work of `flrwatch run` or `flrwatch changes`."""
-    return run_officially(
-        Path(file),
-        lambda _: monitors,
-        Path(results),
-        as_of,
-        with_changes,
-        full=full,
-        keep_history=keep_history,
-    )
-
-
-def _show(project: Project, name: str, segment: str, event: str, must_exist: bool = True) -> str:
-    """Leave the page of a segment or an event, and say where it is."""
-    (chosen,) = project.select([name])
-    with reading(project.results_path) as con:
-        states = segment_states(con).get(name, [])
-        page = Pages(project).leave(con, chosen, states, segment, event)
-    if page or not must_exist:
-        return f"See this run's Artifacts, or {page}"
-    if event:
-        raise MonitorFileError(f"no incident of the event `{event}` is open")
-    alike = difflib.get_close_matches(segment, [state.segment for state in states], 5, cutoff=0)
-    raise MonitorFileError(
-        f"`{name}` has no segment `{segment}`; the nearest are {', '.join(alike) or 'none'}"
-    )
+    return _run(Path(file), lambda _: monitors, Path(results), **options)
 
 
 FORMS: tuple[Flow[..., Any], ...] = (monitor, find_changes, replay, trial, charts, acknowledge, adopt)
+
+
+def _run(
+    file: Path,
+    chosen: Callable[[Project], Sequence[str] | None],
+    results: Path | None = None,
+    preface: str = "",
+    **options: Any,
+) -> State[Any]:
+    """Run the monitors that are `chosen`. The state's message opens with the fleet's state, and its data does not."""
+
+    def attempt(project: Project, monitors: Sequence[Monitor]) -> Attempt:
+        return Attempt(project, monitors, LinkingRunner(project), flow_run.id)
+
+    artifacts = Artifacts(
+        file.expanduser().absolute(), "changes" if options.get("with_changes") else "monitor"
+    )
+    try:
+        project = load_to_run(file, results, chosen, attempt)
+        if (names := chosen(project)) is None:
+            return Completed(message="No monitor has this schedule any more.")
+        run = attempt(project, project.select(names)).run(**options)
+    except Exception as error:
+        with suppress(httpx.HTTPError):
+            artifacts.leave_failure(why_failed(error))
+        raise
+    lines = [preface, *artifacts.leave(project, summary := run.summary()), summary]
+    if run.with_changes:
+        artifacts.leave_changes(project.results_path, run.monitors)
+    return (Completed if run.succeeded else Failed)(message="\n".join(filter(None, lines)), data=summary)
+
+
+def _run_aside(
+    project: Project, monitors: Sequence[Monitor], purpose: str, settings: str, as_of: datetime | None = None
+) -> State[Any]:
+    """Run with a results file of its own, and say that it is not the real thing. It fails if it judges nothing."""
+    project = project.model_copy(update={"monitors": monitors})
+    run = run_monitors(project, monitors, as_of, LinkingRunner(project), flow_run.id, purpose=purpose)
+    aside, artifacts = project.aside(purpose), Artifacts(project.file, purpose)
+    lines = [f"A {purpose} {settings}. It raises no alert, and the official results stay as they are."]
+    with reading(aside.results_path) as con:
+        fleets = segment_states(con)
+    states = [(monitor, state) for monitor in monitors for state in fleets.get(monitor.name, [])]
+    # The alarm needs no window, so its incidents say nothing of the window that a trial tries.
+    judged = any(s.estimate is not None or (s.incidents and purpose != "trial") for _, s in states)
+    if run.succeeded and not judged:
+        why = (f"{segment_name(m, s.segment)}: {s.blind_reason or about_decision(m, s)}" for m, s in states)
+        lines.append(printable(f"Nothing could be judged. {next(why, 'There are no readings.')}"))
+    summary = [run.summary(), f"The results are in {aside.results_path}."]
+    lines += artifacts.leave(aside, "\n".join(lines + summary), linked=False)
+    return (Completed if run.succeeded and judged else Failed)(message="\n".join(lines + summary))
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    """Prefect logs a traceback for any failure, also for one that we have put in words."""
+    error = record.exc_info[1] if record.exc_info else None
+    if isinstance(error, FlrwatchError | FailedRun):
+        record.msg, record.args, record.exc_info = str(error), None, None
+    return True
+
+
+for _name in ("prefect.engine", "prefect.flow_runs", "prefect.task_runs"):
+    logging.getLogger(_name).addFilter(_without_traceback)

@@ -1,4 +1,4 @@
-"""Where Prefect keeps its files, and so its Secret blocks. Every command must choose alike."""
+"""What ties a monitor file to Prefect: its deployments' names, and the home of Prefect's files and Secret blocks."""
 
 import os
 import re
@@ -6,11 +6,22 @@ from pathlib import Path
 
 from flrwatch.delivery.secrets import needs_prefect
 from flrwatch.digests import digest
+from flrwatch.schemas.errors import MonitorFileError
 from flrwatch.schemas.project import Project
 from flrwatch.store.workspace import Workspace
 
 BOUND_FILE = "FLRWATCH_FILE"
 """The environment variable that holds the only monitor file that a deployment may run."""
+
+
+def bound(file: str = "") -> Path:
+    """Give the monitor file that this deployment may run."""
+    own = os.environ.get(BOUND_FILE, "")
+    if own and file and file != own:
+        raise MonitorFileError("this deployment runs only its own monitor file; leave `file` empty")
+    if not (own or file):
+        raise MonitorFileError(f"name the monitor file in the environment variable {BOUND_FILE}")
+    return Path(own or file)
 
 
 def deployment_name(file: Path) -> str:

@@ -2,16 +2,17 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import NamedTuple
 from urllib.parse import quote
 
 import duckdb
 import httpx
 from prefect.artifacts import create_markdown_artifact
-from prefect.client.orchestration import get_client
+from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.actions import ArtifactUpdate
 from prefect.client.schemas.filters import ArtifactFilter, DeploymentFilter
 from prefect.runtime import flow_run
@@ -24,7 +25,8 @@ from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project
 from flrwatch.schemas.wording import printable
 from flrwatch.store.incidents import StoredIncident
-from flrwatch.store.overview import SegmentState
+from flrwatch.store.overview import SegmentState, segment_states
+from flrwatch.store.reading import reading
 from flrwatch.words.fleet import about_event, open_incidents, worklist_rows
 from flrwatch.words.phrases import segment_name
 from flrwatch.words.sentences import about_note, about_segment
@@ -38,11 +40,19 @@ def text(words: str) -> str:
     return re.sub(r"[^\w ,.;%-]|_|(?<=www)\.", lambda found: f"&#{ord(found[0])};", printable(words))
 
 
+class Subject(NamedTuple):
+    """What a page is about: an event if one is named, or else a segment. These are also fields of the forms."""
+
+    monitor: str
+    segment: str = ""
+    event: str = ""
+
+
 class Pages:
     """Writes and links the pages of one monitor file."""
 
     def __init__(self, project: Project, linked: bool = True) -> None:
-        self.project, settings = project, get_current_settings()
+        self._project, settings = project, get_current_settings()
         # A temporary server is gone by the time that anyone follows a link.
         self._base = (settings.ui_url or "").rstrip("/") if settings.api.url and linked else ""
 
@@ -50,49 +60,26 @@ class Pages:
         """Give the address of the current flow run, or "" if there is no UI."""
         return self._base and f"{self._base}/runs/flow-run/{flow_run.id}"
 
-    def form(self, name: str, **fields: object) -> str:
+    def form(self, name: str, subject: Subject, **more: str) -> str:
         """Give the address of a flow's form with these fields filled in, or "" if it is not deployed."""
-        filled = quote(json.dumps(fields, default=str, separators=(",", ":")), safe="")
-        found = self._deployments.get(name)
+        fields = {key: value for key, value in subject._asdict().items() if value} | more
+        filled, found = quote(json.dumps(fields, separators=(",", ":")), safe=""), self._deployments.get(name)
         return f"{self._base}/deployments/deployment/{found}/run?parameters={filled}" if found else ""
 
-    def leave(
-        self,
-        con: duckdb.DuckDBPyConnection,
-        monitor: Monitor,
-        states: Sequence[SegmentState],
-        segment: str,
-        event: str = "",
-    ) -> str:
-        """Leave the page of an event, or else of a segment. Return its address, or "" if there is no such thing."""
-        if event:
-            return self._event(monitor, states, event)
-        return next((self._segment(con, monitor, state) for state in states if state.segment == segment), "")
-
-    def _segment(self, con: duckdb.DuckDBPyConnection, monitor: Monitor, state: SegmentState) -> str:
-        name = f"{segment_name(monitor, state.segment)}: {state.state}"
-        failure = [f"**The last run failed:** {text(state.why)}"] * (state.state == "failed")
-        chart = [f"![{text(name)}]({image})"] if (image := picture(con, monitor, state)) else []
-        notes = [text(about_note(note)) for incident in state.incidents for note in incident.notes]
-        told = [*failure, text(about_segment(monitor, state)), text(state.blind_action or ""), *notes]
-        return self._store(
-            monitor,
-            name,
-            [*told, self._steps(monitor, state.open, segment=state.segment), *chart],
-            state.segment,
-        )
-
-    def _event(self, monitor: Monitor, states: Sequence[SegmentState], event: str) -> str:
-        if not (incidents := [each for each in open_incidents(states) if each.event_id == event]):
-            return ""
-        members = [
-            state._replace(incidents=[i for i in state.open if i.event_id == event]) for state in states
-        ]
-        notes = dict.fromkeys(text(about_note(note)) for incident in incidents for note in incident.notes)
-        parts = [text(about_event(monitor, incidents)), *notes, self._steps(monitor, incidents, event=event)]
-        return self._store(
-            monitor, f"Event {event}", [*parts, self.worklist(monitor, members, ROWS)], "", event
-        )
+    def leave(self, subjects: Sequence[Subject]) -> dict[Subject, str]:
+        """Leave a page for each of these that exists, and return their addresses."""
+        monitors, links = {monitor.name: monitor for monitor in self._project.monitors}, {}
+        with reading(self._project.results_path) as con, get_client(sync_client=True) as client:
+            fleets = segment_states(con)
+            for subject in (subject for subject in subjects if subject.monitor in monitors):
+                monitor, states = monitors[subject.monitor], fleets.get(subject.monitor, [])
+                if subject.event:
+                    parts = self._event(monitor, states, subject)
+                else:
+                    parts = self._segment(con, monitor, states, subject)
+                if page := [*parts]:
+                    links[subject] = self._store(client, subject, *page)
+        return links
 
     def worklist(self, monitor: Monitor, states: Sequence[SegmentState], most: int) -> str:
         """Write the first open incidents as a Markdown table, in which each links to its segment's charts."""
@@ -101,49 +88,72 @@ class Pages:
         rows = worklist_rows(monitor, states, most)
         lines = [[*map(text, rows[0])], ["-"] * len(rows[0])]
         for row, incident in zip(rows, incidents, strict=False):
-            charts = self.form("charts", monitor=monitor.name, segment=incident.segment)
+            charts = self.form("charts", Subject(monitor.name, incident.segment))
             lines.append([_link(cell, charts if header == "segment" else "") for header, cell in row.items()])
-        rest = f"\n\nAnd {len(incidents) - most:,} more; the view `worklist` has them all." * (
-            len(incidents) > most
-        )
-        return "\n".join(f"| {' | '.join(line)} |" for line in lines) + rest
+        rest = f"\n\nAnd {len(incidents) - most:,} more; the view `worklist` has them all."
+        return "\n".join(f"| {' | '.join(line)} |" for line in lines) + rest * (len(incidents) > most)
 
-    def _steps(self, monitor: Monitor, incidents: Sequence[StoredIncident], **place: str) -> str:
-        place, links = {"monitor": monitor.name} | place, {}
-        if incidents:
-            links["Acknowledge"] = self.form("acknowledge", **place)
+    def _segment(
+        self,
+        con: duckdb.DuckDBPyConnection,
+        monitor: Monitor,
+        states: Sequence[SegmentState],
+        subject: Subject,
+    ) -> Iterator[str]:
+        """Yield the title and the paragraphs of a segment's page."""
+        for state in (state for state in states if state.segment == subject.segment):
+            yield (title := f"{segment_name(monitor, state.segment)}: {state.state}")
+            if state.state == "failed":
+                yield f"**The last run failed:** {text(state.why)}"
+            notes = [about_note(note) for incident in state.incidents for note in incident.notes]
+            yield from map(text, [about_segment(monitor, state), state.blind_action or "", *notes])
+            yield self._next_steps(monitor, state.open, subject)
+            if image := picture(con, monitor, state):
+                yield f"![{text(title)}]({image})"
+
+    def _event(self, monitor: Monitor, states: Sequence[SegmentState], subject: Subject) -> Iterator[str]:
+        """Yield the title and the paragraphs of an event's page."""
+        members = [s._replace(incidents=[i for i in s.open if i.event_id == subject.event]) for s in states]
+        if incidents := open_incidents(members):
+            yield f"Event {subject.event}"
+            notes = dict.fromkeys(about_note(note) for incident in incidents for note in incident.notes)
+            yield from map(text, [about_event(monitor, incidents), *notes])
+            yield self._next_steps(monitor, incidents, subject)
+            yield self.worklist(monitor, members, ROWS)
+
+    def _next_steps(self, monitor: Monitor, incidents: Sequence[StoredIncident], subject: Subject) -> str:
+        links = {"Acknowledge": self.form("acknowledge", subject)} if incidents else {}
         if monitor.reference.is_period and (changes := [each for each in incidents if not each.on_readings]):
             first, last, ready = new_reference(monitor, changes)
             label = "Adopt as the new normal" + ("" if ready else f", after {last}")
-            links[label] = self.form("adopt", **place, first=str(first), last=str(last))
-        links["Bring this page up to date"] = self.form("charts", **place)
+            links[label] = self.form("adopt", subject, first=str(first), last=str(last))
+        links["Bring this page up to date"] = self.form("charts", subject)
         return " · ".join(_link(label, address) for label, address in links.items() if address)
 
-    def _store(self, monitor: Monitor, title: str, parts: Sequence[str], *place: str) -> str:
+    def _store(self, client: SyncPrefectClient, subject: Subject, title: str, *parts: str) -> str:
         """Store a page, and rewrite its earlier versions, so that the link in an old alert shows what is so now."""
-        words = re.findall(r"[a-z0-9]+", "".join(place).lower()[:40])
-        key = f"flrwatch-page-{'-'.join([*words, digest(str(self.project.file), monitor.name, *place)[:12]])}"
+        words = re.findall(r"[a-z0-9]+", (subject.event or subject.segment).lower()[:40])
+        key = "-".join(["flrwatch-page", *words, digest(str(self._project.file), *subject)[:12]])
         content = "\n\n".join(filter(None, [f"## {text(title)}", *parts]))
-        about = text(f"{title}, in {monitor.name}, as of {datetime.now(UTC):%Y-%m-%d %H:%M} UTC")
-        with get_client(sync_client=True) as client:
-            for old in client.read_artifacts(artifact_filter=ArtifactFilter(key={"any_": [key]})):
-                client.update_artifact(old.id, ArtifactUpdate(data=content, description=about))
+        about = text(f"{title}, in {subject.monitor}, as of {datetime.now(UTC):%Y-%m-%d %H:%M} UTC")
+        for old in client.read_artifacts(artifact_filter=ArtifactFilter(key={"any_": [key]})):
+            client.update_artifact(old.id, ArtifactUpdate(data=content, description=about))
         page = create_markdown_artifact(content, key, about)
         return self._base and f"{self._base}/artifacts/artifact/{page}"
 
     @cached_property
     def _deployments(self) -> dict[str, object]:
-        """The ids of the file's deployments by flow, whether `serve` or `prefect deploy` made them."""
-        if not (self._base and (file := self.project.file)) or self.project.options:
-            return {}
-        with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
-            tagged = DeploymentFilter(tags={"all_": ["flrwatch"]})
-            return {
-                (each.entrypoint or "").rpartition(".")[2]: each.id
-                for each in client.read_deployments(deployment_filter=tagged)
-                if each.name.endswith(deployment_name(file))
-                or (each.job_variables or {}).get("env", {}).get(BOUND_FILE) == str(file)
-            }
+        """The ids of the file's deployments by flow. They reach only the results that the file itself names."""
+        if self._base and (file := self._project.file) and not self._project.options:
+            with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
+                return {
+                    (each.entrypoint or "").rpartition(".")[2]: each.id
+                    for each in client.read_deployments(
+                        deployment_filter=DeploymentFilter(tags={"all_": ["flrwatch"]})
+                    )
+                    if each.name.endswith(deployment_name(file))
+                    or (each.job_variables or {}).get("env", {}).get(BOUND_FILE) == str(file)
+                }
         return {}
 
 

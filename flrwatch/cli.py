@@ -7,10 +7,12 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, datetime
+from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from flrwatch.schemas.errors import FlrwatchError, MonitorFileError
 
@@ -37,130 +39,93 @@ def _day(text: str) -> date | int:
     return int(text) if text.isdecimal() else _moment(text) if ":" in text else _moment(text).date()
 
 
-OPTIONS = {
-    "file": {"type": Path, "metavar": "FILE", "help": "the monitor file"},
-    "--results": {"type": Path, "metavar": "PATH", "help": "use this results file instead of the file's own"},
-    "--monitor": {
-        "dest": "monitors",
-        "type": _words,
-        "action": "append",
-        "default": [],
-        "metavar": "NAME",
-        "help": "only this monitor; may be repeated",
-    },
-    "--segment": {
-        "dest": "segments",
-        "type": _words,
-        "action": "append",
-        "default": [],
-        "metavar": "NAME",
-        "help": "only this segment; may be repeated",
-    },
-    "--event": {"type": _words, "metavar": "ID", "help": "the open incidents of this fleet-wide event"},
-    "--as-of": {
-        "type": _moment,
-        "metavar": "DATE",
-        "help": "take the start of this day, or this time, as now",
-    },
-    "--direct": {"action": "store_true", "help": "run the same steps without Prefect"},
+# An option's type follows from its placeholder. One with no placeholder is a flag.
+TYPES = {"FILE": Path, "PATH": Path, "DIR": Path, "SOURCE": str, "DATE": _day, "TIME": _moment, "N": int}
+SHARED = {
+    "file": ("FILE", "the monitor file"),
+    "--results": ("PATH", "use this results file instead of the file's own"),
+    "--monitor": ("NAME", "only this monitor; may be repeated"),
+    "--segment": ("NAME", "only this segment; may be repeated"),
+    "--event": ("ID", "the open incidents of this fleet-wide event"),
+    "--as-of": ("TIME", "take the start of this day, or this time, as now"),
+    "--direct": ("", "run the same steps without Prefect"),
 }
+REPEATED: dict[str, dict[str, Any]] = {
+    f"--{name}": {"dest": f"{name}s", "action": "append", "default": []} for name in ("monitor", "segment")
+}
+# The forms in the Prefect UI share these commands, which return their lines in place of an exit status.
+IN_FLOWS = ("acknowledge", "adopt")
+
+
+def _add(parser: argparse.ArgumentParser, flags: str, placeholder: str, about: str, **more: Any) -> None:
+    kind = {"metavar": placeholder, "type": TYPES.get(placeholder, _words)}
+    parser.add_argument(
+        *flags.split(), help=about, **(kind if placeholder else {"action": "store_true"}) | more
+    )
 
 
 def parser() -> argparse.ArgumentParser:
-    root = argparse.ArgumentParser(
-        prog="flrwatch",
-        description="Says whether the relation between two series of curves has moved by more than a tolerance.",
-        epilog=EXIT_STATUS,
-    )
+    about = "Says whether the relation between two series of curves has moved by more than a tolerance."
+    root = argparse.ArgumentParser(prog="flrwatch", description=about, epilog=EXIT_STATUS)
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, about: str, *shared: str) -> argparse.ArgumentParser:
+    def command(name: str, about: str, shared: str = "") -> Callable[..., None]:
+        """Add a command with these shared options, and return a function that adds one of its own."""
         added = commands.add_parser(name, help=about, description=about[0].upper() + about[1:] + ".")
-        for option in shared:
-            added.add_argument(option, **OPTIONS[option])  # type: ignore[arg-type]
-        return added
+        for flag in shared.split():
+            _add(added, flag, *SHARED[flag], **REPEATED.get(flag, {}))
+        return partial(_add, added)
 
-    demo = command(
+    updating, chosen = "file --results --monitor --as-of --direct", "file --results --monitor --segment"
+    add = command(
         "demo", "simulate readings with a known change, run on them and show the outcome", "--direct"
     )
-    demo.add_argument("folder", type=Path, metavar="DIR", help="where to put the demo's files")
+    add("folder", "DIR", "where to put the demo's files")
 
-    init = command("init", "draft a monitor file from a table or file")
-    init.add_argument(
-        "source", metavar="SOURCE", help="a CSV, Parquet, xlsx or DuckDB file, or a server's URL"
-    )
-    init.add_argument(
-        "--table", type=_words, metavar="NAME", help="the table or sheet, if SOURCE has several"
-    )
-    init.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help="write the draft here, not to the screen"
-    )
+    add = command("init", "draft a monitor file from a table or file")
+    add("source", "SOURCE", "a CSV, Parquet, xlsx or DuckDB file, or a server's URL")
+    add("--table", "NAME", "the table or sheet, if SOURCE has several")
+    add("-o --output", "FILE", "write the draft here, not to the screen")
 
-    check = command(
-        "check", "read the sources and report on curves and reference; write nothing", "file", "--monitor"
+    add = command(
+        "check", "read the sources, report on curves and reference, write nothing", "file --monitor"
     )
-    check.add_argument("--notify", action="store_true", help="also send a test message to each `notify`")
+    add("--notify", "", "also send a test message to each `notify`")
 
-    plan = command(
-        "plan", "say how soon a change alarms, and what a window can detect and confirm", "file", "--monitor"
-    )
-    plan.add_argument("--segment", type=_words, help="plan for this segment, and not for a few typical ones")
+    add = command("plan", "say how soon a change alarms, and what a window can confirm", "file --monitor")
+    add("--segment", "NAME", "plan for this segment, and not for a few typical ones")
 
-    updating = ("file", "--results", "--monitor", "--as-of", "--direct")
-    run = command("run", "evaluate every window that is new or whose readings changed", *updating)
-    run.add_argument("--full", action="store_true", help="read the whole source, whatever `lookback` says")
-    run.add_argument(
-        "--keep-history",
-        action="store_true",
-        help="accept an edit of how the source is read, and keep older readings as they were read",
-    )
-    run.add_argument(
-        "--fail-on-alarm",
-        action="store_true",
-        help="exit with status 3 if an incident is open and not acknowledged, or else 4 if a segment is blind",
-    )
+    add = command("run", "evaluate every window that is new or whose readings changed", updating)
+    add("--full", "", "read the whole source, whatever `lookback` says")
+    add("--keep-history", "", "accept an edit of how the source is read; older readings stay as they are")
+    add("--fail-on-alarm", "", "exit with 3 if an incident needs action, or else 4 if a segment is blind")
 
-    command("changes", "date every change above the tolerance, into the table change_points", *updating)
+    command("changes", "date every change above the tolerance, into the table change_points", updating)
 
-    chosen = ("file", "--results", "--monitor", "--segment")
-    status = command("status", "say what is wrong, and list the segments, worst first", *chosen)
-    status.add_argument("--all", dest="everything", action="store_true", help="list every segment")
+    add = command("status", "say what is wrong, and list the segments, worst first", chosen)
+    add("--all", "", "list every segment", dest="everything")
 
-    report = command("report", "write the results as one HTML file", *chosen)
-    report.add_argument("-o", "--output", type=Path, metavar="FILE", help="by default, beside the results")
-    report.add_argument(
-        "--most",
-        type=int,
-        default=100,
-        metavar="N",
-        help="draw every chart of each monitor's N worst segments",
-    )
+    add = command("report", "write the results as one HTML file", chosen)
+    add("-o --output", "FILE", "by default, beside the results")
+    add("--most", "N", "draw every chart of each monitor's N worst segments", default=100)
 
     command("schema", "print the JSON Schema of a monitor file, for editors")
 
-    serve = command("serve", "run the schedules, and offer the flows in the Prefect UI", "file")
-    serve.add_argument(
-        "--port", type=int, help="for a server of its own; by default 4200, or any that is free"
-    )
+    add = command("serve", "run the schedules, and offer the flows in the Prefect UI", "file")
+    add("--port", "N", "for a server of its own; by default 4200, or any that is free")
 
-    acknowledge = command("acknowledge", "mark open incidents as seen", *chosen, "--event")
-    acknowledge.add_argument(
-        "--incident", type=_words, metavar="ID", help="only the one with this incident_id"
-    )
-    acknowledge.add_argument("--note", type=_words, default="", help="what was found or done")
+    add = command("acknowledge", "mark open incidents as seen", f"{chosen} --event")
+    add("--incident", "ID", "only the one with this incident_id")
+    add("--note", "TEXT", "what was found or done", default="")
 
-    adopt = command("adopt", "take a new period as the reference, keeping the history", *chosen, "--event")
-    adopt.add_argument(
-        "--from", dest="first", type=_day, required=True, metavar="DATE", help="its first day, or time"
-    )
-    adopt.add_argument(
-        "--to", dest="last", type=_day, required=True, metavar="DATE", help="its last day, or time"
-    )
+    add = command("adopt", "take a new period as the reference, keeping the history", f"{chosen} --event")
+    add("--from", "DATE", "its first day, or time", dest="first", required=True)
+    add("--to", "DATE", "its last day, or time", dest="last", required=True)
 
-    forget = command("forget", "remove a monitor, a segment, a stretch or a run from the history", *chosen)
-    forget.add_argument("--from", dest="first", type=_day, metavar="DATE", help="the stretch's first day")
-    forget.add_argument("--to", dest="last", type=_day, metavar="DATE", help="its last day")
-    forget.add_argument("--run", dest="run_id", metavar="RUN_ID", help="what this run added or replaced")
+    add = command("forget", "remove a monitor, a segment, an interval or a run from the history", chosen)
+    add("--from", "DATE", "the interval's first day", dest="first")
+    add("--to", "DATE", "its last day", dest="last")
+    add("--run", "RUN_ID", "what this run added or replaced", dest="run_id")
     return root
 
 
@@ -179,7 +144,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     log.propagate = False
     try:
-        status: int = getattr(import_module(f"flrwatch.commands.{name}"), name)(**options)
+        module = import_module(f"flrwatch.{'flows' if name in IN_FLOWS else 'commands'}.{name}")
+        outcome: int | list[str] = getattr(module, name)(**options)
+        if isinstance(outcome, list):
+            print(*outcome, sep="\n")
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -192,4 +160,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
     finally:
         log.removeHandler(handler)
-    return status
+    return outcome if isinstance(outcome, int) else 0

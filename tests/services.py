@@ -93,7 +93,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 class MailHandler(socketserver.StreamRequestHandler):
-    """Speaks SMTP, and refuses each recipient whose address begins with `gone`."""
+    """Speaks SMTP, and refuses each recipient whose address begins with `gone`, or for now is `greylisted`."""
 
     def handle(self):
         recipients = []
@@ -104,6 +104,8 @@ class MailHandler(socketserver.StreamRequestHandler):
                 recipients = []
             elif verb == b"RCPT" and b"<gone" in line:
                 reply = b"550 no such user"
+            elif verb == b"RCPT" and any(f"<{name}@".encode() in line for name in self.server.greylisted):
+                reply = b"450 4.2.0 greylisted, try again later"
             elif verb == b"RCPT":
                 recipients.append(line.decode().partition("<")[2].partition("@")[0])
             elif verb == b"DATA":
@@ -148,7 +150,7 @@ def services(certificate=None):
 def mail_server():
     """`received` lists a recipient once for each mail that it got."""
     server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), MailHandler)
-    server.received = []
+    server.received, server.greylisted = [], []
     return running(server)
 
 

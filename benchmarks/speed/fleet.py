@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import duckdb
@@ -82,10 +82,11 @@ def daily(bench: Bench, sites: int = 4000) -> None:
 def served(bench: Bench) -> Iterator[dict[str, str]]:
     """A Prefect server of its own, and the environment that names it."""
     os.environ["PREFECT_HOME"] = str(bench.folder / "prefect")
-    from flrwatch.flows.server import server
+    from flrwatch.flows.server import Server
 
-    with server(None, bench.folder / "server.log", bench.folder / "server.lock") as address:
-        yield {"PREFECT_API_URL": f"{address}/api"}
+    with closing(Server(None, bench.folder / "server.log")) as server:
+        server.start()
+        yield {"PREFECT_API_URL": server.api}
 
 
 def orchestration(bench: Bench) -> None:

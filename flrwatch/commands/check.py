@@ -57,13 +57,13 @@ def check(file: Path, monitors: list[str], notify: bool) -> int:
 
 
 def _send_tests(project: Project, names: list[str], file: Path) -> None:
-    from flrwatch.delivery.destinations import destination  # Apprise is slow to load, and seldom needed.
+    from flrwatch.delivery.destinations import send_test  # Apprise is slow to load, and seldom needed.
 
     set_home_for_blocks(project)
     settings, problems = dict.fromkeys(d for m in project.select(names) for d in project.destinations(m)), []
     for setting in settings:
         try:
-            destination(setting).test(f"Alerts for {file.name} will come here.")
+            send_test(setting, f"Alerts for {file.name} will come here.")
         except DeliveryError as error:
             problems.append(f"{project.name_destination(setting)}: {error}")
     print(f"Sent a test message to {count(len(settings) - len(problems), 'destination')}.")

@@ -14,28 +14,18 @@ from flrwatch.schemas.project import load
 
 
 def serve(file: Path, port: int | None) -> int:
-    project = load(file)
-    workspace = workspace_of(project)
-    set_prefect_home(project)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    from prefect.client.orchestration import get_client
-
-    from flrwatch.flows.server import server
-    from flrwatch.flows.serving import Serving
-
-    file = file.expanduser().absolute()
-    locks = workspace.folder / "serving" / deployment_name(file)
+    project = load(file := file.expanduser().absolute())
+    folder = workspace_of(project).folder
     try:
         # A second one would take the first one's runs for those of a killed process.
-        alone = FileLock(locks.with_suffix(".lock"), blocking=False).acquire()
+        alone = FileLock(folder / "serving" / f"{deployment_name(file)}.lock", blocking=False).acquire()
     except Timeout:
         raise FlrwatchError(f"{file} is being served already; stop that first") from None
+    set_prefect_home(project)
     os.environ[BOUND_FILE] = str(file)
-    with (
-        alone,
-        suppress(KeyboardInterrupt),
-        server(port, workspace.folder / "server.log", locks.with_suffix(".server")) as running,
-        get_client(sync_client=True) as client,
-    ):
-        Serving(file, project, running, client).run()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with alone, suppress(KeyboardInterrupt):
+        from flrwatch.flows import serving  # Prefect fixes its home as it is imported.
+
+        serving.serve(file, project, port, folder / "server.log")
     return 0

@@ -6,6 +6,7 @@ import logging
 import os
 import re
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import apprise
@@ -15,6 +16,7 @@ from apprise.plugins.opsgenie import OPSGENIE_API_LOOKUP
 from flrwatch.delivery import web
 from flrwatch.delivery.messages import KINDS, MOST_CHARACTERS, NO_MARKUP, Alert, Message, gather
 from flrwatch.delivery.secrets import expand
+from flrwatch.digests import digest
 from flrwatch.schemas.errors import DeliveryError
 
 TEST_TITLE = "flrwatch: a test"
@@ -24,6 +26,8 @@ MARGIN = 20
 DISCORD = re.compile(
     r"(?i)^https://(?:\w+\.)?discord(?:app)?\.com/api(?:/v\d+)?/webhooks/(\d+/[\w-]+)(?:/slack)?/?(?=\?|$)"
 )
+# smtplib's account of a recipient that got a permanent (5xx) reply.
+REFUSED_MAIL = re.compile(r"@\S+': \(5\d\d, ")
 MATTERMOST = re.compile(r"/hooks/[a-z0-9]{26}/?(\?|$)")
 # For each of Apprise's paging services: its attribute for an incident's key, and its actions that open and close one.
 PAGERS = {
@@ -57,6 +61,10 @@ class PartlyDeliveredError(DeliveryError):
     """Some recipients took a message and others refused it, so sending it again would make copies."""
 
 
+class RefusedError(DeliveryError):
+    """A mail server has refused a recipient for good, and not merely asked for another try."""
+
+
 class Webhook:
     """A plain web address, which gets a JSON post."""
 
@@ -78,14 +86,8 @@ class Webhook:
     def _deliver(self, title: str, body: str, tone: str, alerts: Sequence[Alert]) -> None:
         content = {"version": "1.0", "title": title, "message": body, "attachments": [], "type": tone}
         listed = [
-            {
-                "id": a.alert_id,
-                "monitor": a.monitor,
-                "segment": a.segment,
-                "kind": a.kind,
-                "state": a.state,
-                **({"link": a.link} if a.link else {}),
-            }
+            {"id": a.alert_id, "monitor": a.monitor, "segment": a.segment, "kind": a.kind, "state": a.state}
+            | ({"link": a.link} if a.link else {})
             for a in alerts
         ]
         # Mattermost needs `text`, and refuses a `type` that is not its own.
@@ -118,22 +120,16 @@ class Service(Webhook):
         self._service.is_delivered = lambda key, **_: repr(key) in reached
 
         def attempt() -> None:
-            result = apprise.Apprise(self._service).notify(body, title, tone, apprise.NotifyFormat.TEXT)
-            if not result and not refused():
+            if not apprise.Apprise(self._service).notify(body, title, tone, apprise.NotifyFormat.TEXT):
                 raise web.unreachable("\n".join(_log), "the service did not take it")
-
-        def refused() -> bool:
-            """Whether a mail was taken for some of its `to`, `cc` and `bcc`, which Apprise counts as for none."""
-            return any(line.startswith("SMTP recipient ") for line in _log)
 
         try:
             web.with_retries(attempt)
-            if not refused():
-                return
         except DeliveryError:
-            if not reached:
-                raise
-        raise PartlyDeliveredError("some of its recipients were refused; check their addresses")
+            if reached or any(map(REFUSED_MAIL.search, _log)):
+                error = PartlyDeliveredError if reached else RefusedError
+                raise error("some of its recipients were refused; check their addresses") from None
+            raise
 
 
 class Pager(Service):
@@ -149,9 +145,8 @@ class Pager(Service):
     def send(self, message: Message) -> None:
         (alert,) = message.alerts
         title, begins = f"flrwatch: {message.headline}".translate(NO_MARKUP), KINDS[alert.kind].begins
-        if (
-            alert.kind == "lasting"
-        ):  # It opened as a fault of the readings, and goes on under the relation's key.
+        # A spike that lasts opened as a fault of the readings, and goes on under the relation's key.
+        if alert.kind == "lasting":
             self._page(alert._replace(on_readings=True).key, False, title, title, "info")
         if not (begins and alert.tone == "info"):
             self._page(alert.key, begins, title, message.body(self._room(title)), alert.tone)
@@ -173,17 +168,59 @@ class Pager(Service):
         return web.with_retries(lambda: web.request("POST", url, note, Authorization=token))
 
 
-def destination(setting: str) -> Webhook:
-    """Build the destination that one entry of `notify` stands for."""
+def send(setting: str, alerts: Sequence[Alert]) -> tuple[list[Alert], DeliveryError | None]:
+    """Send alerts to one entry of `notify`. Return those that must wait, and the last thing that went wrong.
+
+    An alert waits while nobody has had it, or a recipient may yet take it. That one's later alerts then wait too,
+    so that none overtakes another.
+    """
+    reached, deferred, problem = {alert: [*alert.reached] for alert in alerts}, set(), None
+    try:
+        places = recipients(setting)
+    except DeliveryError as error:
+        places, problem = {}, error
+    for recipient, place in places.items():
+        try:
+            for message in place.messages([alert for alert in alerts if recipient not in alert.reached]):
+                try:
+                    place.send(message)
+                except PartlyDeliveredError as error:
+                    problem = error
+                for alert in message.alerts:
+                    reached[alert].append(recipient)
+        except DeliveryError as error:
+            problem = error
+            if not isinstance(error, RefusedError):
+                deferred |= {alert for alert in alerts if recipient not in reached[alert]}
+    return [a._replace(reached=(*had,)) for a, had in reached.items() if a in deferred or not had], problem
+
+
+def send_test(setting: str, words: str) -> None:
+    for place in recipients(setting).values():
+        place.test(words)
+
+
+def recipients(setting: str) -> dict[str, Webhook]:
+    """Build what one entry of `notify` stands for: one destination, or one for each address of a mail, by digest."""
     url = DISCORD.sub(r"discord://\1", expand(setting))
     if url.startswith("discord://"):
         url = re.sub(r"([?&])thread_id=", r"\1thread=", url)
     asset = apprise.AppriseAsset(
         app_id="flrwatch", app_desc="flrwatch", image_url_mask="", image_url_logo="", http_redirects=False
     )
-    if (service := apprise.Apprise.instantiate(url, asset=asset)) is not None:
-        name = type(service).__name__.removeprefix("Notify")
-        return Pager(service, name) if name in PAGERS else Service(service)
-    if url.lower().startswith(("http://", "https://")):
-        return Webhook(url)
-    raise DeliveryError("it is not a URL that Apprise knows")
+    service: Any = apprise.Apprise.instantiate(url, asset=asset)
+    if service is None:
+        if not url.lower().startswith(("http://", "https://")):
+            raise DeliveryError("it is not a URL that Apprise knows")
+        return {"": Webhook(url)}
+    name = type(service).__name__.removeprefix("Notify")
+    if name != "Email" or not service.targets:
+        return {"": Pager(service, name) if name in PAGERS else Service(service)}
+    # A mail server may take one address and put off another, so each gets a mail of its own.
+    service.headers |= {"Cc": ", ".join(sorted(service.cc - service.bcc))} if service.cc else {}
+    places: dict[str, Webhook] = {}
+    for target in (*service.targets, *((False, address) for address in service.cc | service.bcc)):
+        single = copy(service)
+        single.targets, single.cc, single.bcc = [target], set(), set()
+        places[digest(target[1])] = Service(single)
+    return places

@@ -63,6 +63,8 @@ class Alert(NamedTuple):
     """Whether its incident is a fault of the readings, which can be open beside one on the relation."""
     link: str = ""
     """The address of its page in the Prefect UI, which is added when it is sent."""
+    reached: tuple[str, ...] = ()
+    """The recipients that have had it, while it waits for the others of one destination."""
 
     @property
     def is_event(self) -> bool:

@@ -9,6 +9,12 @@ from flrwatch.schemas.errors import DeliveryError
 
 SECRET = re.compile(r"\$\{([^}]*)\}")
 BLOCK = "block:"
+# A password that is typed in a URL, after the user's name or in the query. The groups are what lies round it.
+PASSWORDS = (
+    re.compile(rb"""(\w+://[^\s:/]*:)(?!\$\{|\d+[/?"'])\S+?(@[\w.-]*)(?![\w.@-])"""),
+    re.compile(rb"""(?i)(\w+://\S*?[?&](?:pass|password|pwd)=)(?!\$\{)[^\s&"',\]]+()"""),
+)
+MASKED = rb"\1${TYPED_PASSWORD}\2"
 
 
 def expand(setting: str) -> str:
@@ -24,6 +30,19 @@ def expand(setting: str) -> str:
         return quote(os.fsencode(value), safe="" if is_credential or "?" in before else "/:@")
 
     return SECRET.sub(fill, setting)
+
+
+def without_passwords(text: bytes) -> bytes:
+    for pattern in PASSWORDS:
+        text = pattern.sub(MASKED, text)
+    return text
+
+
+def with_passwords(masked: bytes, text: bytes) -> bytes:
+    """Put back each password that `text` has for the same user and host."""
+    for found in (found for pattern in PASSWORDS for found in pattern.finditer(text)):
+        masked = masked.replace(found.expand(MASKED), found[0])
+    return masked
 
 
 def needs_prefect(setting: str) -> bool:

@@ -24,6 +24,8 @@ ALTER TABLE private.announced ADD COLUMN IF NOT EXISTS subject VARCHAR DEFAULT '
 
 -- Alerts still to be delivered. A destination is a digest of its setting, since a URL may be a secret.
 CREATE TABLE IF NOT EXISTS private.outbox (alert_id BIGINT NOT NULL, destination VARCHAR NOT NULL);
+-- Digests of the recipients that have had an alert for which others still wait.
+ALTER TABLE private.outbox ADD COLUMN IF NOT EXISTS reached VARCHAR[];
 
 -- The destinations that each monitor has had, and the last alert that was queued for each.
 CREATE TABLE IF NOT EXISTS private.listeners (

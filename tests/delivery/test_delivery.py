@@ -7,13 +7,13 @@ import subprocess
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
-from services import CHECK, self_signed, services
+from services import CHECK, mail_server, self_signed, services
 
 from flrwatch.delivery import web
-from flrwatch.delivery.destinations import destination
+from flrwatch.delivery.destinations import send, send_test
 from flrwatch.delivery.heartbeat import address_for, beat
 from flrwatch.delivery.messages import KINDS, Alert, Message, gather
-from flrwatch.delivery.secrets import expand
+from flrwatch.delivery.secrets import expand, with_passwords, without_passwords
 from flrwatch.schemas.errors import DeliveryError
 
 AWKWARD = "p@ss#w/o?r:d%41&+ é"
@@ -36,9 +36,10 @@ PAGERS = [
 
 
 def deliver(setting, *alerts):
-    place = destination(setting)
-    for message in place.messages(alerts or [OPENED]):
-        place.send(message)
+    left, problem = send(setting, alerts or [OPENED])
+    if problem:
+        raise problem
+    assert not left
 
 
 @pytest.mark.parametrize(("amount", "length"), [(1, 5000), (7, 400), (900, 400)])
@@ -120,6 +121,35 @@ def test_a_secret_may_be_a_whole_address_or_several_parts(monkeypatch, setting, 
     assert expand(setting) == setting.replace("${S}", value)
 
 
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://me:hunter2@db:5432/meters",
+        "postgresql://me:1hunter2/#@x@db",
+        "postgresql://db/meters?user=me&password=hunter2&sslmode=require",
+        "mailtos://me:hunter2@example.test?to=ann@example.test",
+        "mailtos://example.test:587?to=ann@example.test,bob@example.test&pass=hunter2",
+    ],
+)
+@pytest.mark.parametrize("line", ["a: {}", 'a: ["json://h:80","{}", x]', "a: [{}]  # b@c"])
+def test_a_typed_password_is_masked_and_put_back_for_its_own_host_alone(url, line):
+    masked = without_passwords(text := line.format(url).encode())
+    assert (b"hunter2" in masked, b"json://h:80" in masked) == (False, b"json" in text)
+    assert with_passwords(masked, b"[oops\n" + text) == text
+    assert with_passwords(masked, text.replace(b"db", b"other").replace(b"example", b"other")) == masked
+
+
+@pytest.mark.parametrize("text", [b"a://me:${P}@h?pass=${Q}", b"mailto://h:25?from=a@b", b"tgram://1:a/2"])
+def test_an_address_with_no_typed_password_is_kept_as_it_is(text):
+    assert without_passwords(text) == text
+
+
+def test_a_mail_that_every_recipient_refuses_waits(hook):
+    with mail_server() as mail:
+        setting = f"mailto://127.0.0.1:{mail.server_address[1]}?from=us@x.test&to=gone@x.test,gone2@x.test"
+        assert send(setting, [OPENED])[0] == [OPENED]
+
+
 @pytest.mark.parametrize("pager", PAGERS, ids=lambda setting: setting.partition(":")[0])
 def test_a_pager_closes_the_incident_that_resolved_and_no_other(hook, pager):
     south = OPENED._replace(segment="south", message="x" * 3000)
@@ -136,7 +166,7 @@ def test_a_pager_keeps_events_and_faults_apart_and_is_not_woken_for_information(
     for alert in (OPENED, fault, event, event._replace(event_id="b")):
         deliver(pagerduty, alert)
     deliver(pagerduty, OPENED._replace(segment="saving", informational=True))
-    destination(pagerduty).test("A test.")
+    send_test(pagerduty, "A test.")
     assert len(hook.paging) == 4
     for alert in (fault, event):
         deliver(pagerduty, alert._replace(kind="resolved"))

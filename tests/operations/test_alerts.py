@@ -1,5 +1,7 @@
 """One message for each change of state, to a real webhook on loopback."""
 
+from base64 import b64encode
+
 import pandas as pd
 import pytest
 from fleet import Fleet
@@ -97,3 +99,26 @@ def test_a_refused_recipient_costs_the_others_no_copy_and_no_later_alert(tmp_pat
         assert [fleet.advance(60, north=8).go(), fleet.go(), fleet.advance(70).go()] == [1, 0, 1]
     assert sorted(mail.received) == ["ann", "ann", "bob", "bob"]
     assert "some of its recipients were refused" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("recipients", ["to=ann@x.test,bob@x.test", "to=ann@x.test&cc=bob@x.test"])
+def test_a_greylisted_recipient_gets_its_mail_later_and_the_others_theirs_once(tmp_path, hook, recipients):
+    with mail_server() as mail:
+        fleet, mail.greylisted = Fleet(tmp_path, hook), ["bob"]
+        fleet.define(
+            top={"notify": f"mailto://127.0.0.1:{mail.server_address[1]}?from=us@x.test&{recipients}"}
+        )
+        assert [fleet.advance(60, north=8).go(), fleet.advance(70).go(), mail.received] == [1, 1, ["ann"] * 2]
+        mail.greylisted = []
+        assert [fleet.go(), fleet.go(), mail.received] == [0, 0, ["ann", "ann", "bob", "bob"]]
+
+
+def test_a_typed_password_is_kept_nowhere_and_still_serves_to_announce_a_broken_file(tmp_path, hook):
+    fleet = Fleet(tmp_path, hook)
+    fleet.define(top={"notify": f"http://me:hunter2@127.0.0.1:{hook.server_port}/hook"})
+    assert fleet.go() == 0
+    fleet.file.write_text(fleet.file.read_text() + "[oops")
+    assert (fleet.go(), fleet.heard()) == (2, [("", "failed", "failure")])
+    assert hook.authorization == f"Basic {b64encode(b'me:hunter2').decode()}"
+    holders = [path for path in tmp_path.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+    assert holders == [fleet.file]

@@ -4,109 +4,110 @@ Comparing states, and not reading off new rows, is what keeps reruns, correction
 history from raising anything twice.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import duckdb
 
 from flrwatch.delivery.messages import Alert
-from flrwatch.pipeline.alerting.endings import Endings, Place
+from flrwatch.pipeline.alerting.endings import Endings
+from flrwatch.pipeline.alerting.journal import is_same_failure
 from flrwatch.pipeline.alerting.news import Concern, News
-from flrwatch.pipeline.run import Run, utc_now
-from flrwatch.schemas.tables import columns_of
+from flrwatch.pipeline.run import Run
 from flrwatch.schemas.wording import count, printable
 from flrwatch.store.overview import STATES
-from flrwatch.store.tables import insert
 
 SEGMENTS_NAMED = 5
-HEALTH = (
-    "SELECT monitor, segment, state, blindness, blind_reason, blind_action FROM health WHERE monitor IN ?"
-)
+HEALTH = """
+CREATE OR REPLACE TEMP TABLE conditions AS
+SELECT monitor, segment, state, blindness, blind_reason, blind_action FROM health WHERE monitor IN ?
+"""
 WRONG = """
-FROM (
-    SELECT monitor, segment, if(kind IN ('zero', 'stuck', 'spike'), 'readings', 'incident'), incident_id FROM worklist
-    UNION SELECT monitor, '', 'event', event_id FROM worklist WHERE event_id IS NOT NULL
-    UNION SELECT monitor, segment, 'blind', '' FROM health WHERE blindness IS NOT NULL
+CREATE OR REPLACE TEMP TABLE wrong AS FROM (
+    SELECT monitor, segment, if(kind IN ('zero', 'stuck', 'spike'), 'readings', 'incident'), incident_id
+    FROM incidents WHERE resolved IS NULL
+    UNION SELECT monitor, '', 'event', event_id FROM incidents WHERE resolved IS NULL AND event_id IS NOT NULL
+    UNION SELECT monitor, segment, 'blind', '' FROM conditions WHERE blindness IS NOT NULL
     UNION SELECT monitor, '', 'failed', '' FROM private.failures
 ) WHERE monitor IN ?
 """
-GONE = "SELECT DISTINCT monitor FROM private.announced ANTI JOIN health USING (monitor)"
-LAST_ID = "SELECT greatest(0, (SELECT max(alert_id) FROM alerts), (SELECT max(heard) FROM private.listeners))"
-
-
-class Condition(NamedTuple):
-    state: str
-    blindness: str | None
-    reason: str
-    action: str
+GONE = """
+SELECT monitor FROM private.announced EXCEPT SELECT monitor FROM private.failures
+EXCEPT SELECT monitor FROM monitors SEMI JOIN segments USING (monitor) WHERE is_current AND retired_at IS NULL
+"""
+UNPUBLISHED = """
+SELECT monitor, arg_max(message, alert_id) FROM alerts
+WHERE kind IN ('unpublished', 'published')
+  AND (monitor IN ? OR monitor IN (SELECT monitor FROM private.listeners WHERE file = ?))
+GROUP BY monitor HAVING arg_max(kind, alert_id) = 'unpublished' ORDER BY monitor
+"""
 
 
 def raise_alerts(
     con: duckdb.DuckDBPyConnection, run: Run, endings: Endings, revised: Mapping[str, str]
 ) -> list[Alert]:
-    """Record each change of state in the run's monitors, and in any that are gone, worst first."""
+    """Return an alert for each change of state in the run's monitors, and in any that are gone, worst first."""
     names = [*(monitor.name for monitor in run.monitors), *(name for (name,) in con.execute(GONE).fetchall())]
+    con.execute(HEALTH, [names]).execute(WRONG, [names])
     told = {*map(Concern._make, con.execute("FROM private.announced WHERE monitor IN ?", [names]).fetchall())}
-    wrong = {*map(Concern._make, con.execute(WRONG, [names]).fetchall())}
+    wrong = {*map(Concern._make, con.execute("FROM wrong").fetchall())}
     if told == wrong and not endings.missed and not revised:
         return []
-    conditions = {(row[0], row[1]): Condition(*row[2:]) for row in con.execute(HEALTH, [names]).fetchall()}
-    alerts = [
-        *_recoveries([c.monitor for c in sorted(told - wrong) if c.topic == "failed"], conditions),
+    con.execute("DELETE FROM private.announced WHERE monitor IN ?", [names])
+    con.execute("INSERT INTO private.announced FROM wrong")
+    conditions = {row[:2]: row[2:] for row in con.execute("FROM conditions ORDER BY ALL").fetchall()}
+    return [
+        *(_of_recovery(con, concern) for concern in sorted(told - wrong) if concern.topic == "failed"),
         *(Alert(name, "", "revised", message) for name, message in revised.items()),
-        *News(con, run, endings, told).alerts({place: now.state for place, now in conditions.items()}),
-        *(_of_sight(c.monitor, c.segment, conditions) for c in sorted(told ^ wrong) if c.topic == "blind"),
+        *News(con, run, endings, told).alerts({place: state for place, (state, *_) in conditions.items()}),
+        *(_of_blindness(c, conditions.get(c[:2])) for c in sorted(told ^ wrong) if c.topic == "blind"),
         *(failure(c.monitor, run.failures[c.monitor]) for c in sorted(wrong - told) if c.topic == "failed"),
     ]
-    con.execute("DELETE FROM private.announced WHERE monitor IN ?", [names])
-    con.execute(f"INSERT INTO private.announced {WRONG}", [names])
-    return store_alerts(con, run, alerts)
 
 
-def store_alerts(con: duckdb.DuckDBPyConnection, run: Run, alerts: list[Alert]) -> list[Alert]:
-    """Add the alerts to their table, and return them with their ids."""
-    monitors = {monitor.name: monitor for monitor in run.monitors}
-    ((last,),) = con.execute(LAST_ID).fetchall()
-    alerts = [alert._replace(alert_id=number) for number, alert in enumerate(alerts, last + 1)]
-    clocks = {
-        name: run.clock(monitors[name]) for name in {alert.monitor for alert in alerts} & monitors.keys()
-    }
-    stamp = {"raised_at": utc_now(), "run_id": run.run_id}
-    rows = [alert._asdict() | stamp | {"clock": clocks.get(alert.monitor)} for alert in alerts]
-    insert(con, "alerts", [{name: row[name] for name in columns_of("alerts")} for row in rows])
-    return alerts
+def publication_alerts(con: duckdb.DuckDBPyConnection, run: Run) -> list[Alert]:
+    """Return an alert for each monitor whose publishing has newly failed, has failed in a new way, or works again."""
+    names = [monitor.name for monitor in run.project.monitors]
+    told = dict(con.execute(UNPUBLISHED, [names, run.file]).fetchall())
+    if run.unpublished:
+        kind, message = (
+            "unpublished",
+            f"Dashboards show old results, until a later run publishes these: {run.unpublished}",
+        )
+        names = [name for name in names if not is_same_failure(message, told.get(name, ""))]
+    else:
+        kind, message, names = "published", "Its results are no longer waiting to be published.", list(told)
+    return [Alert(name, "", kind, message) for name in names]
 
 
 def failure(monitor: str, why: str) -> Alert:
     said = " ".join(map(printable, why.split())).rstrip(".")
-    return Alert(
-        monitor, "", "failed", f"Nothing is being watched, because the run failed: {said}.", "failed"
-    )
+    message = f"Nothing is being watched, because the run failed: {said}."
+    return Alert(monitor, "", "failed", message, "failed")
 
 
-def _recoveries(names: list[str], conditions: Mapping[Place, Condition]) -> Iterator[Alert]:
-    """Announce the monitors that run again. Each alert names what is still wrong, so that it is no all-clear."""
-    segments: dict[Place, list[str]] = defaultdict(list)
-    for (name, segment), condition in sorted(conditions.items()):
-        segments[name, condition.state].append(printable(segment) or name)
-    for name in names:
-        if not (worst := next((state for state in STATES if segments[name, state]), None)):
-            yield Alert(name, "", "retired", "This monitor was removed, or has no readings to watch.")
-            continue
-        words = ["It runs again."]
-        for state, label in (("incident", "with an open incident"), ("blind", "not watched")):
-            if found := segments[name, state]:
-                named = ", ".join(found[:SEGMENTS_NAMED]) + (", ..." if found[SEGMENTS_NAMED:] else "")
-                words.append(f"It has {count(len(found), 'segment')} {label}: {named}.")
-        yield Alert(name, "", "recovered", " ".join(words), worst)
+def _of_recovery(con: duckdb.DuckDBPyConnection, failed: Concern) -> Alert:
+    """Announce that a monitor runs again. The alert names what is still wrong, so that it is no all-clear."""
+    by_state = "SELECT state, list(segment ORDER BY segment) FROM conditions WHERE monitor = ? GROUP BY state"
+    if not (segments := dict(con.execute(by_state, [failed.monitor]).fetchall())):
+        return failed.closing("This monitor was removed, or has no readings to watch.")
+    words = ["It runs again."]
+    for state, label in (("incident", "with an open incident"), ("blind", "not watched")):
+        if found := [printable(segment) or failed.monitor for segment in segments.get(state, [])]:
+            named = ", ".join(found[:SEGMENTS_NAMED]) + (", ..." if found[SEGMENTS_NAMED:] else "")
+            words.append(f"It has {count(len(found), 'segment')} {label}: {named}.")
+    return Alert(failed.monitor, "", "recovered", " ".join(words), min(segments, key=STATES.index))
 
 
-def _of_sight(name: str, segment: str, conditions: Mapping[Place, Condition]) -> Alert:
-    if (now := conditions.get((name, segment))) is None:
-        return Alert(name, segment, "dropped", "This segment is no longer part of any monitor.")
-    incident = " Its incident is open." if now.state == "incident" else ""
-    if now.blindness is None:
-        return Alert(name, segment, "watching", f"Its readings are being judged again.{incident}", now.state)
-    kind = "stale" if now.blindness == "stale" else "blind"
-    return Alert(name, segment, kind, f"{printable(now.reason)}{incident} {now.action}", now.state)
+def _of_blindness(blind: Concern, condition: tuple[str, str | None, str, str] | None) -> Alert:
+    if condition is None:
+        return blind.closing("This segment is no longer part of any monitor.")
+    state, blindness, reason, action = condition
+    incident = " Its incident is open." if state == "incident" else ""
+    if blindness is None:
+        kind, message = "watching", f"Its readings are being judged again.{incident}"
+    else:
+        kind, message = (
+            "stale" if blindness == "stale" else "blind",
+            f"{printable(reason)}{incident} {action}",
+        )
+    return Alert(blind.monitor, blind.segment, kind, message, state)

@@ -7,10 +7,10 @@ steps cannot find again are put back.
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import count
+from itertools import count, product
 from typing import NamedTuple
 
 import duckdb
@@ -109,93 +109,86 @@ class Endings:
 
     def settle(self, con: duckdb.DuckDBPyConnection) -> None:
         """Once the rows are written, give each its identity, and close the incidents that a new version ends."""
-        after, closed = _spans(con, self.names, "incidents", "false"), []
-        named: list[tuple[int, str]] = []
+        after, named, closed = _spans(con, self.names, "incidents", "false"), dict[int, str](), []
         for place in {**self.before, **after}:
-            olds, watched = self.before.get(place, []), self.watched.get(place)
-            ids, taken = self._matches(place, olds, after.get(place, [])), {old.id for old in olds}
-            for span in after.get(place, []):
-                if span.row not in ids:
-                    ids[span.row] = next(name for name in _names(place, span.opened) if name not in taken)
-                    taken.add(ids[span.row])
-                    self.new.add(ids[span.row])
-                    if (
-                        watched
-                        and span.resolved
-                        and (span.resolved > watched or not self._is_rejudged(place))
-                    ):
-                        self.missed.add(ids[span.row])
-            named += ids.items()
+            olds, watched, cause = self.before[place], self.watched.get(place), self._cause(place)
+            is_rejudged, taken = cause != "correction", {old.id for old in olds}
+            behind = [old for old in olds if cause == "adopt" and self._is_behind(place, old)]
+            ids = _matches([old for old in olds if old not in behind], after[place], watched, cause)
+            for span in (span for span in after[place] if span.row not in ids):
+                ids[span.row] = name = _identity(place, span.opened, taken)
+                taken.add(name)
+                self.new.add(name)
+                if watched and span.resolved and (span.resolved > watched or not is_rejudged):
+                    self.missed.add(name)
+            named |= ids
             for old in (old for old in olds if not old.carried and old.id not in ids.values()):
-                self.vanished[old.id] = old.opened, (cause := self._cause(place))
-                if self._is_behind(place, old) or (old.resolved is None and self._is_rejudged(place)):
+                self.vanished[old.id] = old.opened, cause
+                if old in behind or (old.resolved is None and is_rejudged):
                     closed.append((old.id, watched, cause))
-        con.register("named", pd.DataFrame(named, columns=["row", "id"]).astype({"row": int, "id": "str"}))
+        con.register(
+            "named", pd.DataFrame([*named.items()], columns=["row", "id"]).astype({"row": int, "id": "str"})
+        )
         types = {"id": "str", "until": "datetime64[us]", "cause": "str"}
         con.register("closed", pd.DataFrame(closed, columns=list(types)).astype(types))
         con.execute(SETTLE)
 
-    def _matches(self, place: Place, olds: list[Span], news: list[Span]) -> dict[int, str]:
-        """Pair old and new incidents, the most alike first, and return the identity of each new row in a pair."""
-        pairs = [
-            (score, new.row, old.id)
-            for old in olds
-            for new in news
-            if (score := self._score(place, old, new))
-        ]
-        ids: dict[int, str] = {}
-        for _, row, name in sorted(pairs, reverse=True):
-            if row not in ids and name not in ids.values():
-                ids[row] = name
-        return ids
-
-    def _score(self, place: Place, old: Span, new: Span) -> tuple[bool, bool, bool, float] | None:
-        """Return how alike two incidents are, as a tuple that sorts, or None if they cannot be the same."""
-        watched, is_same_day = self.watched[place], old.opened == new.opened
-        is_same_subject = (old.kind in FAULT_KINDS) == (new.kind in FAULT_KINDS)
-        if old.carried:
-            return (False, True, True, 0) if is_same_day and is_same_subject else None
-        # A spike that lasts becomes a change of the relation. Earlier releases took any fault for one.
-        is_renamed = place[0] in self.upgraded and (old.resolved is None) == (new.resolved is None)
-        if not (is_same_subject or is_renamed or (is_same_day and "spike" in (old.kind, new.kind))):
-            return None
-        # Under new settings, only new readings can have resolved it.
-        is_undone = old.resolved is None and new.resolved is not None and new.resolved <= watched
-        if self._is_behind(place, old) or (
-            place[0] in self.edits and is_undone and new.kind not in FAULT_KINDS
-        ):
-            return None
-        end = min(old.recovered or watched, new.recovered or watched, watched)
-        overlap = (end - max(old.onset, new.onset)).total_seconds()
-        if not is_same_day and (overlap < 0 or (overlap == 0 and end < watched)):
-            return None
-        # New settings may cut an open incident in two. Its notes then stay with the open part, if the gap is the same.
-        is_still_open = self._is_rejudged(place) and old.resolved is None and new.resolved is None
-        is_same_gap = old.gap is None or abs(old.gap - (new.gap or 0)) <= old.tolerance
-        return is_still_open and is_same_gap, is_same_day, is_same_subject, overlap
-
-    def _is_rejudged(self, place: Place) -> bool:
-        """Tell whether new settings or a new release have judged the same readings again."""
-        return place[0] in self.edits or place[0] in self.upgraded
-
     def _is_behind(self, place: Place, span: Span) -> bool:
-        """Tell whether a newly adopted reference ends after the incident opened, so that it cannot be found again."""
-        if self._cause(place) != "adopt":
-            return False
+        """Tell whether the adopted reference ends after the incident opened, so that it cannot be found again."""
         monitor = self.edits[place[0]][1]
-        return any(monitor.calendar.holding(span.opened) < r.stop for r in monitor.references_of([place[1]]))
+        opened = monitor.calendar.holding(span.opened)
+        return not span.carried and any(opened < r.stop for r in monitor.references_of([place[1]]))
 
     def _cause(self, place: Place) -> str:
+        """Say why a segment's incidents may differ from the stored ones, in the terms of `ended_by`."""
         if place[0] not in self.edits:
             return "upgrade" if place[0] in self.upgraded else "correction"
         old, new = (monitor.references_of([place[1]]) for monitor in self.edits[place[0]])
         return "adopt" if new and old != new else "edit"
 
 
-def _names(place: Place, opened: datetime) -> Iterator[str]:
-    """Yield identities for a new incident. They do not depend on how many runs it took to find it."""
-    for attempt in count():
-        yield hashlib.sha256(repr((*place, opened.isoformat(), attempt)).encode()).hexdigest()[:12]
+def _matches(olds: list[Span], news: list[Span], watched: datetime | None, cause: str) -> dict[int, str]:
+    """Pair old and new incidents, the most alike first, and return the identity of each new row in a pair."""
+    pairs = [
+        (score, new.row, old.id)
+        for old, new in product(olds, news)
+        if watched and (score := _score(old, new, watched, cause))
+    ]
+    ids: dict[int, str] = {}
+    for _, row, name in sorted(pairs, reverse=True):
+        if row not in ids and name not in ids.values():
+            ids[row] = name
+    return ids
+
+
+def _score(old: Span, new: Span, watched: datetime, cause: str) -> tuple[bool, bool, bool, float] | None:
+    """Return how alike two incidents are, as a tuple that sorts, or None if they cannot be the same."""
+    is_same_day = old.opened == new.opened
+    is_same_subject = (old.kind in FAULT_KINDS) == (new.kind in FAULT_KINDS)
+    if old.carried:
+        return (False, True, True, 0) if is_same_day and is_same_subject else None
+    # A spike that lasts becomes a change of the relation. Earlier releases took any fault for one.
+    is_renamed = cause == "upgrade" and (old.resolved is None) == (new.resolved is None)
+    if not (is_same_subject or is_renamed or (is_same_day and "spike" in (old.kind, new.kind))):
+        return None
+    # Under new settings, only new readings can have resolved it.
+    is_undone = old.resolved is None and new.resolved is not None and new.resolved <= watched
+    if cause in ("edit", "adopt") and is_undone and new.kind not in FAULT_KINDS:
+        return None
+    end = min(old.recovered or watched, new.recovered or watched, watched)
+    overlap = (end - max(old.onset, new.onset)).total_seconds()
+    if not is_same_day and (overlap < 0 or (overlap == 0 and end < watched)):
+        return None
+    # New settings may cut an open incident in two. Its notes then stay with the open part, if the gap is the same.
+    is_still_open = cause != "correction" and old.resolved is None and new.resolved is None
+    is_same_gap = old.gap is None or abs(old.gap - (new.gap or 0)) <= old.tolerance
+    return is_still_open and is_same_gap, is_same_day, is_same_subject, overlap
+
+
+def _identity(place: Place, opened: datetime, taken: set[str]) -> str:
+    """Name a new incident. The name does not depend on how many runs it took to find it."""
+    seeds = (repr((*place, opened.isoformat(), attempt)).encode() for attempt in count())
+    return next(name for seed in seeds if (name := hashlib.sha256(seed).hexdigest()[:12]) not in taken)
 
 
 def _spans(

@@ -34,18 +34,14 @@ def label_events(con: duckdb.DuckDBPyConnection, monitor: Monitor) -> None:
     ((fleet,),) = con.execute("SELECT count(*) FROM segments WHERE monitor = ?", [monitor.name]).fetchall()
     if fleet < FEWEST_SEGMENTS:
         return
-    members: dict[str, str] = {}
+    fewest, members = max(FEWEST_SEGMENTS, SMALLEST_SHARE * fleet), dict[str, str]()
     for on_readings, ids, earlier, segments, seconds in con.execute(ONSETS, [monitor.name]).fetchall():
         # A fault of the readings is dated exactly, and a change of the relation to within about a cycle.
         reach = monitor.calendar.length * (1 if on_readings else monitor.calendar.cycle)
-        for rows in together(
-            np.array(seconds), segments, reach, max(FEWEST_SEGMENTS, SMALLEST_SHARE * fleet)
-        ):
+        for rows in together(np.array(seconds), segments, reach, fewest):
             taken = {None, *members.values()}
-            known = Counter(earlier[row] for row in rows if earlier[row] not in taken).most_common(1)
-            event = (
-                known[0][0] if known else next(name for row in rows if (name := f"e{ids[row]}") not in taken)
-            )
+            known = [name for name, _ in Counter(earlier[row] for row in rows).most_common()]
+            event = next(name for name in (*known, *(f"e{ids[row]}" for row in rows)) if name not in taken)
             members |= {ids[row]: event for row in rows}
     con.register("members", pd.DataFrame(list(members.items()), columns=["id", "event"], dtype="str"))
     con.execute(LABEL, [monitor.name])

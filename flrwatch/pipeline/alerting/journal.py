@@ -10,6 +10,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from flrwatch.delivery.secrets import with_passwords, without_passwords
 from flrwatch.digests import digest
 from flrwatch.schemas.errors import MonitorFileError
 from flrwatch.schemas.limits import MAX_FILE_BYTES
@@ -83,25 +84,26 @@ class Journal:
         return folders
 
     def keep(self, project: Project) -> None:
-        """Keep the file's text as its last good one, for its owner's eyes only, since an address may be a secret."""
+        """Keep the file's text, without passwords. Only its owner may read it, since an address may be a secret too."""
         draft = self.folder / "draft"
         with suppress(OSError):
             self.folder.mkdir(parents=True, exist_ok=True)
             draft.touch(0o600)
-            draft.write_bytes(project.text)
+            draft.write_bytes(without_passwords(project.text))
             draft.replace(self.folder / "last-good.yaml")
 
     def last_good(self, results: Path) -> Project | None:
+        """Load the project as a run last read it, with the passwords that the file still has."""
         with suppress(OSError, MonitorFileError):
-            return load_text((self.folder / "last-good.yaml").read_bytes(), self.file, results)
+            kept = (self.folder / "last-good.yaml").read_bytes()
+            return load_text(with_passwords(kept, _text(self.file)), self.file, results)
         return None
 
 
 def last_good(file: Path, results: Path | None) -> Project | None:
-    """Load the project as a run last read it. In a file that no longer parses, any value may be that of `results`."""
-    file, text = file.expanduser().absolute(), ""
-    with suppress(OSError), file.open(encoding="utf-8", errors="replace") as stream:
-        text = stream.read(MAX_FILE_BYTES)
+    """Find the last good project of a file that no longer parses, in which any value may be that of `results`."""
+    file = file.expanduser().absolute()
+    text = _text(file).decode(errors="replace")
     values = [value.strip(" '\"") for value in re.findall(r"[: ]([^:#,{}\r\n]+)", text)]
     for value in [results.absolute()] if results else dict.fromkeys([*values, "results.duckdb"]):
         with suppress(OSError, ValueError, RuntimeError):
@@ -109,3 +111,9 @@ def last_good(file: Path, results: Path | None) -> Project | None:
             if project := Journal.of(Workspace(path), file).last_good(path):
                 return project
     return None
+
+
+def _text(file: Path) -> bytes:
+    with suppress(OSError), file.open("rb") as stream:
+        return stream.read(MAX_FILE_BYTES)
+    return b""

@@ -17,6 +17,7 @@ from flrwatch.words.fleet import about_event
 from flrwatch.words.steps import event_steps, what_to_do
 
 TOLD_SINGLY = "SELECT DISTINCT incident_id FROM alerts WHERE kind = 'opened'"
+DISSOLVED = "These incidents are no longer taken for one event; `worklist` has those that are open."
 
 
 class Concern(NamedTuple):
@@ -29,6 +30,15 @@ class Concern(NamedTuple):
     subject: str
     """The identity of the incident or event; else empty."""
 
+    def closing(self, message: str) -> Alert:
+        """Return the alert that ends this concern without a recovery."""
+        kind = {"blind": "dropped", "failed": "retired"}.get(self.topic, "ended")
+        alert = Alert(self.monitor, self.segment, kind, message, on_readings=self.topic == "readings")
+        subject = self.subject or None
+        return (
+            alert._replace(event_id=subject) if self.topic == "event" else alert._replace(incident_id=subject)
+        )
+
 
 class News:
     """The difference between the incidents and events that were announced as open, and those that there are."""
@@ -36,7 +46,7 @@ class News:
     def __init__(
         self, con: duckdb.DuckDBPyConnection, run: Run, endings: Endings, told: set[Concern]
     ) -> None:
-        self._run, self._endings = run, endings
+        self._endings, self._file, self._options = endings, run.journal.file, run.project.options
         self._monitors = {monitor.name: monitor for monitor in run.monitors}
         self._told = {concern.subject: concern for concern in sorted(told) if concern.subject}
         self._told_singly = {name for (name,) in con.execute(TOLD_SINGLY).fetchall()}
@@ -49,44 +59,38 @@ class News:
 
     def alerts(self, states: Mapping[Place, str]) -> list[Alert]:
         """Return the alerts in rounds, each in the worklist's order. The latest of each key is in the last."""
-        by_key: dict[tuple[str, ...], list[tuple[float, Alert]]] = defaultdict(list)
-        for rank, alert in (*self._of_vanished(), *self._of_incidents(), *self._of_events()):
-            by_key[alert.key].append((rank, alert))
+        by_key: dict[tuple[str, ...], list[Alert]] = defaultdict(list)
+        for alert in (*self._of_vanished(), *self._of_incidents(), *self._of_events()):
+            by_key[alert.key].append(alert)
+        ranks = {name: incident.rank for name, incident in self._incidents.items()}
+        ranks |= {name: members[0].rank for name, members in self._events.items()}
         ordered = []
-        for alerts in by_key.values():
-            for turn, (rank, alert) in enumerate(alerts, 1 - len(alerts)):
+        for key, alerts in by_key.items():
+            for turn, alert in enumerate(alerts, 1 - len(alerts)):
                 then = "incident" if alert.kind == "opened" else "ok"
                 state = then if turn or alert.is_event else states.get((alert.monitor, alert.segment))
-                ordered.append(((turn, rank, alert.key), alert._replace(state=state)))
-        return [alert for _, alert in sorted(ordered, key=lambda entry: entry[0])]
+                rank = ranks.get(alert.incident_id or alert.event_id or "") or inf
+                ordered.append((turn, rank, key, alert._replace(state=state)))
+        return [alert for *_, alert in sorted(ordered)]
 
     def _is_news(self, incident: StoredIncident) -> bool:
         if incident.incident_id in self._told or incident.monitor not in self._monitors:
             return False
         return incident.resolved is None or incident.incident_id in self._endings.missed
 
-    def _of_vanished(self) -> Iterator[tuple[float, Alert]]:
+    def _of_vanished(self) -> Iterator[Alert]:
         """Close what was announced and is no longer in the table, or no longer has a monitor."""
-        for name, (monitor, segment, topic, _) in self._told.items():
-            if topic == "event" and name not in self._events:
-                message = (
-                    "These incidents are no longer taken for one event; `worklist` has those that are open."
-                )
-                yield inf, Alert(monitor, "", "ended", message, event_id=name)
-            elif topic != "event" and (name not in self._incidents or monitor not in self._monitors):
+        for name, told in self._told.items():
+            if told.topic == "event" and name not in self._events:
+                yield told.closing(DISSOLVED)
+            elif told.topic != "event" and not (name in self._incidents and told.monitor in self._monitors):
                 opened, cause = self._endings.vanished.get(name, (None, "retired"))
-                which = f" that opened on {spelt(self._monitors[monitor], opened)}" if opened else ""
-                message = (
+                which = f" that opened on {spelt(self._monitors[told.monitor], opened)}" if opened else ""
+                yield told.closing(
                     f"The incident{which} was closed because {ENDINGS[cause]}, not because it recovered."
                 )
-                yield (
-                    inf,
-                    Alert(
-                        monitor, segment, "ended", message, incident_id=name, on_readings=topic == "readings"
-                    ),
-                )
 
-    def _of_incidents(self) -> Iterator[tuple[float, Alert]]:
+    def _of_incidents(self) -> Iterator[Alert]:
         for name, incident in self._incidents.items():
             told, is_news = self._told.get(name), self._is_news(incident)
             if incident.monitor not in self._monitors or not (told or is_news):
@@ -101,47 +105,35 @@ class News:
             if incident.ended_by not in (None, "change") and not ends_with_event:
                 yield self._about(incident, "resolved" if incident.ended_by == "recovery" else "ended")
 
-    def _about(self, incident: StoredIncident, kind: str) -> tuple[float, Alert]:
+    def _about(self, incident: StoredIncident, kind: str) -> Alert:
         monitor, before = self._monitors[incident.monitor], incident.before
-        lines = [about_incident(monitor, incident)]
-        if incident.resolved is None:
-            lines += what_to_do(monitor, incident, self._run.journal.file, *self._run.project.options)
-        is_relief = (
-            incident.improvement and before and (before.incident_id in self._told or self._is_news(before))
-        )
-        return incident.rank or inf, Alert(
+        steps = [] if incident.resolved else what_to_do(monitor, incident, self._file, *self._options)
+        follows_news = before and (before.incident_id in self._told or self._is_news(before))
+        needs_no_action = incident.harmless or incident.notes or (incident.improvement and follows_news)
+        return Alert(
             incident.monitor,
             incident.segment,
             kind,
-            "\n".join(lines),
+            "\n".join([about_incident(monitor, incident), *steps]),
             incident_id=incident.incident_id,
             event_id=incident.event_id,
-            informational=kind == "opened" and bool(incident.harmless or incident.notes or is_relief),
+            informational=kind == "opened" and bool(needs_no_action),
             on_readings=incident.on_readings,
         )
 
-    def _of_events(self) -> Iterator[tuple[float, Alert]]:
+    def _of_events(self) -> Iterator[Alert]:
         """Announce each event once. Incidents that join it later are in the worklist, and raise nothing."""
         for name, members in self._events.items():
             first, still_open = members[0], [member for member in members if member.resolved is None]
             alert = Alert(first.monitor, "", "opened", "", event_id=name, on_readings=first.on_readings)
-            is_news = name not in self._told and any(map(self._is_news, members))
-            if is_news:
-                monitor, run = self._monitors[first.monitor], self._run
-                lines = [about_event(monitor, members)]
-                lines += (
-                    event_steps(monitor, still_open, run.journal.file, *run.project.options)
-                    if still_open
-                    else []
-                )
+            if is_news := name not in self._told and any(map(self._is_news, members)):
+                monitor = self._monitors[first.monitor]
+                steps = event_steps(monitor, still_open, self._file, *self._options) if still_open else []
+                message = "\n".join([about_event(monitor, members), *steps])
                 is_harmless = bool(still_open) and all(m.harmless or m.notes for m in still_open)
-                yield first.rank or inf, alert._replace(message="\n".join(lines), informational=is_harmless)
+                yield alert._replace(message=message, informational=is_harmless)
             if not still_open and (is_news or name in self._told):
                 recovered = sum(member.ended_by == "recovery" for member in members)
+                kind = "resolved" if recovered == len(members) else "ended"
                 message = f"The {count(len(members), 'incident')} of this event are over, and {recovered} recovered."
-                yield (
-                    inf,
-                    alert._replace(
-                        kind="resolved" if recovered == len(members) else "ended", message=message
-                    ),
-                )
+                yield alert._replace(kind=kind, message=message)

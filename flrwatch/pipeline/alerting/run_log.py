@@ -59,8 +59,7 @@ def record_run(
         con.execute(TOLD, [[name for other in missed for name in other.told]])
         anew = [name for name, why in run.failures.items() if not is_same_failure(why, told.get(name, why))]
         con.execute("DELETE FROM private.announced WHERE topic = 'failed' AND monitor IN ?", [anew])
-        run.alerts = raise_alerts(con, run, endings, revised or {})
-        outbox.queue(con, run.project, run.file, run.alerts)
+        outbox.queue(con, run, raise_alerts(con, run, endings, revised or {}))
 
 
 def _annotate_incidents(con: duckdb.DuckDBPyConnection, run: Run, endings: Endings) -> None:
