@@ -20,8 +20,7 @@ from flrwatch.schemas.syntax import inline
 from flrwatch.schemas.wording import printable
 from flrwatch.sources import Sources
 from flrwatch.sources.files import DATABASES
-from flrwatch.sources.guessing import Guess, guess
-from flrwatch.sources.roles import roles
+from flrwatch.sources.guessing import Guess, guess, roles
 from flrwatch.sources.table import choices
 
 NAMES_LISTED = 60

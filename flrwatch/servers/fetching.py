@@ -3,7 +3,7 @@
 import csv
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -15,7 +15,7 @@ import duckdb
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.quoting import identifier, literal
 from flrwatch.servers.connecting import connection_error
-from flrwatch.servers.postgres import Transaction, transaction
+from flrwatch.servers.postgres import transaction
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -28,13 +28,7 @@ WHERE relkind IN ('r', 'v', 'm', 'p', 'f') AND NOT relispartition
   AND (nspname = {schema} OR nspname !~ '^(pg_|information_schema$|_?timescaledb_|flrwatch$)')
 ORDER BY 1
 """
-# ADBC gives `numeric` as text, `infinity` as a date BC and other types as bytes, so the server converts them.
-_CONVERSIONS = {
-    r"numeric|money": "{0}::numeric::float8",
-    r"timestamp .*|date": "CASE WHEN isfinite({0}) THEN {0} END",
-    r"boolean|smallint|integer|bigint|real|double precision|interval|time without time zone": "{0}",
-    r".*": "{0}::text",
-}
+_READ_AS_THEY_ARE = "boolean|smallint|integer|bigint|real|double precision|interval|time without time zone"
 _READ_ONLY = {
     "sqlite": "PRAGMA query_only = ON",
     "mysql": "START TRANSACTION READ ONLY",
@@ -50,20 +44,13 @@ class Request:
 
     relation: str
     """The server's SQL for a table, or a query in brackets."""
-    columns: Sequence[str] = ()
+    columns: tuple[str, ...] = ()
     """All, if empty."""
     labels: frozenset[str] = frozenset()
     """The columns that name segments or series, and so must not become floating-point numbers."""
     at_least: tuple[str, date | int] | None = None
     """A column, and the lowest value that is wanted of it."""
     limit: int | None = None
-
-    def covers(self, other: "Request") -> bool:
-        """Say whether the result of this request can serve another, for the same relation."""
-        columns = not self.columns or (bool(other.columns) and {*other.columns} <= {*self.columns})
-        own, wanted = self.at_least, other.at_least
-        rows = not own or (wanted is not None and own[0] == wanted[0] and own <= wanted)
-        return columns and rows and (self.labels, self.limit) == (other.labels, other.limit)
 
 
 @dataclass(frozen=True)
@@ -76,40 +63,39 @@ class Postgres:
 
     def tables(self, schema: str) -> dict[str, str]:
         """Return SQL for each table and view, by name. Internal schemas are left out, except for `schema`."""
-        with self._reading() as server:
+        with transaction(self.url, "database", self.local) as server:
             return dict(server.rows(_TABLES.format(schema=literal(schema))))
 
     def fetch(self, request: Request, into: str) -> None:
         """Create the local temporary table `into`."""
-        with self._reading() as server:
+        with transaction(self.url, "database", self.local) as server:
+            server.execute("SET TRANSACTION READ ONLY")
             empty = f"(SELECT * FROM {request.relation} AS q LIMIT 0)"
             with server.stream(empty) as described:
                 names = request.columns or described.columns
             # coalesce turns a domain into its base type.
             types = ", ".join(f"pg_typeof(coalesce({identifier(name)}, NULL))::text" for name in names)
-            ((listed,),) = server.rows(
+            ((kinds,),) = server.rows(
                 f"SELECT ARRAY[{types}] FROM (SELECT) AS one LEFT JOIN {empty} AS q ON true"
             )
             converted = (
-                _converted(name, "text" if name in request.labels and kind == "numeric" else kind)
-                for name, kind in zip(names, listed, strict=True)
+                _converted(n, kind, n in request.labels) for n, kind in zip(names, kinds, strict=True)
             )
             select = f"SELECT {', '.join(converted)} FROM {request.relation} AS q"
             if request.at_least:
                 select += f" WHERE {identifier(request.at_least[0])} >= '{request.at_least[1]}'"
-            with server.stream(f"{select} LIMIT {'ALL' if request.limit is None else request.limit}") as rows:
+            with server.stream(f"{select} LIMIT {literal(request.limit)}") as rows:
                 rows.query("flrwatch_stream", f"CREATE TEMP TABLE {into} AS FROM flrwatch_stream")
 
-    @contextmanager
-    def _reading(self) -> Iterator[Transaction]:
-        with transaction(self.url, "database", self.local) as server:
-            server.execute("SET TRANSACTION READ ONLY")
-            yield server
 
-
-def _converted(name: str, kind: str) -> str:
-    sql = next(sql for pattern, sql in _CONVERSIONS.items() if re.fullmatch(pattern, kind))
-    return f"{sql.format(identifier(name))} AS {identifier(name)}"
+def _converted(name: str, kind: str, is_label: bool) -> str:
+    """Return the server's SQL for a column. ADBC would give `numeric` as text and `infinity` as a date BC."""
+    column = identifier(name)
+    if kind == "money" or (kind == "numeric" and not is_label):
+        return f"{column}::numeric::float8 AS {column}"
+    if re.fullmatch("timestamp .* zone|date", kind):
+        return f"CASE WHEN isfinite({column}) THEN {column} END AS {column}"
+    return column if re.fullmatch(_READ_AS_THEY_ARE, kind) else f"{column}::text AS {column}"
 
 
 @dataclass(frozen=True)

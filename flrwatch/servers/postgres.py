@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from flrwatch.schemas.errors import FlrwatchError, SourceError, TransientError
+from flrwatch.schemas.errors import SourceError, TransientError
 from flrwatch.servers.connecting import connection_error
 
 if TYPE_CHECKING:
-    from adbc_driver_manager import AdbcConnection, AdbcStatement
+    from adbc_driver_manager.dbapi import Connection
 
 SCHEME = re.compile(r"postgres(ql)?(\+\w+)?://")
 # The URL's own parameters come later, and so override these.
@@ -24,68 +24,51 @@ _DISCONNECTED = r"server closed|terminating connection|no connection|could not (
 class Transaction:
     """Runs SQL on the server. `local` is the DuckDB connection that receives results."""
 
-    server: "AdbcConnection"
+    server: "Connection"
     local: duckdb.DuckDBPyConnection
 
     def execute(self, *statements: str) -> None:
         for sql in statements:
-            with self._statement() as statement:
-                statement.set_sql_query(sql)
-                statement.execute_update()
+            self.server.execute(sql).close()
 
     @contextmanager
     def stream(self, select: str) -> Iterator[duckdb.DuckDBPyRelation]:
         """Yield a query's result as a relation that can be scanned once."""
-        with self._statement() as statement:
-            statement.set_sql_query(select)
-            yield self.local.from_arrow(statement.execute_query()[0].__arrow_c_stream__())
+        with self.server.execute(select) as cursor:
+            yield self.local.from_arrow(cursor.fetch_arrow().__arrow_c_stream__())
 
     def rows(self, select: str) -> list[tuple[Any, ...]]:
         with self.stream(select) as result:
             return result.fetchall()
 
-    def append(self, schema: str, table: str, select: str) -> None:
-        """Copy the result of a local query into a table, matching columns by name."""
-        target = {"temporary": "true"} if schema == "pg_temp" else {"target_db_schema": schema}
-        options = target | {"target_table": table, "mode": "adbc.ingest.mode.append"}
-        with self._statement() as statement:
-            statement.set_options(**{f"adbc.ingest.{name}": value for name, value in options.items()})
-            statement.bind_stream(self.local.sql(select).__arrow_c_stream__())
-            statement.execute_update()
-
-    def _statement(self) -> "AdbcStatement":
-        from adbc_driver_manager import AdbcStatement
-
-        return AdbcStatement(self.server)
+    def append(self, schema: str | None, table: str, select: str) -> None:
+        """Copy the result of a local query into a table, matching columns by name. With no schema it is temporary."""
+        with self.server.cursor() as cursor:
+            cursor.adbc_ingest(
+                table, self.local.sql(select), "append", db_schema_name=schema, temporary=not schema
+            )
 
 
 @contextmanager
 def transaction(url: str, key: str, local: duckdb.DuckDBPyConnection) -> Iterator[Transaction]:
     """Connect to the server that the monitor file's `key` names. What is not committed is rolled back."""
     try:
-        import adbc_driver_manager as adbc
-        import adbc_driver_postgresql
+        from adbc_driver_postgresql import dbapi
     except ImportError:
         raise SourceError(f"`{key}` needs the Postgres driver: pip install 'flrwatch[postgres]'") from None
     address, _, parameters = SCHEME.sub("postgresql://", url, count=1).partition("?")
-    with ExitStack() as stack:
-        try:
-            database = stack.enter_context(
-                adbc_driver_postgresql.connect(f"{address}?{DEFAULTS}&{parameters}")
-            )
-            server = stack.enter_context(adbc.AdbcConnection(database))
-        except adbc.Error as error:
-            raise connection_error(str(error), key) from None
-        try:
-            server.set_autocommit(False)
+    try:
+        server = dbapi.connect(f"{address}?{DEFAULTS}&{parameters}")
+    except dbapi.Error as error:
+        raise connection_error(str(error), key) from None
+    try:
+        with server:
             yield Transaction(server, local)
-        except (adbc.Error, duckdb.InvalidInputException) as error:
-            raise _statement_error(str(error), key) from None
-
-
-def _statement_error(message: str, key: str) -> FlrwatchError:
-    reason = re.split(r"(?:ERROR|FATAL): +", message)[-1].partition("\n")[0]
-    if re.search(_DISCONNECTED, message):
-        return TransientError(f"the server in `{key}` went away: {reason}; check that it is running")
-    remedy = "; GRANT that to the user in the URL" if "permission denied" in reason else ""
-    return SourceError(f"the server in `{key}` says: {reason}{remedy}")
+    except (dbapi.Error, duckdb.InvalidInputException) as error:
+        reason = re.split(r"(?:ERROR|FATAL): +", str(error))[-1].partition("\n")[0]
+        if re.search(_DISCONNECTED, str(error)):
+            raise TransientError(
+                f"the server in `{key}` went away: {reason}; check that it is running"
+            ) from None
+        remedy = "; GRANT that to the user in the URL" if "permission denied" in reason else ""
+        raise SourceError(f"the server in `{key}` says: {reason}{remedy}") from None

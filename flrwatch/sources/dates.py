@@ -1,14 +1,16 @@
 """Dates and times written as text, or as one number."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import DateOrder, Stamps
 from flrwatch.schemas.quoting import identifier
-from flrwatch.sources.numbers import is_blank
-from flrwatch.sources.table import Table
+from flrwatch.sources.table import Table, is_blank
 
+DAY, HOUR, MINUTE, SECOND = 86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000
+EXCEL_EPOCH = 25_569
+COMPACT_DATES = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 ISO = r"\d{4}-\d\d-\d\d([ T]([01]\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?)?"
 CLOCK = (
     r"(?:(\d{1,2})(?:[:.h](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?)?) ?([ap])?(?:\.?m\.?)?"
@@ -29,8 +31,6 @@ SELECT count({day}) / greatest(count(*), 1), max(clock) = 86400e6 AND min(clock)
        count(DISTINCT zone) > 4 AND avg(((2880 - zone - clock // 60000000) % 1440 BETWEEN 1 AND 240)::INT) > 0.9
 FROM {parts}
 """
-DAY = 86_400_000_000
-EXCEL_EPOCH = 25_569
 _EVIDENCE = """
 SELECT count({order}), max({order}) - min({order}), min(text) FILTER ({order} IS NOT NULL AND {other} IS NULL),
        min(text) FILTER ({order} <> {other})
@@ -43,69 +43,51 @@ class DateOrderError(SourceError):
 
 
 @dataclass(frozen=True)
-class Parts:
-    """SQL for the parts of a column of text. Each is NULL where the text lacks it or cannot be read."""
+class Timing:
+    """SQL for microseconds since 1970: in UTC where a row says so, and else on the wall clock."""
 
-    day: str
-    clock: str
-    """Microseconds since midnight."""
-    offset: str | None
-    """Minutes ahead of UTC, if any stamp gives them."""
-    join: str
-    """What must follow the table for these to have a meaning."""
-    dated: float
-    """The share of the column's different values, blanks aside, that hold a date."""
+    wall: str | None = None
+    utc: str | None = None
+    joins: frozenset[str] = frozenset()
+    """The joins that must follow the table for that SQL to have a meaning."""
     marks: Stamps | None = None
-    """The start, if the cells are spans; the end, if their hours run up to 24."""
+    """Which end of its interval the time is, where the column itself shows that."""
+    readable: float = 1.0
+    """The share of the column's different values, blanks aside, that hold a date."""
 
 
-def read_stamps(table: Table, name: str, order: DateOrder | None, clocks: bool = False) -> Parts:
-    """Parse a column of dates or times. With `clocks` it holds times of day, so 10.11.12 is no date."""
-    if (key := ("stamps", name, order, clocks)) not in table.derived:
-        table.derived[key] = _iso(table, name) or _as_people_write(table, name, order, clocks)
-    stamps: Parts = table.derived[key]
-    return stamps
-
-
-def _iso(table: Table, name: str) -> Parts | None:
-    column = identifier(name)
-    other = f"NOT regexp_full_match({column}, '{ISO}') AND {column} <> ''"
-    if table.has(other):
-        return None
-    stamp = f"TRY_CAST({column} AS TIMESTAMP)"
-    return Parts(f"{stamp}::DATE", f"epoch_us({stamp}::TIME)", None, "", 1.0)
-
-
-def _as_people_write(table: Table, name: str, order: DateOrder | None, clocks: bool) -> Parts:
-    """Parse dates in any usual format. Each distinct value is parsed once, since a fleet repeats its stamps."""
-    column = identifier(name)
-    query = files(__package__).joinpath("dates.sql").read_text()
-    parts = table.keep(
-        query.format(
-            column=column,
-            table=table.sql,
-            blank=is_blank(table, column),
-            stamp=STAMP,
-            clock=CLOCK,
-            clocks=clocks,
-            span=SPAN,
+def read_stamps(table: Table, name: str, order: DateOrder | None, date: Timing | None = None) -> Timing:
+    """Parse a column of dates in any usual format. After a `date` it holds times of day, so 10.11.12 is no date."""
+    column, clocks = identifier(name), date is not None
+    if not table.has(f"NOT regexp_full_match({column}, '{ISO}') AND {column} <> ''"):
+        stamp = f"TRY_CAST({column} AS TIMESTAMP)"
+        return (
+            replace(date, wall=f"{date.wall} + epoch_us({stamp}::TIME)")
+            if date
+            else Timing(f"epoch_us({stamp})")
         )
+    # Each distinct value is parsed once, since a fleet repeats its stamps.
+    cells = f"SELECT DISTINCT {column} AS text FROM {table.sql} WHERE NOT {is_blank(column)}"
+    query = files(__package__).joinpath("dates.sql").read_text()
+    parts = table.materialized(query.format(cells=cells, stamp=STAMP, clock=CLOCK, clocks=clocks, span=SPAN))
+    dated = f"CASE WHEN undecided THEN {order or _settle_order(table, name, parts)} ELSE fixed END"
+    ((readable, ending, offsets, spans, hyphened),) = table.rows(_PROFILE.format(day=dated, parts=parts))
+    text, day, clock, offset = (identifier(f"flrwatch {part} {clocks} {name}") for part in "tdco")
+    lookup = f"SELECT text AS {text}, {dated} AS {day}, clock AS {clock}, zone AS {offset} FROM {parts}"
+    date = date or Timing(f"epoch_us({day})")
+    return Timing(
+        wall := f"{date.wall} + {clock}",
+        f"{wall} - {offset} * {MINUTE}::BIGINT" if offsets and not hyphened else None,
+        date.joins | {f" LEFT JOIN ({lookup}) ON {text} = {column}"},
+        "start" if spans or hyphened else "end" if ending else None,
+        readable,
     )
-    day = f"CASE WHEN undecided THEN {order or _settle_order(table, name, parts)} ELSE fixed END"
-    text, date, clock, offset = (identifier(f"flrwatch {part} {clocks} {name}") for part in "tdco")
-    found = table.keep(
-        f"SELECT text AS {text}, {day} AS {date}, clock AS {clock}, zone AS {offset} FROM {parts}"
-    )
-    ((dated, ending, offsets, spans, hyphened),) = table.learn(_PROFILE.format(day=day, parts=parts))
-    marks: Stamps | None = "start" if spans or hyphened else "end" if ending else None
-    join = f" LEFT JOIN {found} ON {text} = {column}"
-    return Parts(date, clock, offset if offsets and not hyphened else None, join, dated, marks)
 
 
 def _settle_order(table: Table, name: str, parts: str) -> DateOrder:
     """Return the one order of day, month and year that fits the whole column."""
     (dmy, span, day_first, unclear), (mdy, other_span, month_first, _), (ymd, year_span, _, _) = (
-        table.learn(_EVIDENCE.format(order=order, other=other, parts=parts))[0]
+        table.rows(_EVIDENCE.format(order=order, other=other, parts=parts))[0]
         for order, other in (("dmy", "mdy"), ("mdy", "dmy"), ("ymd", "dmy"))
     )
     # With years of two digits, taking days for years scatters the dates over decades.
@@ -124,20 +106,21 @@ def _settle_order(table: Table, name: str, parts: str) -> DateOrder:
     return "mdy" if month_first else "dmy"
 
 
-def number_as_time(table: Table, number: str, name: str) -> tuple[str, bool]:
-    """Return SQL for the microseconds since 1970 that a number stands for, and whether they are in UTC."""
-    for digits, pattern in ((8, "%Y%m%d"), (10, "%Y%m%d%H"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
+def number_as_time(table: Table, number: str, name: str) -> Timing:
+    """Read numbers as dates like 20240131, as a spreadsheet's days, or as seconds to nanoseconds since 1970."""
+    sample = f"(FROM {table.sql} WHERE {number} IS NOT NULL LIMIT 10000)"
+    (size,) = table.aggregate(f"median({number}::DOUBLE)", sample)
+    if size is None:
+        return Timing("NULL::BIGINT")
+    if pattern := COMPACT_DATES.get(len(f"{size:.0f}")):
         parsed = f"try_strptime(TRY_CAST({number} AS BIGINT)::VARCHAR, '{pattern}')"
-        fits = f"{number} BETWEEN 19e{digits - 2} AND 21e{digits - 2} AND {parsed} IS NOT NULL"
-        sample = f"(SELECT * FROM {table.sql} WHERE {number} IS NOT NULL LIMIT 10000)"
-        ((share, size),) = table.learn(f"SELECT avg(({fits})::INT), median({number}::DOUBLE) FROM {sample}")
-        if size is None or share > 0.99:
-            return f"epoch_us({parsed})", False
+        if table.aggregate(f"count_if(year({parsed}) BETWEEN 1900 AND 2099) > 0.99 * count(*)", sample)[0]:
+            return Timing(f"epoch_us({parsed})")
     if 20_000 < size < 80_000:
-        return f"TRY_CAST(({number} - {EXCEL_EPOCH}) * 86400 AS BIGINT) * 1000000", False
+        return Timing(f"TRY_CAST(({number} - {EXCEL_EPOCH}) * 86400 AS BIGINT) * {SECOND}")
     for per_second in (1, 1e3, 1e6, 1e9):
         if 1e8 < size / per_second < 1e10:
-            return f"TRY_CAST({number} * {1e6 / per_second:e} AS BIGINT)", True
+            return Timing(utc=f"TRY_CAST({number} * {SECOND / per_second:e} AS BIGINT)")
     raise SourceError(
         f"`time`: `{name}` holds numbers such as {size:g}, which are not epoch times, spreadsheet dates or "
         "dates like 20240131; list the date's column too, or use `curve` and `position`"

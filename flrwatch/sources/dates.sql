@@ -4,7 +4,7 @@ WITH spaced AS (
     -- Of a remark in brackets, only (UTC) says anything that the time zone does not.
     SELECT text, trim(regexp_replace(regexp_replace(regexp_replace(
         lower(text), '[\pZ\t]+', ' ', 'g'), '\((utc|gmt)\)', '\1', 'g'), ' ?\([a-z/]+\)', '', 'g')) AS whole
-    FROM (SELECT DISTINCT {column} AS text FROM {table} WHERE NOT {blank})
+    FROM ({cells})
 ), started AS (
     SELECT *, regexp_replace(whole, '{span}', '\1\2\3') AS start FROM spaced
 ), tidied AS (

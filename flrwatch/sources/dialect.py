@@ -4,23 +4,23 @@ import csv
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate, islice, pairwise
 
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Source
-from flrwatch.sources.numbers import BLANKS, COMMA_STYLE, POINT_STYLE
-from flrwatch.sources.table import as_number, folded
+from flrwatch.sources.numbers import COMMA_STYLE, POINT_STYLE
+from flrwatch.sources.table import BLANKS, as_number, folded
 
 SEPARATORS = "\t;|, "
 LINES_SAMPLED = 1200
 CHARACTERS_SAMPLED = 4_000_000
 FEWEST_ALONG_A_ROW = 12
 CHARACTERS_IN_A_HEADER = 100_000
-_TIMES = (
-    "time(?! ?zone)|timestamp|date|datetime|day|ts|epoch|stamp|hhmm|datum|zeit|zeitstempel|horodate|fecha"
+TIME_NAMES = (
+    r".*\b(time(?! ?zone)|timestamp|date|datetime|day|ts|epoch|stamp|hhmm"
+    r"|datum|zeit|zeitstempel|horodate|fecha)\b.*"
 )
-TIME_NAMES = rf".*\b({_TIMES})\b.*"
 _LETTER = re.compile("[A-DF-Za-df-z]")
 _FIGURE = re.compile(r"[-+\u2212(]?[.,]?\d|[A-Za-z]{3,9}[ ,.]+\d.*\d")
 
@@ -29,9 +29,9 @@ _FIGURE = re.compile(r"[-+\u2212(]?[.,]?\d|[A-Za-z]{3,9}[ ,.]+\d.*\d")
 class Dialect:
     separator: str
     names: list[str]
-    """The header's, none empty and no two alike."""
-    width: int
-    """The fields in the header or in the usual row, whichever has more."""
+    """The names in the header, none empty and no two alike."""
+    unnamed: int
+    """How many more fields the usual row has than the header."""
     lines_above: int
     """The lines before the first row of data, the header's included."""
     header_row: int
@@ -60,13 +60,12 @@ def find_dialect(text: str, source: Source, label: str) -> Dialect:
         if len(rows[row]) > width / 2:
             names, above = _names(rows[row] if named else [""] * width), row + named
             lines_above = read[above - 1][1] if above else 0
-            return Dialect(
-                separator, names, max(width, len(names)), lines_above, above * named, _marks(rows[above:])
-            )
+            unnamed = max(width - len(names), 0)
+            return Dialect(separator, names, unnamed, lines_above, above * named, _marks(rows[above:]))
     raise SourceError(f"found no table in {label}; export it as CSV, or set `separator` and `header_row`")
 
 
-def split_tables(text: str, dialect: Dialect) -> list[tuple[Dialect, str]]:
+def split_tables(text: str, dialect: Dialect) -> dict[tuple[str, ...], str]:
     """Return the rows below the header, grouped by the later headers that some exports have, as InfluxDB's do.
 
     A later header shares most of its names with the first, but may add, drop or reorder columns.
@@ -75,11 +74,7 @@ def split_tables(text: str, dialect: Dialect) -> list[tuple[Dialect, str]]:
     known = {*map(folded, dialect.names)}
     # A name that is common among the first cells, such as a unit, is no sign of a header.
     sample = body[:CHARACTERS_IN_A_HEADER]
-    words = [
-        name
-        for name in dialect.names
-        if not _FIGURE.match(name) and 2 * sample.count(name) < sample.count("\n")
-    ]
+    words = [n for n in dialect.names if not _FIGURE.match(n) and 2 * sample.count(n) < sample.count("\n")]
     # Searching for two of the names is far quicker than splitting every line.
     sought = sorted(words, key=lambda name: (bool(re.match(TIME_NAMES, folded(name))), len(name)))[-2:]
     ending = f'(?=[ "\n{re.escape(dialect.separator)}])'
@@ -87,13 +82,8 @@ def split_tables(text: str, dialect: Dialect) -> list[tuple[Dialect, str]]:
     tables, names, start = dict[tuple[str, ...], list[str]](), tuple(dialect.names), 0
     for first in sorted({body.rfind("\n", 0, hit) + 1 for hit in hits} if dialect.header_row else ()):
         stop = body.find("\n", first) + 1 or len(body)
-        row = next(
-            csv.reader(
-                [body[first:stop][:CHARACTERS_IN_A_HEADER]],
-                delimiter=dialect.separator,
-                skipinitialspace=True,
-            )
-        )
+        line = body[first:stop][:CHARACTERS_IN_A_HEADER]
+        (row,) = csv.reader([line], delimiter=dialect.separator, skipinitialspace=True)
         cells = {folded(cell) for cell in row} - {""}
         if len(cells & known) > max(len(cells) / 2, 1):
             # The annotations above a header belong to no table.
@@ -102,11 +92,7 @@ def split_tables(text: str, dialect: Dialect) -> list[tuple[Dialect, str]]:
             tables.setdefault(names, []).append(body[start:first])
             names, start = tuple(_names(row)), stop
     tables.setdefault(names, []).append(body[start:])
-    spare = dialect.width - len(dialect.names)
-    return [
-        (replace(dialect, names=list(names), width=len(names) + spare), "".join(parts))
-        for names, parts in tables.items()
-    ]
+    return {names: "".join(parts) for names, parts in tables.items()}
 
 
 def _header(rows: list[list[str]], width: int) -> tuple[int, bool]:
@@ -176,8 +162,7 @@ def _names(header: list[str]) -> list[str]:
 
 
 def _marks(rows: list[list[str]]) -> frozenset[str]:
+    """Return the decimal marks of the numbers that can be read in only one way."""
     cells = set(islice((cell for row in rows for cell in row if "." in cell or "," in cell), 5000))
-    styles = {
-        (bool(re.fullmatch(POINT_STYLE, cell)), bool(re.fullmatch(COMMA_STYLE, cell))) for cell in cells
-    }
-    return frozenset("." if point else "," for point, comma in styles if point != comma)
+    points, commas = ({c for c in cells if re.fullmatch(style, c)} for style in (POINT_STYLE, COMMA_STYLE))
+    return frozenset("." if cell in points else "," for cell in points ^ commas)

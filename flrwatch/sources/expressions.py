@@ -1,6 +1,5 @@
 """The monitor file's own SQL: checked to be a mere expression or SELECT before it is ever run."""
 
-import glob
 import json
 import re
 from collections.abc import Iterator
@@ -18,16 +17,15 @@ _OF_VALUES = re.compile(r"range|generate_series|unnest|json_each|json_tree")
 _SPLITTING = ("split_part", "string_split", "regexp_extract")
 _FILE = re.compile(r".*\.(csv|tsv|parquet|json|jsonl|ndjson)(\.gz|\.zst)?(\?.*)?|\w\w+://.*", re.IGNORECASE)
 # DuckDB seeks a relative path in the working folder first, and splits `file_search_path` at commas.
-_PATHS = r"""
-CREATE TEMP MACRO flrwatch_file(path) AS CASE
+_PATH_MACROS = r"""
+CREATE OR REPLACE TEMP MACRO flrwatch_file(path) AS CASE
     WHEN regexp_matches(path, '^\w\w+://') AND NOT starts_with(path, 'file:')
         THEN error('the monitor''s SQL can use neither the network nor an extension; copy the data here')
     WHEN regexp_matches(path, '^([/\\~]|\w:[/\\]|file:)') THEN path
-    ELSE getvariable('flrwatch_folder') || '/' || path
+    ELSE regexp_replace(current_setting('file_search_path'), '[*?[]', '[\0]', 'g') || '/' || path
 END;
-CREATE TEMP MACRO flrwatch_files
-    (path VARCHAR) AS flrwatch_file(path), (paths VARCHAR[]) AS list_transform(paths, lambda p: flrwatch_file(p));
-SET VARIABLE flrwatch_folder = ?
+CREATE OR REPLACE TEMP MACRO flrwatch_files
+    (path VARCHAR) AS flrwatch_file(path), (paths VARCHAR[]) AS list_transform(paths, lambda p: flrwatch_file(p))
 """
 _IS_TABLE = """
 FROM information_schema.tables WHERE lower(?) IN (lower(table_name), lower(table_schema || '.' || table_name))
@@ -44,12 +42,6 @@ class Expression:
     """The kinds of node in its syntax tree."""
     split: frozenset[str]
     """Those of the names that it takes apart, which must stay text."""
-
-
-def set_folder(con: duckdb.DuckDBPyConnection, folder: Path) -> None:
-    """Say where the files lie that the monitor's SQL, or a view of the database, names by a relative path."""
-    con.execute(_PATHS, [glob.escape(str(folder.absolute()))])
-    con.execute("SET file_search_path = ?", [str(folder)])
 
 
 def expression(con: duckdb.DuckDBPyConnection, text: str, key: str) -> Expression:
@@ -96,23 +88,18 @@ def _anchor(con: duckdb.DuckDBPyConnection, node: Node, key: str) -> bool:
         name = ".".join(node["qualified_name"]["path"])
         if not _FILE.fullmatch(name) or con.execute(_IS_TABLE, [name]).fetchall():
             return False
-        ((path,),) = con.execute("SELECT flrwatch_file(?)", [name]).fetchall()
-        node |= {
-            "alias": node["alias"] or Path(name).name.partition(".")[0],
-            "catalog_name": "",
-            "schema_name": "",
-            "table_name": path,
-            "qualified_name": {"path": [path]},
-        }
+        ((path,),) = con.execute(f"{_PATH_MACROS}; SELECT flrwatch_file(?)", [name]).fetchall()
+        node["alias"] = node["alias"] or Path(name).name.partition(".")[0]
+        node.update(catalog_name="", schema_name="", table_name=path, qualified_name={"path": [path]})
         return True
-    if node.get("type") != "TABLE_FUNCTION" or _OF_VALUES.fullmatch(
-        name := node["function"]["function_name"]
-    ):
+    name = node["function"]["function_name"] if node.get("type") == "TABLE_FUNCTION" else ""
+    if not name or _OF_VALUES.fullmatch(name):
         return False
     if not _OF_FILES.fullmatch(name):
         raise SourceError(
             f"`{key}` may only read tables and files, and not call {name}(); put a macro of your own behind a view"
         )
+    con.execute(_PATH_MACROS)
     for paths in node["function"]["arguments"][:1]:
         (call,) = _parsed(con, "SELECT flrwatch_files(NULL)")["statements"][0]["node"]["select_list"]
         call["arguments"][0]["expression"], paths["expression"] = paths["expression"], call

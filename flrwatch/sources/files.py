@@ -1,6 +1,8 @@
 """The files that a source names, as one table whose columns are matched by name."""
 
 import glob
+import hashlib
+import json
 from collections import Counter
 from pathlib import Path
 
@@ -9,10 +11,9 @@ import duckdb
 from flrwatch.digests import digest
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.layout import Source
-from flrwatch.schemas.quoting import identifier
-from flrwatch.sources.loading import Loaded, load
-from flrwatch.sources.parse_cache import ParseCache, file_digest
-from flrwatch.sources.table import Table, bound, folded, match, parquet
+from flrwatch.schemas.quoting import identifier, literals
+from flrwatch.sources.loading import load
+from flrwatch.sources.table import Table, folded, match, select_list, temporary_name
 
 PARQUET = (".parquet", ".pq")
 DATABASES = (".duckdb", ".ddb", ".db", ".sqlite", ".sqlite3")
@@ -20,52 +21,38 @@ DATABASES = (".duckdb", ".ddb", ".db", ".sqlite", ".sqlite3")
 
 def open_files(con: duckdb.DuckDBPyConnection, folder: Path, source: Source, cache: Path) -> Table:
     """Open a source's files as one table. Text is parsed once, and stays in `cache` until its file changes."""
-    paths, label = _paths(folder, str(source.file)), str(source.file)
-    labels = [_labels(path, glob.has_magic(str(Path(label).parent))) for path in paths]
+    pattern, view = str(source.file), temporary_name()
+    paths = _paths(folder, pattern)
+    labels = [_labels(path, glob.has_magic(str(Path(pattern).parent))) for path in paths]
     if all(path.suffix.lower() in PARQUET for path in paths):
-        return _parquet_files(con, paths, labels, label)
-    for path in paths:
-        if (suffix := path.suffix.lower()) in PARQUET + DATABASES:
-            remedy = (
-                "match one kind of file" if suffix in PARQUET else "name it as `database`, and give `table`"
-            )
-            raise SourceError(f"{path.name} is not a text file; {remedy}")
-    try:
-        origins = [digest(file_digest(path), own) for path, own in zip(paths, labels, strict=True)]
-    except OSError as error:
-        raise SourceError(f"cannot read {error.filename}: {error.strerror}") from None
-    parse_cache = ParseCache(cache / f"parsed-{digest(str(folder), source)}", {*origins, digest(origins)})
-    parts = [_part(con, parse_cache, source, *file) for file in zip(paths, labels, origins, strict=True)]
-    spellings, notes = dict[str, dict[str, str]](), dict[str, None]()
-    for _, loaded in parts:
-        notes |= dict.fromkeys(loaded["notes"])
-        later = bool(spellings)
-        for name in loaded["columns"]:
-            known = match(name, spellings) if later or name in spellings else None
-            spellings.setdefault(known or name, {}).setdefault(name.lower(), identifier(name))
-            if later and known is None:
-                notes[f"only some files have the column `{name}`"] = None
-    if not spellings:
-        raise SourceError(f"{label} is empty; export it again")
-    filled = [(path, loaded["columns"]) for path, loaded in parts if loaded["columns"]]
-    rows = parquet(
-        con, [path for path, _ in filled], by_name=any(names != filled[0][1] for _, names in filled)
-    )
-    select = ", ".join(
-        f"coalesce({', '.join(each.values())}) AS {identifier(n)}" for n, each in spellings.items()
-    )
+        rows = f"read_parquet({_listed(paths)}, union_by_name = true)"
+        added = {*labels[0]} - {*map(folded, con.sql(f"FROM {rows}").columns)}
+        more = {n: f"{literals(own[n] for own in labels)}[file_index::BIGINT + 1]" for n in sorted(added)}
+        con.execute(f"CREATE TEMP VIEW {view} AS SELECT *, {select_list(more)} FROM {rows}")
+        return Table(con, view, pattern, uniform=() if glob.has_magic(pattern) else added)
+
+    copies = _parsed(con, paths, labels, source, cache / f"parsed-{digest(str(folder), source)}")
+    metadata = con.execute(f"SELECT value FROM parquet_kv_metadata({_listed(copies)})").fetchall()
+    facts = [json.loads(value) for (value,) in metadata]
+    headers = [file["headers"] for file in facts if file["headers"]]
+    if not headers:
+        raise SourceError(f"{pattern} is empty; export it again")
+    columns, notes = _matched(headers)
+    filled = _listed([copy for copy, file in zip(copies, facts, strict=True) if file["headers"]])
+    differ = any(own != headers[0] for own in headers)
+    rows = f"read_parquet({filled}, hive_partitioning = false, union_by_name = {differ})"
+    con.execute(f"CREATE TEMP VIEW {view} AS SELECT {select_list(columns)} FROM {rows}")
     return Table(
         con,
-        f"(SELECT {select} FROM {rows})",
-        label,
+        view,
+        pattern,
         textual=True,
         decimal=source.decimal,
-        marks=frozenset(mark for _, loaded in parts for mark in loaded["marks"]),
-        both_marks=any(len(loaded["marks"]) > 1 and loaded["separator"] == "," for _, loaded in parts),
-        counts=sum((Counter(loaded["counts"]) for _, loaded in parts), Counter()),
-        notes=list(notes),
-        uniform=frozenset(() if glob.has_magic(label) else parts[0][1]["added"]),
-        parse_cache=(parse_cache, digest(origins)),
+        marks=frozenset(mark for file in facts for mark in file["marks"]),
+        both_marks=any(file["both_marks"] for file in facts),
+        counts=sum((Counter(file["counts"]) for file in facts), Counter()),
+        notes=[note for file in facts for note in file["notes"]] + notes,
+        uniform=() if glob.has_magic(pattern) else facts[0]["added"],
     )
 
 
@@ -87,30 +74,56 @@ def _labels(path: Path, with_folder: bool) -> dict[str, str]:
     return {"filename": name} | ({"folder": path.parent.name} if with_folder else {})
 
 
-def _part(
+def _listed(paths: list[Path]) -> str:
+    return literals(glob.escape(str(path)) for path in paths)
+
+
+def _matched(files: list[list[list[str]]]) -> tuple[dict[str, str], list[str]]:
+    """Match the names in each file's headers. Return SQL for each column under its first spelling, and notes."""
+    spellings, notes = dict[str, dict[str, str]](), []
+    for headers in files:
+        for header in headers:
+            earlier = spellings.copy()
+            for name in header:
+                known = match(name, earlier)
+                spellings.setdefault(known or name, {})[name.lower()] = identifier(name)
+                if known is None and headers is not files[0]:
+                    notes.append(f"only some files have the column `{name}`")
+    return {name: f"coalesce({', '.join(each.values())})" for name, each in spellings.items()}, notes
+
+
+def _parsed(
     con: duckdb.DuckDBPyConnection,
-    parse_cache: ParseCache,
+    paths: list[Path],
+    labels: list[dict[str, str]],
     source: Source,
-    path: Path,
-    labels: dict[str, str],
-    origin: str,
-) -> tuple[Path, Loaded]:
-    learnt = []
-    rows = parse_cache.file(origin, "rows", lambda into: learnt.append(load(con, path, source, labels, into)))
-    spare = rows.with_name("spare")
-    return rows, parse_cache.note(
-        origin, "notes", lambda: learnt[0] if learnt else load(con, path, source, labels, spare)
-    )
+    cache: Path,
+) -> list[Path]:
+    """Return a Parquet copy of each text file, and delete all other copies in the folder `cache`.
+
+    A copy is named for the text and the code that it comes from, and has its own checksum as its suffix.
+    """
+    cache.mkdir(parents=True, exist_ok=True)
+    sound = {copy.stem: copy for copy in cache.iterdir() if copy.suffix == f".{_checksum(copy)}"}
+    copies, code = [], digest(duckdb.__version__, *map(_checksum, sorted(Path(__file__).parent.glob("*.py"))))
+    for path, own in zip(paths, labels, strict=True):
+        if (suffix := path.suffix.lower()) in PARQUET + DATABASES:
+            remedy = (
+                "match one kind of file" if suffix in PARQUET else "name it as `database`, and give `table`"
+            )
+            raise SourceError(f"{path.name} is not a text file; {remedy}")
+        if (name := digest(code, _checksum(path), own)) not in sound:
+            load(con, path, source, own, draft := cache / name)
+            sound[name] = draft.replace(draft.with_suffix(f".{_checksum(draft)}"))
+        copies.append(sound[name])
+    for copy in {*cache.iterdir()} - {*copies}:
+        copy.unlink()
+    return copies
 
 
-def _parquet_files(
-    con: duckdb.DuckDBPyConnection, paths: list[Path], labels: list[dict[str, str]], label: str
-) -> Table:
-    rows = f"read_parquet({bound(con, [glob.escape(str(path)) for path in paths])}, union_by_name = true)"
-    known = [folded(name) for name in con.sql(f"FROM {rows}").columns]
-    added = [name for name in labels[0] if name not in known]
-    select = "".join(
-        f", {bound(con, [own[n] for own in labels])}[file_index::BIGINT + 1] AS {n}" for n in added
-    )
-    uniform = frozenset(() if glob.has_magic(label) else added)
-    return Table(con, f"(SELECT *{select} FROM {rows})", label, uniform=uniform)
+def _checksum(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    except OSError as error:
+        raise SourceError(f"cannot read {path}: {error.strerror}") from None

@@ -1,12 +1,13 @@
 """What the columns of an unknown table are likely to mean."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from flrwatch.schemas.errors import SourceError
-from flrwatch.schemas.layout import Layout, SeriesColumns
-from flrwatch.schemas.quoting import identifier
+from flrwatch.schemas.layout import SeriesColumns
 from flrwatch.sources.columns import TypedColumns
 from flrwatch.sources.dates import DateOrderError
 from flrwatch.sources.dialect import FEWEST_ALONG_A_ROW, TIME_NAMES
@@ -15,15 +16,19 @@ from flrwatch.sources.table import Table, folded
 from flrwatch.sources.timing import PART_NAMES, Clock
 
 PARTS = ("year|yr|yyyy", "month|mnth|mon|mo|mm", "day|dy|dd", r"hour|hr|hh|he|hour ending", "minute|min")
-SERIES_NAMES = (
-    "series|variable|metric|measure|param|quantity|signal|channel|field|tag|entity|sensor|point|topic"
-)
-SEGMENT_NAMES = "filename|folder|(site|meter|device|building|station|store)( id| name)?"
+SERIES = "series|variable|metric|measure|param|quantity|signal|channel|field|tag|entity|sensor|point|topic"
+SEGMENTS = "filename|folder|(site|meter|device|building|station|store)( id| name)?"
 SENTINELS = (-200, -99, -99.9, -999, -999.9, -9999, -9999.9, -99999, 999.9, 9999, 99999, -32768, 32767, 65535)
 ALONG_A_ROW = r"\D{0,3}\d+([.,:]\d+)?"
 ROW_NUMBERS = r"id|no|n|index|instant|row|record|unnamed: 0"
-MOST_SERIES = 50
-ROWS_SAMPLED = 500_000
+# The likeliest names of X and of Y come first. Each is sought at the start of a word.
+DRIVERS = (r"x\b", "ref|trusted", "irrad|ghi|poa", r"outdoor|outside|ambient|oat\b", r"temp|t\b", "wind")
+RESPONSES = (
+    r"y\b",
+    r"load|demand|power|energy|consum|usage|[km]?wh?\b",
+    "count|cnt|volume|flow|output|yield|sales",
+)
+FEWEST_METERS, MOST_SERIES, ROWS_SAMPLED = 3, 50, 500_000
 
 
 @dataclass
@@ -32,7 +37,7 @@ class Guess:
 
     numbers: list[str]
     """The columns that hold numbers, in order, apart from those with another role."""
-    rows: int = 0
+    rows: int
     time: tuple[str, ...] = ()
     span: tuple[datetime, datetime] | None = None
     by: list[str] = field(default_factory=list)
@@ -45,37 +50,44 @@ class Guess:
 
 
 def guess(table: Table) -> Guess:
-    numeric = {name: sql for name in table.types if (sql := number_in(table, name))}
-    found = Guess([name for name, sql in numeric.items() if table.has(f"{sql} IS NOT NULL")])
-    ((found.rows,),) = table.rows(f"SELECT count(*) FROM {table.sql}")
-    figures = [name for name in found.numbers if re.fullmatch(ALONG_A_ROW, name)]
-    if len(figures) >= FEWEST_ALONG_A_ROW:
-        found.along_rows = figures[0], figures[-1]
-        found.numbers = [name for name in found.numbers if name not in figures]
-    best = 0
-    for parts in _candidates(table, found.numbers):
-        try:
-            stamps, span = _try_time(table, parts)
-        except SourceError as error:
-            if isinstance(error, DateOrderError) and not found.time:
-                found.time, found.problem = parts, str(error)
-            continue
-        if stamps > best:
-            best, found.time, found.span, found.problem = stamps, parts, span, ""
-    if found.along_rows and found.span and best > 2 * ((found.span[1] - found.span[0]).days + 1):
-        # With several rows a day, the columns are meters and not hours.
-        found.along_rows, found.numbers = (
-            None,
-            [name for name in numeric if name in (*found.numbers, *figures)],
-        )
-    found.numbers = [name for name in found.numbers if name not in found.time]
+    numbers = [
+        name for name in table.types if (n := number_in(table, name)) and table.has(f"{n} IS NOT NULL")
+    ]
+    figures = [name for name in numbers if re.fullmatch(ALONG_A_ROW, name)]
+    figures = figures if len(figures) >= FEWEST_ALONG_A_ROW else []
+    found = Guess(numbers, *table.aggregate("count(*)"))
+    stamps = _find_time(table, found, [name for name in numbers if name not in figures])
+    # With several rows a day, the columns are meters and not hours.
+    if figures and not (found.span and stamps > 2 * ((found.span[1] - found.span[0]).days + 1)):
+        found.along_rows, numbers = (figures[0], figures[-1]), [n for n in numbers if n not in figures]
+    found.numbers = [name for name in numbers if name not in found.time]
     if found.span:
-        _find_segments(table, found, best)
+        _find_segments(table, found, stamps)
     # pandas writes its index as a first column with no name.
     counting = f"{ROW_NUMBERS}|column1" if "column2" not in table.types else ROW_NUMBERS
     found.numbers = [name for name in found.numbers if not re.fullmatch(counting, folded(name))]
     found.sentinels = _sentinels(table, found.numbers[:100])
     return found
+
+
+def _find_time(table: Table, found: Guess, numbers: list[str]) -> int:
+    """Choose the columns that give most different times, and return how many those are."""
+    best = 0
+    for parts in _candidates(table, numbers):
+        columns = TypedColumns(table, Clock(parts))
+        try:
+            time = columns.time()
+        except SourceError as error:
+            if isinstance(error, DateOrderError) and not found.time:
+                found.time, found.problem = parts, str(error)
+            continue
+        summary = (
+            f"count(DISTINCT {time}), count({time}), make_timestamp(min({time})), make_timestamp(max({time}))"
+        )
+        stamps, read, first, last = table.aggregate(summary, columns.relation())
+        if stamps > best and read > found.rows / 2:
+            best, found.time, found.span, found.problem = stamps, parts, (first, last), ""
+    return best
 
 
 def _candidates(table: Table, numbers: list[str]) -> list[tuple[str, ...]]:
@@ -85,45 +97,25 @@ def _candidates(table: Table, numbers: list[str]) -> list[tuple[str, ...]]:
     )
     timely = f"{TIME_NAMES}|{PART_NAMES}|column1"
     stamps = [name for name in table.types if name not in numbers or re.fullmatch(timely, folded(name))]
-    stamps = [name for name in stamps if name in numbers or _has_figures(table, name)][:6]
+    stamps = [name for name in stamps if name in numbers or table.share(name, r"\d\D+\d") > 0.5][:6]
     dates = [(name,) for name in stamps] + ([(*year, *month, *day)] if year and month and day else [])
     clocks = [(name,) for name in stamps] + ([tuple(hour), (*hour, *minute)] if hour else [])
     return list(dict.fromkeys(dates + [date + clock for date in dates for clock in clocks if clock != date]))
 
 
-def _has_figures(table: Table, name: str) -> bool:
-    column = identifier(name)
-    sample = f"SELECT {column}::VARCHAR AS text FROM {table.sql} WHERE {column}::VARCHAR <> '' LIMIT 100"
-    return bool(table.rows(rf"SELECT avg(regexp_matches(text, '\d\D+\d')::INT) > 0.5 FROM ({sample})")[0][0])
-
-
-def _timed(table: Table, parts: tuple[str, ...]) -> tuple[TypedColumns, str]:
-    layout = Layout.model_validate({"time": parts, "x": "x", "y": "y"})
-    columns = TypedColumns(table, layout, Clock.of(layout))
-    return columns, columns.time()
-
-
-def _try_time(table: Table, parts: tuple[str, ...]) -> tuple[int, tuple[datetime, datetime]]:
-    columns, time = _timed(table, parts)
-    ((stamps, share, first, last),) = table.rows(
-        f"SELECT count(DISTINCT {time}), count({time}) / count(*), make_timestamp(min({time})), "
-        f"make_timestamp(max({time})) FROM {columns.relation()}"
-    )
-    return stamps if stamps and share > 0.5 else 0, (first, last)
-
-
 def _find_segments(table: Table, found: Guess, stamps: int) -> None:
     """Where times repeat, look for the one or two columns that tell the rows apart."""
-    columns, time = _timed(table, found.time)
+    columns = TypedColumns(table, Clock(found.time))
+    time = columns.time()
     fractional = [name for name in found.numbers[:100] if table.has(f"{number_in(table, name)} % 1 <> 0")]
     names = [name for name in table.types if name not in (*found.time, *fractional)][:20]
     labels = {name: columns.label(name) for name in names}
     rows = f"(FROM {columns.relation()} WHERE {time} IS NOT NULL)"
 
     def distinct(*listed: str) -> int:
-        return int(table.rows(f"SELECT count(DISTINCT hash({', '.join(listed)})) FROM {rows}")[0][0])
+        return int(table.aggregate(f"count(DISTINCT hash({', '.join(listed)}))", rows)[0])
 
-    total, keys = table.rows(f"SELECT count(*) FROM {rows}")[0][0], list[str]()
+    (total,), keys = table.aggregate("count(*)", rows), list[str]()
     while stamps < total / 1.5 and len(keys) < 2:
         # A segment has a reading at most times, which a column of readings would not leave its values.
         split = {name: distinct(time, *(labels[key] for key in (*keys, name))) for name in names}
@@ -135,13 +127,11 @@ def _find_segments(table: Table, found: Guess, stamps: int) -> None:
     found.numbers = [name for name in found.numbers if name not in keys]
     if not keys and len(found.numbers) == 1:
         # Series that are written only when they change seldom share a time.
-        named = (
-            name for name in names if re.search(SERIES_NAMES, folded(name)) and name not in found.numbers
-        )
+        named = (name for name in names if re.search(SERIES, folded(name)) and name not in found.numbers)
         keys = [name for name in named if 1 < distinct(labels[name]) < total / 10][:1]
-    kinds = [key for key in keys if not re.fullmatch(SEGMENT_NAMES, folded(key))]
+    kinds = [key for key in keys if not re.fullmatch(SEGMENTS, folded(key))]
     if kinds and len(found.numbers) == 1 and not found.along_rows:
-        name = min(kinds, key=lambda key: (not re.search(SERIES_NAMES, folded(key)), distinct(labels[key])))
+        name = min(kinds, key=lambda key: (not re.search(SERIES, folded(key)), distinct(labels[key])))
         keys.remove(name)
         found.series = SeriesColumns(name=name, value=found.numbers[0])
         listed = table.rows(f"SELECT DISTINCT {labels[name]} FROM {rows} ORDER BY 1 LIMIT {MOST_SERIES}")
@@ -158,3 +148,35 @@ def _sentinels(table: Table, names: list[str]) -> list[float]:
         counted = table.rows(f"SELECT v FROM {values} WHERE v IN {extremes} GROUP BY v HAVING count(*) > 1")
         codes |= {code for (value,) in counted for code in SENTINELS if code == value}
     return sorted(codes)
+
+
+def roles(found: Guess) -> dict[str, dict[str, Any]]:
+    """Return the keys to draft for `x` and for `y`. They are empty where there is nothing to choose."""
+    names = found.series_names or found.numbers
+    if found.along_rows:
+        return {"x": {"columns": list(found.along_rows)}, "y": _value(_named(names, RESPONSES) or names[:1])}
+    drivers = _named(names, DRIVERS)
+    others = [name for name in names if name not in drivers[:1]]
+    if meters := [] if found.series else _meters(others):
+        return {"x": _value(drivers) or {"peers": "median"}, "y": {"each": [meters[0], meters[-1]]}}
+    y = (_named(others, RESPONSES) or others[-1:] or names)[:1]
+    x = [name for name in (*drivers, *names) if name not in y]
+    return {"x": _value(x) or ({"peers": "median"} if found.by else {}), "y": _value(y)}
+
+
+def _value(names: list[str]) -> dict[str, Any]:
+    return {"value": names[0]} if names else {}
+
+
+def _named(names: list[str], patterns: tuple[str, ...]) -> list[str]:
+    return [name for pattern in patterns for name in names if re.search(rf"\b({pattern})", folded(name))]
+
+
+def _meters(names: list[str]) -> list[str]:
+    """List the adjacent columns whose names differ only in a number, if they are most of the columns."""
+    shapes = [re.sub(r"\d+", "0", name) for name in names]
+    shape, size = Counter(shapes).most_common(1)[0] if names else ("", 0)
+    if size < max(FEWEST_METERS, len(names) / 2) or shape == "column0":
+        return []
+    start = shapes.index(shape)
+    return names[start : start + size] if set(shapes[start : start + size]) == {shape} else []

@@ -3,14 +3,10 @@
 from dataclasses import dataclass
 
 from flrwatch.schemas.errors import SourceError
-from flrwatch.schemas.quoting import identifier
-from flrwatch.sources.table import Table, is_numeric
+from flrwatch.schemas.quoting import identifier, literals
+from flrwatch.sources.table import Table, is_blank, is_numeric
 from flrwatch.sources.units import WITH_UNIT, find_units
 
-BLANKS = frozenset(
-    ",-,--,---,\u2013,\u2014,.,..,?,na,n/a,n.a.,<na>,nan,nat,null,\\n,none,nil,missing,no data,"  # noqa: SIM905
-    "#n/a,#value!,#div/0!,#num!,#ref!,#null!".split(",")
-)
 POINT_STYLE = r"[-+]?(\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3})?(\.\d*)?([eE][-+]?\d+)?"
 COMMA_STYLE = r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)?(,\d*)?([eE][-+]?\d+)?"
 EITHER_WAY = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
@@ -22,14 +18,13 @@ regexp_replace(regexp_replace(regexp_replace(
     '[\pZ''\x{{{{2019}}}}](\d\d\d)|[\pZ\t]*[%\p{{{{Sc}}}}\t][\pZ\t]*', '\1', 'g'),
     '^\((.+)\)$', '-\1'), '^(.*\d)-$', '-\1')
 """
-_PROFILE = """
-SELECT count(*), count(*) FILTER (point OR comma), count(*) FILTER (point AND NOT comma),
-       count(*) FILTER (comma AND NOT point), min(text) FILTER (regexp_full_match(text, {either})),
-       count(*) FILTER (regexp_full_match(text, '[1-9]\\d\\d')), bool_and(regexp_full_match(text, '[-+]?\\d{{1,15}}'))
-           FILTER (point OR comma)
+_PROFILE = r"""
+SELECT avg((point OR comma)::INT), count(*) FILTER (point AND NOT comma), count(*) FILTER (comma AND NOT point),
+       min(text) FILTER (regexp_full_match(text, '{either}')), count(*) FILTER (regexp_full_match(text, '[1-9]\d\d')),
+       bool_and(regexp_full_match(text, '[-+]?\d{{1,15}}')) FILTER (point OR comma)
 FROM (
-    SELECT text, regexp_full_match(text, {point}) AS point, regexp_full_match(text, {comma}) AS comma
-    FROM (SELECT {tidy} AS text FROM (SELECT DISTINCT {column} AS cell FROM {table} WHERE NOT {blank}))
+    SELECT {tidy} AS text, regexp_full_match(text, '{point}') AS point, regexp_full_match(text, '{comma}') AS comma
+    FROM ({cells})
 )
 """
 _LAST_FIGURES = r"""
@@ -48,41 +43,25 @@ class Numbers:
     """How to read a column of text as numbers."""
 
     sql: str
-    readable: float
+    readable: float = 1.0
     """The share of its different values, blanks aside, that are numbers."""
-    whole: bool
+    whole: bool = False
     plain: bool = False
     """Whether every cell is a number or blank."""
     unit: str | None = None
     """What the cells are converted to, if they carry a unit."""
 
 
-def is_blank(table: Table, text: str, words: tuple[str, ...] = ()) -> str:
-    """Return SQL for whether a cell says that there is no reading."""
-    blanks = table.bound(sorted(BLANKS | {word.strip().lower() for word in words}))
-    return f"list_contains({blanks}, lower(trim(coalesce({text}, ''))))"
-
-
 def read_numbers(table: Table, name: str) -> Numbers:
-    if (key := ("numbers", name)) not in table.derived:
-        column = identifier(name)
-        table.derived[key] = (
-            _plain(table, name) or _with_units(table, name) or _as_people_write(table, name, column)
-        )
-    numbers: Numbers = table.derived[key]
-    return numbers
+    return _plain(table, name) or _with_units(table, name) or _as_people_write(table, name, identifier(name))
 
 
 def number_in(table: Table, name: str) -> str | None:
     """Return SQL that reads a column as numbers, or None if it holds something else."""
-    column = identifier(name)
     if table.types[name] != "VARCHAR":
-        return column if is_numeric(table.types[name]) else None
+        return identifier(name) if is_numeric(table.types[name]) else None
     # Parsing a whole column of stamps or names as numbers, only to find that they are none, would be slow.
-    sample = f"(SELECT {column} FROM {table.sql} WHERE NOT {is_blank(table, column)} LIMIT 200)"
-    other = r"\d[-/:T]\d|\d[.h]\d\d?\.\d\d(\d\d)?(\D|$)|^\s*\pL\pL|\pL\pL.*\d\d"
-    ((share,),) = table.learn(f"SELECT avg(regexp_matches({column}, '{other}')::INT) FROM {sample}")
-    if (share or 0) > 0.9:
+    if table.share(name, r"\d[-/:T]\d|\d[.h]\d\d?\.\d\d(\d\d)?(\D|$)|^\s*\pL\pL|\pL\pL.*\d\d") > 0.9:
         return None
     numbers = read_numbers(table, name)
     return numbers.sql if numbers.readable >= 0.5 else None
@@ -97,9 +76,9 @@ def refuse_flags(table: Table, name: str) -> None:
     if table.decimal or not table.has(f"contains({column}, ',')"):
         return
     padded = rf"regexp_full_match(trim({column}), '[-+]?0\d+,\d+')"
-    suspects = table.learn(f"SELECT {column} FROM {table.sql} WHERE {padded} LIMIT 1")
+    suspects = table.rows(f"SELECT {column} FROM {table.sql} WHERE {padded} LIMIT 1")
     if not suspects and not table.has(rf"regexp_matches({column}, ',\d\d')"):
-        found = table.learn(_LAST_FIGURES.format(column=column, table=table.sql))
+        found = table.rows(_LAST_FIGURES.format(column=column, table=table.sql))
         cells, kinds = {figure: n for figure, n, _, _ in found}, sum(row[2] for row in found)
         few = len(cells) <= 3 and not cells.keys() <= {"0", "5"}
         one = any(n > 0.7 * sum(cells.values()) for figure, n in cells.items() if figure != "0")
@@ -112,58 +91,44 @@ def refuse_flags(table: Table, name: str) -> None:
 
 
 def _with_units(table: Table, name: str) -> Numbers | None:
-    if (units := find_units(table, name)) is None:
+    """Return SQL for cells such as `1.2 kW`, if the column has those."""
+    unit, powers = find_units(table, name)
+    if not powers:
         return None
     column = identifier(name)
-    figure, unit = (f"regexp_extract({column}, '{WITH_UNIT}', {group})" for group in (1, 2))
-    powers, spellings = table.bound(list(units.powers.values())), table.bound(list(units.powers))
-    figures = _as_people_write(table, name, figure, scaled=len(set(units.powers.values())) > 1)
-    sql = f"{figures.sql} * 10 ** {powers}[list_position({spellings}, {unit})]"
-    return Numbers(
-        f"CASE WHEN TRY_CAST({column} AS DOUBLE) = 0 THEN 0 ELSE {sql} END", 1.0, False, unit=units.name
-    )
+    figure, spelling = (f"regexp_extract({column}, '{WITH_UNIT}', {group})" for group in (1, 2))
+    figures = _as_people_write(table, name, figure, scaled=len(set(powers.values())) > 1)
+    sql = f"{figures.sql} * 10 ** {list(powers.values())}[list_position({literals(powers)}, {spelling})]"
+    return Numbers(f"CASE WHEN TRY_CAST({column} AS DOUBLE) = 0 THEN 0 ELSE {sql} END", unit=unit)
 
 
 def _plain(table: Table, name: str) -> Numbers | None:
     """Return a plain cast, if that reads every cell and the mark cannot be a thousands separator."""
     column, mark = identifier(name), table.decimal or ("," if table.marks == {","} else ".")
     number, marked = _CASTS[mark].format(column), f"contains({column}, '{mark}')"
-    if table.has(f"{number} IS NULL AND NOT {is_blank(table, column)}"):
+    if table.has(f"{number} IS NULL AND NOT {is_blank(column)}"):
         return None
     sure = f"{marked} AND {number} IS NOT NULL AND NOT regexp_full_match(trim({column}), '{EITHER_WAY}')"
     if not table.has(sure) and table.has(marked):
         return None
     fractions = table.has(rf"{number} IS NOT NULL AND NOT regexp_full_match({column}, '-?\d{{1,15}}')")
-    return Numbers(number, 1.0, not fractions, plain=True)
+    return Numbers(number, whole=not fractions, plain=True)
 
 
 def _as_people_write(table: Table, name: str, column: str, scaled: bool = False) -> Numbers:
     """Parse numbers in any usual format. If `scaled`, units differ, so 950 beside 1.234 is no evidence."""
-    point, comma = f"'{POINT_STYLE}'", f"'{COMMA_STYLE}'"
-    tidy = _TIDY.format(column).strip()
-    ((values, numbers, points, commas, unclear, hundreds, whole),) = table.learn(
-        _PROFILE.format(
-            column=column,
-            table=table.sql,
-            tidy=_TIDY.format("cell").strip(),
-            blank=is_blank(table, column),
-            point=point,
-            comma=comma,
-            either=f"'{EITHER_WAY}'",
-        )
+    cells = f"SELECT DISTINCT {column} AS cell FROM {table.sql} WHERE NOT {is_blank(column)}"
+    profile = _PROFILE.format(
+        cells=cells, tidy=_TIDY.format("cell"), point=POINT_STYLE, comma=COMMA_STYLE, either=EITHER_WAY
     )
+    ((readable, points, commas, unclear, hundreds, whole),) = table.rows(profile)
     mark = table.decimal or _decimal_mark(table, name, points, commas, unclear, 0 if scaled else hundreds)
-    styles = {
-        ".": (point, "replace(text, ',', '')"),
-        ",": (comma, "replace(replace(text, '.', ''), ',', '.')"),
-    }
-    cases = " ".join(
-        f"WHEN regexp_full_match(text, {style}) THEN {plain}"
-        for style, plain in (styles.pop(mark), *styles.values())
-    )
+    point = f"WHEN regexp_full_match(text, '{POINT_STYLE}') THEN replace(text, ',', '')"
+    comma = f"WHEN regexp_full_match(text, '{COMMA_STYLE}') THEN replace(replace(text, '.', ''), ',', '.')"
+    cases = f"{point} {comma}" if mark == "." else f"{comma} {point}"
     cast = f"TRY_CAST(CASE {cases} WHEN NOT contains(text, '_') THEN text END AS DOUBLE)"
-    slow = f"list_transform([{tidy}], lambda text: {cast})[1]"
-    return Numbers(f"coalesce({_CASTS[mark].format(column)}, {slow})", numbers / max(values, 1), bool(whole))
+    slow = f"list_transform([{_TIDY.format(column)}], lambda text: {cast})[1]"
+    return Numbers(f"coalesce({_CASTS[mark].format(column)}, {slow})", readable or 0.0, bool(whole))
 
 
 def _decimal_mark(

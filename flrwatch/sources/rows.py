@@ -5,25 +5,35 @@ from datetime import datetime
 import duckdb
 
 from flrwatch.schemas.layout import Layout, Variable
-from flrwatch.schemas.quoting import identifier
-from flrwatch.sources.columns import TypedColumns, failure
-from flrwatch.sources.sharing import narrowed
-from flrwatch.sources.table import Table, match
+from flrwatch.schemas.quoting import identifier, literal
+from flrwatch.sources.columns import TypedColumns
+from flrwatch.sources.table import Table, match, select_list
 from flrwatch.sources.timing import Clock
 from flrwatch.sources.units import unit_columns
 from flrwatch.sources.values import Values, ValueSql
 
-# Whole-number division rounds towards 0, so times are first moved past the year 0, by about 3,000 years.
-_MICROSECONDS_AHEAD = 10**17
 CURVE, POSITION = '"flrwatch curve"', '"flrwatch position"'
-_ROW = "flrwatch row"
-_NATURAL_ORDER = (
-    r"regexp_replace({0}::VARCHAR, '\d+$', ''), TRY_CAST(regexp_extract({0}::VARCHAR, '\d+$') AS HUGEINT)"
-)
+# Sorting a table costs about as much as this many monitors' scans of it.
+MONITORS_BEFORE_SORTING = 8
+# Names that end in a number are put in the order of that number.
+_NATURAL_ORDER = r"""
+if(typeof({0}) = 'VARCHAR', regexp_replace({0}::VARCHAR, '\d+$', ''), NULL),
+if(typeof({0}) = 'VARCHAR', TRY_CAST(regexp_extract({0}::VARCHAR, '\d+$') AS HUGEINT), NULL), {0}
+"""
 
 
 class SourceRows:
-    """One table's part in a monitor's readings."""
+    """One table's part in a monitor's readings. `main` is the monitor's own source, if this is another.
+
+    Attributes:
+        typed: SQL for the columns that the monitor uses, each with its proper type.
+        sql: SQL for the same rows with NULL for what `missing` names, and with the columns below.
+        place: The column of the row's local time, or else of the number of its curve.
+        keep: SQL for whether a row passes the monitor's `where`, which is evaluated before `missing` applies.
+        own: The same for each variable's own `where`.
+        missing: For each column of readings, a column that says whether `missing` names its cell.
+        units: The columns that may say which unit a row is in, unless the monitor takes them into account.
+    """
 
     def __init__(
         self,
@@ -31,202 +41,156 @@ class SourceRows:
         layout: Layout,
         variables: dict[int, Variable],
         clock: Clock,
-        is_main: bool,
         start: datetime | None,
+        main: "SourceRows | None",
     ) -> None:
-        if not layout.timed and layout.curve is None:
-            table = table.extended({_ROW: "row_number() OVER ()"})
-        self.table, self.layout, self.variables = table, layout, variables
-        self.columns = columns = TypedColumns(table, layout, clock)
-        self.time = columns.time(start) if layout.timed else None
+        self.table, self.layout, self.main = table, layout, main or self
+        self.columns = columns = TypedColumns(table, clock)
+        self.place = columns.time(start) if layout.timed else CURVE
         # A second source, such as one weather station for all meters, need not have every column of `by`.
         # Nor does the name of its one file say which device it is for.
-        self.by = {
-            name: columns.label(table.column(name, "by"))
+        self.by = [
+            columns.label(name, "by")
             for name in layout.by
-            if is_main or (match(name, table.types) and match(name, table.uniform) is None)
-        }
-        series = (
-            layout.series if is_main or (layout.series and match(layout.series.name, table.types)) else None
-        )
-        self.reader = Values(columns, series)
-        self.values = {n: self.reader.of(v, self._key(n)) for n, v in variables.items()}
+            if not main or (match(name, table.types) and not match(name, table.uniform))
+        ]
+        reader = Values(columns, layout, is_main=not main)
+        self.values = {n: reader.of(variable, self._key(n)) for n, variable in variables.items()}
+        self.in_use = f"{self.place} IS NOT NULL AND ({' OR '.join(reader.rows_used) or 'true'})"
         self.measured = list(columns.numbers)
-        """The columns that the variables read, and so the ones that `missing` applies to."""
-        self.keep, self.filtered = self._condition(layout.where if is_main else None)
-        self.own = {n: self._condition(v.where)[0] for n, v in variables.items() if v.where}
+
+        self._added: dict[str, str] = {}
+        self.keep, filtered = self._condition("keep", None if main else layout.where)
+        self.filters_values = bool(filtered) and {*filtered} <= {*self.measured}
+        self.own = {n: self._condition(f"keep {n}", v.where)[0] for n, v in variables.items()}
+        conditions = list(self._added.values())
         referred = {*columns.referred, *(match(name, table.types) for name in layout.by)}
-        self.units = {
-            name: columns.label(name) for name in unit_columns(table) if name not in referred and self.time
+        self.units = {name: columns.label(name) for name in unit_columns(table) if name not in referred}
+
+        self.typed = self._shared(columns.relation(), filtered) if layout.timed else self._numbered()
+        self.missing = {
+            name: self._add(f"missing {name}", self._is_code(name))
+            for name in self.measured
+            if layout.missing
         }
-        """The columns that may say which unit a row is in, unless the monitor already takes them into account."""
-        numbering = None if self.time else self._rank()
-        self.typed = columns.relation()
-        if numbering is not None:
-            self.typed = (
-                f"(SELECT *, {numbering[0]} AS {CURVE}, {numbering[1]} AS {POSITION} FROM {self.typed})"
-            )
-        self.notes = [*table.notes, *columns.notes]
-        self.whole, self.kept = self.typed, None
-        """All the typed rows; and, if `typed` is narrowed to fewer, how many pass `where`."""
-        self._check()
-        if self.time and (few := narrowed(columns.table, self.whole, self.time, self.filtered, self.keep)):
-            self.typed, self.kept = few
+        self.sql = self._prepared(reader.series)
+        for sql in conditions:
+            self._check("where", sql, self.typed)
+        for number, value in self.values.items():
+            if value.unguarded:
+                self._check(self._key(number), value.unguarded, self.sql)
 
     def _key(self, number: int) -> str:
         return "x" if number < len(self.layout.x) else "y"
 
-    def _condition(self, text: str | None) -> tuple[str, list[str]]:
-        """Return a condition's SQL, and the columns that it reads."""
+    def _add(self, name: str, sql: str) -> str:
+        """Add a column that is computed from the typed ones, and return its quoted name."""
+        self._added[f"flrwatch {name}"] = sql
+        return identifier(f"flrwatch {name}")
+
+    def _condition(self, name: str, text: str | None) -> tuple[str, list[str]]:
+        """Return SQL for whether a row meets a condition, and the columns that the condition reads."""
         if text is None:
             return "true", []
         found = self.columns.parse(text, "where")
-        return found.sql, self.columns.provide(found)
+        return self._add(name, found.sql), self.columns.provide(found)
 
-    def _place(self, along: str | None) -> tuple[str, str]:
-        """Return SQL for a reading's period and its position in it. `along` is its position along its row."""
-        if self.time is None:
-            return CURVE, along or POSITION
-        length, offset = self.layout.calendar.length * 10**6, self.layout.calendar.offset * 10**6
-        periods_ahead = _MICROSECONDS_AHEAD // length
-        later = f" + ({along} * 1e6)::BIGINT" if along else ""
-        moved = f"({self.time}{later} + {periods_ahead * length - offset})"
-        return f"({moved} // {length} - {periods_ahead})", f"({moved} % {length} / 1e6)"
+    def _shared(self, rows: str, filtered: list[str]) -> str:
+        """Sort rows that many monitors each take a few of, as with `site = 'north'`, so that scans skip the rest."""
+        query = f"FROM {rows} ORDER BY {', '.join(map(identifier, filtered))}, {self.place}"
+        self.table.filters[query] += bool(filtered)
+        return self.table.materialized(query) if self.table.filters[query] > MONITORS_BEFORE_SORTING else rows
 
-    def _rank(self) -> tuple[str, str]:
-        """Return SQL for a curve's number within its segment, and for the position on it."""
+    def _numbered(self) -> str:
+        """Return the typed rows with each one's curve, numbered within its segment, and its position on the curve."""
         layout, columns, table = self.layout, self.columns, self.table
         if layout.curve is None:
-            order = columns.add("row", identifier(_ROW))
-            present = " OR ".join(
-                f"list_count({value.sql}) > 0" for value in self.values.values() if value.positions
-            )
+            order = columns.add("row", "row_number() OVER ()")
+            present = " OR ".join(f"list_count({v.sql}) > 0" for v in self.values.values() if v.positions)
         else:
-            name = table.column(layout.curve, "curve")
-            curve = columns.typed(name)
-            kind = table.con.sql(f"SELECT {curve} FROM {columns.relation()}").types[0]
-            order = f"{_NATURAL_ORDER.format(curve)}, {curve}" if str(kind) == "VARCHAR" else curve
-            present = f"{curve} IS NOT NULL"
-        within = ", ".join([f"({present})", *self.by.values()])
-        rank = f"CASE WHEN {present} THEN dense_rank() OVER (PARTITION BY {within} ORDER BY {order}) END"
-        if layout.position is None:
-            return rank, "0e0"
-        position = f"{columns.number(table.column(layout.position, 'position'), 'position')}::DOUBLE"
-        return f"CASE WHEN isfinite({position}) THEN {rank} END", position
+            curve = columns.typed(table.column(layout.curve, "curve"))
+            order, present = _NATURAL_ORDER.format(curve), f"{curve} IS NOT NULL"
+        position = "0e0"
+        if layout.position is not None:
+            position = f"{columns.number(table.column(layout.position, 'position'), 'position')}::DOUBLE"
+        rank = f"dense_rank() OVER (PARTITION BY {', '.join([f'({present})', *self.by])} ORDER BY {order})"
+        number = f"CASE WHEN ({present}) AND isfinite({position}) THEN {rank} END"
+        return f"(SELECT *, {number} AS {CURVE}, {position} AS {POSITION} FROM {columns.relation()})"
 
-    def is_sentinel(self, name: str) -> str:
+    def _is_code(self, name: str) -> str:
+        """Return SQL for whether a cell holds a number that `missing` names, in the column's own precision."""
         kind = "FLOAT" if self.columns.numbers[name] == "FLOAT" else "DOUBLE"
-        listed = ", ".join(
-            f"TRY_CAST({self.table.bound(str(value))} AS {kind})" for value in self.layout.missing
-        )
-        return f"coalesce({identifier(name)}::{kind} IN ({listed or 'NULL'}), false)"
+        codes = ", ".join(f"TRY_CAST({literal(code)} AS {kind})" for code in self.layout.missing)
+        return f"coalesce({identifier(name)}::{kind} IN ({codes}), false)"
 
-    def _is_bad(self, value: ValueSql) -> str:
-        """Return SQL for whether a cell holds a `missing` code or words, or a list of that for a row of cells."""
-        cells = [
-            f"({self.is_sentinel(name)} OR {self.columns.worded.get(name, 'false')})" for name in value.inputs
-        ]
-        return (
-            f"[{', '.join(cells)}]"
-            if value.positions
-            else f"{value.rows} AND ({' OR '.join(cells) or 'false'})"
-        )
+    def _prepared(self, series: dict[str, str]) -> str:
+        gaps = {name: f"if({self._is_code(name)}, NULL, {identifier(name)})" for name in self.missing}
+        kept = f"* REPLACE ({select_list(gaps)})" if gaps else "*"
+        rows = f"(SELECT {kept}, {select_list(self._added)} FROM {self.typed})" if self._added else self.typed
+        return f"(SELECT *, {select_list(series)} FROM {rows})" if series else rows
 
-    @property
-    def _minding_absence(self) -> list[int]:
-        return [number for number, variable in self.variables.items() if variable.absent != "gap"]
+    def _check(self, key: str, sql: str, rows: str) -> None:
+        """Bind a piece of the user's SQL alone, in a place where an aggregate or a window is not allowed."""
+        try:
+            self.table.con.sql(f"SELECT 1 FROM {rows} WHERE ({sql}) IS NULL")
+        except duckdb.Error as error:
+            raise self.columns.failure(key, error) from None
 
-    def prepared(self, whole: bool = False) -> str:
-        """Return SQL for the typed rows with their series, and with each `where` evaluated before `missing` applies."""
-        names = self.measured if self.layout.missing else []
-        gaps = ", ".join(
-            f"CASE WHEN NOT {self.is_sentinel(n)} THEN {identifier(n)} END AS {identifier(n)}" for n in names
-        )
-        extra = [
-            f'{self.keep} AS "flrwatch keep"',
-            *(f'{sql} AS "flrwatch keep {n}"' for n, sql in self.own.items()),
-            *(f'{self._is_bad(self.values[n])} AS "flrwatch bad {n}"' for n in self._minding_absence),
-        ]
-        typed = self.whole if whole else self.typed
-        rows = f"(SELECT *{f' REPLACE ({gaps})' if gaps else ''}, {', '.join(extra)} FROM {typed})"
-        series = "".join(f", {sql} AS {identifier(name)}" for name, sql in self.reader.series.items())
-        return f"(SELECT *{series} FROM {rows})"
-
-    def _check(self) -> None:
-        """Bind each piece of the user's SQL alone, where an aggregate or a window is not allowed."""
-        pieces = [("where", sql, self.typed) for sql in (self.keep, *self.own.values()) if sql != "true"]
-        pieces += [
-            (self._key(n), value.unguarded, self.prepared())
-            for n, value in self.values.items()
-            if value.unguarded
-        ]
-        for key, sql, rows in pieces:
-            try:
-                self.table.con.sql(f"SELECT 1 FROM {rows} WHERE ({sql}) IS NULL")
-            except duckdb.Error as error:
-                raise failure(self.table, key, error) from None
-
-    def selects(self, main: "SourceRows", rejected: bool = False) -> list[str]:
+    def selects(self, rejected: bool = False) -> list[str]:
         """Return a SELECT for each set of variables that share their lag and their positions.
 
         It gives the readings that pass each `where`, or else those that are `rejected` by one.
         """
-        if rejected and self.keep == "true" and not self.own:
+        if rejected and {self.keep, *self.own.values()} == {"true"}:
             return []
-        shapes = {n: (self.variables[n].lag, value.positions) for n, value in self.values.items()}
-        return [
-            self._select(main, *shape, {n: self.values[n] for n in shapes if shapes[n] == shape}, rejected)
-            for shape in dict.fromkeys(shapes.values())
+        rows, main = self.sql, self.main
+        if self.by != main.by:
+            segments = f"SELECT DISTINCT {', '.join(main.by)} FROM {main.sql} WHERE {main.keep}"
+            rows += f" {'NATURAL' if self.by else 'CROSS'} JOIN ({segments} AND {main.place} IS NOT NULL)"
+        chosen = f"({' AND '.join([self.keep, *self.own.values()])}) IS NOT true" if rejected else self.keep
+        shapes = {n: (value.variable.lag, value.positions) for n, value in self.values.items()}
+        selects = []
+        for shape in dict.fromkeys(shapes.values()):
+            readings = (
+                f"{self._reading(n, rejected) if shapes.get(n) == shape else 'NULL::DOUBLE'} AS v{n}"
+                for n in range(len(self.layout.variables))
+            )
+            listed = ", ".join([self._location(*shape), *readings])
+            selects.append(f"SELECT {listed} FROM {rows} WHERE {chosen} AND {self.in_use}")
+        return selects
+
+    def _location(self, lag: int, positions: tuple[float, ...]) -> str:
+        """Return the select list of a reading's segment, period and position. `positions` lie along its row."""
+        along = f"unnest({list(positions)}::DOUBLE[])" if positions else None
+        period, position = CURVE, along or POSITION
+        if self.layout.timed:
+            later = f" + ({along} * 1e6)::BIGINT" if along else ""
+            period, position = self.layout.calendar.place_sql(self.place + later)
+        return f"{_segment(self.main.by)} AS segment, {period} + {lag} AS period, {position} AS position"
+
+    def _reading(self, number: int, rejected: bool) -> str:
+        value, own = self.values[number], self.own[number]
+        sql = f"unnest({value.sql})" if value.positions else f"{value.sql}::DOUBLE"
+        if rejected:
+            return f"CASE WHEN {value.rows} AND ({self.keep} AND {own}) IS NOT true THEN coalesce({sql}, 'nan') END"
+        if value.variable.absent != "gap":
+            sql = f"coalesce({sql}, CASE WHEN {self._is_bad(value)} THEN '-inf'::DOUBLE END)"
+        return sql if own == "true" else f"CASE WHEN {own} THEN {sql} END"
+
+    def _is_bad(self, value: ValueSql) -> str:
+        """Return SQL for whether a reading comes from a cell that holds a `missing` code or words."""
+        cells = [
+            f"{self.missing.get(name, 'false')} OR {self.columns.words.get(name, 'NULL')} IS NOT NULL"
+            for name in value.inputs
         ]
+        if value.positions:
+            return f"unnest([{', '.join(cells)}])"
+        return f"{value.rows} AND ({' OR '.join(cells) or 'false'})"
 
-    def _select(
-        self,
-        main: "SourceRows",
-        lag: int,
-        positions: tuple[float, ...],
-        values: dict[int, ValueSql],
-        rejected: bool,
-    ) -> str:
-        def reading(number: int) -> str:
-            if number not in values:
-                return "NULL::DOUBLE"
-            sql = f"unnest({values[number].sql})" if positions else f"({values[number].sql})::DOUBLE"
-            if rejected:
-                passes = '"flrwatch keep"' + f' AND "flrwatch keep {number}"' * (number in self.own)
-                return f"CASE WHEN {values[number].rows} AND ({passes}) IS NOT true THEN coalesce({sql}, 'nan') END"
-            if number in self._minding_absence:
-                bad = f'unnest("flrwatch bad {number}")' if positions else f'"flrwatch bad {number}"'
-                sql = f"coalesce({sql}, '-inf'::DOUBLE * nullif({bad}::INT, 0))"
-            return f'CASE WHEN "flrwatch keep {number}" THEN ({sql}) END' if number in self.own else sql
-
-        along = f"unnest([{', '.join(f'{p!r}' for p in positions)}]::DOUBLE[])" if positions else None
-        period, position = self._place(along)
-        labels, rows = dict(self.by), self.prepared(whole=rejected)
-        if lacking := [name for name in main.by if name not in self.by]:
-            labels |= {name: f"segments.{main.by[name]}" for name in lacking}
-            labels |= {name: f"own.{column}" for name, column in self.by.items()}
-            shared = "".join(f" AND segments.{main.by[name]} = own.{self.by[name]}" for name in self.by)
-            listed = f"SELECT DISTINCT {', '.join(main.by.values())} FROM {main.typed} WHERE {main.keep}"
-            rows = f"{rows} AS own JOIN ({listed} AND {main.time} IS NOT NULL) AS segments ON true{shared}"
-        readings = ", ".join(f"{reading(n)} AS v{n}" for n in range(len(self.layout.variables)))
-        verdicts = " AND ".join(['"flrwatch keep"', *(f'"flrwatch keep {n}"' for n in self.own if rejected)])
-        return (
-            f"SELECT {_segment([labels[name] for name in self.layout.by])} AS segment, {period} + {lag} AS period, "
-            f"{position} AS position, {readings} FROM {rows} "
-            f"WHERE ({verdicts}){' IS NOT true' * rejected} AND {self.in_use}"
-        )
-
-    def curve_labels(self) -> str:
-        curve = identifier(self.table.column(str(self.layout.curve), "curve"))
-        return (
-            f"SELECT DISTINCT {_segment(list(self.by.values()))} AS segment, {CURVE} AS period, "
-            f"{curve}::VARCHAR AS label FROM {self.typed} WHERE {CURVE} IS NOT NULL"
-        )
-
-    @property
-    def in_use(self) -> str:
-        """SQL for whether a row has a place on a curve, and belongs to a series that is read."""
-        return f"{self.time or CURVE} IS NOT NULL AND ({' OR '.join(self.reader.rows_used) or 'true'})"
+    def curve_labels(self, curve: str) -> str:
+        label = identifier(self.table.column(curve, "curve"))
+        listed = f"{_segment(self.by)} AS segment, {CURVE} AS period, {label}::VARCHAR AS label"
+        return f"SELECT DISTINCT {listed} FROM {self.typed} WHERE {CURVE} IS NOT NULL"
 
 
 def _segment(labels: list[str]) -> str:

@@ -1,6 +1,5 @@
-"""A source once it can be queried."""
+"""A source once it can be queried, and how the names in a monitor are matched with its columns."""
 
-import glob
 import re
 import unicodedata
 import uuid
@@ -8,19 +7,18 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import duckdb
 
-from flrwatch.digests import digest
 from flrwatch.schemas.errors import SourceError
-from flrwatch.schemas.quoting import identifier
-from flrwatch.sources.parse_cache import ParseCache
+from flrwatch.schemas.quoting import identifier, literals
 
 NAMES_SHOWN = 30
-_NUMERIC = ("INT", "FLOAT", "DOUBLE", "DECIMAL")
+BLANKS = (
+    ",-,--,---,\u2013,\u2014,.,..,?,na,n/a,n.a.,<na>,nan,nat,null,\\n,none,nil,missing,no data,"  # noqa: SIM905
+    "#n/a,#value!,#div/0!,#num!,#ref!,#null!".split(",")
+)
 
 
 def folded(name: str) -> str:
@@ -49,7 +47,12 @@ def as_number(name: str) -> float | None:
 
 
 def is_numeric(kind: str) -> bool:
-    return any(word in kind for word in _NUMERIC) and kind != "INTERVAL" and not kind.endswith("]")
+    return bool(re.fullmatch(r"\w*INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)", kind))
+
+
+def is_blank(text: str) -> str:
+    """Return SQL for whether a cell says that there is no reading."""
+    return f"list_contains({literals(BLANKS)}, lower(trim(coalesce({text}, ''))))"
 
 
 def too_many(flawed: int, total: int) -> bool:
@@ -57,33 +60,18 @@ def too_many(flawed: int, total: int) -> bool:
     return flawed > max(10, total / 100) or 0 < total == flawed
 
 
-def bound(con: duckdb.DuckDBPyConnection, value: object) -> str:
-    """Return SQL for a value. It is bound to a variable, since views and deferred SQL take no parameters."""
-    name = f"flrwatch_{digest(value)}"
-    con.execute(f"SET VARIABLE {name} = ?", [value])
-    return f"getvariable('{name}')"
-
-
-def save(con: duckdb.DuckDBPyConnection, select: str, path: Path) -> None:
-    con.execute(f"COPY ({select}) TO ? (FORMAT parquet)", [str(path)])
-
-
-def parquet(con: duckdb.DuckDBPyConnection, paths: list[Path], by_name: bool = False) -> str:
-    """Return SQL for the rows of files that `save` wrote."""
-    listed = bound(con, [glob.escape(str(path)) for path in paths])
-    return f"(FROM read_parquet({listed}, hive_partitioning = false, union_by_name = {by_name}))"
+def temporary_name() -> str:
+    return f"flrwatch_{uuid.uuid4().hex}"
 
 
 @dataclass
 class Table:
-    """A relation, with what was found out in opening it."""
+    """A relation, with what was found out in opening it. It runs each query once, however many monitors ask."""
 
     con: duckdb.DuckDBPyConnection
     sql: str
     label: str
     """How messages name it."""
-    stored: bool = False
-    """Whether it is a table of the database, and so takes no work to read."""
     textual: bool = False
     """Whether it came from text, so that its columns' types are still to be found."""
     decimal: str | None = None
@@ -91,16 +79,15 @@ class Table:
     marks: frozenset[str] = frozenset()
     """The decimal marks that the first rows were seen to use."""
     both_marks: bool = False
-    """Whether one file with commas between its fields uses both."""
+    """Whether one file with commas between its fields uses both marks."""
     counts: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
-    uniform: frozenset[str] = frozenset()
+    uniform: Collection[str] = ()
     """The columns that were added to tell files apart, where the source is one file named in full."""
-    parse_cache: tuple[ParseCache, str] | None = None
-    """Where what is learnt of it outlasts the run, and the digest of its text."""
+    results: dict[str, Any] = field(default_factory=dict)
+    filters: Counter[str] = field(default_factory=Counter)
+    """How many monitors have filtered the table by each set of columns."""
     types: dict[str, str] = field(init=False)
-    derived: dict[object, Any] = field(default_factory=dict)
-    """What has been worked out from its text, for other monitors to reuse."""
 
     def __post_init__(self) -> None:
         relation = self.con.sql(f"FROM {self.sql}")
@@ -116,63 +103,48 @@ class Table:
         """List a range of columns. YAML turns 850.000 into 850.0, so a number matches the column named by it."""
         every = list(self.types)
         numbered = {as_number(name): name for name in reversed(every) if as_number(name) is not None}
-        start, stop = (
-            every.index(numbered.get(as_number(end)) or self.column(end, key)) for end in (first, last)
-        )
-        if stop < start:
+        start, end = (every.index(numbered.get(as_number(n)) or self.column(n, key)) for n in (first, last))
+        if end < start:
             raise SourceError(
                 f"`{key}`: `{last}` comes before `{first}` in {self.label}; give the first column first"
             )
-        return every[start : stop + 1]
-
-    def extended(self, columns: dict[str, str], joins: str = "", lasting: bool = True) -> "Table":
-        """Return the table with columns added or replaced. Only `lasting` ones may be cached for later runs."""
-        kept = {name: identifier(name) for name in self.types}
-        select = ", ".join(f"{sql} AS {identifier(name)}" for name, sql in (kept | columns).items())
-        sql = f"(SELECT {select} FROM {self.sql}{joins})"
-        if (key := ("extended", sql)) not in self.derived:
-            self.derived[key] = replace(
-                self, sql=sql, derived={}, parse_cache=self.parse_cache if lasting else None
-            )
-        table: Table = self.derived[key]
-        return table
+        return every[start : end + 1]
 
     def lacks(self, name: str, key: str) -> SourceError:
-        hint = (
-            ". If those are garbled, set `header_row`, `separator` or `encoding`" if self.parse_cache else ""
-        )
+        hint = ". If those are garbled, set `header_row`, `separator` or `encoding`" if self.notes else ""
         return SourceError(f"`{key}`: {self.label} has no column `{name}`; {choices(name, self.types)}{hint}")
 
-    def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        return self.con.execute(sql).fetchall()
+    def extended(self, columns: dict[str, str], joins: str = "") -> "Table":
+        """Return the table with columns added or replaced."""
+        every = {name: identifier(name) for name in self.types} | columns
+        return replace(self, sql=f"(SELECT {select_list(every)} FROM {self.sql}{joins})")
 
-    def bound(self, value: object) -> str:
-        if (key := ("bound", repr(value))) not in self.derived:
-            self.derived[key] = bound(self.con, value)
-        return str(self.derived[key])
+    def rows(self, query: str) -> Any:
+        if query not in self.results:
+            self.results[query] = self.con.execute(query).fetchall()
+        return self.results[query]
 
-    def learn(self, sql: str) -> list[Any]:
-        """Return the rows of a deterministic query on this table, from the cache if it has been run before."""
-        if (key := ("rows", sql)) not in self.derived:
-            parse_cache, origin = self.parse_cache or (None, "")
-            self.derived[key] = (
-                parse_cache.note(origin, key, lambda: self.rows(sql)) if parse_cache else self.rows(sql)
-            )
-        return list(self.derived[key])
+    def aggregate(self, aggregates: str, rows: str | None = None) -> Any:
+        """Return the values of aggregates over the table, or over other `rows`."""
+        return self.rows(f"SELECT {aggregates} FROM {rows or self.sql}")[0]
 
     def has(self, condition: str) -> bool:
         """Say whether any row meets a condition. The search stops at the first."""
-        return bool(self.learn(f"SELECT 1 FROM {self.sql} WHERE {condition} LIMIT 1"))
+        return bool(self.rows(f"SELECT 1 FROM {self.sql} WHERE {condition} LIMIT 1"))
 
-    def keep(self, select: str) -> str:
-        """Materialize a deterministic query on this table once, and return SQL for its result."""
-        if select not in self.derived and self.parse_cache:
-            parse_cache, origin = self.parse_cache
-            self.derived[select] = parquet(
-                self.con, [parse_cache.file(origin, select, partial(save, self.con, select))]
-            )
-        elif select not in self.derived:
-            name = f"flrwatch_{uuid.uuid4().hex}"
-            self.con.execute(f"CREATE TEMP TABLE {name} AS {select}")
-            self.derived[select] = name
-        return str(self.derived[select])
+    def share(self, name: str, pattern: str) -> float:
+        """Return the share of a column's first cells, blanks aside, in which a regular expression is found."""
+        text = f"{identifier(name)}::VARCHAR"
+        sample = f"(SELECT {text} AS cell FROM {self.sql} WHERE NOT {is_blank(text)} LIMIT 1000)"
+        return self.aggregate(f"avg(regexp_matches(cell, '{pattern}')::INT)", sample)[0] or 0.0
+
+    def materialized(self, query: str) -> str:
+        """Return the name of a temporary table that holds a query's result."""
+        if query not in self.results:
+            self.con.execute(f"CREATE TEMP TABLE {(name := temporary_name())} AS {query}")
+            self.results[query] = name
+        return str(self.results[query])
+
+
+def select_list(columns: dict[str, str]) -> str:
+    return ", ".join(f"{sql} AS {identifier(name)}" for name, sql in columns.items())

@@ -21,12 +21,10 @@ def decoded(path: Path, encoding: str | None) -> tuple[str, str]:
 
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            content = (
-                b"" if (large := path.stat().st_size > MAX_TEXT_BYTES) else file.read(MAX_TEXT_BYTES + 1)
-            )
+            content = file.read(MAX_TEXT_BYTES + 1) if path.stat().st_size <= MAX_TEXT_BYTES else None
     except (OSError, EOFError, zlib.error) as error:
         raise SourceError(f"cannot read {path}: {error}") from None
-    if large or len(content) > MAX_TEXT_BYTES:
+    if content is None or len(content) > MAX_TEXT_BYTES:
         raise SourceError(f"{path.name} is over {MAX_TEXT_BYTES:,} bytes; split it, or convert it to Parquet")
     wanted = [encoding] if encoding else ENCODINGS
     found = UnicodeDammit(content, user_encodings=wanted)
@@ -45,13 +43,16 @@ def sheet_as_text(path: Path, wanted: str | None) -> tuple[str, str]:
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            if wanted is not None and match(wanted, book.sheet_names) is None:
-                raise SourceError(f"{path.name} has no sheet `{wanted}`; {choices(wanted, book.sheet_names)}")
-            visible = [
-                sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible
-            ]
-            names = visible or book.sheet_names if wanted is None else [str(match(wanted, book.sheet_names))]
-            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+            names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+            if wanted is not None:
+                if (name := match(wanted, book.sheet_names)) is None:
+                    raise SourceError(
+                        f"{path.name} has no sheet `{wanted}`; {choices(wanted, book.sheet_names)}"
+                    )
+                names = [name]
+            sheets = (
+                book.get_sheet_by_name(name, load_merged_cells=False) for name in names or book.sheet_names
+            )
             sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
             rows = sheet.to_python(skip_empty_area=False)
     except (CalamineError, OSError) as error:

@@ -2,16 +2,13 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 
 from flrwatch.schemas.quoting import identifier, literal
 from flrwatch.sources.table import Table, folded
 
 WITH_UNIT = r"^\s*([-+\x{2212}]?[\d.,][\d.,\pZ]*?)\pZ*([\pL\x{b0}][\pL\x{b0}\x{b2}\x{b3}/]*\d?)\s*$"
 # Those that dashboards scale by themselves. Any other unit must be the same in every cell.
-_SCALED = {
-    unit.lower(): unit for unit in ("W", "Wh", "Wp", "VA", "VAh", "var", "varh", "J", "V", "A", "Hz", "B")
-}
+_SCALED = {u.lower(): u for u in ("W", "Wh", "Wp", "VA", "VAh", "var", "varh", "J", "V", "A", "Hz", "B")}
 _PREFIXES = {"": 0, "\u00b5": -6, "\u03bc": -6, "m": -3, "k": 3, "K": 3, "M": 6, "G": 9, "T": 12}
 MOST_CELLS = 0.9
 KNOWN_UNIT = (
@@ -20,25 +17,21 @@ KNOWN_UNIT = (
 )
 
 
-@dataclass(frozen=True)
-class Units:
-    name: str
-    """The unit that the cells are converted to. It has no prefix, so that every file of a source has the same."""
-    powers: dict[str, int]
-    """The power of ten that each spelling stands for."""
-
-
 def _split(unit: str) -> tuple[str, int]:
+    """Return a unit without its prefix, and the prefix's power of ten."""
     for prefix, power in _PREFIXES.items():
         if unit.startswith(prefix) and (base := _SCALED.get(unit[len(prefix) :].lower())):
             return base, power
     return unit, 0
 
 
-def find_units(table: Table, name: str) -> Units | None:
-    """Return the unit that nearly every cell has, if any. A letter after only some cells is a flag."""
+def find_units(table: Table, name: str) -> tuple[str, dict[str, int]]:
+    """Return the unit that nearly every cell has, if any, and the power of ten that each spelling of it stands for.
+
+    The unit has no prefix, so that every file of a source has the same. A letter after only some cells is a flag.
+    """
     column = identifier(name)
-    spellings = table.learn(
+    spellings = table.rows(
         f"SELECT regexp_extract({column}, '{WITH_UNIT}', 2), count(*) FROM {table.sql} "
         f"WHERE regexp_matches({column}, '[1-9]') GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 20"
     )
@@ -47,8 +40,8 @@ def find_units(table: Table, name: str) -> Units | None:
         bases[_split(unit)[0]] += cells
     base, cells = bases.most_common(1)[0] if bases else ("", 0)
     if not base or cells < MOST_CELLS * bases.total() or re.fullmatch(r"[eE]\d?|[aApP][mM]", base):
-        return None
-    return Units(base, {unit: _split(unit)[1] for unit, _ in spellings if _split(unit)[0] == base})
+        return "", {}
+    return base, {unit: _split(unit)[1] for unit, _ in spellings if _split(unit)[0] == base}
 
 
 def unit_columns(table: Table) -> list[str]:

@@ -2,7 +2,7 @@ import pytest
 from servers import PASSWORD, postgres
 
 from flrwatch.servers import publishing
-from flrwatch.sources import server
+from flrwatch.sources import database as reading
 
 
 @pytest.fixture(scope="session")
@@ -14,7 +14,7 @@ def cluster():
 @pytest.fixture(autouse=True)
 def _secret_and_short_pauses(monkeypatch):
     monkeypatch.setenv("PG_SECRET", PASSWORD)
-    for module in (publishing, server):
+    for module in (publishing, reading):
         monkeypatch.setattr(module, "SECONDS_BETWEEN_TRIES", (0.01,))
 
 

@@ -74,18 +74,29 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("kind", ["frame", "csv"])
-def test_layouts(tmp_path, expected, layout, kind):
+@pytest.mark.parametrize("source", [{"table": "readings"}, {"file": "data.csv"}], ids=["table", "csv"])
+def test_each_layout_gives_the_plain_tables_readings(tmp_path, layout, source):
     frame, settings = LAYOUTS[layout]()
-    if kind == "frame":
-        found = flrwatch.evaluate(frame, MONITOR | settings)
-    else:
+    if "file" in source:
         frame.to_csv(tmp_path / "data.csv", index=False)
-        folder = Folder(tmp_path, READINGS[:1], source={"file": "data.csv"}, **settings)
-        folder.run()
-        found = folder.sql("FROM decisions ORDER BY segment, window_end")
-    if layout == "days from six":
-        found["window_end"] -= pd.Timedelta(hours=6)
+    else:
+        Folder(tmp_path, frame)
+    found, _ = read(tmp_path, source, **{"time": "ts", "by": "site"} | settings)
+    found = found.groupby(["segment", "at"], as_index=False)[["v0", "v1"]].max()
+    later = {"hours 1 to 24": 1, "clocks up to 24:00": 1, "interval ends": 1, "days from six": 6}
+    assert found.segment.tolist() == READINGS.site.tolist()
+    np.testing.assert_array_equal(found["at"], TS + pd.Timedelta(hours=later.get(layout, 0)))
+    np.testing.assert_allclose(found.v0, READINGS.eval(settings["x"] if "of a series" in layout else "x"))
+    np.testing.assert_allclose(found.v1, READINGS.y)
+
+
+@pytest.mark.parametrize(
+    "layout", ["series rows", "a row per day", "hours 1 to 24", "interval ends", "days from six"]
+)
+def test_readings_that_are_placed_otherwise_give_the_same_decisions(expected, layout):
+    frame, settings = LAYOUTS[layout]()
+    found = flrwatch.evaluate(frame, MONITOR | settings)
+    found["window_end"] -= pd.Timedelta(hours=settings.get("starts_at", 0))
     assert_same(found, expected)
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from flrwatch.schemas.layout import Layout
-from flrwatch.sources import Sources, files, table
+from flrwatch.sources import Sources, files
 
 LAYOUT = Layout.model_validate({"source": {"file": "*.csv"}, "time": "ts", "x": "x", "y": "y"})
 
@@ -11,9 +11,8 @@ LAYOUT = Layout.model_validate({"source": {"file": "*.csv"}, "time": "ts", "x": 
 class Folder:
     def __init__(self, path, monkeypatch):
         self.path, self.cache, self.work = path, path / "cache", []
-        load, save = files.load, table.save
+        load = files.load
         monkeypatch.setattr(files, "load", lambda *given: (self.work.append(given[1].name), load(*given))[1])
-        monkeypatch.setattr(table, "save", lambda *given: (self.work.append("typed"), save(*given))[1])
         self.write("a.csv", 1)
         self.write("b.csv", 2)
 
@@ -40,7 +39,7 @@ def test_only_a_changed_file_is_parsed_again_and_its_old_copy_goes(folder):
     assert (folder.read(), folder.work) == (4, [])
     folder.write("b.csv", 3)
     assert folder.read() == 5
-    assert [name for name in folder.work if name != "typed"] == ["b.csv"]
+    assert folder.work == ["b.csv"]
     assert len(list(folder.cache.glob("*/*"))) == kept
 
 
@@ -48,4 +47,4 @@ def test_a_damaged_copy_is_made_anew(folder):
     for path in folder.cache.glob("*/*"):
         path.write_bytes(path.read_bytes().replace(b"1", b"7") + b" ")
     assert folder.read() == 4
-    assert {"a.csv", "b.csv"} <= set(folder.work)
+    assert folder.work == ["a.csv", "b.csv"]

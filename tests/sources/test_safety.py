@@ -93,7 +93,7 @@ def test_a_missing_table_names_the_nearest(folder):
 
 
 def test_a_source_held_by_a_writer_is_a_transient_error_that_names_the_holder(folder, monkeypatch):
-    monkeypatch.setattr(database, "SECONDS_FOR_A_LOCK", 0.3)
+    monkeypatch.setattr(database, "PAUSES_FOR_A_LOCK", (0.1,))
     hold = "import duckdb, sys; con = duckdb.connect(sys.argv[1]); print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", hold, folder.database], stdin=-1, stdout=-1) as writer:
         writer.stdout.readline()
