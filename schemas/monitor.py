@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime, time
-from itertools import repeat
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import (
@@ -278,27 +277,17 @@ class Monitor(Operations, Layout):
             raise ValueError(f"`reference` must hold between 1 and {MAX_PERIODS:,} periods")
         return self
 
-    def references_of(
-        self, segments: Iterable[str | None], anchors: Iterable[int] | None = None
-    ) -> list[range]:
-        """Each segment's reference period; none at all for other kinds of reference.
-
-        `anchors` are the segments' first periods, which `{first: N}` counts from; by default the earliest of all.
-        """
+    def references_of(self, segments: Iterable[str | None], anchor: int = -FAR_PERIOD) -> list[range]:
+        """Return each segment's reference period, or none for other references. `{first: N}` counts from `anchor`."""
         reference, calendar = self.reference, self.calendar
         if reference.start is not None and reference.end is not None:
-            usual: Iterable[range] = repeat(calendar.between(reference.start, reference.end))
-        elif count := reference.first:
-            usual = (
-                range(anchor, anchor + count)
-                for anchor in (repeat(-FAR_PERIOD) if anchors is None else anchors)
-            )
+            usual = calendar.between(reference.start, reference.end)
+        elif reference.first:
+            usual = range(anchor, anchor + reference.first)
         else:
             return []
-        own = {name: calendar.between(s.first, s.last) for name, s in reference.segments.items()}
-        return [
-            span if name is None else own.get(name, span) for name, span in zip(segments, usual, strict=False)
-        ]
+        own = (None if name is None else reference.segments.get(name) for name in segments)
+        return [calendar.between(each.first, each.last) if each else usual for each in own]
 
     @property
     def fitted_terms(self) -> tuple[Term, ...] | None:

@@ -58,32 +58,35 @@ def gridded(
 def _of_segment(
     batch: Batch, n: int, timeline: Timeline, read: Validated, since: int, known: Sequence[Grid] | None
 ) -> Gridded | None:
-    """Return None if readings of no stated kind come at an unusual rate, which must be judged beside all others."""
+    """Return None if readings come at an unusual rate, and the earlier ones are needed to judge or spread them."""
     monitor, gridding, periods = batch.monitor, batch.gridding, read.rows.period
     excluded = batch.excluded(periods) | batch.segments[n].is_overlong
-    is_tuning = (
-        (periods >= timeline.tuning.start) & (periods < timeline.tuning.stop) & ~excluded & (not known)
+    is_tuning = (periods >= timeline.tuning.start) & (periods < timeline.tuning.stop) & ~excluded
+    grids = list(known or gridding.learn(read.traces, periods[is_tuning]))
+    slotted = gridding.slots(read.traces, grids, periods, periods[is_tuning])
+    is_tuning &= not known
+    flaws, counts = (
+        np.zeros((len(periods), size), np.int64) for size in (len(grids), len(COUNTED_IN_GRIDDING))
     )
-    tuning = periods[is_tuning]
-    slotted = gridding.slots(read.traces, known or gridding.learn(read.traces, tuning), periods, tuning)
-    grids, flaws = [], np.zeros((len(periods), len(slotted)), np.int64)
     for v, (one, meaning) in enumerate(zip(slotted, gridding.meanings, strict=True)):
         doubt = one.grid.doubt
+        needs_all = grids[v].mean_curve is None or (gridding.length and meaning.kind is None)
+        if one.intervals is not None and needs_all and read.start > BEGINNING:
+            return None
         if gridding.length and one.repeated.any() and not monitor.average_duplicates:
             flaw, flawed = repeated_times(read.traces[v].finite(), periods, gridding.length, meaning)
-            doubt = flaw if 2 * np.count_nonzero(flawed[is_tuning]) > len(tuning) else doubt
+            doubt = flaw if 2 * np.count_nonzero(flawed[is_tuning]) > is_tuning.sum() else doubt
             # A period of one hour is wholly repeated when the clocks go back.
             flaws[flawed, v] = flaw if doubt or monitor.period != "hour" else Flaw.NONE
         if gridding.length and meaning.kind is None and doubt < Flaw.REPEATED:
-            if one.intervals is not None and read.start > BEGINNING:
-                return None
             doubt, flawed = unstated_kind(one, is_tuning)
             flaws[flawed, v] = doubt
-        grids.append(one.grid._replace(doubt=doubt))
+        grids[v] = one.grid._replace(doubt=doubt)
+        # A repeated row repeats each of its variables, but counts once.
+        counts[:, 0] = np.maximum(counts[:, 0], one.repeated)
+        counts[:, 1] += one.off_grid
+        counts[:, 2] += one.dropouts
     flaws[excluded] = Flaw.EXCLUDED
-    # A repeated row repeats each of its variables, but counts once.
-    counts = np.array([(one.repeated, one.off_grid, one.dropouts) for one in slotted])
-    counts = np.vstack([counts[:, 0].max(axis=0), counts[:, 1:].sum(axis=0)]).T
     new = slice(periods.searchsorted(since), None)
     values, y_rejected = [one.values[new] for one in slotted], read.rows.y_rejected[new]
     return Gridded(tuple(grids), periods[new], is_tuning[new], y_rejected, counts[new], flaws[new], values)

@@ -12,15 +12,15 @@ import numpy as np
 
 from flrcore.arrays import Floats
 from flrcore.curves.peers import Span, median_of_others, middles, moved
-from flrcore.curves.preprocessing import Preprocessing
+from flrcore.curves.preprocessing import Preprocessing, rounded
 from flrcore.curves.screening import Flaw
 from flrwatch.digests import digest
 from flrwatch.pipeline.batch import BEGINNING, Batch
 from flrwatch.pipeline.steps import Steps, step
 from flrwatch.schemas.limits import FAR_PERIOD
 from flrwatch.store.arrays import PeriodTable
-from flrwatch.tasks.smooth import Curves, cleaned, compact, leading_equal, smooth
-from flrwatch.tasks.validate import validate
+from flrwatch.tasks.smooth import Curves, cleaned, leading_equal, smooth
+from flrwatch.tasks.validate import narrowed, validate
 
 VALUES_AT_ONCE = 40_000_000
 
@@ -125,15 +125,18 @@ def _with_peers(batch: Batch, name: str, curves: Curves, old: Curves | None) -> 
     median = median_of_others(middle, pooled.y_of(name, curves, since)) * pooled.sizes[name]
     excluded = np.where(rows.flaws[:, -1] == Flaw.EXCLUDED, Flaw.EXCLUDED, Flaw.NONE)
     is_tuning = (rows.period >= curves.tuning.start) & (rows.period < curves.tuning.stop) & (excluded == 0)
-    xs, flaws, counts = replace(curves, rows=rows).xs(monitor), rows.flaws.copy(), rows.counts.copy()
+    xs, flaws, counts = (
+        replace(curves, rows=rows).xs(monitor),
+        rows.flaws.copy(),
+        rows.counts.astype(np.int64),
+    )
     learnt = list((old or curves).preprocessing)
     for v in (v for v, x in enumerate(monitor.x) if x.peers):
         learnt[v] = learnt[v] if old else Preprocessing.learn(median[is_tuning], is_x=True)
-        spikes, flaws[:, v], xs[v], _ = cleaned(
-            monitor, v, median, learnt[v], is_tuning, excluded, median.shape[1]
-        )
+        x, flaws[:, v], spikes = cleaned(monitor, v, median, learnt[v], is_tuning, median.shape[1], excluded)
+        xs[v] = rounded(x, learnt[v].single)
         counts[:, -1] += spikes
-    rows = replace(rows, x=compact(np.hstack(xs)), flaws=flaws, counts=counts)
+    rows = replace(rows, x=np.hstack(xs), flaws=flaws, counts=narrowed(counts))
     if old:
         return old.advanced(rows, since, curves.grids)
     return replace(curves, rows=rows, preprocessing=tuple(learnt), since=since).with_scales(monitor)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ from flrwatch.schemas.limits import FAR_PERIOD
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import PeriodTable
 from flrwatch.tasks.gridding import COUNTED_IN_GRIDDING, Gridded, gridded
-from flrwatch.tasks.validate import Timeline
+from flrwatch.tasks.validate import Timeline, narrowed
 
 SPIKES = "wild readings scattered through the reference, taken for gaps"
 COUNTED = (*COUNTED_IN_GRIDDING, SPIKES)
@@ -44,7 +44,7 @@ class CurveRows(PeriodTable):
     y_mean: Floats
     flaws: NDArray[np.int8]
     """(periods, variables)."""
-    counts: NDArray[np.int32]
+    counts: Ints
     """(periods, COUNTED)."""
 
 
@@ -82,10 +82,8 @@ class Curves:
 
     def series(self, batch: Batch, without_y: bool = False) -> Series:
         """Return the usable curves. `without_y` adds the periods in which only Y is unusable."""
-        chosen, values = (
-            np.flatnonzero(self.has_x if without_y else self.usable),
-            [*self.xs(batch.monitor), self.rows.y],
-        )
+        chosen = np.flatnonzero(self.has_x if without_y else self.usable)
+        values = [*self.xs(batch.monitor), self.rows.y]
         return Series(batch, self.rows.period, values, self.has_x, self.scales, chosen)
 
     def xs(self, monitor: Monitor) -> list[Floats]:
@@ -121,9 +119,7 @@ def leading_equal(old: PeriodTable, new: PeriodTable) -> int:
 
 
 @step({"grid", "coverage", "average_duplicates"})
-def smooth(
-    batch: Batch, before: Sequence[Curves] | None, timelines: Sequence[Timeline]
-) -> tuple[Curves, ...]:
+def smooth(batch: Batch, before: Sequence[Curves] | None, timelines: Sequence[Timeline]) -> Sequence[Curves]:
     """Put the new readings on their grids, judge each curve and fill its gaps. An X of peers stays empty."""
     monitor, since, kept = batch.monitor, [BEGINNING] * len(timelines), {}
     for n, (timeline, old) in enumerate(zip(timelines, before or (), strict=False)):
@@ -136,20 +132,13 @@ def smooth(
     for n, new in gridded(batch, timelines, since, {n: old.grids for n, old in kept.items()}):
         if n in kept:
             stacks[tuple((grid.points, grid.readings) for grid in new.grids)][n] = new
-            continue
-        learnt = tuple(
-            Preprocessing.learn(x[new.is_tuning], v < len(monitor.x)) for v, x in enumerate(new.values)
-        )
-        (rows,) = _rows(monitor, [new], [learnt])
-        found[n] = Curves(rows, new.grids, learnt, timelines[n].tuning, BEGINNING, np.empty(0)).with_scales(
-            monitor
-        )
+        else:
+            found[n] = _first_curves(monitor, new, timelines[n].tuning)
     # A few new curves of many segments take far less time together than one segment at a time.
     for stack in stacks.values():
         made = _rows(monitor, list(stack.values()), [kept[n].preprocessing for n in stack])
-        found |= {
-            n: kept[n].advanced(rows, since[n], stack[n].grids) for n, rows in zip(stack, made, strict=True)
-        }
+        for (n, new), rows in zip(stack.items(), made, strict=True):
+            found[n] = kept[n].advanced(rows, since[n], new.grids)
     # What most segments show is true of the column. What a few show holds up only those.
     doubts = np.array([[grid.doubt for grid in curves.grids] for curves in found.values()])
     for variable in np.flatnonzero(2 * np.count_nonzero(doubts, axis=0) >= len(doubts))[:1]:
@@ -163,50 +152,35 @@ def y_as_read(batch: Batch, timelines: Sequence[Timeline]) -> list[Floats]:
     return [found[n].values[-1] for n in range(len(timelines))]
 
 
+def _first_curves(monitor: Monitor, new: Gridded, tuning: range) -> Curves:
+    """Learn a segment's preprocessing, and make all its curves."""
+    learnt = [Preprocessing.learn(x[new.is_tuning], v < len(monitor.x)) for v, x in enumerate(new.values)]
+    (rows,) = _rows(monitor, [new], [learnt])
+    return Curves(rows, new.grids, tuple(learnt), tuning, BEGINNING, np.empty(0)).with_scales(monitor)
+
+
 def _rows(
     monitor: Monitor, segments: Sequence[Gridded], preprocessing: Sequence[Sequence[Preprocessing]]
 ) -> list[CurveRows]:
     """Make the curves of segments whose grids have the same shape."""
     lengths = [len(each.period) for each in segments]
-    _, *columns, values = zip(*segments, strict=True)
+    _, *columns, read = zip(*segments, strict=True)
     period, is_tuning, y_rejected, counts, flaws = map(np.concatenate, columns)
-    *xs, y = variables = [
-        cleaned(
-            monitor,
-            v,
-            np.concatenate([own[v] for own in values]),
-            Preprocessing.stacked([own[v] for own in preprocessing], lengths),
-            is_tuning,
-            flaws[:, v],
-            grid.readings,
-        )
-        for v, grid in enumerate(segments[0].grids)
-    ]
-    y.flaws[y_rejected & (y.flaws > Flaw.NONE) & (y.flaws < Flaw.REJECTED)] = Flaw.REJECTED
-    rows = CurveRows(
-        period,
-        np.hstack([x.values for x in xs]),
-        y.values,
-        y.means,
-        np.column_stack([each.flaws for each in variables]).astype(np.int8),
-        np.column_stack([counts, sum(each.spikes for each in variables)]).astype(np.int32),
-    )
-    parts = (rows[start:stop] for start, stop in pairwise([0, *accumulate(lengths)]))
-    return [replace(part, x=compact(part.x), y=compact(part.y)) for part in parts]
-
-
-def compact(values: Floats) -> Floats:
-    """Return the values in single precision, if that loses nothing."""
-    short = rounded(values, 1) if values.dtype == float else values
-    return short if short is values or np.array_equal(short, values) else values
-
-
-class Cleaned(NamedTuple):
-    spikes: Ints
-    flaws: Ints
-    values: Floats
-    """0 where there is a flaw, but for a still or outlying X, whose use depends on the periods before it."""
-    means: Floats
+    curves, spikes = [], np.zeros(len(period), np.int64)
+    for v, grid in enumerate(segments[0].grids):
+        learnt = Preprocessing.stacked([own[v] for own in preprocessing], lengths)
+        values = np.concatenate([own[v] for own in read]) if len(read) > 1 else read[0][v]
+        values, found, blanks = cleaned(monitor, v, values, learnt, is_tuning, grid.readings, flaws[:, v])
+        flaws[:, v], spikes = found, spikes + blanks
+        curves.append(values)
+    flaws[y_rejected & (flaws[:, -1] > Flaw.NONE) & (flaws[:, -1] < Flaw.REJECTED), -1] = Flaw.REJECTED
+    flaws, counts, y_mean = flaws.astype(np.int8), narrowed(np.c_[counts, spikes]), curves[-1].mean(axis=1)
+    made = []
+    for own, (start, stop) in zip(preprocessing, pairwise([0, *accumulate(lengths)]), strict=True):
+        rows = slice(start, stop)
+        *xs, y = (rounded(values[rows], each.single) for values, each in zip(curves, own, strict=True))
+        made.append(CurveRows(period[rows], np.hstack(xs), y, y_mean[rows], flaws[rows], counts[rows]))
+    return made
 
 
 def cleaned(
@@ -215,16 +189,18 @@ def cleaned(
     values: Floats,
     learnt: Preprocessing,
     is_tuning: Bools,
-    flaws: Ints,
     readings: float,
-) -> Cleaned:
-    """Screen and fill the curves of the variable `v`, which have these `flaws` already. A whole one has `readings`."""
-    variable, is_x, none = monitor.variables[v], v < len(monitor.x), np.zeros(len(values), np.int64)
+    flaws: Ints,
+) -> tuple[Floats, Ints, Ints]:
+    """Screen and fill the curves of the variable `v`, which have these `flaws` already. A whole one has `readings`.
+
+    Returns the curves, their flaws and their numbers of spikes. A flawed curve is 0, but for a still or outlying X,
+    whose use depends on the periods before it.
+    """
+    variable, is_x, spikes = monitor.variables[v], v < len(monitor.x), np.zeros(len(values), np.int64)
     if not values.shape[1]:
-        return Cleaned(
-            none, np.maximum(flaws, Flaw.UNTUNED), np.zeros((len(values), 1)), np.zeros(len(values))
-        )
-    trusted, spikes = variable.valid != (None, None), none
+        return np.zeros((len(values), 1)), np.maximum(flaws, Flaw.UNTUNED), spikes
+    trusted = variable.valid != (None, None)
     if np.isfinite(learnt.limits[0]).any() and not trusted:
         most = np.where(is_x | (is_tuning & monitor.reference.is_period), 1, MOST_SPIKES)
         values, read = blanked(values, learnt.limits, most), values
@@ -236,4 +212,4 @@ def cleaned(
         values = np.where(unusable[:, None], 0, values)
     curves = learnt.reduced(values, variable.reduce, readings) if variable.reduce else learnt.filled(values)
     curves[np.abs(curves) < SMALLEST] = 0
-    return Cleaned(spikes, flaws, rounded(curves, learnt.single * (curves.shape[1] > 1)), curves.mean(axis=1))
+    return curves, flaws, spikes

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from flrcore.arrays import Bools
+from flrcore.arrays import Bools, Ints
 from flrcore.curves.gridding import NEIGHBOURS
 from flrcore.curves.intervals import Trace, tally
 from flrwatch.digests import digest
@@ -26,7 +25,7 @@ class Checked(PeriodTable):
 
     complete: Bools
     """Whether it has a reading of every variable."""
-    rejected: NDArray[np.int32]
+    rejected: Ints
     """(periods, REJECTED): how many readings failed each check."""
     y_rejected: Bools
     moves: Bools
@@ -120,7 +119,7 @@ def valid_readings(batch: Batch, starts: Mapping[int, int]) -> dict[int, Validat
     failures = [failed_checks(variable, each) for variable, each in zip(variables, values, strict=True)]
     for (n, own), start, stop in zip(periods.items(), edges, edges[1:], strict=False):
         rows, excluded = slice(start, stop), batch.excluded(own)
-        rejected = np.zeros((len(variables), len(own), len(REJECTED)), np.int32)
+        rejected = np.zeros((len(variables), len(own), len(REJECTED)), np.int64)
         traces, present, moves = [], np.zeros(len(own), int), np.ones(len(own), bool)
         for v, (variable, failed) in enumerate(zip(variables, failures, strict=True)):
             value = values[v][rows]
@@ -138,11 +137,16 @@ def valid_readings(batch: Batch, starts: Mapping[int, int]) -> dict[int, Validat
                 moves &= tally(totals.period[1:][np.diff(totals.value) != 0], own) > 0
         # An X of peers has no readings of its own.
         complete = present >= (1 if any(variable.peers for variable in variables) else len(variables))
-        counts = rejected.sum(axis=0, dtype=np.int32)
+        counts = narrowed(rejected.sum(axis=0))
         found[n] = Validated(
             starts[n], traces, Checked(own, complete, counts, rejected[-1].any(axis=1), moves)
         )
     return found
+
+
+def narrowed(counts: Ints) -> Ints:
+    """Return counts in the smallest type that holds them, which is a byte nearly always."""
+    return counts.astype(np.min_scalar_type(counts.max(initial=0)))
 
 
 def _lay_out(monitor: Monitor, segment: Segment, rows: Checked) -> tuple[range, range]:
@@ -151,7 +155,7 @@ def _lay_out(monitor: Monitor, segment: Segment, rows: Checked) -> tuple[range, 
     origin, complete = segment.first + (segment.anchor - segment.first) % every, rows.period[rows.complete]
     if reference.is_period:
         began = complete[complete >= segment.anchor][:1].tolist() if reference.first else []
-        (tuning,) = monitor.references_of([segment.name], [*began, segment.anchor])
+        (tuning,) = monitor.references_of([segment.name], [*began, segment.anchor][0])
         end = tuning.stop + window - 1
     else:
         starts = np.arange(origin, origin if segment.is_overlong else segment.last + 1, every)

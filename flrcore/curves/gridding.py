@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -71,7 +72,7 @@ class Gridding:
     def slots(
         self, traces: Sequence[Trace], grids: Sequence[Grid], periods: Ints, tuning: Ints
     ) -> list[Slotted]:
-        """Return each variable's curves in `periods`, which must hold `tuning` until a grid has its mean curve.
+        """Return each variable's curves in `periods`, which must hold `tuning` if a grid is to learn its mean curve.
 
         Where the gridding `needs_neighbours`, give the readings of as many periods on either side as hold
         NEIGHBOURS complete ones. Otherwise the periods' own are enough.
@@ -103,8 +104,7 @@ class Gridding:
         repeated = tally(trace.period[trace.repeats()], periods)
         trace = intervals.averaged(trace) if repeated.any() and meaning.kind != "counter" else trace
         if length and (values := one_in_each_slot(trace, meaning, grid, periods)) is not None:
-            values = completed(values)
-            return Slotted(grid.with_mean_curve(values, periods, tuning), values, repeated, none, none)
+            return Slotted(grid, completed(values), repeated, none, none)
 
         spans, dropouts = self._intervals(n, trace, grid, logger)
         # A reading that is about as wide as a slot goes whole to the nearest, unless its exact time matters.
@@ -116,25 +116,22 @@ class Gridding:
             values = _at_instants(spans, grid.middles(periods, length), length)
         else:
             values = completed(self._means(meaning, grid, pieces))
-        due = None
-        if not meaning.holds:
-            slower = pieces.slot[pieces.width > WIDE] // grid.points
-            grid = grid.with_mean_curve(np.delete(values, slower, 0), np.delete(periods, slower), tuning)
+        due, slower = None, pieces.slot[pieces.width > WIDE] // grid.points
+        if not meaning.holds and (len(slower) or not alike(spans.width, grid.interval).all()):
+            due, usual = pieces.mean_width() * grid.step, grid.mean_curve
+            if usual is None:
+                usual = _mean_curve(values[np.isin(periods, np.setdiff1d(tuning, periods[slower]))])
+                grid = grid._replace(mean_curve=usual)
             if len(slower) and not self.matched:
-                values = completed(self._means(meaning, grid, pieces.detailed(grid.mean_curve)))
-            if len(slower) or not alike(spans.width, grid.interval).all():
-                due = pieces.mean_width() * grid.step
-        off_grid = np.delete(spans.period, pieces.whose)
-        return Slotted(
-            grid, values, repeated, tally(off_grid, periods), tally(dropouts, periods), due, pieces
-        )
+                values = completed(self._means(meaning, grid, pieces.detailed(usual)))
+        off_grid = tally(np.delete(spans.period, pieces.whose), periods)
+        return Slotted(grid, values, repeated, off_grid, tally(dropouts, periods), due, pieces)
 
     def _logged(self, n: int, traces: Sequence[Trace], length: int) -> Floats:
         """Return the times at which a variable's logger wrote a reading of any variable."""
-        together = (
-            t for t, m in zip(traces, self.meanings, strict=True) if m.logger == self.meanings[n].logger
-        )
-        return np.sort(np.concatenate([trace.times(length) for trace in together]), kind="stable")
+        same = [meaning.logger == self.meanings[n].logger for meaning in self.meanings]
+        times = [trace.times(length) for trace in compress(traces, same)]
+        return np.sort(np.concatenate(times), kind="stable")
 
     def _intervals(
         self, n: int, trace: Trace, grid: Grid, logger: silences.Logger | None
@@ -155,9 +152,8 @@ class Gridding:
             # A period's one reading stands for that period, whatever its time.
             spans.start[spans.width >= length] = grid.left
         else:
-            spans = Intervals(
-                trace.period, trace.position - usual / 2, np.full(len(trace), usual), trace.value
-            )
+            width = np.full(len(trace), usual)
+            spans = Intervals(trace.period, trace.position - usual / 2, width, trace.value)
         return spans, trace.period[:0]
 
     def _means(self, meaning: Meaning, grid: Grid, pieces: Pieces) -> Floats:
@@ -172,6 +168,14 @@ class Gridding:
         elif self.length and (summed or self.matched or grid.points == 1):
             values[cover < LEAST_COVER * grid.cover] = np.nan
         return values
+
+
+def _mean_curve(curves: Floats) -> Floats:
+    """Return the mean of each slot, with outliers clipped."""
+    if not (seen := ~np.isnan(curves)).any():
+        return np.zeros(curves.shape[1])
+    sums = np.sum(curves.clip(*np.quantile(curves[seen], [0.01, 0.99])), axis=0, where=seen)
+    return np.asarray(sums / np.where(seen.any(axis=0), seen.sum(axis=0), np.nan))
 
 
 def _at_instants(spans: Intervals, instants: Floats, length: int) -> Floats:

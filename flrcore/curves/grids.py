@@ -1,5 +1,6 @@
 """Where a variable's slots lie in a period. That is learnt on the reference, and then fixed."""
 
+from cmath import phase
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,8 +33,8 @@ class Grid(NamedTuple):
     """Whether a slot stands for the instant at its middle, as it does beside a slower variable's samples."""
     register: Register | None = None
     """How it behaves, if it is a counter."""
-    mean_curve: Floats = np.empty(0)
-    """That of the reference, by which a reading of several slots is spread. It is empty until it is learnt."""
+    mean_curve: Floats | None = None
+    """That of the reference, by which a reading of several slots is spread. It is learnt when it is first needed."""
     silence_limit: float = 0
     """With `absent`: a longer silence of the variable may be a dead sensor."""
     logger_silence_limit: float = 0
@@ -48,17 +49,6 @@ class Grid(NamedTuple):
     def middles(self, periods: Ints, length: int) -> Floats:
         """Return the time at the middle of each slot, as (periods, points)."""
         return np.asarray(periods[:, None] * length + self.left + self.step * (np.arange(self.points) + 0.5))
-
-    def with_mean_curve(self, curves: Floats, periods: Ints, tuning: Ints) -> "Grid":
-        """Learn the mean of the curves of the `tuning` periods, with outliers clipped, unless it is known."""
-        if len(self.mean_curve):
-            return self
-        curves = curves[np.isin(periods, tuning)]
-        seen = ~np.isnan(curves)
-        if len(ordered := np.sort(curves[seen])):
-            curves = curves.clip(*np.interp([0.01, 0.99], np.linspace(0, 1, len(ordered)), ordered))
-        counts = np.where(seen.any(axis=0), seen.sum(axis=0), np.nan if seen.any() else 1)
-        return self._replace(mean_curve=np.where(seen, curves, 0).sum(axis=0) / counts)
 
 
 def quantile(values: NDArray[Any], share: float) -> float:
@@ -81,10 +71,11 @@ def learn_grid(trace: Trace, meaning: Meaning, length: int | None, cap: int | No
 
 def _usual_span(trace: Trace, meaning: Meaning, length: int | None, lead: float) -> Grid:
     curves = _typical_curves(trace)
-    if not curves:
+    if not len(curves):
         return Grid(0, length, 1, 1, length, 1) if length else Grid(-1e30, 2e30, 1, 1, 1, 1)
-    gaps, count = np.concatenate([c[1:] - c[:-1] for c in curves]), np.mean([len(c) for c in curves])
-    first, last = (quantile(np.array([c[end] for c in curves]), q) for end, q in ((0, 0.15), (-1, 0.85)))
+    seen = ~np.isnan(curves)
+    gaps, count = np.diff(curves)[seen[:, 1:]], np.count_nonzero(seen) / len(curves)
+    first, last = quantile(curves[:, 0], 0.15), quantile(np.fmax.reduce(curves, axis=1), 0.85)
     # Where half the readings are skipped, the median gap may be of two intervals, yet one is the commonest.
     share = max((0.5, 0.25), key=lambda share: np.count_nonzero(alike(gaps, quantile(gaps, share))))
     # Bursts of readings have a tiny typical gap, which would leave nearly every slot empty.
@@ -106,17 +97,19 @@ def _usual_span(trace: Trace, meaning: Meaning, length: int | None, lead: float)
     return Grid(left, step, readings, readings, step, min(count / readings, 1))
 
 
-def _typical_curves(trace: Trace) -> list[Floats]:
-    """Return the positions in a few curves that have the usual rate, or none if most curves have one reading."""
+def _typical_curves(trace: Trace) -> Floats:
+    """Return the positions in a few curves at the usual rate, padded with NaN, or none if most have one reading."""
     trace = trace[~repeats] if (repeats := trace.repeats()).any() else trace
-    edges = np.r_[0, np.flatnonzero(trace.period[1:] != trace.period[:-1]) + 1, len(trace)]
+    edges = np.flatnonzero(np.concatenate([[True], trace.period[1:] != trace.period[:-1], [True]]))
     chosen = np.unique(np.arange(CURVES_FOR_SPACING) * (len(edges) - 1) // CURVES_FOR_SPACING)
-    curves = [trace.position[edges[n] : edges[n + 1]] for n in chosen]
-    if 2 * sum(len(curve) > 1 for curve in curves) < len(curves):
-        return []
-    curves = [curve for curve in curves if len(curve) > 1]
-    rates = np.array([quantile(curve[1:] - curve[:-1], 0.5) for curve in curves])
-    return [curve for curve, usual in zip(curves, alike(rates, quantile(rates, 0.5)), strict=True) if usual]
+    starts, sizes = edges[chosen, None], np.diff(edges)[chosen, None]
+    if 2 * np.count_nonzero(sizes > 1) < len(sizes):
+        return np.empty((0, 0))
+    places = np.arange(sizes.max())
+    curves = np.where(places < sizes, trace.position.take(starts + places, mode="clip"), np.nan)
+    # A curve's rate is the median of its gaps.
+    rates = np.take_along_axis(np.sort(np.diff(curves)), np.rint(sizes / 2 - 1).astype(int), axis=1)[:, 0]
+    return curves[alike(rates, quantile(rates[~np.isnan(rates)], 0.5))]
 
 
 def _whole_period(trace: Trace, meaning: Meaning, length: int, lead: float) -> Grid:
@@ -133,17 +126,18 @@ def _whole_period(trace: Trace, meaning: Meaning, length: int, lead: float) -> G
         # Slots as fine as those would turn a counter's pulses into noise.
         ticks = () if meaning.kind == "counter" else (coarse / parts for parts in (1, 2, 4, 6, 12))
         step = min(
-            step, next((tick for tick in ticks if abs(_phase(trace.position / tick)) > IN_STEP), coarse)
+            step,
+            next((tick for tick in ticks if abs(_circular_mean(trace.position / tick)) > IN_STEP), coarse),
         )
     points = max(round(length / step), 1)
     step, left = length / points, 0.0
     if points > 1 and meaning.absent == "zero":
-        turn = _phase(trace.position / step - lead)
-        left = _on_the_clock(np.angle(turn) / (2 * np.pi) * step, step) if abs(turn) > IN_STEP else 0
+        turn = _circular_mean(trace.position / step - lead)
+        left = _on_the_clock(phase(turn) / (2 * np.pi) * step, step) if abs(turn) > IN_STEP else 0
     return Grid(left, step, points, points, step, float(not events))
 
 
-def _phase(turns: Floats) -> complex:
+def _circular_mean(turns: Floats) -> complex:
     """Return the circular mean of the fractional parts: its angle is their phase, its modulus their agreement."""
     return complex(np.exp(2j * np.pi * turns[:: len(turns) // 2000 + 1]).mean())
 

@@ -23,18 +23,18 @@ _LEVEL_IN_SINGLE = 1000
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """What is learnt on the tuning periods, and then kept. For several segments' curves, each field has a row a curve.
+    """What is learnt of a variable on the tuning periods, and then kept.
 
     Attributes:
         usual: The number of readings in a good curve.
-        single: 1 if the curves may be rounded to single precision, else 0.
+        single: Whether the curves may be rounded to single precision.
         norms: What is usual for an X.
         curve: The median of each slot.
         limits: The range outside which a reading is one of many scattered spikes.
     """
 
     usual: Each
-    single: Each
+    single: bool
     norms: Norms
     curve: Floats
     limits: tuple[Each, Each] = NO_LIMITS
@@ -45,7 +45,7 @@ class Preprocessing:
         seen, points = ~np.isnan(values), values.shape[1]
         filled, counts = seen.sum(axis=1), seen.sum(axis=0)
         if not filled.any():
-            return cls(points, 0, Norms(), np.zeros(points))
+            return cls(points, False, Norms(), np.zeros(points))
         ordered = np.sort(values, axis=0)
         if (limits := spike_limits(ordered, counts)) != NO_LIMITS:
             return replace(cls.learn(blanked(values, limits), is_x), limits=limits)
@@ -53,27 +53,23 @@ class Preprocessing:
         low, medians, high = (ordered[(counts[known] - 1) * n // 4, known] for n in (1, 2, 3))
         single = np.abs(medians).max() <= _LEVEL_IN_SINGLE * (high - low).max()
         norms = Norms.learn(values[filled > 0]) if is_x else Norms()
-        return cls(
-            quantile(filled[filled > 0], 0.75),
-            int(single),
-            norms,
-            np.interp(np.arange(points), known, medians),
-        )
+        curve = np.interp(np.arange(points), known, medians)
+        return cls(quantile(filled[filled > 0], 0.75), bool(single), norms, curve)
 
     @classmethod
     def stacked(cls, segments: Sequence[Self], curves: Sequence[int]) -> Self:
-        """Join several segments' preprocessing, with a row for each of their `curves`."""
+        """Join several segments' preprocessing, for screening and filling, with a row for each of their `curves`."""
         if len(segments) == 1:
             return segments[0]
-        numbers = np.array([(each.usual, each.single, *each.limits, *each.norms) for each in segments])
-        usual, single, low, high, *norms = numbers.repeat(curves, axis=0).T
+        numbers = np.array([(each.usual, *each.limits, *each.norms) for each in segments])
+        usual, low, high, *norms = numbers.repeat(curves, axis=0).T
         medians = np.repeat([each.curve for each in segments], curves, axis=0)
-        return cls(usual, single, Norms(*norms), medians, (low, high))
+        return cls(usual, False, Norms(*norms), medians, (low, high))
 
     def filled(self, values: Floats) -> Floats:
         """Fill each gap along the usual curve, at a distance that is interpolated from the readings beside it.
 
-        >>> Preprocessing(3, 1, Norms(), np.array([0.0, 9.0, 0.0])).filled(np.array([[1.0, np.nan, 3.0]])).tolist()
+        >>> Preprocessing(3, True, Norms(), np.array([0.0, 9.0, 0.0])).filled(np.array([[1.0, np.nan, 3.0]])).tolist()
         [[1.0, 11.0, 3.0]]
         """
         gaps, points = Streaks.of(np.isnan(values)), values.shape[1]
@@ -96,13 +92,11 @@ class Preprocessing:
         return np.asarray(self.filled(values).mean(axis=1, keepdims=True) * (readings if how == "sum" else 1))
 
 
-def rounded(values: Floats, single: Each) -> Floats:
-    """Round curves to single precision where `single` says so, but for those with a value beyond its range."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        short = values.astype(np.float32)
-    sizes = np.abs(values).max(axis=1, initial=0)
-    fits = (np.asarray(single) > 0) & ~(sizes > 1e30) & ~((sizes < 1e-20) & (sizes > 0))
-    return short if fits.all() else np.where(fits[:, None], short, values)  # type: ignore[return-value]
+def rounded(values: Floats, single: bool) -> Floats:
+    """Round curves to single precision if `single` allows it, unless they are scalars or lie beyond its range."""
+    size = max(values.max(initial=0), -values.min(initial=0))
+    fits = single and values.shape[1] > 1 and (size == 0 or 1e-20 < size < 1e30)
+    return values.astype(np.float32 if fits else float, copy=False)
 
 
 def resampled(values: Floats, slots: int | Floats) -> Floats:

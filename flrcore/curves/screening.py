@@ -98,7 +98,11 @@ class Norms(NamedTuple):
         """Whether each curve is still, stuck or an outlier. After the reference, one that moved as a whole is not."""
         lowest, highest = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
         resting = (lowest == self.floor) | (highest == self.ceiling)
-        standstill = np.where(resting, 0, _standstill(values))
+        # Few curves have enough slots without a change to be still, so only theirs are measured.
+        changes = (np.abs(values[:, 1:] - values[:, :-1]) > 0).sum(axis=1)
+        standstill = np.zeros(len(values))
+        if len(rows := np.flatnonzero(~resting & (changes <= (1 - STUCK_SHARE) * values.shape[1]))):
+            standstill[rows] = _standstill(values[rows])
         still, stuck = (
             standstill >= np.maximum(STUCK_SHARE, times * self.standstill)
             for times in (STILL_TIMES, STUCK_TIMES)

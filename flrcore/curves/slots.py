@@ -74,13 +74,15 @@ class Pieces:
         margin, cycle = slack * np.minimum(width, 1), (length or 0) / grid.step
         low = start + margin
         high = np.maximum(low, start + width - margin - 1e-9)
+        # The number of slots before each period. Looking it up is far quicker than searching.
+        earlier = grid.points * periods.searchsorted(np.arange(periods[0], periods[-1] + 2))
 
         def slots_before(place: Floats, including: int) -> Ints:
             later = np.floor(place / cycle) if cycle else np.zeros(1)
-            period = spans.period + later.astype(np.int64)
-            row = periods.searchsorted(period)
-            within = (np.floor(place - later * cycle) + including).clip(0, grid.points).astype(np.int64)
-            return np.asarray(row * grid.points + within * (periods.take(row, mode="clip") == period))
+            period = spans.period + (later.astype(np.int64) - periods[0])
+            least, most = earlier.take(period, mode="clip"), earlier.take(period + 1, mode="clip")
+            slots = least + (np.floor(place - later * cycle) + including)
+            return np.asarray(slots.clip(least, most), np.int64)
 
         first, stop = slots_before(low, 0), slots_before(high, 1)
         whose = np.arange(len(start)).repeat(stop - first)

@@ -9,21 +9,25 @@ from flrcore.arrays import Floats
 from flrcore.errors import InputError
 
 
-def finite_array(values: ArrayLike, name: str) -> Floats:
-    """`values` as floats, or an error that says which entry is not a finite number."""
+def real_array(values: ArrayLike, name: str) -> Floats:
+    """Return a caller's values as floats, with NaN for those that are masked."""
     try:
         if np.iscomplexobj(values):
             raise TypeError("it is complex")
-        array: Floats = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
+        return np.asarray(np.ma.filled(np.ma.asarray(values, dtype=float), np.nan))
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a rectangular array of real numbers: {error}.") from error
-    bad = ~np.isfinite(array)
-    if bad.any():
+
+
+def finite_array(values: ArrayLike, name: str) -> Floats:
+    """Return a caller's values as floats, or say which entry is not a finite number."""
+    array = real_array(values, name)
+    if (bad := ~np.isfinite(array)).any():
         raise InputError(
             f"{name} has {bad.sum()} missing or infinite values, the first at index "
             f"{np.argwhere(bad)[0].tolist()}. Remove them, or fill gaps in curves with flrcore.smooth."
         )
-    return np.asarray(array)
+    return array
 
 
 @dataclass(frozen=True, eq=False, init=False)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import integrate, interpolate
 
-from flrcore.curves.smoothing import smooth, smooth_irregular
-from flrcore.curves.splines import PENALTIES, GridSmoother, basis
+from flrcore.curves.smoothing import PENALTIES, Smoother, smooth, smooth_irregular
+from flrcore.curves.splines import basis
 from flrcore.errors import InputError
 
 
@@ -57,8 +57,9 @@ def test_coordinates_have_the_l2_inner_product():
 
 def test_noisier_curves_get_a_larger_penalty():
     grid, values, truth = gappy(1, 100, 48, 0.1)
-    smoother = GridSmoother(grid, 20)
-    assert smoother.choose_penalty(truth + 0.05 * (values - truth)) < smoother.choose_penalty(values)
+    smoother, level = Smoother(grid, 20), values[:, :1]
+    quiet = truth + 0.05 * (values - truth)
+    assert smoother.choose_penalty(quiet, level) < smoother.choose_penalty(values, level)
 
 
 def test_smoothing_removes_most_noise():
