@@ -174,6 +174,12 @@ def test_slower_samples_are_compared_at_their_instants():
         assert_allclose(found.values.ravel(), SIGNAL[::60])
 
 
+def test_samples_at_the_same_instants_are_not_interpolated():
+    seconds, values = joined(means(60), means(180), 30 * DAY)
+    x, y = slotted([(seconds, values)] * 2, [Meaning(stamps="instant")] * 2, matched=True)
+    assert_allclose(x.values, y.values)
+
+
 def counter(start=5000.0):
     seconds, values = means(60)
     return seconds, start + np.cumsum(values) - values

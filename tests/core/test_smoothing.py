@@ -9,16 +9,19 @@ from flrcore.curves.splines import basis
 from flrcore.errors import InputError
 
 
-def literal(t, y, grid, size, penalty):
-    """The fit on `grid`, the residual sum of squares and the degrees of freedom."""
+def literal(t, y, grid, size):
+    """For each penalty: the fit on `grid`, the residual sum of squares and the degrees of freedom."""
     knots = np.arange(-3, size + 1) / (size - 3)
 
     def design(points):
         return interpolate.BSpline.design_matrix(points, knots, 3, extrapolate=True).toarray()
 
     b, d = design(t), np.diff(np.eye(size), 2, axis=0)
-    solver = np.linalg.solve(b.T @ b + penalty * d.T @ d, b.T)
-    return design(grid) @ solver @ y, ((y - b @ solver @ y) ** 2).sum(), np.trace(b @ solver)
+    solvers, on_grid = (
+        [np.linalg.solve(b.T @ b + penalty * d.T @ d, b.T) for penalty in PENALTIES],
+        design(grid),
+    )
+    return [(on_grid @ (s @ y), ((y - b @ (s @ y)) ** 2).sum(), np.trace(s @ b)) for s in solvers]
 
 
 def gappy(seed, curves, points, lost):
@@ -36,9 +39,8 @@ def gappy(seed, curves, points, lost):
 def test_fit_and_gcv_match_a_literal_loop(points, lost):
     grid, values, _ = gappy(points, 12, points, lost)
     seen = ~np.isnan(values)
-    fits = [
-        [literal(grid[s], y[s], grid, 15, p) for y, s in zip(values, seen, strict=True)] for p in PENALTIES
-    ]
+    curves = [literal(grid[s], y[s], grid, 15) for y, s in zip(values, seen, strict=True)]
+    fits = list(zip(*curves, strict=True))
     gcv = [sum(f[1] for f in fit) / (seen.sum() - sum(f[2] for f in fit)) ** 2 for fit in fits]
     expected = [f[0] for f in fits[np.argmin(gcv)]]
     np.testing.assert_allclose(smooth(values, grid, size=15), expected, atol=1e-6)

@@ -62,15 +62,17 @@ def test_a_site_with_no_peer_says_so():
     assert "median of its peers" in decisions.reason[0]
 
 
-def test_a_correction_of_a_peer_in_another_batch_reaches_every_site(tmp_path, monkeypatch):
-    readings = farm(sizes=(1, 2, 5))
+def test_new_days_and_a_correction_of_a_peer_in_another_batch_reach_every_site(tmp_path, monkeypatch):
+    readings, days = farm(sizes=(1, 2, 5)), [FAULT + pd.Timedelta(days=n) for n in range(3)]
     with monkeypatch.context() as patch:
-        patch.setattr(batch, "BATCH_SIZE", 20_000)
+        patch.setattr(batch, "BATCH_SIZE", 40_000)
         folder = Folder(tmp_path / "steps", readings, **MONITOR)
-        assert len(folder.run(FAULT).batches) > 1
-        readings.loc[(readings.site == "s1") & (readings.ts.dt.month == 3), "load"] *= 1.05
-        folder.store(readings)
-        folder.run()
+        assert len(folder.run(days[0]).batches) > 1
+        # The first correction reaches into the reference, and the second does not.
+        for name, since, today in (("s1", "2022-03-01", days[1]), ("s2", "2023-03-01", days[2])):
+            readings.loc[(readings.site == name) & (readings.ts >= since), "load"] *= 1.05
+            folder.store(readings)
+            folder.run(today)
     fresh = Folder(tmp_path / "fresh", readings, **MONITOR)
-    fresh.run()
+    fresh.run(days[2])
     assert_same_tables(folder.tables(), fresh.tables())

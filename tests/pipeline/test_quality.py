@@ -49,17 +49,17 @@ def test_each_period_left_out_has_its_reason_and_each_flaw_its_count(tmp_path):
     assert folder.sql("SELECT min(n_curves) AS n FROM decisions").n[0] == 81
 
 
-@pytest.mark.parametrize(("column", "when"), [("x", 40), ("y", 40), ("x", 300)])
 @pytest.mark.parametrize("y", ["y", {"value": "y", "reduce": "sum"}], ids=["curve", "scalar"])
-def test_one_wild_reading_equals_losing_its_day(column, when, y):
-    readings, monitor = pair(), MONITOR | {"y": y}
-    without = flrwatch.evaluate(readings[~on(readings, when)], monitor)
-    readings.loc[on(readings, when, hours=[13]), column] = 9999
-    found = flrwatch.evaluate(readings, monitor)
-    assert found.decision.tolist() == without.decision.tolist()
-    np.testing.assert_allclose(
-        found[["estimate", "tolerance"]], without[["estimate", "tolerance"]], rtol=0.02
-    )
+def test_one_wild_reading_equals_losing_its_day(y):
+    readings, without, spiked = pair(), [], []
+    for column, when in (("x", 40), ("y", 40), ("x", 300)):
+        own = readings.assign(site=readings.site + f" {column} {when}")
+        without.append(own[~on(own, when)])
+        spiked.append(own.assign(**{column: own[column].mask(on(own, when, hours=[13]), 9999)}))
+    expected, found = (flrwatch.evaluate(pd.concat(rows), MONITOR | {"y": y}) for rows in (without, spiked))
+    assert found.decision.tolist() == expected.decision.tolist()
+    figures = ["estimate", "tolerance"]
+    np.testing.assert_allclose(found[figures], expected[figures], rtol=0.02)
 
 
 @pytest.mark.parametrize("hours", [range(24), [18]], ids=["level", "daily spike"])

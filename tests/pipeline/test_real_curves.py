@@ -61,9 +61,9 @@ def test_a_moved_peak_and_a_single_weekday_count_in_full(fleet):
     assert (risen.estimate / risen.tolerance).mean() == pytest.approx(1.9, rel=0.06)
 
 
-@pytest.mark.parametrize("points", [96, 1440])
-def test_finer_readings_hide_no_fault(points):
-    readings = pd.concat([sites.readings(case, [3], points) for case in HIDDEN_BEFORE])
+@pytest.mark.parametrize(("points", "days"), [(96, 730), (1440, 455)])
+def test_finer_readings_hide_no_fault(points, days):
+    readings = pd.concat([sites.readings(case, [3], points)[: days * points] for case in HIDDEN_BEFORE])
     decisions = flrwatch.evaluate(readings, MONITOR | {"every": 45})
     assert set(decisions.decision) == {"deviation"}
 
@@ -109,8 +109,9 @@ def test_what_the_fit_leaves_out_is_listed(fleet):
     ],
 )
 def test_wild_readings_in_most_curves_of_the_reference_change_nothing(points, column, changes):
-    clean, monitor = sites.readings(sites.building, [0], points), MONITOR | {"every": 90} | changes
-    spiked = (sites.wild_reference(0, points).y.ravel() == 9999) & (clean.ts < date(364))
+    days, monitor = 730 if points == 96 else 455, MONITOR | {"every": 90} | changes
+    clean = sites.readings(sites.building, [0], points)[: days * points]
+    spiked = (sites.wild_reference(0, points).y[:days].ravel() == 9999) & (clean.ts < date(364))
     found, expected = (
         flrwatch.evaluate(rows, monitor)
         for rows in (clean.assign(**{column: clean[column].mask(spiked, 9999)}), clean)

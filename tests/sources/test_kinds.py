@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,36 +52,48 @@ def test_an_export_is_read_as_the_plain_readings(case):
     np.testing.assert_allclose(found.dropna(), expected[found.notna()], atol=1e-6)
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_a_file_at_a_time_gives_the_results_of_the_whole(tmp_path, case):
-    export = CASES[case][0]
-    whole, pieces = (Folder(tmp_path / name, export, **keys(case)) for name in ("whole", "pieces"))
-    whole.run()
-    cuts = [0, 120, 150.5, 209.5, 210, DAYS]
-    for start, stop in pairwise(cuts):
-        pieces.store(export[export.ts.between(day(start), day(stop), inclusive="left")])
-        pieces.run()
+def test_a_file_at_a_time_gives_the_results_of_the_whole(tmp_path):
+    # With its kind stated, a slower Y needs the reference again only once, for its mean curve.
+    stated = keys("slower") | {"name": "stated", "y": {"value": "y", "kind": "mean"}}
+    others = [keys(case) | {"name": case, "source": {"table": case}} for case in CASES if case != "slower"]
+    whole, pieces = folders = [Folder(tmp_path / name, PLAIN[:1]) for name in ("whole", "pieces")]
+    for folder, cuts in ((whole, [0, DAYS]), (pieces, [0, 150.5, 209.5, 210, DAYS])):
+        folder.define(others=[*others, stated], **keys("slower"))
+        for start, stop in pairwise(cuts):
+            with duckdb.connect(folder.database) as con:
+                for case, (export, _, _) in CASES.items():
+                    con.register("piece", export[export.ts.between(day(start), day(stop), inclusive="left")])
+                    con.execute(
+                        f"CREATE OR REPLACE TABLE {'readings' if case == 'slower' else case} AS FROM piece"
+                    )
+            folder.run()
     assert_same_tables(whole.tables(), pieces.tables())
     observed = [
-        folder.sql("SELECT observed, expected FROM periods ORDER BY period_start")
-        for folder in (whole, pieces)
+        one.sql("SELECT observed, expected FROM periods ORDER BY monitor, period_start") for one in folders
     ]
+    assert len(observed[0]) == 6 * (DAYS - 120)
     pd.testing.assert_frame_equal(*observed, rtol=1e-9)
 
 
-@pytest.mark.parametrize(("case", "words"), [("counter", "only rises"), ("amount", "changes size")])
-def test_a_kind_that_is_not_stated_stops_the_monitor_or_its_one_segment(tmp_path, case, words):
+UNSTATED = {"counter": "only rises", "amount": "changes size"}
+
+
+@pytest.mark.parametrize("case", UNSTATED)
+def test_a_kind_that_is_not_stated_stops_the_monitor(case):
     export = CASES[case][0]
-    with pytest.raises(SourceError, match=f"y {words}.*`kind: {case}`"):
+    with pytest.raises(SourceError, match=f"y {UNSTATED[case]}.*`kind: {case}`"):
         flrwatch.evaluate(export, MONITOR | QUESTION)
     assert len(flrwatch.evaluate(export, MONITOR | QUESTION | {"y": {"value": "y", "kind": "mean"}}))
-    fleet = pd.concat([export, PLAIN.assign(site="a"), PLAIN.assign(site="b")])
-    folder = Folder(tmp_path, fleet, **QUESTION)
+
+
+def test_a_kind_that_a_few_segments_show_holds_up_only_those(tmp_path):
+    fleet = [CASES[case][0].assign(site=case) for case in UNSTATED] + [HOURLY.assign(site=n) for n in "abc"]
+    folder = Folder(tmp_path, pd.concat(fleet), **QUESTION)
     for as_of in (140, 160, DAYS):
         folder.run(day(as_of))
     left_out = folder.sql("FROM excluded_curves WHERE period_start >= '2023-05-31'")
-    assert (set(left_out.segment), len(left_out)) == ({"s"}, DAYS - 150)
-    assert left_out.reason.str.contains(words).all()
+    assert left_out.segment.value_counts().to_dict() == dict.fromkeys(UNSTATED, DAYS - 150)
+    assert all(UNSTATED[row.segment] in row.reason for row in left_out.itertuples())
 
 
 def test_rows_that_a_fault_removes_are_evidence_and_a_stopped_logger_is_blind(tmp_path):
@@ -132,7 +145,7 @@ def said(capsys, *arguments):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_draft_runs_as_it_is_with_the_keys_that_the_readings_suggest(tmp_path, capsys, case):
+def test_a_draft_can_be_evaluated_as_it_is_with_the_keys_that_the_readings_suggest(tmp_path, capsys, case):
     export, expected, _ = CASES[case]
     export.rename(columns={"x": "Outdoor temp", "y": "Load (kW)"}).to_csv(tmp_path / "log.csv")
     said(capsys, "init", tmp_path / "log.csv", "-o", tmp_path / "m.yaml")
@@ -140,7 +153,7 @@ def test_a_draft_runs_as_it_is_with_the_keys_that_the_readings_suggest(tmp_path,
     assert draft["x"] == "Outdoor temp"
     assert draft["y"] == {"value": "Load (kW)", **expected, "unit": "kW"}
     assert (draft["terms"], draft["tolerance"]) == ("auto", "25% of spread")
-    assert "Computed 5 windows" in said(capsys, "run", tmp_path / "m.yaml", "--direct")
+    assert len(flrwatch.evaluate(pd.read_csv(tmp_path / "log.csv"), draft)) == 5
 
 
 @pytest.mark.parametrize(
@@ -183,40 +196,46 @@ def test_a_column_of_totals_per_meter_is_drafted_and_judged_against_its_peers(tm
     assert query(tmp_path / "results.duckdb", "FROM incidents").segment.tolist() == ["meter 4"]
 
 
-@pytest.mark.parametrize("offline", ["frozen", "zero"])
-def test_a_counter_that_catches_up_withdraws_what_it_seemed_to_show(tmp_path, offline):
+def test_a_counter_that_catches_up_withdraws_what_it_seemed_to_show(tmp_path):
     steady = site("s", days=DAYS).assign(y=lambda d: 1e5 + (d.y + 20).cumsum())
     out = steady.ts.between(day(160.3), day(180.6))
-    export = steady.assign(y=steady.y.mask(out).ffill() if offline == "frozen" else steady.y.mask(out, 0))
+    export = pd.concat(
+        [steady.assign(site="frozen", y=steady.y.mask(out).ffill()), steady.assign(y=steady.y.mask(out, 0))]
+    )
     whole, pieces = (Folder(tmp_path / name, export, **keys("counter")) for name in ("whole", "pieces"))
     whole.run(day(184))
     for today in (170, 180, 181, 184):
         pieces.run(day(today))
     assert_same_tables(whole.tables(), pieces.tables())
     assert whole.sql("FROM incidents").empty
-    assert len(whole.sql("FROM excluded_curves")) == 21
-    assert whole.sql("SELECT count FROM quality WHERE issue LIKE '%counter%'")["count"].tolist() == [
-        out.sum()
-    ]
+    assert whole.sql("FROM excluded_curves").segment.value_counts().tolist() == [21, 21]
+    dropouts = whole.sql("SELECT count FROM quality WHERE issue LIKE '%counter%'")
+    assert dropouts["count"].tolist() == [2 * out.sum()]
 
 
-TWELVE_HOURS = HOURLY.assign(ts=pd.to_datetime(HOURLY.ts.dt.strftime("%Y-%m-%d %I:%M")))
-TWO_SITES = pd.concat([HOURLY, HOURLY.assign(y=HOURLY.y * 1.1)])
+REPEATED = {
+    "12-hour clock": HOURLY.assign(ts=pd.to_datetime(HOURLY.ts.dt.strftime("%Y-%m-%d %I:%M"))),
+    "tells those rows apart to `by`": pd.concat([HOURLY, HOURLY.assign(y=HOURLY.y * 1.1)]),
+}
 
 
-@pytest.mark.parametrize(
-    ("export", "cause"), [(TWELVE_HOURS, "12-hour clock"), (TWO_SITES, "add the column .* `by`")]
-)
-def test_times_that_repeat_throughout_stop_the_monitor_and_later_ones_are_left_out(tmp_path, export, cause):
+@pytest.mark.parametrize("cause", REPEATED)
+def test_times_that_repeat_throughout_stop_the_monitor(cause):
     with pytest.raises(SourceError, match=cause):
-        flrwatch.evaluate(export, MONITOR | QUESTION)
-    assert len(flrwatch.evaluate(export, MONITOR | QUESTION | {"average_duplicates": True}))
-    folder = Folder(
-        tmp_path, pd.concat([HOURLY[HOURLY.ts < day(230)], export[export.ts >= day(230)]]), **QUESTION
+        flrwatch.evaluate(REPEATED[cause], MONITOR | QUESTION)
+    assert len(flrwatch.evaluate(REPEATED[cause], MONITOR | QUESTION | {"average_duplicates": True}))
+
+
+def test_times_that_repeat_later_are_left_out(tmp_path):
+    sites = (
+        pd.concat([HOURLY[HOURLY.ts < day(230)], export[export.ts >= day(230)]]).assign(site=cause)
+        for cause, export in REPEATED.items()
     )
+    folder = Folder(tmp_path, pd.concat(sites), **QUESTION)
     for today in (230, DAYS):
         folder.run(day(today))
-    assert folder.sql("FROM excluded_curves").reason.str.contains(cause).tolist() == [True] * 10
+    left_out = folder.sql("FROM excluded_curves")
+    assert [row.segment in row.reason for row in left_out.itertuples()] == [True] * 20
 
 
 def test_exports_that_overlap_and_round_differently_are_no_repeated_times():
