@@ -1,8 +1,8 @@
 """What `flrwatch check` finds in one segment's reference, and what to change."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import numpy as np
 
+from flrcore.inference.design import design_of
 from flrcore.model.fit import Episode, Model
 from flrcore.model.model import Step
 from flrcore.model.selection import DAYS_FOR_A_SEASON
@@ -10,35 +10,13 @@ from flrwatch.pipeline.rows import NO_PERIOD
 from flrwatch.schemas.calendar import SECONDS
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import count, number
+from flrwatch.tasks.fit import tolerances
+from flrwatch.tasks.references import lasting_change
 from flrwatch.tasks.segments import SegmentData
+from flrwatch.tasks.smooth import COUNTED, SPIKES
 from flrwatch.words.phrases import response
 
-POOR_FIT = 0.3
-LOW_SHARE = 0.8
-PERIODS_NAMED = 3
-
-
-@dataclass(frozen=True)
-class Facts:
-    """What `check` knows of one segment. Its reference is its first window, if the monitor has no reference period."""
-
-    model: Model | None
-    problem: str
-    periods: int
-    """See `periods_read`."""
-    curves: int
-    """The usable ones."""
-    needed: int
-    """The usable curves that a window must have."""
-    r_squared: float
-    variance_share: float
-    tolerance: float
-    change: int
-    windows: int
-    begins: int | None
-    """The period after the reference, if that is still being collected."""
-    spikes: int
-    """The outlying readings that were taken for gaps."""
+POOR_FIT, LOW_SHARE, PERIODS_NAMED = 0.3, 0.8, 3
 
 
 def periods_read(data: SegmentData) -> int:
@@ -47,113 +25,95 @@ def periods_read(data: SegmentData) -> int:
     return min(tuning.stop, segment.last + 1) - max(tuning.start, segment.first)
 
 
-def findings(monitor: Monitor, facts: Facts) -> Iterator[tuple[str, str]]:
-    """Yield each finding's kind and its sentences, the most pressing first."""
-    base, model = "reference" if monitor.reference.is_period else "first window", facts.model
-    if facts.begins is not None:
-        yield (
-            "collecting",
-            f"The reference is not over yet; watching begins {monitor.name_period(facts.begins)}.",
-        )
-        return
-    if model is None:
-        yield "unfitted", f"The {base} cannot be fitted: {facts.problem}."
-        return
-    if (in_window := facts.curves * monitor.window // facts.periods) < facts.needed:
-        longer = -(-facts.needed * facts.periods // facts.curves)
-        yield (
-            "short",
-            (
-                f"A window holds about {in_window} usable curves and needs {facts.needed}. Set `window: {longer}`."
-            ),
+def findings(data: SegmentData) -> dict[str, str]:
+    """Return the sentences of each kind of finding, the most pressing first."""
+    monitor, fit, tuning, found = data.monitor, data.fit, data.timeline.tuning, {}
+    if monitor.reference.is_period and tuning.stop > data.segment.last + 1:
+        return {
+            "collecting": f"The reference is not over yet; watching begins {monitor.name_period(tuning.stop)}."
+        }
+    if fit.model is None:
+        fitted = "reference" if monitor.reference.is_period else "first window"
+        return {"unfitted": f"The {fitted} cannot be fitted: {fit.problem}."}
+    curves, periods = len(data.series.between(tuning.start, tuning.stop)), periods_read(data)
+    needed = int(design_of(monitor.method).curves_needed(np.array([fit.components]))[0])
+    if (held := curves * monitor.window // periods) < needed:
+        longer = -(-needed * periods // curves)
+        found["short"] = (
+            f"A window holds about {held} usable curves and needs {needed}. Set `window: {longer}`."
         )
     if not monitor.reference.known:
-        yield from _of_reference(monitor, facts, model)
-    if facts.r_squared < POOR_FIT:
-        yield (
-            "poor",
-            (
-                f"The fit is poor: X and the calendar explain {facts.r_squared:.0%} of Y's variance, so decisions say "
-                "more about Y's level than about its response to X. Add what else drives Y to `x`; if Y follows X "
-                "late, add a `lag`; if segments are mixed, separate them with `by`."
-            ),
+        found |= _changes(data, fit.model) | _outliers_and_calendar(data, fit.model)
+    if fit.model.r_squared < POOR_FIT:
+        found["poor"] = (
+            f"The fit is poor: X and the calendar explain {fit.model.r_squared:.0%} of Y's variance, so decisions say "
+            "more about Y's level than about its response to X. Add what else drives Y to `x`; if Y follows X "
+            "late, add a `lag`; if segments are mixed, separate them with `by`."
         )
-    if facts.variance_share < LOW_SHARE:
-        yield (
-            "share",
-            (
-                f"A window follows only {facts.variance_share:.0%} of X's variance. A change in the response to the "
-                "rest can prevent `equivalent` but cannot show as `deviation`; a longer `window` follows more."
-            ),
+    if fit.variance_share < LOW_SHARE:
+        found["share"] = (
+            f"A window follows only {fit.variance_share:.0%} of X's variance. A change in the response to the "
+            "rest can prevent `equivalent` but cannot show as `deviation`; a longer `window` follows more."
         )
-    if not facts.windows:
-        yield "early", "No window is complete yet; wait for readings or shorten `window`."
+    if not len(data.timeline.windows):
+        found["early"] = "No window is complete yet; wait for readings or shorten `window`."
+    return found
 
 
-def _of_reference(monitor: Monitor, facts: Facts, model: Model) -> Iterator[tuple[str, str]]:
-    y = response(monitor)
-    change = facts.change
+def _changes(data: SegmentData, model: Model) -> dict[str, str]:
+    """Describe the incidents and steps inside the reference, by the period at which each begins."""
+    monitor, found = data.monitor, {}
+    tolerance = float(tolerances(monitor, data.fit.sizes))
     for episode in model.episodes:
         passing = model.periods[0] < episode.periods[0] and episode.periods[-1] < model.periods[-1]
-        if episode.left_out or (passing and episode.size > facts.tolerance and monitor.distance == "total"):
-            change = NO_PERIOD if change == episode.periods[0] else change
-            yield f"incident {episode.periods[0]}", _incident(monitor, episode)
+        if episode.left_out or (passing and episode.size > tolerance and monitor.distance == "total"):
+            found[f"incident {episode.periods[0]}"] = _incident(monitor, episode)
     for step in model.steps:
-        if step.size > facts.tolerance:
-            change = NO_PERIOD if change == step.period else change
-            when = monitor.name_period(step.period)
-            text = (
-                f"The reference has a step about {when}: from then on, {y} is {_gap(step)} what came before."
+        if step.size > tolerance:
+            found[f"step {step.period}"] = (
+                f"The reference has a step about {monitor.name_period(step.period)}: from then on, "
+                f"{response(monitor)} is {_gap(step)} what came before. The model expects the later level; "
+                "if that is a fault, end the reference before it."
             )
-            yield (
-                f"step {step.period}",
-                f"{text} The model expects the later level; if that is a fault, end the reference before it.",
-            )
-    remedy = "Later ones of Y count as observed; if they are false, set `missing` or `valid`."
-    if len(model.outliers):
+    change = lasting_change(data)
+    if change != NO_PERIOD and not found.keys() & {f"incident {change}", f"step {change}"}:
+        found["change"] = (
+            f"The reference itself changes by more than the tolerance about {monitor.name_period(change)}. "
+            "Choose one side of that, or for seasons use whole years or `reference: {lag: 364}`."
+        )
+    return found
+
+
+def _outliers_and_calendar(data: SegmentData, model: Model) -> dict[str, str]:
+    monitor, y, found = data.monitor, response(data.monitor), {}
+    if outliers := len(model.outliers):
         named = ", ".join(map(monitor.name_period, model.outliers[:PERIODS_NAMED]))
-        yield (
-            "wild",
-            (
-                f"Wild readings of {y} in {count(len(model.outliers), monitor.noun)} of the reference "
-                f"({named}{', ...' * (len(model.outliers) > PERIODS_NAMED)}), which the model leaves out. {remedy}"
-            ),
+        found["outliers"] = (
+            f"Wild readings of {y} in {count(outliers, monitor.noun)} of the reference "
+            f"({named}{', ...' * (outliers > PERIODS_NAMED)}), which the model leaves out. "
+            "Later ones of Y count as observed; if they are false, set `missing` or `valid`."
         )
-    if facts.spikes:
-        yield (
-            "spikes",
-            f"{count(facts.spikes, 'wild reading')} are scattered widely. They and later ones are taken for gaps.",
-        )
-    if change != NO_PERIOD:
-        yield (
-            "change",
-            (
-                f"The reference itself changes by more than the tolerance about {monitor.name_period(change)}. "
-                "Choose one side of that, or for seasons use whole years or `reference: {lag: 364}`."
-            ),
+    if spikes := int(data.curves.rows.counts[:, COUNTED.index(SPIKES)].sum()):
+        found["spikes"] = (
+            f"{count(spikes, 'wild reading')} are scattered widely. They and later ones are taken for gaps."
         )
     if "weekday" in model.terms and not (monitor.holidays or monitor.where):
-        yield (
-            "holidays",
-            (
-                f"{y} differs by day of the week, so holidays will look like changes. "
-                "Name them, as in `holidays: DE` or `holidays: US-MA`."
-            ),
+        found["holidays"] = (
+            f"{y} differs by day of the week, so holidays will look like changes. "
+            "Name them, as in `holidays: DE` or `holidays: US-MA`."
         )
-    days = facts.periods * monitor.calendar.length / SECONDS["day"]
+    days = periods_read(data) * monitor.calendar.length / SECONDS["day"]
     if (
         monitor.timed
         and monitor.reference.is_period
         and monitor.period != "hour"
         and days < DAYS_FOR_A_SEASON
     ):
-        yield (
-            "season",
-            (
-                f"The reference spans {count(round(days), 'day')}. If {y} has seasons that X does not explain, "
-                "they will look like changes; a year of reference lets the model learn them."
-            ),
+        found["season"] = (
+            f"The reference spans {count(round(days), 'day')}. If {y} has seasons that X does not explain, "
+            "they will look like changes; a year of reference lets the model learn them."
         )
+    return found
 
 
 def _gap(change: Episode | Step) -> str:

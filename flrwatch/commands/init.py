@@ -10,8 +10,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from flrwatch.commands.fleet_hints import Hint
-from flrwatch.commands.hints import find_hints
+from flrwatch.commands.hints import Hint, find_hints
 from flrwatch.delivery.secrets import SECRET
 from flrwatch.schemas.errors import MonitorFileError, SourceError
 from flrwatch.schemas.layout import Layout, Source, is_url
@@ -41,63 +40,45 @@ def init(source: str, table: str | None, output: Path | None) -> int:
         Sources(Path.cwd(), source if is_database else None, Path(scratch)) as sources,
         sources.explained(),
     ):
-        if is_database:
-            table = table or _only_table(list(sources.database.tables()))
-        opened = parse(
-            Source, {"table": table} if is_database else {"file": source, "sheet": table}, "SOURCE"
-        )
+        if is_database and not table:
+            if len(names := list(sources.database.tables())) != 1:
+                raise MonitorFileError(f"choose a table of the database with --table; {choices('', names)}")
+            (table,) = names
+        sheet = {"sheet": table} if table else {}
+        opened = parse(Source, {"table": table} if is_database else {"file": source} | sheet, "SOURCE")
         found = guess(sources.open(opened))
         variables = roles(found)
         hints, problem = _try(sources, opened, found, variables)
     # A draft on the screen may be saved anywhere, so only a whole path is sure to hold.
     path = os.path.relpath(source, output.parent) if output else str(Path(source).absolute())
-    place = {"table": table} if is_database else {"file": path} | ({"sheet": table} if table else {})
-    name = (
-        re.sub(r"\W+", "_", str(table if is_database else Path(source).stem)).strip("_").lower() or "monitor"
-    )
-    settings = (
-        f"source: {inline(place)}",
-        *_layout(found),
-        *_variables(found, variables, hints),
-        *_question(found),
-    )
+    place = {"table": table} if is_database else {"file": path} | sheet
+    name = re.sub(r"\W+", "_", opened.table or Path(source).stem).strip("_").lower() or "monitor"
+    settings = (*_layout(found), *_variables(found, variables, hints), *_question(found))
     lines = [
         "# Look over the lines marked `guess`, then try it with `flrwatch check`.",
         *(_comment(f"It does not run yet: {problem}") if problem else []),
         *([_server(source)] if is_server else [f"database: {inline(path)}"] if is_database else []),
         "monitors:",
         f"  - name: {inline(name)}",
-        *(f"    {line}" for line in settings),
+        *(f"    {line}" for line in (f"source: {inline(place)}", *settings)),
     ]
-    _deliver("\n".join(lines), output)
-    return 0
-
-
-def _deliver(draft: str, output: Path | None) -> None:
     if output is None:
-        print(draft)
-        return
+        print("\n".join(lines))
+        return 0
     try:
-        output.write_text(draft + "\n", encoding="utf-8")
+        output.write_text("\n".join(lines) + "\n", encoding="utf-8")
     except OSError as error:
         raise MonitorFileError(f"cannot write {output}: {error.strerror}") from None
     print(f"Wrote {output}. Look over its guesses, then: flrwatch check {output}", file=sys.stderr)
+    return 0
 
 
 def _server(url: str) -> str:
     """Return the draft's line for a server, with an environment variable in the place of any password."""
     safe = url
     for pattern in PASSWORDS:
-        safe = re.sub(
-            pattern, lambda found: found[0] if SECRET.fullmatch(found[2]) else found[1] + VARIABLE, safe
-        )
+        safe = re.sub(pattern, lambda m: m[0] if SECRET.fullmatch(m[2]) else m[1] + VARIABLE, safe)
     return f"database: {inline(safe)}" + "  # set that environment variable to the password" * (safe != url)
-
-
-def _only_table(names: list[str]) -> str:
-    if len(names) != 1:
-        raise MonitorFileError(f"choose a table of the database with --table; {choices('', names)}")
-    return names[0]
 
 
 def _try(sources: Sources, source: Source, found: Guess, variables: dict[str, Any]) -> tuple[list[Hint], str]:
@@ -105,27 +86,17 @@ def _try(sources: Sources, source: Source, found: Guess, variables: dict[str, An
     if found.problem or not (found.time or found.along_rows):
         return [], found.problem or "no time was found"
     if not all(variables.values()):
-        return (
-            [],
-            "it takes two series of numbers, and X may lie in another file: {value: NAME, source: {file: PATH}}",
-        )
-    keys = {
-        "source": source,
-        "time": found.time,
-        "series": found.series,
-        "by": found.by,
-        "missing": found.sentinels,
-    }
+        elsewhere = "{value: NAME, source: {file: PATH}}"
+        return [], f"it takes two series of numbers, and X may lie in another file: {elsewhere}"
+    keys = {"time": found.time, "series": found.series, "by": found.by, "missing": found.sentinels}
     try:
-        return find_hints(sources, parse(Layout, keys | variables, "the draft")), ""
+        return find_hints(sources, parse(Layout, {"source": source} | keys | variables, "the draft")), ""
     except (SourceError, MonitorFileError) as error:
         return [], str(error)
 
 
 def _comment(text: str) -> list[str]:
-    return textwrap.wrap(
-        printable(text), 106, initial_indent="# ", subsequent_indent="#   ", break_on_hyphens=False
-    )
+    return textwrap.TextWrapper(106, "# ", "#   ", break_on_hyphens=False).wrap(printable(text))
 
 
 def _layout(found: Guess) -> Iterator[str]:
@@ -148,9 +119,8 @@ def _layout(found: Guess) -> Iterator[str]:
 
 def _variables(found: Guess, variables: dict[str, Any], hints: list[Hint]) -> Iterator[str]:
     names = found.series_names or found.numbers
-    yield from _comment(
-        f"To choose from: {', '.join(names[:NAMES_LISTED])}{', ...' * (len(names) > NAMES_LISTED)}"
-    )
+    more = ", ..." if len(names) > NAMES_LISTED else ""
+    yield from _comment(f"To choose from: {', '.join(names[:NAMES_LISTED])}{more}")
     meanings = {
         "x": "what drives: a name from above, a SQL expression, or a list of them",
         "y": "what responds",
@@ -168,9 +138,7 @@ def _question(found: Guess) -> Iterator[str]:
     if found.span:
         noun, periods = "days", (found.span[1].date() - found.span[0].date()).days + 1
     length = max(min(365, periods // 2), 1)
-    first, last = (
-        (found.span[0].date(), found.span[0].date() + timedelta(length - 1)) if found.span else (1, length)
-    )
+    first, last = (found.span[0].date() + timedelta(n) if found.span else n + 1 for n in (0, length - 1))
     if found.span or found.along_rows:
         yield f"reference: {{from: {first}, to: {last}}}  # guess: when the relation was as it should be"
     else:

@@ -25,15 +25,14 @@ GROUP BY segment HAVING max(size) / min(size) > 1.5 ORDER BY max(size) / min(siz
 
 
 def account_for(rows: SourceRows) -> tuple[Counter[str], int | None]:
-    """Return the counts of what is dropped, and the newest period. A clean table costs one scan of its time."""
-    table, place, calendar = rows.table, rows.place, rows.layout.calendar
-    total, placed, newest = table.aggregate(f"count(*), count({place}), max({place})", rows.typed)
+    """Return the counts of what is dropped, and the newest period. A clean table needs no query for that."""
+    table, place, newest, calendar = rows.table, rows.place, rows.newest, rows.layout.calendar
     counts, used = table.counts.copy(), f"{rows.sql} WHERE {rows.keep} AND {rows.in_use}"
     if rows.keep != "true":
         (kept,) = table.aggregate(f"count({place})", f"{rows.sql} WHERE {rows.keep}")
-        counts["rows that fail `where`"] = placed - kept
-    if placed < total:
-        counts.update(_unplaced(rows, placed))
+        counts["rows that fail `where`"] = rows.placed - kept
+    if rows.placed < rows.total:
+        counts.update(_unplaced(rows))
     if table.textual or rows.columns.words or rows.missing:
         counts.update(_unread(rows, used))
     for value in rows.values.values():
@@ -51,13 +50,13 @@ def account_for(rows: SourceRows) -> tuple[Counter[str], int | None]:
     return counts, None if newest is None else (newest // 10**6 - calendar.offset) // calendar.length
 
 
-def _unplaced(rows: SourceRows, placed: int) -> dict[str, int]:
+def _unplaced(rows: SourceRows) -> dict[str, int]:
     """Count the rows that have no time or curve, apart from the empty ones."""
     columns, table, unplaced = rows.columns, rows.columns.table, f" WHERE {rows.place} IS NULL"
     filled = " OR ".join(f"{identifier(name)} IS NOT NULL" for name in rows.measured) or "true"
     lacking, lost = table.aggregate(f"count(*), count(*) FILTER ({filled})", rows.typed + unplaced)
     names = [table.column(name, "time") for name in columns.clock.parts]
-    if too_many(lost, placed + lost) and any(table.types[name] == "VARCHAR" for name in names):
+    if too_many(lost, rows.placed + lost) and any(table.types[name] == "VARCHAR" for name in names):
         stamp = columns.add("stamp", f"concat_ws(' ', {', '.join(map(identifier, names))})")
         (example,) = table.aggregate(f"max({stamp})", columns.relation() + unplaced)
         raise SourceError(

@@ -33,6 +33,8 @@ class SourceRows:
         own: The same for each variable's own `where`.
         missing: For each column of readings, a column that says whether `missing` names its cell.
         units: The columns that may say which unit a row is in, unless the monitor takes them into account.
+        placed: How many of the `total` rows have a `place`, of which the greatest is `newest`.
+        in_use: SQL for whether a row has a `place`, and belongs to a series that is read.
     """
 
     def __init__(
@@ -56,7 +58,6 @@ class SourceRows:
         ]
         reader = Values(columns, layout, is_main=not main)
         self.values = {n: reader.of(variable, self._key(n)) for n, variable in variables.items()}
-        self.in_use = f"{self.place} IS NOT NULL AND ({' OR '.join(reader.rows_used) or 'true'})"
         self.measured = list(columns.numbers)
 
         self._added: dict[str, str] = {}
@@ -79,6 +80,12 @@ class SourceRows:
         for number, value in self.values.items():
             if value.unguarded:
                 self._check(self._key(number), value.unguarded, self.sql)
+
+        places = f"count(*), count({self.place}), max({self.place})"
+        self.total, self.placed, self.newest = table.aggregate(places, self.typed)
+        # A filter on the time computes it a second time, which for a time zone costs more than all the rest.
+        placed = f"{self.place} IS NOT NULL AND " if self.placed < self.total else ""
+        self.in_use = f"{placed}({' OR '.join(reader.rows_used) or 'true'})"
 
     def _key(self, number: int) -> str:
         return "x" if number < len(self.layout.x) else "y"

@@ -8,8 +8,10 @@ import sys
 import duckdb
 import pandas as pd
 import pytest
+from servers import PASSWORD
 from support import ROOT, Folder, day, pair, wait_for
 
+from flrwatch.cli import main
 from flrwatch.schemas.errors import StoreError
 from flrwatch.schemas.project import load
 from flrwatch.servers.connecting import with_secrets
@@ -137,6 +139,27 @@ def test_other_files_keep_their_rows_and_their_names(database, publish, tmp_path
         con.execute("UPDATE monitors SET monitor = 'm'")
     with pytest.raises(StoreError, match="already publishes a monitor named `m`"):
         publish_results(load(other.file))
+
+
+def test_check_tries_the_server_and_leaves_it_as_it_was(database, publish, tmp_path, capsys):
+    def check(url):
+        folder.define(top={"publish": url})
+        return main(["check", str(folder.file)]), capsys.readouterr().err
+
+    folder, name = Folder(tmp_path / "new", pair(days=20)), database.name
+    assert check(database.url) == (0, "")
+    assert database.sql("SELECT to_regnamespace('flrwatch') IS NULL") == [["t"]]
+    database.sql(f"CREATE ROLE guest{name} LOGIN PASSWORD '{PASSWORD}'")
+    file = publish("first")
+    for url, words in [
+        (database.cluster.url(name, password="hunter2"), "`publish`: password authentication failed"),
+        (database.cluster.url(name, user=f"guest{name}"), "GRANT that to the user"),
+        (database.url, "already publishes a monitor named `m`"),
+    ]:
+        status, said = check(url)
+        assert (status, words in said, "hunter2" in said) == (1, True, False), said
+    assert main(["check", str(file)]) == 0
+    assert database.sql("SELECT monitor FROM flrwatch._owners") == [["m"]]
 
 
 @pytest.mark.parametrize("victim", ["nobody", "run", "server"])
