@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -33,18 +32,9 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class PeriodTable(Table):
-    """One segment's rows in the order of their periods. When it is saved again, only its new rows are written."""
+    """One segment's rows in the order of their periods."""
 
     period: Ints
-
-    @cached_property
-    def head(self) -> Self | None:
-        """The leading rows that an earlier run saved, as views of that run's file."""
-        return None
-
-    def with_head(self, head: Self) -> Self:
-        vars(self)["head"] = head
-        return self
 
     def between(self, start: int, stop: int) -> Self:
         return self[slice(*self.period.searchsorted([start, stop]))]
@@ -53,4 +43,4 @@ class PeriodTable(Table):
         """Return the rows of `earlier` before the period `since`, followed by these."""
         if earlier is None or not (kept := int(earlier.period.searchsorted(since))):
             return self
-        return self.join([earlier[:kept], self]).with_head((earlier.head or earlier)[:kept])
+        return self.join([earlier[:kept], self])

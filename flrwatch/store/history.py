@@ -98,7 +98,7 @@ def undamaged(paths: Iterable[Path], repair: bool = False) -> list[Path]:
 
 
 def _checksum(path: Path) -> str:
-    return f"{zlib.crc32(read_bytes(path).data):08x}"
+    return f"{zlib.crc32(read_bytes(path)):08x}"
 
 
 def sealed(draft: Path, folder: Path, partition: str) -> Path:
