@@ -13,7 +13,7 @@ from flrwatch.pipeline.alerting.alerts import failure
 from flrwatch.pipeline.alerting.journal import Unrecorded, is_same_failure, last_good
 from flrwatch.pipeline.run import Run, why_failed
 from flrwatch.pipeline.runner import Runner
-from flrwatch.pipeline.starting import new_run, workspace_of
+from flrwatch.pipeline.starting import workspace_of
 from flrwatch.schemas.errors import MonitorFileError, StoreError
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project, load
@@ -67,8 +67,8 @@ class Attempt:
             raise
 
     def _failed(self, error: Exception) -> Run:
-        run = new_run(self.project, self.monitors, Workspace(self.project.results_path), None, official=True)
-        run.run_id, run.runner, run.is_stand_in = self.run_id, self.runner, True
+        run = Run(self.project, self.monitors, Workspace(self.project.results_path), is_stand_in=True)
+        run.run_id, run.runner = self.run_id, self.runner
         run.failures = {monitor.name: why_failed(error) for monitor in self.monitors}
         return run
 

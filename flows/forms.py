@@ -219,7 +219,7 @@ def _run_aside(
 ) -> State[Any]:
     """Run with a results file of its own, and say that it is not the real thing. It fails if it judges nothing."""
     project = project.model_copy(update={"monitors": monitors})
-    run = run_monitors(project, monitors, as_of, LinkingRunner(project), flow_run.id, purpose=purpose)
+    run = run_monitors(project, monitors, as_of, purpose, runner=LinkingRunner(project), run_id=flow_run.id)
     aside, artifacts = project.aside(purpose), Artifacts(project.file, purpose)
     lines = [f"A {purpose} {settings}. It raises no alert, and the official results stay as they are."]
     with reading(aside.results_path) as con:

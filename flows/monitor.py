@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.rows import Results
 from flrwatch.pipeline.run import IngestResult, Run
-from flrwatch.pipeline.runner import Runner
-from flrwatch.pipeline.starting import new_run, take_stock, workspace_of
+from flrwatch.pipeline.starting import take_stock, workspace_of
 from flrwatch.pipeline.steps import Steps
 from flrwatch.schemas.errors import DamagedFileError, StoreError
 from flrwatch.schemas.monitor import Monitor
@@ -82,23 +81,17 @@ def run_monitors(
     project: Project,
     monitors: Sequence[Monitor],
     as_of: datetime | None = None,
-    runner: Runner | None = None,
-    run_id: str | None = None,
-    with_changes: bool = False,
-    purpose: str | None = None,
-    full: bool = False,
-    keep_history: bool = False,
+    purpose: str = "",
+    **options: Any,
 ) -> Run:
-    """Bring the results up to date.
+    """Bring the results up to date. The `options` are fields of `Run`.
 
     A run with a `purpose` has a results file of its own, which it may take back in time, and raises no alert.
     """
     workspace = workspace_of(project.aside(purpose) if purpose else project)
     workspace.guide = project.results_path
     with workspace.locked():
-        run = new_run(project, monitors, workspace, as_of, official=not purpose)
-        run.runner, run.run_id, run.with_changes = runner or run.runner, run_id or run.run_id, with_changes
-        run.full, run.keep_history = full, keep_history
+        run = Run(project, monitors, workspace, as_of, official=not purpose, **options)
         if run.official:
             take_stock(run)
         take_steps(run)
@@ -117,7 +110,7 @@ def dry_run(
     with tempfile.TemporaryDirectory(prefix="flrwatch-") as folder:
         workspace = Workspace(Path(folder, "results"))
         workspace.scratch.mkdir(parents=True)
-        run = new_run(project, monitors, workspace, as_of, official=False, frame=frame)
+        run = Run(project, monitors, workspace, as_of, official=False, frame=frame)
         if frame is None:  # So that it refuses an edit that a real run would.
             with suppress(StoreError), reading(project.results_path) as con:
                 run.stored = current_versions(con)

@@ -1,6 +1,5 @@
 """Add what is new or changed in a monitor's source to its history, and divide that history into batches."""
 
-import shlex
 from collections import Counter
 from dataclasses import replace
 from datetime import datetime
@@ -26,6 +25,7 @@ from flrwatch.store.history import History, HistoryQueries, may_hold, partition_
 from flrwatch.store.index import Index, first_from, periods_of, segments_of
 from flrwatch.store.migrations.history import convert
 from flrwatch.store.versions import Held, Stored
+from flrwatch.words.steps import command
 
 YEAR = 365 * 86_400
 # A run is announced if it replaces this share of the stored readings that it reads again, in more than a week.
@@ -55,8 +55,8 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> IngestResult:
         state.save(history.folder / "index", index)
 
     calendar, last = monitor.calendar, update.last
-    held = index.count(np.arange(len(index.numbers)), last)
-    problems = _lost(monitor, index, stored.held) if stored and continued else {}
+    before = stored.held if stored and continued else {}
+    problems, held = _lost(monitor, index, before), index.count(np.arange(len(index.numbers)), last)
     segments, strays = _segments(
         monitor, index, last, stored.anchors if stored and continued else {}, problems
     )
@@ -88,7 +88,8 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> IngestResult:
         problems,
         +counts,
         list(update.readings.notes),
-        {name: int(held[index.numbers[name]]) for name in segments},
+        {name: Held(reached, int(held[index.numbers[name]])) for name in segments}
+        | {name: before[name] for name in problems},
         holidays,
         index.revision,
     )
@@ -217,17 +218,8 @@ def _revision(monitor: Monitor, changes: Changes, run: Run) -> str:
     share = changes.replaced / max(changes.same + changes.replaced, 1)
     if not run.official or share < REVISED_SHARE or changes.replaced_periods <= REVISED_PERIODS:
         return ""
-    undo = [
-        "flrwatch",
-        "forget",
-        str(run.project.file),
-        "--monitor",
-        monitor.name,
-        "--run",
-        run.run_id,
-        *run.project.options,
-    ]
+    undo = command("forget", run.journal.file, monitor.name, "", "--run", run.run_id, *run.project.options)
     return (
         f"This run replaced {count(changes.replaced, 'stored reading')}, {share:.0%} of those that it read again. "
-        f"If that was a mistake, put the source right and take the run back:\n{shlex.join(undo)}"
+        f"If that was a mistake, put the source right and take the run back:\n{undo}"
     )

@@ -1,7 +1,6 @@
 """Put a run's results in the store, in one transaction, and publish them."""
 
 import json
-from collections import Counter
 from collections.abc import Mapping
 
 import duckdb
@@ -14,6 +13,7 @@ from flrwatch.pipeline.batch import BEGINNING, Batch
 from flrwatch.pipeline.rows import Results, joined, repeated
 from flrwatch.pipeline.run import IngestResult, Run
 from flrwatch.schemas.limits import FAR_PERIOD
+from flrwatch.schemas.quoting import literal
 from flrwatch.schemas.tables import OF_SEGMENTS
 from flrwatch.store.cache import prune
 from flrwatch.store.database import transaction
@@ -27,7 +27,10 @@ ANNOUNCED = "SELECT message FROM alerts WHERE kind = 'revised'"
 CHANGES_FOUND = "SELECT count(*) FROM change_points WHERE monitor IN ?"
 DEPARTED = """
 CREATE OR REPLACE TEMP TABLE departed AS
-SELECT monitor, segment FROM segments ANTI JOIN present USING (monitor, segment) WHERE monitor IN ?
+SELECT monitor, segment FROM segments ANTI JOIN private.held USING (monitor, segment) WHERE monitor IN ?
+"""
+PROBLEMS = """
+UPDATE segments SET problem = why FROM (SELECT unnest(?) AS name, unnest(?) AS why) WHERE monitor = ? AND segment = name
 """
 
 
@@ -35,30 +38,29 @@ def write(run: Run, results: Mapping[Batch, Results]) -> None:
     """Store the results and the alerts that they raise."""
     with transaction(run.workspace) as con:
         stored = current_versions(con)
-        versions = {ingested.monitor.name: _version(ingested, stored) for ingested in run.ingest_results}
-        new = [
-            name for name, number in versions.items() if name not in stored or stored[name].version != number
-        ]
+        versions = {each.monitor.name: _version(each, stored) for each in run.ingest_results}
+        new = [name for name in versions if name not in stored or stored[name].version != versions[name]]
         results = {batch: rows for batch, rows in results.items() if batch.monitor.name in versions}
-        outdated = set(run.outdated)
-        endings = Endings.lift(con, [ingested.monitor for ingested in run.ingest_results], stored)
+        endings, outdated = (
+            Endings.lift(con, [each.monitor for each in run.ingest_results], stored),
+            set(run.outdated),
+        )
         for table in OF_SEGMENTS:
             # Of a batch that is up to date, only the changes that were searched for can be new.
             wanted = {b: rows for b, rows in results.items() if b in outdated or table == "change_points"}
             written = _write_table(con, table, wanted, versions, run.run_id)
             run.windows_computed += written * (table == "decisions")
-        _drop_departed(con, run, new)
+        _record_progress(con, run, results)
+        _supersede_unwatched(con, run, list(versions), new)
         if run.with_changes:
             ((run.changes_found,),) = con.execute(CHANGES_FOUND, [list(versions)]).fetchall()
         endings.settle(con)
-        _record_monitors(con, run, _record_progress(con, run, results), versions, new)
+        _record_monitors(con, run, versions, new)
         announced = {"", *(message for (message,) in con.execute(ANNOUNCED).fetchall())}
-        record_run(
-            con,
-            run,
-            endings,
-            {i.monitor.name: i.revision for i in run.ingest_results if i.revision not in announced},
-        )
+        revisions = {
+            each.monitor.name: each.revision for each in run.ingest_results if each.revision not in announced
+        }
+        record_run(con, run, endings, revisions)
     run.journal.clear()
     prune(run.workspace.cache, run.project.cache_mb * 2**20)
 
@@ -96,99 +98,62 @@ def _write_table(
     return written
 
 
-def _drop_departed(con: duckdb.DuckDBPyConnection, run: Run, new: list[str]) -> None:
+def _record_progress(con: duckdb.DuckDBPyConnection, run: Run, results: Mapping[Batch, Results]) -> None:
+    """Note what the tables now rest on, and how often each kind of flaw occurs in each monitor."""
+    tables: dict[str, list[tuple[object, ...]]] = {"batches": [], "held": [], "holidays": []}
+    quality = []
+    for ingested in run.ingest_results:
+        name, flaws = ingested.monitor.name, ingested.counts.copy()
+        for batch in ingested.batches:
+            key = batch.key(batch.version)
+            flaws += (own := results[batch].quality if batch in results else batch.written[key])
+            tables["batches"].append((name, key, json.dumps(own)))
+        tables["held"] += [(name, segment, *held) for segment, held in ingested.held.items()]
+        if known := ingested.holidays:
+            tables["holidays"].append((name, known.span.start, known.span.stop, known.days.tolist()))
+        quality += [
+            {"monitor": name, "run_id": run.run_id, "issue": issue, "count": n} for issue, n in flaws.items()
+        ]
+        if ingested.problems:
+            con.execute(PROBLEMS, [list(ingested.problems), list(ingested.problems.values()), name])
+    insert(con, "quality", quality)
+    for table, rows in tables.items():
+        con.execute(
+            f"DELETE FROM private.{table} WHERE monitor IN ?", [[i.monitor.name for i in run.ingest_results]]
+        )
+        if rows:
+            con.register("progress", pd.DataFrame(rows)).execute(f"INSERT INTO private.{table} FROM progress")
+
+
+def _supersede_unwatched(con: duckdb.DuckDBPyConnection, run: Run, names: list[str], new: list[str]) -> None:
     """Supersede the rows of segments that are no longer watched, and the changes that an earlier version found."""
-    present = [(i.monitor.name, name) for i in run.ingest_results for name in (*i.held, *i.problems)]
-    con.register(
-        "present",
-        pd.DataFrame(np.array(present, object).reshape(-1, 2), columns=["monitor", "segment"], dtype="str"),
-    )
-    ((departed,),) = con.execute(
-        DEPARTED, [[ingested.monitor.name for ingested in run.ingest_results]]
-    ).fetchall()
+    ((departed,),) = con.execute(DEPARTED, [names]).fetchall()
     for table in OF_SEGMENTS if departed else ():
         supersede(con, table, "(monitor, segment) IN (FROM departed)", run.run_id)
     if new and not run.with_changes:
-        con.execute("CREATE OR REPLACE TEMP TABLE edited AS SELECT unnest(?::VARCHAR[])", [new])
-        supersede(con, "change_points", "monitor IN (FROM edited)", run.run_id)
-
-
-def _record_progress(
-    con: duckdb.DuckDBPyConnection, run: Run, results: Mapping[Batch, Results]
-) -> dict[str, Counter[str]]:
-    """Note what the tables now rest on, and return how often each kind of flaw occurs in each monitor."""
-    names, quality = (
-        [ingested.monitor.name for ingested in run.ingest_results],
-        {i.monitor.name: i.counts.copy() for i in run.ingest_results},
-    )
-    batches, held, holidays = [], [], []
-    for ingested in run.ingest_results:
-        name = ingested.monitor.name
-        for batch in ingested.batches:
-            key = batch.key(batch.version)
-            quality[name] += (counts := results[batch].quality if batch in results else batch.written[key])
-            batches.append({"monitor": name, "key": key, "quality": json.dumps(counts)})
-        held += [
-            {"monitor": name, "segment": s, "reached": ingested.reached, "periods": n}
-            for s, n in ingested.held.items()
-        ]
-        if known := ingested.holidays:
-            holidays.append([name, known.span.start, known.span.stop, known.days.tolist()])
-    for table in ("batches", "holidays"):
-        con.execute(f"DELETE FROM private.{table} WHERE monitor IN ?", [names])
-    lost = [
-        f"{ingested.monitor.name} {segment}"
-        for ingested in run.ingest_results
-        for segment in ingested.problems
-    ]
-    con.execute(
-        "DELETE FROM private.held WHERE monitor IN ? AND monitor || ' ' || segment NOT IN ?::VARCHAR[]",
-        [names, lost],
-    )
-    insert(con, "private.batches", batches)
-    insert(con, "private.held", held)
-    for row in holidays:
-        con.execute("INSERT INTO private.holidays VALUES (?, ?, ?, ?)", row)
-    return quality
+        supersede(con, "change_points", f"monitor IN ({', '.join(map(literal, new))})", run.run_id)
 
 
 def _record_monitors(
-    con: duckdb.DuckDBPyConnection,
-    run: Run,
-    counts: Mapping[str, Counter[str]],
-    versions: Mapping[str, int],
-    new: list[str],
+    con: duckdb.DuckDBPyConnection, run: Run, versions: Mapping[str, int], new: list[str]
 ) -> None:
-    makers = dict(con.execute("SELECT monitor, run_id FROM monitors WHERE is_current").fetchall())
     con.execute("UPDATE monitors SET is_current = false WHERE is_current AND monitor IN ?", [new])
-    con.execute("DELETE FROM monitors WHERE is_current AND monitor IN ?", [list(versions)])
-    monitors, quality, file = [], [], run.file
-    for ingested in run.ingest_results:
-        monitor = ingested.monitor
-        monitors.append(
-            {
-                "monitor": monitor.name,
-                "version": versions[monitor.name],
-                "is_current": True,
-                "definition": monitor.definition(),
-                "file": file,
-                "run_id": run.run_id if monitor.name in new else makers[monitor.name],
-                "checked_at": run.started_at,
-                "clock": ingested.clock,
-                "reached": ingested.reached,
-                "period_seconds": monitor.calendar.length if monitor.timed else None,
-                "stale_after": monitor.stale_after,
-            }
-        )
-        quality += [
-            {"monitor": monitor.name, "run_id": run.run_id, "issue": issue, "count": amount}
-            for issue, amount in counts[monitor.name].items()
-        ]
-        if ingested.problems:
-            con.execute(
-                "UPDATE segments SET problem = why FROM (SELECT unnest(?) AS name, unnest(?) AS why) "
-                "WHERE monitor = ? AND segment = name",
-                [list(ingested.problems), list(ingested.problems.values()), monitor.name],
-            )
-    insert(con, "monitors", monitors)
-    insert(con, "quality", quality)
+    replaced = "DELETE FROM monitors WHERE is_current AND monitor IN ? RETURNING monitor, run_id"
+    first_runs, file = dict(con.execute(replaced, [list(versions)]).fetchall()), run.file
+    rows = [
+        {
+            "monitor": (monitor := ingested.monitor).name,
+            "version": versions[monitor.name],
+            "is_current": True,
+            "definition": monitor.definition(),
+            "file": file,
+            "run_id": first_runs.get(monitor.name, run.run_id),
+            "checked_at": run.started_at,
+            "clock": ingested.clock,
+            "reached": ingested.reached,
+            "period_seconds": monitor.calendar.length if monitor.timed else None,
+            "stale_after": monitor.stale_after,
+        }
+        for ingested in run.ingest_results
+    ]
+    insert(con, "monitors", rows)

@@ -13,7 +13,9 @@ import duckdb
 
 from flrwatch.delivery.messages import Alert
 from flrwatch.flows.home import set_home_for_blocks
-from flrwatch.pipeline.starting import new_run, workspace_of
+from flrwatch.pipeline.alerting.news import Concern
+from flrwatch.pipeline.run import Run
+from flrwatch.pipeline.starting import workspace_of
 from flrwatch.report import refresh_report
 from flrwatch.report.files import partial_reports
 from flrwatch.schemas.calendar import Calendar
@@ -52,7 +54,7 @@ def forget(
     run_id: str | None,
 ) -> int:
     if (first is None) != (last is None):
-        raise MonitorFileError("a stretch needs both --from and --to")
+        raise MonitorFileError("give both --from and --to")
     if not (monitors or segments or run_id or first is not None):
         raise MonitorFileError("say what to forget, with --monitor, --segment, --run, or --from and --to")
     workspace, is_whole = workspace_of(project := load(file, results)), first is None and not run_id
@@ -149,35 +151,20 @@ def _chosen(monitor: str, segments: list[str]) -> tuple[str, list[object]]:
 def _endings(con: duckdb.DuckDBPyConnection, monitor: str, segments: list[str]) -> list[Alert]:
     """Return the alerts that close whatever destinations last heard was wrong. They are sent, but not stored."""
     condition, values = _chosen(monitor, segments)
-    kinds = {"blind": "dropped", "failed": "retired"}
-    return [
-        Alert(
-            monitor,
-            segment,
-            kinds.get(topic, "ended"),
-            "This is no longer watched, because it was removed with `flrwatch forget`.",
-            known_as=known_as,
-            incident_id=subject if topic in ("incident", "readings") else None,
-            event_id=subject if topic == "event" else None,
-            on_readings=topic == "readings",
-        )
-        for segment, topic, subject, known_as in con.execute(
-            ANNOUNCED.format(chosen=condition), values
-        ).fetchall()
-    ]
+    message = "This is no longer watched, because it was removed with `flrwatch forget`."
+    rows = con.execute(ANNOUNCED.format(chosen=condition), values).fetchall()
+    return [Concern(monitor, *row).closing(message)._replace(known_as=known_as) for *row, known_as in rows]
 
 
 def _tell(project: Project, workspace: Workspace, endings: dict[str, list[Alert]]) -> None:
-    run = new_run(project, [], workspace, None, official=True)
-    for name, alerts in endings.items():
-        # A monitor's own destinations leave the file with it.
-        owners = (p for p in (project, run.journal.last_good(workspace.results)) if p)
-        for settings in [p.destinations(m) for p in owners for m in p.monitors if m.name == name and alerts][
-            :1
-        ]:
-            set_home_for_blocks(project)
-            for setting in settings:
-                deliver(run, setting, alerts)
+    run = Run(project, [], workspace)
+    # A monitor's own destinations leave the file with it.
+    files = filter(None, (run.journal.last_good(workspace.results), project))
+    destinations = {monitor.name: file.destinations(monitor) for file in files for monitor in file.monitors}
+    for name in filter(endings.get, endings):
+        set_home_for_blocks(project)
+        for setting in destinations.get(name, ()):
+            deliver(run, setting, endings[name])
     if run.undelivered:
         print(
             "A destination could not be told, so close by hand what it has open:", *run.undelivered, sep="\n"

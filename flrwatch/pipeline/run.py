@@ -5,11 +5,10 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -26,7 +25,7 @@ from flrwatch.schemas.wording import count, printable
 from flrwatch.sources import Sources
 from flrwatch.store.history import History
 from flrwatch.store.names import file_of
-from flrwatch.store.versions import Holidays, Stored
+from flrwatch.store.versions import Held, Holidays, Stored
 from flrwatch.store.workspace import Workspace
 
 P = ParamSpec("P")
@@ -53,7 +52,7 @@ class IngestResult:
         reached: When the last period that is judged ends.
         problems: The segments whose results stay as they are, and why.
         counts: How often each kind of flaw occurred in the source.
-        held: For each segment of the batches, the number of periods that its history has.
+        held: How many periods each segment's results are to rest on.
         revision: What to announce of the last run that rewrote much of the history.
     """
 
@@ -64,7 +63,7 @@ class IngestResult:
     problems: dict[str, str]
     counts: Counter[str]
     notes: list[str]
-    held: dict[str, int]
+    held: dict[str, Held]
     holidays: Holidays | None
     revision: str
 
@@ -74,14 +73,13 @@ class Run:
     project: Project
     monitors: Sequence[Monitor]
     workspace: Workspace
-    histories: Path
-    """A run that is not official reads the official histories, and adds nothing to them."""
-    open_sources: Callable[[], Sources]
     as_of: datetime | None = None
     runner: Runner = field(default_factory=Runner)
     run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     official: bool = True
-    """Whether it raises alerts and keeps what it reads."""
+    """Whether it raises alerts and keeps what it reads. Other runs read the official history all the same."""
+    frame: Any = None
+    """A DataFrame that stands in for the source and the history."""
     with_changes: bool = False
     """Whether it also searches each history for change points."""
     is_stand_in: bool = False
@@ -116,41 +114,33 @@ class Run:
         self.ingest_results = []
         with self.open_sources() as sources:
             for monitor in self._counted([m for m in self.monitors if m.name not in self.failures], "Read"):
-                try:
-                    with sources.explained():
-                        self.ingest_results.append(self.runner.call(step, sources, monitor, self))
-                except Exception as error:
-                    self._fail(monitor, error)
+                with self._failing(monitor), sources.explained():
+                    self.ingest_results.append(self.runner.call(step, sources, monitor, self))
 
     def each_fleet(self, step: Callable[[list[Batch]], None], wanted: Callable[[Monitor], bool]) -> None:
         """Give a step all of a monitor's batches at once."""
         for ingested in self.ingest_results:
             if ingested.batches and wanted(ingested.monitor):
-                try:
+                with self._failing(ingested.monitor):
                     self.runner.call(step, ingested.batches)
-                except Exception as error:
-                    self._fail(ingested.monitor, error)
 
     def each_batch(self, work: Callable[[Steps], T], batches: Sequence[Batch]) -> dict[Batch, T]:
         """Take batches through their steps, side by side, and return what each gave."""
+        waiting: dict[Batch, Callable[[], T]] = {}
         found: dict[Batch, T] = {}
-        with ExitStack() as resources:
-            # The matrices are small, so cores are better spent on batches than within the linear algebra.
-            resources.enter_context(threadpool_limits(1, "blas"))
-            try:
+        # The matrices are small, so cores are better spent on batches than within the linear algebra.
+        with threadpool_limits(1, "blas"), ExitStack() as resources:
+            with self._failing(*(ingested.monitor for ingested in self.ingest_results)):
                 start = resources.enter_context(self.runner.workers(batches))
-            except Exception as error:
-                for ingested in self.ingest_results:
-                    self._fail(ingested.monitor, error)
-                return found
-            errors = []
-            for batch, wait in self._counted([(b, start(work, b)) for b in batches], "Batches: done with"):
-                try:
+                waiting = {batch: start(work, batch) for batch in batches}
+            for wait in self._counted(list(waiting.values()), "Batches: done with"):
+                with suppress(
+                    Exception
+                ):  # No batch may be at work when a damaged file makes the run start again.
+                    wait()
+            for batch, wait in waiting.items():
+                with self._failing(batch.monitor):
                     found[batch] = wait()
-                except Exception as error:
-                    errors.append((batch.monitor, error))
-        for monitor, failure in errors:
-            self._fail(monitor, failure)
         return found
 
     def once(self, step: "Callable[Concatenate[Run, P], None]", *args: P.args, **kwargs: P.kwargs) -> None:
@@ -178,8 +168,13 @@ class Run:
     def file(self) -> str:
         return file_of(self.workspace, self.journal.file)
 
+    def open_sources(self) -> Sources:
+        project, workspace = self.project, self.workspace
+        return Sources(project.folder, project.database, workspace.scratch, self.frame, workspace.cache)
+
     def history(self, sources: Sources, monitor: Monitor) -> History:
-        return History.of(sources.connection, self.histories, self.workspace.scratch, monitor)
+        official = Workspace(self.project.results_path) if self.frame is None else self.workspace
+        return History.of(sources.connection, official.histories, self.workspace.scratch, monitor)
 
     def clock(self, monitor: Monitor) -> datetime:
         """The monitor's wall-clock time at `as_of`, which is local if it has no offset, but never after now."""
@@ -202,20 +197,24 @@ class Run:
         lines += [*self.undelivered, *news, *done, *problems[:PROBLEMS_NAMED], *self.warnings]
         return "\n".join(filter(None, [*lines, self.about_report]))
 
-    def _fail(self, monitor: Monitor, error: Exception) -> None:
-        if isinstance(error, DamagedFileError) and monitor.name not in self.damaged:
-            self.damaged.add(monitor.name)
-            raise error
-        self.errors.append(error)
-        self.ingest_results = [
-            ingested for ingested in self.ingest_results if ingested.monitor is not monitor
-        ]
-        self.failures[monitor.name] = why_failed(error)
-        if not isinstance(error, FlrwatchError | OSError):
-            logging.getLogger("flrwatch").error("Unexpected error; please report it.", exc_info=error)
+    @contextmanager
+    def _failing(self, *monitors: Monitor) -> Iterator[None]:
+        """Take an error for a failure of these monitors alone. The caller repairs a first damaged file."""
+        try:
+            yield
+        except Exception as error:
+            names = {monitor.name for monitor in monitors}
+            if isinstance(error, DamagedFileError) and not names <= self.damaged:
+                self.damaged |= names
+                raise
+            self.errors.append(error)
+            self.ingest_results = [each for each in self.ingest_results if each.monitor.name not in names]
+            self.failures |= {monitor.name: why_failed(error) for monitor in monitors}
+            if not isinstance(error, FlrwatchError | OSError):
+                logging.getLogger("flrwatch").exception("Unexpected error; please report it.")
 
     def _counted(self, items: Sequence[T], doing: str) -> Iterator[T]:
-        """Speaks up now and then, so a short run stays silent."""
+        """Yield the items, and report progress every few seconds."""
         spoke = time.monotonic()
         for done, item in enumerate(items):
             if time.monotonic() - spoke > SECONDS_BETWEEN_PROGRESS:

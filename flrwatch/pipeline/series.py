@@ -19,7 +19,7 @@ DAYS_FOR_WEEKDAYS = 21
 
 @dataclass(frozen=True)
 class Series:
-    """Some of a segment's curves, in time order. Indexing selects rows, and only those are ever converted.
+    """Some of a segment's curves, in time order. Indexing selects rows, and earlier ones are not converted.
 
     Attributes:
         every: The period of each stored curve.
@@ -35,7 +35,8 @@ class Series:
     has_x: Bools
     scales: Floats
     chosen: Ints
-    _shared: dict[tuple[int, int], Self] = field(default_factory=dict)
+    _converted: list[Drivers] = field(default_factory=list)
+    """The drivers of the stored curves from some row to the last, which all selections of them share."""
 
     @cached_property
     def periods(self) -> Ints:
@@ -48,23 +49,27 @@ class Series:
 
     @cached_property
     def drivers(self) -> Drivers:
-        monitor, first = self.batch.monitor, max(self.chosen.min(initial=len(self.every)) - 1, 0)
-        rows = first + np.flatnonzero(self.has_x[first : self.chosen.max(initial=-1) + 1])
-        origin, length = (
-            seconds / SECONDS["day"] for seconds in (monitor.calendar.offset, monitor.calendar.length)
-        )
-        drivers = Drivers.from_values(
+        # A period's drivers include the X of the period before.
+        rows = np.flatnonzero(self.has_x)
+        rows = rows[rows.searchsorted(self.chosen.min(initial=len(self.every)) - 1) :]
+        if not self._converted or len(self._converted[0]) < len(rows):
+            self._converted[:] = [self._drivers_of(rows)]
+        own = self._converted[0].periods.searchsorted(self.periods)
+        is_run = len(own) and (np.diff(own) == 1).all()
+        return self._converted[0][slice(own[0], own[-1] + 1) if is_run else own]
+
+    def _drivers_of(self, rows: Ints) -> Drivers:
+        monitor = self.batch.monitor
+        return Drivers.from_values(
             [x[rows].astype(float, copy=False) for x in self.values[:-1]],
             widths_of(monitor),
             self.values[-1].shape[1],
             self.every[rows],
             self.scales if len(self.scales) > 1 else None,
-            origin if monitor.timed else None,
-            length,
+            monitor.calendar.offset / SECONDS["day"] if monitor.timed else None,
+            monitor.calendar.length / SECONDS["day"],
             self.batch.holidays,
         )
-        own = rows.searchsorted(self.chosen)
-        return drivers[own[0] :] if len(own) and len(rows) - own[0] == len(own) else drivers[own]
 
     @property
     def x(self) -> Floats:
@@ -74,7 +79,9 @@ class Series:
         return len(self.chosen)
 
     def __getitem__(self, rows: slice | Ints | Bools) -> Self:
-        return type(self)(self.batch, self.every, self.values, self.has_x, self.scales, self.chosen[rows])
+        return type(self)(
+            self.batch, self.every, self.values, self.has_x, self.scales, self.chosen[rows], self._converted
+        )
 
     def shared(self, start: int, stop: int) -> Self:
         """Return a range of rows that several steps use, so that it is converted once."""

@@ -1,24 +1,14 @@
 """What surrounds a run's steps: its workspace, and what earlier runs stored."""
 
-from collections.abc import Sequence
-from datetime import datetime
-from functools import partial
-from typing import TYPE_CHECKING
-
 from flrwatch.pipeline.alerting.journal import Unrecorded
 from flrwatch.pipeline.run import Run
 from flrwatch.schemas.errors import MonitorFileError
-from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import Project
-from flrwatch.sources import Sources
 from flrwatch.store.database import inspecting
 from flrwatch.store.names import settle_names
 from flrwatch.store.publishing import check_destination
 from flrwatch.store.versions import current_versions
 from flrwatch.store.workspace import Workspace
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def workspace_of(project: Project) -> Workspace:
@@ -30,19 +20,6 @@ def workspace_of(project: Project) -> Workspace:
         )
     check_destination(workspace)
     return workspace
-
-
-def new_run(
-    project: Project,
-    monitors: Sequence[Monitor],
-    workspace: Workspace,
-    as_of: datetime | None,
-    official: bool,
-    frame: "pd.DataFrame | None" = None,
-) -> Run:
-    histories = (Workspace(project.results_path) if frame is None else workspace).histories
-    sources = partial(Sources, project.folder, project.database, workspace.scratch, frame, workspace.cache)
-    return Run(project, monitors, workspace, histories, sources, as_of, official=official)
 
 
 def take_stock(run: Run) -> None:

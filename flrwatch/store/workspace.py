@@ -1,7 +1,6 @@
 """The folder beside the results file, and the lock that gives one run at a time the use of it."""
 
 import logging
-import os
 import shutil
 import stat
 from collections.abc import Iterable, Iterator
@@ -53,32 +52,19 @@ class Workspace:
             yield
         finally:
             shutil.rmtree(self.scratch, ignore_errors=True)
-            self._match_permissions([*self.folder.iterdir(), *self.journals.glob("*")])
-            for folder in (self.histories, self.cache):
-                self._match_permissions(_within(folder))
+            within = *self.journals.glob("*"), *self.histories.rglob("*"), *self.cache.rglob("*")
+            self._match_permissions([*self.folder.iterdir(), *within])
             lock.release()
 
-    def _match_permissions(self, paths: Iterable[Path | os.DirEntry[str]]) -> None:
+    def _match_permissions(self, paths: Iterable[Path]) -> None:
         """Whoever may not read the results may not read what they were made from."""
         if not self.guide.exists():
             return
         for_files = self.guide.stat().st_mode & 0o066 | 0o600
+        for_folders = for_files | (for_files & 0o444) >> 2
         for path in paths:
             with suppress(OSError):  # Only a file's owner may change them.
                 found = path.stat().st_mode
-                wanted = (
-                    for_files | (for_files & 0o444) >> 2 | found & stat.S_ISGID
-                    if stat.S_ISDIR(found)
-                    else for_files
-                )
+                wanted = for_folders | found & stat.S_ISGID if stat.S_ISDIR(found) else for_files
                 if stat.S_IMODE(found) != wanted:
-                    Path(path).chmod(wanted)
-
-
-def _within(folder: Path) -> Iterator[os.DirEntry[str]]:
-    """Several times as quick as `rglob`, which counts since a history gains files with every run."""
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            yield entry
-            if entry.is_dir(follow_symlinks=False):
-                yield from _within(Path(entry))
+                    path.chmod(wanted)
