@@ -1,5 +1,7 @@
 """Simulated readings, and a folder in which to run monitors on them."""
 
+import copy
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -84,13 +86,22 @@ class Folder:
     """A source database, a monitor file and their results."""
 
     def __init__(self, path, readings, **changes):
-        self.path = path
         path.mkdir(exist_ok=True)
+        self._place(path)
+        self.store(readings)
+        self.define(**changes)
+
+    def _place(self, path):
+        self.path = path
         self.file, self.database, self.results = (
             path / name for name in ("monitors.yaml", "readings.duckdb", "results.duckdb")
         )
-        self.store(readings)
-        self.define(**changes)
+
+    def copy(self, path):
+        """A copy of the folder, which is far quicker than another first run."""
+        other = copy.copy(self)
+        other._place(shutil.copytree(self.path, path))
+        return other
 
     def store(self, readings, table="readings"):
         with duckdb.connect(self.database) as con:

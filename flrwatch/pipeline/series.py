@@ -85,7 +85,7 @@ class Series:
 
     def shared(self, start: int, stop: int) -> Self:
         """Return a range of rows that several steps use, so that it is converted once."""
-        return self._shared.setdefault((start, stop), self[start:stop])
+        return self[start:stop]
 
     def rows(self, start: Ints, stop: Ints) -> Ints:
         """(m, 2): the range of rows for each interval of periods."""

@@ -19,6 +19,19 @@ def folder(tmp_path):
     return Folder(tmp_path / "kept", pair())
 
 
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = Folder(tmp_path_factory.mktemp("original"), pair())
+    assert folder.run().windows_computed == 22
+    return folder
+
+
+@pytest.fixture
+def filled(original, tmp_path):
+    """A folder whose history has been filled in."""
+    return original.copy(tmp_path / "kept")
+
+
 def from_nothing(folder, as_of=None):
     fresh = Folder(folder.path.with_name("fresh"), pair(days=2))
     for name in ("file", "database"):
@@ -32,41 +45,38 @@ def states(folder):
     return {path.name: path.stat().st_mtime_ns for path in folder.path.glob("*.flrwatch/cache/batch-*/*")}
 
 
-def test_first_run_fills_in_history(folder):
-    assert folder.run().windows_computed == 22
-    rows = folder.sql("FROM decisions WHERE segment = 'steady' ORDER BY window_end")
+def test_first_run_fills_in_history(filled):
+    rows = filled.sql("FROM decisions WHERE segment = 'steady' ORDER BY window_end")
     assert rows.window_start.tolist() == [day(120 + 15 * n) for n in range(11)]
     assert rows.window_end.tolist() == [day(209 + 15 * n) for n in range(11)]
     assert set(rows.decision) == {"equivalent"}
-    assert folder.sql("SELECT decision FROM latest_decisions ORDER BY segment").decision.tolist() == [
+    assert filled.sql("SELECT decision FROM latest_decisions ORDER BY segment").decision.tolist() == [
         "deviation",
         "equivalent",
     ]
-    assert len(folder.sql("FROM distances")) == 66
-    (incident,) = folder.sql("FROM incidents").itertuples()
+    assert len(filled.sql("FROM distances")) == 66
+    (incident,) = filled.sql("FROM incidents").itertuples()
     assert (incident.segment, pd.isna(incident.resolved)) == ("moved", True)
     assert abs(incident.change_date - day(CHANGE_DAY)).days <= 3
 
 
-def test_second_run_computes_nothing(folder):
-    folder.run()
-    before = states(folder)
-    assert folder.run().windows_computed == 0
-    assert states(folder) == before
-    assert folder.sql("SELECT windows_computed AS n FROM runs ORDER BY started_at").n.tolist() == [22, 0]
+def test_second_run_computes_nothing(filled):
+    before = states(filled)
+    assert filled.run().windows_computed == 0
+    assert states(filled) == before
+    assert filled.sql("SELECT windows_computed AS n FROM runs ORDER BY started_at").n.tolist() == [22, 0]
 
 
-def test_a_correction_revises_only_the_windows_that_hold_it(folder):
-    folder.run()
-    old = folder.sql("FROM decisions")
-    folder.edit(f"UPDATE readings SET y = y + 1 WHERE site = 'steady' AND ts::DATE = '{day(140)}'")
-    run = folder.run()
+def test_a_correction_revises_only_the_windows_that_hold_it(filled):
+    old = filled.sql("FROM decisions")
+    filled.edit(f"UPDATE readings SET y = y + 1 WHERE site = 'steady' AND ts::DATE = '{day(140)}'")
+    run = filled.run()
     assert run.windows_computed == 2
-    kept = folder.sql("FROM superseded_decisions ORDER BY window_end")
+    kept = filled.sql("FROM superseded_decisions ORDER BY window_end")
     holding = old[(old.segment == "steady") & (old.window_start <= day(140))].sort_values("window_end")
     assert kept.estimate.tolist() == holding.estimate.tolist()
     assert set(kept.superseded_by) == {run.run_id}
-    assert_same_tables(folder.tables(), from_nothing(folder))
+    assert_same_tables(filled.tables(), from_nothing(filled))
 
 
 @pytest.mark.parametrize(
@@ -77,11 +87,10 @@ def test_a_correction_revises_only_the_windows_that_hold_it(folder):
         "UPDATE readings SET x = y, y = x WHERE ts = '2023-09-09 09:00'",
     ],
 )
-def test_any_edit_gives_the_tables_of_a_run_from_nothing(folder, edit):
-    folder.run()
-    folder.edit(edit)
-    folder.run()
-    assert_same_tables(folder.tables(), from_nothing(folder))
+def test_any_edit_gives_the_tables_of_a_run_from_nothing(filled, edit):
+    filled.edit(edit)
+    filled.run()
+    assert_same_tables(filled.tables(), from_nothing(filled))
 
 
 @pytest.mark.parametrize(
@@ -143,37 +152,34 @@ def test_a_period_in_progress_is_not_used(folder):
     assert folder.run(day(210)).windows_computed == 2
 
 
-def test_an_earlier_as_of_withdraws_nothing(folder):
-    folder.run()
-    assert folder.run(day(220)).windows_computed == 0
-    assert len(folder.sql("FROM decisions")) == 22
+def test_an_earlier_as_of_withdraws_nothing(filled):
+    assert filled.run(day(220)).windows_computed == 0
+    assert len(filled.sql("FROM decisions")) == 22
 
 
-def test_a_new_segment_leaves_the_others_decisions_alone(folder):
-    folder.run()
-    folder.store(pd.concat([pair(), site("third", seed=5)]))
-    assert folder.run().windows_computed == 11
-    rows = folder.sql("FROM decisions")
+def test_a_new_segment_leaves_the_others_decisions_alone(filled):
+    filled.store(pd.concat([pair(), site("third", seed=5)]))
+    assert filled.run().windows_computed == 11
+    rows = filled.sql("FROM decisions")
     pd.testing.assert_series_equal(rows.p_alarm_fleet, (3 * rows.p_alarm).clip(upper=1), check_names=False)
 
 
-def test_a_new_tolerance_is_a_new_version_that_reuses_curves_and_estimates(folder):
-    folder.run()
-    old = folder.sql("SELECT * EXCLUDE (run_id) FROM decisions ORDER BY ALL")
-    folder.define(tolerance="500%")
-    before = states(folder)
-    assert folder.run().windows_computed == 22
-    assert {name for name, saved in states(folder).items() if before.get(name) == saved} >= {
+def test_a_new_tolerance_is_a_new_version_that_reuses_curves_and_estimates(filled):
+    old = filled.sql("SELECT * EXCLUDE (run_id) FROM decisions ORDER BY ALL")
+    filled.define(tolerance="500%")
+    before = states(filled)
+    assert filled.run().windows_computed == 22
+    assert {name for name, saved in states(filled).items() if before.get(name) == saved} >= {
         "smooth",
         "estimate",
     }
-    assert folder.sql("SELECT DISTINCT version, decision FROM decisions").to_numpy().tolist() == [
+    assert filled.sql("SELECT DISTINCT version, decision FROM decisions").to_numpy().tolist() == [
         [2, "equivalent"]
     ]
-    kept = folder.sql("SELECT * EXCLUDE (run_id, superseded_by) FROM superseded_decisions ORDER BY ALL")
+    kept = filled.sql("SELECT * EXCLUDE (run_id, superseded_by) FROM superseded_decisions ORDER BY ALL")
     pd.testing.assert_frame_equal(kept, old)
-    assert len(folder.sql("FROM superseded_incidents WHERE version = 1")) == 1
-    assert folder.sql("SELECT is_current FROM monitors ORDER BY version").is_current.tolist() == [False, True]
+    assert len(filled.sql("FROM superseded_incidents WHERE version = 1")) == 1
+    assert filled.sql("SELECT is_current FROM monitors ORDER BY version").is_current.tolist() == [False, True]
 
 
 @pytest.mark.parametrize("processes", [False, True])
@@ -203,7 +209,7 @@ def test_rows_that_are_written_a_batch_at_a_time_are_the_same(tmp_path, monkeypa
 @pytest.mark.parametrize(
     ("step", "suffix"), [("validate", ""), ("smooth", ".*.base"), ("test", ""), ("law", ".*.base")]
 )
-def test_damaged_state_is_computed_again(folder, step, suffix):
+def test_damaged_state_is_computed_again(folder, original, step, suffix):
     folder.run(day(300))
     (path,) = folder.path.glob(f"*.flrwatch/cache/*/{step}{suffix}")
     content = bytearray(path.read_bytes())
@@ -212,7 +218,7 @@ def test_damaged_state_is_computed_again(folder, step, suffix):
     assert state.load(path.with_name(step)) is None
     folder.run()
     assert state.load(path.with_name(step)) is not None
-    assert_same_tables(folder.tables(), from_nothing(folder))
+    assert_same_tables(folder.tables(), original.tables())
 
 
 def test_workers_that_cannot_start_fail_every_monitor_on_record(folder):

@@ -18,11 +18,15 @@ from flrwatch.store.history import meaning
 TODAY = day(360)
 
 
-@pytest.fixture
-def folder(tmp_path, hook):
-    folder = Folder(tmp_path / "kept", pair(), notify=hook.url)
+def first_run(path):
+    folder = Folder(path, pair(), notify="${HOOK_URL}")
     folder.run(TODAY)
     return folder
+
+
+@pytest.fixture
+def folder(copy_of):
+    return copy_of(first_run)
 
 
 def command(name, folder, *options):
@@ -60,20 +64,20 @@ def test_a_loss_in_the_source_changes_nothing(folder, hook, loss):
     assert_same_tables(folder.tables(), before)
     folder.store(pair())
     assert folder.run(TODAY).windows_computed == 0
-    assert (len(hook.messages), len(folder.sql("FROM superseded_decisions"))) == (1, 0)
+    assert (len(hook.messages), len(folder.sql("FROM superseded_decisions"))) == (0, 0)
 
 
 @pytest.mark.parametrize(
-    "monitor",
-    [{}, {"reference": {"lag": 120}, "x": ["x", {"value": "y", "lag": 1}]}],
+    ("monitor", "each"),
+    [({}, "M"), ({"reference": {"lag": 120}, "x": ["x", {"value": "y", "lag": 1}]}, "Q")],
     ids=["period", "lag"],
 )
-def test_two_years_fed_month_by_month_equal_one_whole_file(tmp_path, monkeypatch, monitor):
+def test_two_years_fed_by_month_or_quarter_equal_one_whole_file(tmp_path, monkeypatch, monitor, each):
     readings = pair(days=730, points=12).sample(frac=0.99, random_state=0)
     folder = Folder(tmp_path / "fed", readings, **monitor)
-    monkeypatch.setattr(batch, "BATCH_SIZE", 50_000)  # The batches are dealt out anew on the way.
+    monkeypatch.setattr(batch, "BATCH_SIZE", 50_000)  # The segments are divided anew on the way.
     # These months end at 05:00, as those of an export in another zone would.
-    for _, month in readings.groupby((readings.ts - pd.Timedelta(hours=5)).dt.to_period("M")):
+    for _, month in readings.groupby((readings.ts - pd.Timedelta(hours=5)).dt.to_period(each)):
         folder.store(month)
         folder.run(month.ts.max() + pd.Timedelta(hours=2))
     assert_same_tables(folder.tables(), tables_from(tmp_path, readings, day(730), **monitor))
@@ -222,7 +226,7 @@ def test_forgetting_a_segment_leaves_nothing_of_it(folder, tmp_path):
     assert stored.fetchall() == [("steady",)]
 
 
-def test_forgetting_a_stretch_equals_never_having_read_it(folder, tmp_path):
+def test_forgetting_some_days_equals_never_having_read_them(folder, tmp_path):
     folder.edit("DELETE FROM readings WHERE ts::DATE BETWEEN '2023-08-01' AND '2023-08-09'")
     assert command("forget", folder, "--from", "2023-08-01", "--to", "2023-08-09") == 0
     folder.run(TODAY)
@@ -250,21 +254,21 @@ def test_forget_does_nothing_unless_it_is_clear_what_to_forget(folder, options):
 def test_a_renamed_monitor_keeps_its_history_and_its_notes(folder, hook, edit):
     assert command("acknowledge", folder, "--note", "seen") == 0
     folder.edit("DELETE FROM readings WHERE ts < '2023-12-01'")
-    folder.define(name="n", notify=hook.url, **edit)
+    folder.define(name="n", notify="${HOOK_URL}", **edit)
     assert folder.run(TODAY).windows_computed == (22 if edit else 0)
     for table in ("decisions", "incidents", "acknowledgements", "alerts", "monitors"):
         assert set(folder.sql(f"FROM {table}").monitor) == {"n"}
-    assert len(hook.messages) == 1
+    assert hook.messages == []
 
 
 def test_a_removed_monitor_is_retired_and_may_come_back(folder, hook):
-    folder.define(name="other", y="x", x="y", notify=hook.url)
+    folder.define(name="other", y="x", x="y", notify="${HOOK_URL}")
     assert "`m` is no longer in the file" in folder.run(TODAY).summary()
     assert folder.sql("FROM incidents WHERE monitor = 'm' AND resolved IS NULL").empty
     assert set(folder.sql("FROM latest_decisions").monitor) == {"other"}
     assert len(folder.sql("FROM decisions WHERE monitor = 'm'")) == 22
     assert "success" not in [message["type"] for message in hook.messages]
-    folder.define(notify=hook.url)
+    folder.define(notify="${HOOK_URL}")
     folder.run(TODAY)
     assert len(folder.sql("FROM incidents WHERE monitor = 'm' AND resolved IS NULL")) == 1
 

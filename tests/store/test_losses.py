@@ -30,9 +30,13 @@ def kept(path, readings=READINGS, **settings):
     return folder
 
 
+def announced(path):
+    return kept(path, notify="${HOOK_URL}")
+
+
 @pytest.fixture
-def folder(tmp_path, hook):
-    return kept(tmp_path / "kept", notify=hook.url)
+def folder(copy_of):
+    return copy_of(announced)
 
 
 def from_nothing(tmp_path, readings=READINGS, today=DAYS, **settings):

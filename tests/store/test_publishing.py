@@ -24,11 +24,15 @@ print(con.execute("SELECT count(*) FROM decisions").fetchall()[0][0])
 """
 
 
-@pytest.fixture
-def folder(tmp_path):
-    folder = Folder(tmp_path / "kept", pair())
+def first_run(path):
+    folder = Folder(path, pair())
     folder.run(day(300))
     return folder
+
+
+@pytest.fixture
+def folder(copy_of):
+    return copy_of(first_run)
 
 
 def store_of(folder):
