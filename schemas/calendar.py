@@ -18,7 +18,7 @@ _SHORT_ZONES = {"CET", "EET", "EST", "GMT", "HST", "MET", "MST", "PRC", "ROC", "
 
 @cache
 def _zone_database() -> duckdb.DuckDBPyConnection:
-    """Stamps are converted by DuckDB, so its rules are the only ones used. The host's may be older."""
+    """Connect to DuckDB, whose rules convert the stamps and so are the only ones used. The host's may be older."""
     return duckdb.connect(config={"threads": 1})
 
 
@@ -43,7 +43,7 @@ def _known_zone(name: str) -> str:
 
 
 def wall_clock(moment: datetime, zone: str) -> datetime:
-    """The local time in a zone at a moment that has an offset."""
+    """Return the local time in a zone at a moment that has an offset."""
     query = "SELECT timezone($zone, to_timestamp($seconds))"
     cursor = _zone_database().cursor().execute(query, {"zone": zone, "seconds": moment.timestamp()})
     local: datetime = cursor.fetchall()[0][0]
@@ -75,16 +75,16 @@ class Calendar:
 
     @property
     def cycle(self) -> int:
-        """The periods after which habits repeat: a week of days, or a day of hours."""
+        """The number of periods in the seasonal cycle: a week of days, or a day of hours."""
         return {SECONDS["day"]: 7, SECONDS["hour"]: 24}.get(self.length, 1)
 
     def starts(self, periods: ArrayLike) -> NDArray[np.datetime64]:
-        """When each period begins."""
+        """Return when each period begins."""
         seconds = np.asarray(periods, dtype=np.int64) * self.length + self.offset
         return seconds.astype("datetime64[s]").astype("datetime64[us]")
 
     def holding(self, local: datetime) -> int:
-        """The period that holds a wall-clock time."""
+        """Return the period that holds a wall-clock time."""
         return (local - EPOCH - timedelta(seconds=self.offset)) // timedelta(seconds=self.length)
 
     def place_sql(self, microseconds: str) -> tuple[str, str]:
@@ -108,7 +108,7 @@ class Calendar:
         return range(start, self.holding(end) + 1)
 
     def excluded_by(self, first: date | int, last: date | int) -> range:
-        """As `between`, but a week counts if it holds any of the days."""
+        """Return the periods `between` two days, where a week counts if it holds any of the days."""
         periods = self.between(first, last)
         if isinstance(first, int | datetime) or self.length <= SECONDS["day"]:
             return periods

@@ -10,7 +10,7 @@ from ruamel.yaml import events
 from flrwatch.schemas.syntax import inline, syntax
 
 Edit = tuple[int, int, str]
-"""Where a stretch of the text starts and ends, and what takes its place."""
+"""Where a part of the text starts and ends, and what takes its place."""
 
 
 @dataclass
@@ -37,7 +37,7 @@ class _Node:
 
 
 def with_settings(text: str, key: str, values: Mapping[int, Any]) -> str:
-    """The text with `key` set anew in the monitors at these places in the list. Comments are kept."""
+    """Return the text with `key` set anew in the monitors at these places in the list. Comments are kept."""
     stream = syntax().parse(text)
     root = _node(next(event for event in stream if isinstance(event, events.NodeEvent)), stream)
     monitors = root.pairs.get("monitors", root).children

@@ -196,11 +196,11 @@ class Monitor(Operations, Layout):
     average_duplicates: bool = False
     """Average different readings at the same time even where that is the rule, as with stamps cut to the minute."""
     exclude: OneOrMore[Stretch] = ()
-    """Days, or `{from, to}` stretches, to leave out."""
+    """Days, or `{from, to}` intervals, to leave out."""
     terms: Literal["auto", "none"] | OneOrMore[Term] = "auto"
     """What the model may use beside a straight response: weekday, holidays, bend, season, memory, pointwise."""
     holidays: OneOrMore[Stretch | str] = ()
-    """A country such as `DE` or `AU-VIC`, days, or `{from, to}` stretches."""
+    """A country such as `DE` or `AU-VIC`, days, or `{from, to}` intervals."""
 
     @field_validator("terms", mode="before")
     @classmethod
@@ -266,8 +266,8 @@ class Monitor(Operations, Layout):
             raise ValueError("`peers` are compared at the same time, so they take no `lag`")
         if reference.table is not None and len(self.x) > 1:
             raise ValueError("a kernel `table` needs a single X")
-        stretches = (*self.exclude, *reference.segments.values(), *self.holidays)
-        for day in (reference.start, *(s.first for s in stretches if isinstance(s, Stretch))):
+        intervals = (*self.exclude, *reference.segments.values(), *self.holidays)
+        for day in (reference.start, *(s.first for s in intervals if isinstance(s, Stretch))):
             if day is not None and isinstance(day, date) != self.timed:
                 kind = "dates such as 2024-01-31" if self.timed else "curve numbers, counted from 1"
                 raise ValueError(f"`reference`, `exclude` and `holidays` take {kind}, not `{day}`")
@@ -297,7 +297,7 @@ class Monitor(Operations, Layout):
         return None if self.terms == "auto" else self.terms
 
     def holidays_in(self, years: Sequence[int]) -> list[int]:
-        """Each holiday of these years, in days since 1970."""
+        """Return each holiday of these years, in days since 1970."""
         days = Calendar.of("day", 0)
         spans = [days.between(item.first, item.last) for item in self.holidays if isinstance(item, Stretch)]
         regions = [item for item in self.holidays if isinstance(item, str)]
@@ -312,14 +312,14 @@ class Monitor(Operations, Layout):
         return self.period if self.timed else "curve"
 
     def name_period(self, period: int) -> str:
-        """A period as a message shows it."""
+        """Write a period as a message shows it."""
         if not self.timed:
             return f"curve {period}"
         start = str(self.calendar.starts(period).astype("datetime64[m]")).replace("T", " ")
         return start.removesuffix(" 00:00") if self.period != "hour" else start
 
     def definition(self) -> str:
-        """The settings that results depend on, as JSON. Changing one makes a new version of the monitor."""
+        """Return the settings that results depend on, as JSON. Changing one makes a new version of the monitor."""
         left_out: dict[str, Any] = dict.fromkeys(("name", *Operations.model_fields), True)
         left_out |= {"x": {"__all__": set(WORDING)}, "y": set(WORDING)}
         return self.model_dump_json(exclude=left_out, exclude_defaults=True)

@@ -110,14 +110,14 @@ class Project(Strict):
         return list(dict.fromkeys(setting for one in self.monitors for setting in self.destinations(one)))
 
     def name_destination(self, setting: str) -> str:
-        """By its place, since the address itself may be a secret."""
+        """Name a destination by its place, since the address itself may be a secret."""
         settings = self.all_destinations()
         return (
             f"`notify` number {settings.index(setting) + 1}" if setting in settings else "a former `notify`"
         )
 
     def schedules(self) -> dict[Schedule, list[str]]:
-        """Each schedule, with its zone filled in, and the names of the monitors that share it."""
+        """Return each schedule, with its zone filled in, and the names of the monitors that share it."""
         groups: dict[Schedule, list[str]] = {}
         for one in self.monitors:
             if one.schedule is not None:
@@ -126,12 +126,12 @@ class Project(Strict):
         return groups
 
     def aside(self, purpose: str) -> Self:
-        """The project with a results file of its own, for runs that must not touch the official one."""
+        """Return the project with a results file of its own, for runs that must not touch the official one."""
         results = self.results.with_name(f"{self.results.stem}.{purpose}{self.results.suffix}")
         return self.model_copy(update={"results": results})
 
     def select(self, names: Sequence[str] = ()) -> tuple[Monitor, ...]:
-        """The monitors with these names, or all of them."""
+        """Return the monitors with these names, or all of them."""
         known = {monitor.name: monitor for monitor in self.monitors}
         for name in names:
             if name not in known:
@@ -153,7 +153,7 @@ def load(path: Path | str, results: Path | str | None = None) -> Project:
 
 
 def load_text(text: bytes, path: Path, results: Path | str | None = None) -> Project:
-    """The project that the monitor file at `path` would be if it held this text."""
+    """Return the project that the monitor file at `path` would be if it held this text."""
     try:
         return _load_text(text, path, results)
     except MonitorFileError as error:
@@ -208,7 +208,7 @@ def _place(location: tuple[int | str, ...], content: Any) -> str:
 
 
 def _check_size(content: Any, path: Path) -> None:
-    """Aliases let a small file stand for a huge or endless one."""
+    """Refuse a huge or endless file, which aliases let a small one stand for."""
     level, nodes = [content], 0
     for _ in range(MAX_NESTING):
         nodes += sum(len(node) for node in level)

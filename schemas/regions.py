@@ -7,7 +7,7 @@ from functools import cache
 
 @cache
 def known_region(code: str) -> str:
-    """A code such as DE or AU-VIC, spelt as the `holidays` package has it."""
+    """Return a code such as DE or AU-VIC, spelt as the `holidays` package has it."""
     import holidays
 
     countries = holidays.registry.EntityLoader.get_country_codes()

@@ -82,7 +82,7 @@ def without_lookalikes(text: bytes) -> tuple[bytes, list[str]]:
 
 
 def inline(value: object) -> str:
-    """A value as YAML on one line."""
+    """Write a value as YAML on one line."""
     text = io.StringIO()
     syntax().dump({"value": value}, text)
     return text.getvalue().strip().removeprefix("{value: ").removesuffix("}")

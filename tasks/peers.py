@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from flrcore.arrays import Floats
-from flrcore.curves.peers import Span, median_of_others, middles, moved
-from flrcore.curves.preprocessing import Preprocessing, rounded
+from flrcore.curves.peers import median_of_others, middles
+from flrcore.curves.preprocessing import Preprocessing, resampled, rounded
 from flrcore.curves.screening import Flaw
 from flrwatch.digests import digest
 from flrwatch.pipeline.batch import BEGINNING, Batch
@@ -37,7 +37,7 @@ class Pool:
 
     rows: PooledRows
     since: int
-    span: Span
+    span: tuple[float, float]
     """That of the slots."""
     sizes: dict[str, float]
 
@@ -45,8 +45,9 @@ class Pool:
         """Return a segment's Y in some of its periods, on the fleet's slots and scale, or NaN if it is unusable."""
         rows, slots = curves.rows.between(since, stop), self.rows.middles.shape[2]
         y = np.where(rows.flaws[:, -1:] == Flaw.NONE, rows.y.astype(float) / self.sizes[name], np.nan)
-        span = curves.grids[-1].span if slots > 1 and curves.grids[-1].points else self.span
-        return moved(y, span, self.span, slots)
+        left, right = curves.grids[-1].span if slots > 1 and curves.grids[-1].points else self.span
+        low, high = ((edge - left) / (right - left) for edge in self.span)
+        return resampled(y, slots, (low, high))
 
 
 def pool_peers(batches: list[Batch]) -> None:

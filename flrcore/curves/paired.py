@@ -40,7 +40,7 @@ class PairedCurves:
         return cls(x_space.coordinates(xs), y_space.coordinates(columns), x_space, y_space, ys.ndim == 1)
 
     def reference(self, pair: object, s0: object, frozen: bool) -> "PairedCurves | None":
-        """The reference curves in the same spaces, or None where these are compared with `s0`."""
+        """Return the reference curves in the same spaces, or None where these are compared with `s0`."""
         if pair is None:
             if frozen:
                 raise InputError(
@@ -54,7 +54,7 @@ class PairedCurves:
         return PairedCurves.read(pair[0], pair[1], self.x_space, self.y_space, "the reference's ")
 
     def operator(self, kernel: ArrayLike) -> Floats:
-        """The (q, p) matrix that acts on coordinates as the kernel acts on curves."""
+        """Return the (q, p) matrix that acts on coordinates as the kernel acts on curves."""
         values, shape = finite_array(kernel, "s0"), (self.y.shape[1], self.x.shape[1])
         if np.atleast_2d(values).shape != shape:
             raise InputError(
@@ -63,7 +63,7 @@ class PairedCurves:
         return self.y_space.coordinates(self.x_space.coordinates(np.atleast_2d(values)).T).T
 
     def kernel(self, operator: Floats) -> Floats:
-        """The inverse of `operator`."""
+        """Return the kernel of a matrix that acts on coordinates."""
         return self.y_space.values(self.x_space.values(operator).T).T
 
 
@@ -78,7 +78,7 @@ def _space(grid: GridLike, curves: Floats, name: str) -> Space:
 
 
 def reduced(rows: Floats) -> tuple[Floats, Floats | None]:
-    """With more points than rows: coordinates in an orthonormal basis of the rows' span, and that basis."""
+    """Return the rows in an orthonormal basis of their span, and that basis, if they are fewer than their points."""
     if rows.shape[1] <= len(rows):
         return rows, None
     # Rotating the differences from one row, not the rows, keeps the digits that a huge mean would cost.

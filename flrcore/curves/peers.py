@@ -6,9 +6,6 @@ Leaving one value out moves a median by half a place at most, so the values in t
 import numpy as np
 
 from flrcore.arrays import Floats
-from flrcore.curves.preprocessing import resampled
-
-Span = tuple[float, float]
 
 
 def middles(values: Floats) -> Floats:
@@ -33,15 +30,3 @@ def median_of_others(middle: Floats, own: Floats) -> Floats:
     even, rest = np.isnan(centre), low + high - own.clip(low, high)
     of_all = np.where(even, (low + high) / 2, centre)
     return np.asarray(np.where(np.isnan(own), of_all, np.where(even, rest, (rest + centre) / 2)))
-
-
-def moved(values: Floats, own: Span, span: Span, slots: int) -> Floats:
-    """Resample curves from the span `own` to `slots` slots of `span`, with NaN where `own` does not reach."""
-    if own == span:
-        return resampled(values, slots)
-    edges = (np.linspace(*span, slots + 1) - own[0]) / (own[1] - own[0])
-    inside = np.abs(edges[:-1] + edges[1:] - 1) < 1
-    means: Floats = np.full((len(values), slots), np.nan)
-    if inside.any():
-        means[:, inside] = resampled(values, edges[np.r_[inside, False] | np.r_[False, inside]].clip(0, 1))
-    return means

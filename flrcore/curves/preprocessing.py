@@ -99,23 +99,20 @@ def rounded(values: Floats, single: bool) -> Floats:
     return values.astype(np.float32 if fits else float, copy=False)
 
 
-def resampled(values: Floats, slots: int | Floats) -> Floats:
-    """Average curves, which are constant within each of their own slots, over other slots.
+def resampled(values: Floats, slots: int, span: tuple[float, float] = (0, 1)) -> Floats:
+    """Average curves on [0, 1], which are constant within each of their own slots, over equal slots of `span`.
 
-    `slots` is a number of equal ones, or their edges on [0, 1].
+    A slot whose middle lies outside [0, 1] is NaN.
     """
     own = values.shape[-1]
-    if isinstance(slots, np.ndarray):
-        edges = slots * own
-    elif own == slots:
+    if own == slots and span == (0, 1):
         return values
-    else:
-        edges = np.linspace(0, own, slots + 1)
-    sums, whole = (
-        np.cumulative_sum(values, axis=-1, include_initial=True),
-        edges.astype(np.int64).clip(max=own - 1),
-    )
-    return np.asarray(np.diff(sums[..., whole] + (edges - whole) * values[..., whole]) / np.diff(edges))
+    edges = np.linspace(span[0] * own, span[1] * own, slots + 1)
+    inside, edges = np.abs(edges[:-1] + edges[1:] - own) < own, edges.clip(0, own)
+    whole = edges.astype(np.int64).clip(max=own - 1)
+    sums = np.cumulative_sum(values, axis=-1, include_initial=True)[..., whole]
+    totals: Floats = np.diff(sums + (edges - whole) * values[..., whole])
+    return totals / np.where(inside, np.diff(edges), np.nan)
 
 
 def spreads(variables: Sequence[Floats], rows: Bools) -> Floats:

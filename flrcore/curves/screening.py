@@ -49,7 +49,7 @@ class Flaw(IntEnum):
 
 
 def gap_flaws(values: Floats, usual: Each, coverage: float) -> Ints:
-    """The flaw that its gaps give each curve, where a good one has `usual` readings."""
+    """Return the flaw that its gaps give each curve, where a good one has `usual` readings."""
     (count, points), gaps = values.shape, Streaks.of(np.isnan(values))
     filled, spacing = points - np.bincount(gaps.curve, gaps.length, count), points / usual
     edge = gaps.longest(count, (gaps.first == 0) | (gaps.first + gaps.length == points))
@@ -95,7 +95,7 @@ class Norms(NamedTuple):
         return cls(low, high, floor, ceiling, quantile(_standstill(values), 0.75) if has_shape else np.nan)
 
     def flaws(self, values: Floats, in_reference: Bools, trust_range: bool) -> Ints:
-        """Whether each curve is still, stuck or an outlier. After the reference, one that moved as a whole is not."""
+        """Flag the curves that are still, stuck or outliers. After the reference, moving as a whole is no outlier."""
         lowest, highest = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
         resting = (lowest == self.floor) | (highest == self.ceiling)
         # Few curves have enough slots without a change to be still, so only theirs are measured.
@@ -121,7 +121,7 @@ class Norms(NamedTuple):
 
 
 def is_intermittent(values: Floats) -> bool:
-    """Whether over two thirds of the readings are at their lowest value, as those of rain are."""
+    """Say whether over two thirds of the readings are at their lowest value, as those of rain are."""
     lowest = np.fmin.reduce(values, axis=None)
     return bool(np.count_nonzero(values == lowest) > 2 * np.count_nonzero(values > lowest))
 
@@ -132,7 +132,7 @@ def _extremes(ordered: Floats, filled: Ints, skipped: Ints | int) -> tuple[Float
 
 
 def _standstill(values: Floats) -> Floats:
-    """The longest share of each curve for which the value stays the same. A gap does not end that."""
+    """Return the longest share of each curve for which the value stays the same. A gap does not end that."""
     gaps = Streaks.of(np.isnan(values))
     if len(gaps.slots):
         before = values[gaps.curve, (gaps.first - 1).clip(0)]

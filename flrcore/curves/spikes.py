@@ -13,7 +13,7 @@ NO_LIMITS = (-np.inf, np.inf)
 
 
 def spike_limits(ordered: Floats, counts: Ints) -> tuple[float, float]:
-    """The range outside which readings are such spikes, or NO_LIMITS if there are none.
+    """Return the range outside which readings are scattered spikes, or NO_LIMITS if there are none.
 
     `ordered` holds each slot's `counts` readings in order. What one slot shows in a tenth of the curves is usual.
     """
@@ -37,7 +37,7 @@ def blanked(values: Floats, limits: tuple[Each, Each], most: Each = 1.0) -> Floa
 
 
 def without_spikes(values: Floats) -> Floats:
-    """Complete curves, with each such spike replaced by its slot's median."""
+    """Return complete curves with each scattered spike replaced by its slot's median."""
     ordered = np.sort(values, axis=0)
     limits = spike_limits(ordered, np.full(values.shape[1], len(values)))
     return np.where(np.isnan(blanked(values, limits)), ordered[len(values) // 2], values)

@@ -8,12 +8,12 @@ from scipy.interpolate import BSpline
 
 from flrcore.arrays import Floats
 
-# Below this penalty, a spline with as many coefficients as readings swings wildly inside a gap.
+# Below this penalty, a spline with as many coefficients as readings oscillates inside a gap.
 LEAST_PENALTY = 1e-3
 
 
 def _b_splines(points: Floats, size: int) -> Floats:
-    """Evenly spaced cubic B-splines, along a new last axis."""
+    """Evaluate evenly spaced cubic B-splines, along a new last axis."""
     return np.asarray(BSpline(np.arange(-3, size + 1) / (size - 3), np.eye(size), 3)(points))
 
 
@@ -28,13 +28,13 @@ class Basis:
     """The coordinates of the constant curve 1."""
 
     def at(self, points: Floats) -> Floats:
-        """The value of each basis function, along a new last axis."""
+        """Return the value of each basis function, along a new last axis."""
         return _b_splines(points, self.size) @ self.to_b_splines
 
 
 @cache
 def basis(size: int) -> Basis:
-    """The basis with `size` functions, at least 4."""
+    """Return the basis with `size` functions, at least 4."""
     nodes, weights = np.polynomial.legendre.leggauss(4)
     pieces = size - 3
     values = _b_splines((np.arange(pieces)[:, None] + (nodes + 1) / 2).ravel() / pieces, size)
@@ -45,12 +45,12 @@ def basis(size: int) -> Basis:
 
 
 def midpoints(count: int) -> Floats:
-    """The middles of `count` equal slots of [0, 1]."""
+    """Return the middles of `count` equal slots of [0, 1]."""
     return (np.arange(count, dtype=np.float64) + 0.5) / count
 
 
 def project(values: Floats, size: int) -> tuple[Floats, Floats]:
-    """The coordinates of complete curves on `size` splines, smoothed as little as can be, and what that leaves out.
+    """Return the coordinates of complete curves on `size` splines, all but unsmoothed, and what they leave out.
 
     A size of 1 is a scalar. Curves with no more points than splines are taken to be fitted exactly.
     """

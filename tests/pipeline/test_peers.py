@@ -7,7 +7,8 @@ from support import Folder, assert_same_tables
 
 import flrwatch
 from benchmarks.model import sites
-from flrcore.curves.peers import median_of_others, middles, moved
+from flrcore.curves.peers import median_of_others, middles
+from flrcore.curves.preprocessing import resampled
 from flrwatch.pipeline import batch
 
 MONITOR = sites.MONITOR | {"x": {"peers": "median"}, "tolerance": "5% of mean", "every": 45}
@@ -38,7 +39,7 @@ def test_the_median_of_the_others_is_the_literal_one():
 
 
 def test_curves_on_other_slots_are_matched_by_time():
-    found = moved(np.array([[1.0, 3, 5, 7]]), (6, 10), (4, 12), 4)
+    found = resampled(np.array([[1.0, 3, 5, 7]]), 4, (-0.5, 1.5))
     np.testing.assert_allclose(found, [[np.nan, 2, 6, np.nan]])
 
 
