@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +10,6 @@ from pathlib import Path
 import duckdb
 from pydantic import BaseModel
 
-from flrwatch.report.glossary import GLOSSARY
 from flrwatch.schemas.layout import Layout, SeriesColumns, Source, Variable
 from flrwatch.schemas.monitor import Monitor, Reference, Response
 from flrwatch.schemas.operations import Operations, Schedule
@@ -72,7 +72,9 @@ def dictionary() -> Iterator[str]:
 
 def glossary() -> Iterator[str]:
     yield "\n| Word | Meaning |\n|---|---|"
-    yield from (f"| {word} | {meaning} |" for word, meaning in GLOSSARY.items())
+    page = (DOCS.parent / "flrwatch/report/glossary.html").read_text("utf-8")
+    for word, meaning in re.findall("<dt>(.*)<dd>(.*)", page):
+        yield f"| {word} | {re.sub('</?code>', '`', meaning)} |"
 
 
 def pages() -> dict[Path, str]:

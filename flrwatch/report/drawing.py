@@ -2,116 +2,29 @@
 
 import base64
 import re
-from collections.abc import Sequence
-from datetime import UTC, datetime
-from typing import Any
+from datetime import UTC
 
-import duckdb
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
-from flrcore.arrays import Floats
-from flrwatch.report.omissions import Omission
 from flrwatch.schemas.layout import Variable
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import end_of, larger_units, spelt
 from flrwatch.store.incidents import StoredIncident
-from flrwatch.store.overview import SegmentState
+from flrwatch.store.reading import Row
 from flrwatch.words.kinds import FAULTS
 from flrwatch.words.phrases import called, response, series_names, stimulus, suspect, unit_of_total
-
-Row = dict[str, Any]
-
-FINE_POINTS, COARSE_POINTS = 2500, 60
-MOST_WINDOWS = 150
-# An overflow would flatten every chart, and no faulty period belongs in a total.
-NO_SPIKE, SOUND_GAP = "fault IS DISTINCT FROM 'spike'", "if(fault IS NULL, observed - expected, 0)"
-# Bins hold whole weeks or days, counted back from the latest period, so that none holds more weekends.
-# What is left over joins the first.
-SERIES = f"""
-WITH own AS MATERIALIZED (
-    SELECT id, cycle, (epoch(period_start)::BIGINT - "offset") // length AS period,
-        {SOUND_GAP} AS gap, observed, expected, lower, upper
-    FROM periods JOIN shown USING (monitor, segment) WHERE in_full AND {NO_SPIKE}
-), spans AS (
-    SELECT id, max(period) AS last, last - min(period) + 1 AS periods,
-        if(periods <= $1, 1, cycle * ceil(periods / $1 / cycle)::BIGINT) AS step
-    FROM own GROUP BY id, cycle
-)
-SELECT id, step, avg(period) AS middle, count(*), avg(gap), avg(observed), avg(expected), avg(lower), avg(upper)
-FROM own JOIN spans USING (id)
-GROUP BY id, step, least((last - period) // step, periods // step - 1) ORDER BY id, middle
-"""
-# The other segments get only the monitor's latest bins, so that the page does not grow with the years.
-LATEST = f"""
-WITH spans AS (
-    SELECT monitor, max(last_curve) AS last,
-        if(epoch(last - min(map_start)) < {COARSE_POINTS} * any_value(length), 1, any_value(cycle)) AS step,
-        last - to_seconds({COARSE_POINTS} * step * any_value(length)) AS since
-    FROM shown JOIN segments USING (monitor, segment) JOIN sketches USING (monitor, segment) GROUP BY monitor
-)
-SELECT id, step, avg((epoch(period_start) - "offset") / length) AS middle, count(*),
-    avg({SOUND_GAP}), avg(observed), avg(expected)
-FROM periods JOIN (FROM shown JOIN spans USING (monitor) WHERE NOT in_full) USING (monitor, segment)
-WHERE period_start > since AND period_start > (SELECT min(since) FROM spans) AND {NO_SPIKE}
-GROUP BY id, step, (epoch_us(last) - epoch_us(period_start)) // (1000000 * length * step) ORDER BY id, middle
-"""
-WINDOWS = f"""
-SELECT id, (epoch(window_end) - "offset") / length AS period, estimate, lower, least(upper, 1e38), tolerance
-FROM decisions JOIN shown USING (monitor, segment) WHERE in_full
-QUALIFY (row_number() OVER (PARTITION BY id ORDER BY window_end DESC) - 1)
-    % (count(*) OVER (PARTITION BY id) // {MOST_WINDOWS} + 1) = 0
-ORDER BY id, period
-"""
-SKETCHES = """
-SELECT id, first_period, usable_curves, terms, reference_error,
-       reference_start, reference_end, y_span, period_total, tolerance, earlier_step,
-       CASE WHEN in_full THEN base64(earlier) END AS earlier,
-       map_start, map_step, map_rows, map_limit, CASE WHEN in_full THEN base64(gap_map) END AS gap_map,
-       recent_start, recent_end, CASE WHEN in_full THEN base64(typical_curves) END AS typical
-FROM segments JOIN shown USING (monitor, segment) LEFT JOIN sketches USING (monitor, segment)
-"""
-
-
-def register(con: duckdb.DuckDBPyConnection, shown: Sequence[tuple[Monitor, SegmentState, bool]]) -> None:
-    """Make the relation `shown`, which the queries join. A segment's id is its place in the list."""
-    places = [(state.monitor, state.segment, in_full) for _, state, in_full in shown]
-    rows = pd.DataFrame(places, columns=["monitor", "segment", "in_full"]).reset_index(names="id")
-    monitors = [
-        (name, m.every, m.calendar.cycle, m.calendar.length, m.calendar.offset)
-        for name, m in {state.monitor: monitor for monitor, state, _ in shown}.items()
-    ]
-    calendars = pd.DataFrame(monitors, columns=["monitor", "every", "cycle", "length", "offset"])
-    con.register("shown", rows.merge(calendars))
-
-
-def by_id(con: duckdb.DuckDBPyConnection, query: str) -> dict[int, Row]:
-    result = con.execute(query)
-    names = [column[0] for column in result.description]
-    return {row[0]: dict(zip(names, row, strict=True)) for row in result.fetchall()}
-
-
-def matrices(con: duckdb.DuckDBPyConnection, query: str, *parameters: object) -> dict[int, Floats]:
-    """Return each id's rows of a query that is ordered by its first column, the id. NULL becomes NaN."""
-    ids, *columns = con.execute(query, parameters).fetchnumpy().values()
-    values: Floats = np.column_stack(
-        [np.ma.filled(np.ma.asarray(column, float), np.nan) for column in columns]
-    )
-    found, starts = np.unique(ids, return_index=True)
-    return dict(zip(found.tolist(), np.split(values, starts[1:]), strict=False))
 
 
 def packed(values: ArrayLike) -> str:
     return base64.b64encode(np.asarray(values, float).clip(-1e38, 1e38).astype("<f4").tobytes()).decode()
 
 
-def of_monitor(
-    monitor: Monitor, clock: datetime | None, checked_at: datetime | None, stale_after: int
-) -> Row:
+def of_monitor(monitor: Monitor, run: Row | None) -> dict[str, object]:
+    """Return the calendar and the labels that a monitor's charts share. `run` is its row of `monitors`."""
     calendar, total, y = monitor.calendar, unit_of_total(monitor), response(monitor).removeprefix("the ")
     observed, expected = series_names(monitor)
-    plain = observed == "observed"
+    plain, versus = observed == "observed", (suspect(monitor), stimulus(monitor))
     return {
         **vars(calendar),
         "cycle": calendar.cycle,
@@ -123,10 +36,8 @@ def of_monitor(
         "y": y,
         "observed": observed,
         "expected": expected,
-        "compared": f"{y}, observed and expected"
-        if plain
-        else f"{suspect(monitor)} against {stimulus(monitor)}",
-        "gapIn": f"Gap in {y}" if plain else f"Gap between {suspect(monitor)} and {stimulus(monitor)}",
+        "compared": f"{y}, observed and expected" if plain else " against ".join(versus),
+        "gapIn": f"Gap in {y}" if plain else f"Gap between {' and '.join(versus)}",
         "gap": f"{y}, observed less expected" if plain else f"{observed} less {expected}",
         "xEnds": _ends(monitor, monitor.x[0]),
         "yEnds": _ends(monitor, monitor.y),
@@ -134,9 +45,9 @@ def of_monitor(
         "totalUnit": total,
         "largerUnits": larger_units(total),
         "distance": monitor.distance,
-        "now": clock and calendar.holding(clock),
-        "checked": checked_at and 1000 * checked_at.replace(tzinfo=UTC).timestamp(),
-        "freshDays": max(2, stale_after * calendar.length / 86400),
+        "now": run and calendar.holding(run.clock),
+        "checked": run and 1000 * run.checked_at.replace(tzinfo=UTC).timestamp(),
+        "freshDays": run and max(2, run.stale_after * calendar.length / 86400),
     }
 
 
@@ -147,53 +58,63 @@ def _ends(monitor: Monitor, variable: Variable) -> list[float] | None:
     return ends if len(set(ends)) == 2 and not monitor.timed else None
 
 
-def of_segment(
-    monitor: Monitor,
-    state: SegmentState,
-    sketch: Row,
-    series: Floats | None,
-    left_out: Sequence[Omission],
-    unjudged: Sequence[Omission],
-    in_full: bool,
-) -> Row:
-    period, reference = monitor.calendar.holding, sketch["reference_start"]
+def of_segment(row: Row) -> dict[str, object]:
+    """Return what segment.js takes, from one of `segment_rows`."""
+    monitor, state, period = row.monitor, row.state, row.monitor.calendar.holding
     drawn = {
-        "first": period(sketch["first_period"]),
-        "light": not in_full,
-        "series": "" if series is None else packed(series[:, 1:]),
-        "step": 1 if series is None else int(series[0, 0]),
-        "earlier": sketch["earlier"] or "",
-        "earlierStep": sketch["earlier_step"] or 1,
-        "reference": reference and [period(reference), period(sketch["reference_end"]) + 1],
-        "span": sketch["y_span"] or [0, 1],
-        "weight": sketch["period_total"],
-        "tolerance": None if monitor.distance == "slope" else state.tolerance or sketch["tolerance"],
+        "first": period(row.first_period),
+        "light": not row.in_full,
+        "series": packed(row.series if row.in_full else row.series[:, :5]),
+        "step": row.step,
+        "earlier": row.earlier or "",
+        "earlierStep": row.earlier_step or 1,
+        "reference": row.reference_start and [period(row.reference_start), period(row.reference_end) + 1],
+        "span": row.y_span or [0, 1],
+        "weight": row.period_total,
+        "tolerance": None if monitor.distance == "slope" else state.tolerance or row.tolerance,
         "silent": state.blindness == "stale",
-        "leftOut": [[period(part.first), period(part.last) + 1, part.why] for part in left_out],
-        "unjudged": [[period(s.first) + 1 - monitor.every, period(s.last) + 1] for s in unjudged],
-        "incidents": [_of_incident(monitor, incident) for incident in state.incidents],
+        "leftOut": [[period(part.first), period(part.last) + 1, part.why] for part in row.left_out],
+        "unjudged": [
+            [period(part.first) + 1 - monitor.every, period(part.last) + 1] for part in row.unjudged
+        ],
+        "incidents": [_of_incident(monitor, incident, row.in_full) for incident in state.incidents],
     }
-    if sketch["gap_map"] and sketch["map_limit"]:
-        grid = {name: sketch[f"map_{name}"] for name in ("step", "rows", "limit")}
-        drawn["map"] = grid | {"start": period(sketch["map_start"]), "levels": sketch["gap_map"]}
-    if sketch["typical"] and sketch["recent_start"]:
-        recent = f"{spelt(monitor, sketch['recent_start'])} to {spelt(monitor, end_of(monitor, sketch['recent_end']))}"
-        drawn |= {
-            "typical": sketch["typical"],
-            "titles": ["In the reference" if reference else "Earlier", recent],
-        }
-    return drawn
+    if row.gap_map and row.map_limit:
+        grid = {"start": period(row.map_start), "step": row.map_step, "rows": row.map_rows}
+        drawn["map"] = grid | {"limit": row.map_limit, "levels": row.gap_map}
+    if row.typical_curves and row.recent_start:
+        recent = f"{spelt(monitor, row.recent_start)} to {spelt(monitor, end_of(monitor, row.recent_end))}"
+        drawn["typical"] = row.typical_curves
+        drawn["titles"] = ["In the reference" if row.reference_start else "Earlier", recent]
+    if row.in_full:
+        drawn["windows"] = packed(row.windows)
+    return drawn | _of_test(row.explanations[0], row.map_rows == 1) if row.explanations else drawn
 
 
-def _of_incident(monitor: Monitor, incident: StoredIncident) -> Row:
-    periods, onset = periods_of(monitor, incident), spelt(monitor, incident.onset)
+def _of_test(explanation: Row, is_scalar: bool) -> dict[str, object]:
+    shares = explanation.share_by_y
+    kernels = np.array([explanation.reference_kernel, explanation.kernel_change], float)
+    if is_scalar:  # A Y of one number is stored as if it were a level curve.
+        kernels, shares = kernels.reshape(2, len(shares), -1)[:, 0], shares[:1]
     return {
-        "from": periods[0],
-        "to": periods[1],
-        "label": FAULTS.get(incident.kind or "", "incident"),
-        "typical": incident.typical_curves and packed(np.array(incident.typical_curves, float)),
+        "shares": packed(shares),
+        "kernels": packed(np.nan_to_num(kernels)),
+        "kernelRows": len(shares),
+        "path": packed(list(zip(explanation.prefix_curves or (), explanation.path or (), strict=False))),
+        "pathTolerance": explanation.paper["tolerance"],
+    }
+
+
+def _of_incident(monitor: Monitor, incident: StoredIncident, in_full: bool) -> dict[str, object]:
+    start, stop = periods_of(monitor, incident)
+    before = f"Before {spelt(monitor, incident.onset)}"
+    return {
+        "from": start,
+        "to": stop,
+        "label": FAULTS.get(incident.kind, "incident"),
+        "typical": in_full and incident.typical_curves and packed(incident.typical_curves),
         "span": incident.y_span or [0, 1],
-        "titles": [f"Before {onset}", "During the incident" if incident.resolved else "Since then"],
+        "titles": [before, "During the incident" if incident.resolved else "Since then"],
     }
 
 

@@ -43,12 +43,9 @@ def write_report(
     """Write all the results, or those named, by default beside the results file. Return the path."""
     text, results = page(project, monitors, segments, most), project.results_path
     path = output or report_path(results, [*monitors, *segments])
+    is_named_page = output and path.suffix.lower() in (".html", ".htm")
     try:
-        if (
-            path.is_file()
-            and not (output and path.suffix.lower() in (".html", ".htm"))
-            and not _is_report(path)
-        ):
+        if path.is_file() and not is_named_page and not _is_report(path):
             raise FlrwatchError(f"{path} exists and is not a report; move it, or name a new .html file")
         if output:
             path.write_text(text, encoding="utf-8")

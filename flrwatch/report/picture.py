@@ -7,7 +7,8 @@ import duckdb
 import numpy as np
 
 from flrcore.arrays import Bools, Floats
-from flrwatch.report import drawing
+from flrwatch.report.drawing import periods_of
+from flrwatch.report.queries import segment_rows
 from flrwatch.report.templating import templates
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import amount, printable
@@ -20,35 +21,30 @@ MOST_POINTS, TICKS = 400, np.linspace(0, 1, 5)
 
 def picture(con: duckdb.DuckDBPyConnection, monitor: Monitor, state: SegmentState) -> str | None:
     """Draw observed and expected, their gap, and a typical period. Return a data URL, or None without data."""
-    drawing.register(con, [(monitor, state, True)])
-    if (series := drawing.matrices(con, drawing.SERIES, MOST_POINTS).get(0)) is None:
+    rows = segment_rows(con, [(monitor, state, True)], MOST_POINTS)
+    if not rows or not len(rows[0].series):
         return None
-    (step, middle, _, _, observed, expected), sketch = series.T[:6], drawing.by_id(con, drawing.SKETCHES)[0]
-    times = middle[0] - step[0] / 2, middle[-1] + step[0] / 2
+    (row,) = rows
+    step, (middle, _, _, observed, expected, *_) = row.step, row.series.T
+    times = middle[0] - step / 2, middle[-1] + step / 2
     across, breaks = np.interp(middle, times, ACROSS), np.diff(middle, prepend=-np.inf) >= 2 * step
-    spans = [drawing.periods_of(monitor, incident) for incident in state.incidents]
-    over_time = {
-        "incidents": np.interp(
-            [(start - 0.5, (stop or np.inf) - 0.5) for start, stop in spans], times, ACROSS
-        ),
-        "ticks": [
-            monitor.name_period(round(at)) for at in np.interp(TICKS, (0, 1), np.add(times, (0.5, -0.5)))
-        ],
-    }
+    spans = [periods_of(monitor, incident) for incident in state.incidents]
+    edges = [(start - 0.5, (stop or np.inf) - 0.5) for start, stop in spans]
+    ticks = [monitor.name_period(round(at)) for at in np.interp(TICKS, (0, 1), np.add(times, (0.5, -0.5)))]
+    over_time = {"incidents": np.interp(edges, times, ACROSS), "ticks": ticks}
     name, y = segment_name(monitor, state.segment), response(monitor).removeprefix("the ")
-    tolerance = 0 if monitor.distance == "slope" else sketch["tolerance"] or 0
+    gap, tolerance = observed - expected, 0 if monitor.distance == "slope" else row.tolerance or 0
     panels = [
-        _panel(monitor, f"{name}: {y}", across, breaks, [observed, expected]) | over_time,
-        _panel(monitor, "Gap, and your tolerance", across, breaks, [observed - expected], tolerance)
-        | over_time,
+        over_time | _panel(monitor, f"{name}: {y}", across, breaks, [observed, expected]),
+        over_time | _panel(monitor, "Gap, and your tolerance", across, breaks, [gap], tolerance),
     ]
     own = state.incident and state.incident.typical_curves
-    curves = np.array(own, float) if own else np.frombuffer(base64.b64decode(sketch["typical"] or ""), "<f4")
+    curves = np.array(own or np.frombuffer(base64.b64decode(row.typical_curves or ""), "<f4"), float)
     if len(curves) > 4 and np.isfinite(latest := curves.reshape(4, -1)[2:]).all():
         shares = (np.arange(latest.shape[1]) + 0.5) / latest.shape[1]
         title = f"A typical {monitor.noun} {'of the incident' if own else 'of late'}"
         panel = _panel(monitor, title, np.interp(shares, (0, 1), ACROSS), shares == shares[0], list(latest))
-        ticks = [_place(monitor, share) for share in np.interp(TICKS, (0, 1), sketch["y_span"])]
+        ticks = [_place(monitor, share) for share in np.interp(TICKS, (0, 1), row.y_span)]
         panels.append(panel | {"incidents": [], "ticks": ticks})
     key = [printable(label)[:30] for label in series_names(monitor)]
     svg = templates.get_template("picture.svg").render(panels=panels, key=key)
@@ -72,6 +68,5 @@ def _panel(
 def _place(monitor: Monitor, share: float) -> str:
     if monitor.noun == "day":
         return f"{round(monitor.starts_at + 24 * share) % 24:02}:00"
-    return {"week": WEEKDAYS[min(int(7 * share), 6)], "hour": f"{60 * share:.0f} min"}.get(
-        monitor.noun, f"{share:.0%}"
-    )
+    places = {"week": WEEKDAYS[min(int(7 * share), 6)], "hour": f"{60 * share:.0f} min"}
+    return places.get(monitor.noun, f"{share:.0%}")

@@ -2,8 +2,11 @@
 
 import re
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
+
+CODE = re.compile("`([^`]+)`")
+STEP = Markup('<p>{}: <code class="command">{}</code></p>')
 
 templates = Environment(
     loader=PackageLoader("flrwatch.report", "."),
@@ -12,8 +15,9 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
+    # Compiling the templates takes as long as writing a small report.
+    bytecode_cache=FileSystemBytecodeCache(),
 )
-templates.filters["with_code"] = lambda text: Markup(
-    re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text)))
-)
+templates.filters["with_code"] = lambda text: Markup(CODE.sub(r"<code>\1</code>", str(escape(text))))
+templates.filters["step"] = lambda line: STEP.format(*line.split(": ", 1))
 templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import duckdb
 
 from flrwatch.schemas.layout import WORDING, Variable
-from flrwatch.schemas.monitor import Monitor
+from flrwatch.schemas.monitor import Monitor, Stretch
 
 
 class Definitions:
-    """Units and names make no version, so they come from the file, for the variables that it still has."""
+    """The stored monitors by name and version. Keys that make no version, such as units, come from the file."""
 
     def __init__(self, con: duckdb.DuckDBPyConnection, in_file: Sequence[Monitor]) -> None:
         rows = con.execute("SELECT monitor, version, definition FROM monitors ORDER BY is_current").fetchall()
@@ -20,17 +20,14 @@ class Definitions:
         self._made: dict[tuple[str, int | None], Monitor] = {}
 
     def of(self, name: str, version: int | None = None) -> Monitor:
-        """By default the current version; for a monitor that has not run, the file's."""
+        """Return a version of a monitor, by default the current one. For one that has not run, return the file's."""
         if (name, version) not in self._stored:
             return self._in_file[name] if version is None else self.of(name)
         if (name, version) not in self._made:
             stored = Monitor.model_validate_json(self._stored[name, version])
-            known = self._in_file[name].variables if name in self._in_file else ()
-            *x, y = (_worded(variable, known) for variable in stored.variables)
-            if name in self._in_file:
-                y = y.model_copy(
-                    update={key: getattr(self._in_file[name].y, key) for key in ("worse", "price")}
-                )
+            in_file = self._in_file.get(name, stored)
+            *x, y = (_worded(variable, in_file.variables) for variable in stored.variables)
+            y = y.model_copy(update={"worse": in_file.y.worse, "price": in_file.y.price})
             self._made[name, version] = stored.model_copy(update={"name": name, "x": tuple(x), "y": y})
         return self._made[name, version]
 
@@ -40,6 +37,14 @@ class Definitions:
     def is_edited(self, name: str) -> bool:
         stored, monitor = self._stored.get((name, None)), self._in_file.get(name)
         return stored is not None and monitor is not None and stored != monitor.definition()
+
+    def newly_adopted(self, name: str) -> dict[str, Stretch]:
+        """Return the segments' own references that the monitor file has gained since the last run."""
+        stored = self.of(name)
+        own = self._in_file.get(name, stored).reference.segments
+        return {
+            segment: own[segment] for segment in own if stored.reference.segments.get(segment) != own[segment]
+        }
 
 
 def _worded(variable: Variable, known: Sequence[Variable]) -> Variable:

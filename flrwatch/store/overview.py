@@ -107,17 +107,12 @@ def only(
 
 def _urgency(state: SegmentState) -> tuple[float, ...]:
     if incident := state.incident:
-        return STATES.index(state.state), 0, incident.rank or 0
+        return STATES.index(state.state), 0, incident.rank
     return STATES.index(state.state), 1, not state.blindness, not state.incidents
 
 
 def _monitor_urgency(first: SegmentState) -> tuple[float, ...]:
     if incident := first.incident:
-        return (
-            STATES.index(first.state),
-            0,
-            bool(incident.harmless),
-            -abs(incident.cost_per_day or 0),
-            -first.size,
-        )
+        cost = 0 if incident.silent else abs(incident.cost_per_day or 0)
+        return STATES.index(first.state), 0, incident.harmless, -cost, -first.size
     return STATES.index(first.state), 1

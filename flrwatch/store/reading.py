@@ -1,10 +1,11 @@
-"""Opening published results."""
+"""Opening published results, and reading rows from them."""
 
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import duckdb
 
@@ -12,10 +13,19 @@ from flrwatch.schemas.errors import StoreError
 from flrwatch.store.connection import FORMAT, WRITABLE, attached, stored_format
 from flrwatch.store.migrations import migrate
 
+Row = SimpleNamespace
+"""A row of a query, with its columns as attributes."""
+
+
+def rows_of(con: duckdb.DuckDBPyConnection, query: str) -> list[Row]:
+    result = con.execute(query)
+    names = [column[0] for column in result.description]
+    return [Row(**dict(zip(names, row, strict=True))) for row in result.fetchall()]
+
 
 @contextmanager
 def reading(results: Path) -> Iterator[duckdb.DuckDBPyConnection]:
-    """Open them read-only, in the current format. This never waits for a run, and never holds one up."""
+    """Open the results read-only, in the current format. This never waits for a run, and never holds one up."""
     if not results.exists():
         raise StoreError(f"there are no results at {results} yet; `flrwatch run` makes them")
     try:

@@ -34,32 +34,18 @@ def new_reference(monitor: Monitor, incidents: Sequence[StoredIncident]) -> NewR
     return NewReference(typed(first), typed(end_of(monitor, max(last, shortest))), last >= shortest)
 
 
-def next_steps(
-    monitor: Monitor, incident: StoredIncident, file: Path, *options: str
-) -> list[tuple[str, str]]:
-    """List what can be done about an open incident, each with its command, which gets the `options` too."""
-    # The segment may have an incident on the relation too, which a visit to the meter does not settle.
-    alone = _option("--incident", incident.incident_id or "") * incident.on_readings
-    return _steps(monitor, [incident], file, [*_option("--segment", incident.segment), *alone], options)
-
-
 def what_to_do(monitor: Monitor, incident: StoredIncident, file: Path, *options: str) -> list[str]:
-    """Return `next_steps` as lines of text."""
-    return [f"{step}: {typed}" for step, typed in next_steps(monitor, incident, file, *options)]
-
-
-def next_event_steps(
-    monitor: Monitor, incidents: Sequence[StoredIncident], file: Path, *options: str
-) -> list[tuple[str, str]]:
-    """List what can be done about all the incidents of an event at once, each with its command."""
-    return _steps(monitor, incidents, file, _option("--event", incidents[0].event_id or ""), options)
+    """List what can be done about an open incident, each as "STEP: COMMAND". The commands get the `options` too."""
+    # The segment may have an incident on the relation too, which a visit to the meter does not settle.
+    alone = _option("--incident", incident.incident_id) if incident.on_readings else []
+    return _steps(monitor, [incident], file, [*_option("--segment", incident.segment), *alone], options)
 
 
 def event_steps(
     monitor: Monitor, incidents: Sequence[StoredIncident], file: Path, *options: str
 ) -> list[str]:
-    """Return `next_event_steps` as lines of text."""
-    return [f"{step}: {typed}" for step, typed in next_event_steps(monitor, incidents, file, *options)]
+    """List likewise what can be done about all the incidents of an event at once."""
+    return _steps(monitor, incidents, file, _option("--event", incidents[0].event_id), options)
 
 
 def _steps(
@@ -68,17 +54,17 @@ def _steps(
     file: Path,
     chosen: list[str],
     options: Sequence[str],
-) -> list[tuple[str, str]]:
+) -> list[str]:
     place, seen = (file, monitor.name, ""), all(incident.notes for incident in incidents)
     note = "To add a note" if seen else "Look for the cause, and mark this as seen"
-    steps = [(note, command("acknowledge", *place, *chosen, "--note", "what you found", *options))]
+    steps = [f"{note}: {command('acknowledge', *place, *chosen, '--note', 'what you found', *options)}"]
     on_relation = [incident for incident in incidents if not incident.on_readings]
     if monitor.reference.is_period and on_relation:
         *ends, ready = new_reference(monitor, on_relation)
         first, last = (f"{end:%Y-%m-%dT%H:%M}" if isinstance(end, datetime) else str(end) for end in ends)
         once = "" if ready else f", then once it has lasted {count(monitor.window, monitor.noun)}"
         typed = command("adopt", *place, *chosen, "--from", first, "--to", last, *options)
-        steps.append((f"If it is the new normal{once}", typed))
+        steps.append(f"If it is the new normal{once}: {typed}")
     return steps
 
 

@@ -11,13 +11,14 @@ from support import MONITOR
 from flrwatch.cli import parser
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.project import parse
+from flrwatch.schemas.tables import columns_of
 from flrwatch.store.incidents import StoredIncident
 from flrwatch.words.account import about_incident
-from flrwatch.words.steps import next_steps
+from flrwatch.words.steps import what_to_do
 
 HOURS = np.arange(24)
 LOAD = {"x": "temperature", "y": {"value": "load", "unit": "kW"}}
-ROW = {
+ROW = dict.fromkeys([*columns_of("incidents"), "before", "notes", "harmless"]) | {
     "monitor": "m",
     "segment": "north",
     "version": 1,
@@ -244,13 +245,15 @@ def test_a_week_ends_on_its_sunday():
 )
 def test_adopt_is_given_whole_periods(period, onset, latest, dates):
     incident = StoredIncident(**ROW | {"change_date": onset, "last_curve": latest})
-    assert next_steps(monitor(period=period, window=30), incident, Path("m.yaml"))[1][1].endswith(dates)
+    assert what_to_do(monitor(period=period, window=30), incident, Path("m.yaml"))[1].endswith(dates)
 
 
 @pytest.mark.parametrize("segment", ["north", "", "-x", "a b'; rm $HOME"])
 def test_the_next_steps_are_commands_that_name_the_segment(segment):
-    steps = next_steps(monitor(), StoredIncident(**ROW | {"segment": segment}), Path("my files/m.yaml"))
-    acknowledge, adopt = (parser().parse_args(shlex.split(command)[1:]) for _, command in steps)
+    steps = what_to_do(monitor(), StoredIncident(**ROW | {"segment": segment}), Path("my files/m.yaml"))
+    acknowledge, adopt = (
+        parser().parse_args(shlex.split(step.partition(": flrwatch ")[2])) for step in steps
+    )
     assert acknowledge.segments == adopt.segments == [segment][: len(segment)]
     assert (str(adopt.file), str(adopt.first), str(adopt.last)) == (
         "my files/m.yaml",

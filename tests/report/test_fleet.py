@@ -1,7 +1,9 @@
 """The fleet as a whole: its totals and its order are those of SQL, in `status` and in the report."""
 
 import re
+import shutil
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,6 +58,14 @@ def test_the_totals_say_how_much_of_the_rate_is_from_stale_meters(fleet):
     assert "stale" not in about_totals(monitor, [first, *rest])
     said = about_totals(monitor, [first._replace(blindness="stale"), *rest])
     assert pounds("Of the daily figure", said) == pytest.approx([0.5 * 24 * 40 * 3], rel=0.1)
+
+
+def test_a_meter_that_has_fallen_silent_ranks_after_those_that_cost_something_now(fleet, tmp_path):
+    silence = "UPDATE segments SET last_curve = last_curve - INTERVAL 30 DAYS WHERE segment = 'large'"
+    with duckdb.connect(shutil.copy(fleet.results, tmp_path)) as con:
+        con.execute(silence)
+        ranked = con.execute("SELECT segment, silent FROM worklist").fetchall()
+    assert ranked == [("small", False), ("large", True), ("saver", False)]
 
 
 def test_the_first_screen_shows_the_worklist_and_every_segments_gap(fleet, page):
