@@ -1,4 +1,4 @@
-"""Putting rows in tables: checked by pandera, touching only those that differ, and keeping what they replace."""
+"""Putting rows in the result tables, once pandera has checked them, and keeping the rows that they replace."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -27,21 +27,15 @@ GROWING = {
 # The last digits depend on which windows were computed together, so numbers this close are the same.
 CLOSE = 5e-7
 
-HELD = """
-CREATE OR REPLACE TEMP TABLE held AS
-SELECT t.rowid AS row, t.* FROM {table} AS t JOIN replaced USING (monitor, segment) WHERE {when}
-"""
+REPLACED = "SELECT t.rowid AS row, t.* FROM {table} AS t JOIN replaced USING (monitor, segment) WHERE {when}"
 PAIRS = """
-CREATE OR REPLACE TEMP TABLE incoming AS {rows};
 CREATE OR REPLACE TEMP TABLE pairs AS
 SELECT old.row, new.rowid AS new_row FROM held AS old JOIN incoming AS new ON {equal} WHERE {close}
 """
-OUTDATED = "rowid IN (SELECT row FROM held ANTI JOIN pairs USING (row))"
 UPDATE = """
 UPDATE {table} SET {column} = new.{column} FROM pairs JOIN incoming AS new ON new.rowid = new_row
 WHERE {table}.rowid = pairs.row AND {table}.{column} <> new.{column}
 """
-UNHELD = "FROM incoming WHERE rowid NOT IN (SELECT new_row FROM pairs)"
 HAVING = """
 SELECT schema_name || '.' || table_name FROM duckdb_columns() SEMI JOIN duckdb_tables() USING (table_oid)
 WHERE database_name = current_database() AND column_name = ?
@@ -91,33 +85,35 @@ def synchronise(
 ) -> int:
     """Put these rows in place of those of the `replaced` segments, in a growing table from their time `watermark` on.
 
-    A stored row that is the same stays as it is. Returns how many were new or changed.
+    In a table that keeps its superseded rows, a row that is the same stays. Returns how many were written.
     """
     con.register("replaced", replaced)
     # The constant lets DuckDB skip the older part of the table.
     first, time = literal(str(replaced["watermark"].min())), GROWING.get(table)
-    when = f"{time} >= watermark AND {time} >= {first}" if time else "true"
-    ((held,),) = con.execute(HELD.format(table=table, when=when)).fetchall()
-    if not len(columns["segment"]):
-        if held:
-            supersede(con, table, "rowid IN (SELECT row FROM held)", run_id)
-        return 0
-    con.register("frame", validated(table, columns))
+    old = REPLACED.format(table=table, when=f"{time} >= watermark AND {time} >= {first}" if time else "true")
+    new = f"(FROM {table} LIMIT 0)"
+    if len(columns["segment"]):
+        con.register(new := "frame", validated(table, columns))
+    if table not in KEPT:
+        supersede(con, table, f"rowid IN (SELECT row FROM ({old}))", run_id)
+    elif con.execute(f"CREATE OR REPLACE TEMP TABLE held AS {old}").fetchall() != [(0,)]:
+        new = _keep_same(con, table, new, run_id)
+    return int(con.execute(f"INSERT INTO {table} BY NAME FROM {new}").fetchall()[0][0])
+
+
+def _keep_same(con: duckdb.DuckDBPyConnection, table: str, new: str, run_id: str) -> str:
+    """Supersede the rows of `held` that are not among the `new` ones, and return SQL for those that it lacks."""
+    con.execute(f"CREATE OR REPLACE TEMP TABLE incoming AS FROM {table} LIMIT 0")
+    con.execute(f"INSERT INTO incoming BY NAME FROM {new}")
     types = {name: kind for name, kind, *_ in con.execute(f"DESCRIBE {table}").fetchall()}
-    typed = ", ".join(f'"{name}"::{kind} AS "{name}"' for name, kind in types.items())
-    rows = f"SELECT {typed} FROM frame"
-    if held:
-        compared = [name for name in types if name not in ("run_id", IN_PLACE.get(table))]
-        equal = " AND ".join(_equal(name) for name in compared if types[name] != "DOUBLE")
-        close = " AND ".join(_close(name, types) for name in compared if types[name] == "DOUBLE")
-        con.execute(PAIRS.format(rows=rows, equal=equal, close=close or "true"))
-        supersede(con, table, OUTDATED, run_id)
-        if table in IN_PLACE:
-            con.execute(UPDATE.format(table=table, column=IN_PLACE[table]))
-        rows = UNHELD
-    ((written,),) = con.execute(f"INSERT INTO {table} {rows}").fetchall()
-    con.unregister("frame")
-    return int(written)
+    compared = [name for name in types if name not in ("run_id", IN_PLACE.get(table))]
+    equal = " AND ".join(_equal(name) for name in compared if types[name] != "DOUBLE")
+    close = " AND ".join(_close(name, types) for name in compared if types[name] == "DOUBLE")
+    con.execute(PAIRS.format(equal=equal, close=close))
+    supersede(con, table, "rowid IN (SELECT row FROM held ANTI JOIN pairs USING (row))", run_id)
+    if table in IN_PLACE:
+        con.execute(UPDATE.format(table=table, column=IN_PLACE[table]))
+    return "(FROM incoming WHERE rowid NOT IN (SELECT new_row FROM pairs))"
 
 
 def _equal(column: str) -> str:
