@@ -1,118 +1,59 @@
 """Where and why a window differs from its reference."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from flrcore.algebra import ratio, squared_norms
-from flrcore.arrays import Floats, Ints, Texts
-from flrcore.inference.design import ROTATED, distance_index
-from flrcore.inference.pairs import Pairs, pair_up
-from flrcore.inference.reference import AnyReference, compare
-from flrcore.inference.samples import Samples
+from flrcore.arrays import Floats
+from flrcore.inference.windows import Windows
 
 
-@dataclass(frozen=True)
-class Explanations:
-    """The breakdown of each window's distance, in coordinates. It is NaN where there is a `reason`.
+class Breakdown(NamedTuple):
+    """The parts of each window's distance.
 
     Both operators are restricted to the window's k components, so their sum is the window's own slope.
-    Shares are of the squared distance before its correction for bias, and with the level's they sum to 1.
-    The level takes in the calendar.
+    Shares are of the squared distance before its correction for bias. The level takes in the calendar.
     """
 
-    reference_operator: Floats  # (m, q, p)
-    change: Floats  # (m, q, p)
-    effect: Floats  # (m, q, p): the change, weighted as the distance weighs it
-    level_change: Floats  # (m, q): observed minus predicted
-    calendar_change: Floats  # (m, q, c): the gap along each whitened calendar regressor
+    reference_operator: Floats  # (m, p, q)
+    change: Floats  # (m, p, q)
     observed: Floats  # (m, q): the window's mean of Y
     predicted: Floats  # (m, q): the mean of what the reference predicts from the window's X
-    component_shares: Floats  # (m, p), 0 beyond k
     level_share: Floats  # 0 unless the distance is total
-    window_r_squared: Floats
-    reason: Texts
+    by_component: Floats  # (m, k); with the level's share they sum to 1
+    by_x: Floats  # (m, points of X); likewise
+    by_y: Floats  # (m, q); they sum to 1
+    r_squared: Floats
 
 
-def explain(
-    x: Floats,
-    y: Floats,
-    windows: Ints,
-    components: Ints,
-    reference: AnyReference,
-    distance: str = "total",
-    calendar: Floats | None = None,
-) -> Explanations:
-    """Break down each window's `distance` from its reference. The arguments are those of `measure`."""
-    distance_index(distance)
-    count, p, q = len(windows), x.shape[1], y.shape[1]
-    shapes = {
-        **dict.fromkeys(("reference_operator", "change", "effect"), (q, p)),
-        **dict.fromkeys(("level_change", "observed", "predicted"), (q,)),
-        "calendar_change": (q, 0 if calendar is None else calendar.shape[1]),
-        "component_shares": (p,),
-        **dict.fromkeys(("level_share", "window_r_squared"), ()),
-    }
-    fields = {name: np.full((count, *shape), np.nan) for name, shape in shapes.items()}
-    given, reasons = compare(x, y, windows, components, reference, ROTATED, calendar)
-    for pairs in pair_up(given, components, reasons):
-        observed = pairs.windows.with_response(given.y)
-        found = _of_window(pairs, observed, distance)
-        for name, values in found.items():
-            fields[name][pairs.index] = values
-    for field in fields.values():
-        field[reasons != ""] = np.nan
-    return Explanations(**fields, reason=reasons.astype(np.str_))
+def explain(windows: Windows, distance: str, x_basis: Floats) -> Breakdown:
+    """Break down each window's `distance` from its reference.
 
-
-def _of_window(pairs: Pairs, observed: Samples, distance: str) -> dict[str, Floats]:
-    windows, k = pairs.windows, pairs.components
-    kept = windows.leading(k)
-    scores, directions = windows.scores(kept)[..., windows.known :], windows.eigenvectors[..., :k]
-    gap, by_day = (
-        windows.regress(scores, windows.y),
-        windows.regress(windows.calendar, windows.y).mT,
-    )
-    change = (windows.whitener(kept) @ gap).mT
-    effect = change if distance == "slope" else (directions @ gap).mT
-    sizes = np.zeros_like(windows.eigenvalues)
-    sizes[:, :k] = squared_norms((effect @ directions).mT)
-    level = (squared_norms(windows.mean_y) + squared_norms(by_day).sum(axis=1)) * (distance == "total")
-    whole = sizes.sum(axis=1) + level
-    return {
-        "reference_operator": (windows.whitener(kept) @ windows.regress(scores, observed.y)).mT - change,
-        "change": change,
-        "effect": effect,
-        "level_change": windows.mean_y,
-        "calendar_change": by_day,
-        "observed": observed.mean_y,
-        "predicted": observed.mean_y - windows.mean_y,
-        "component_shares": ratio(sizes, whole[:, None]),
-        "level_share": ratio(level, whole),
-        "window_r_squared": observed.r_squared(k),
-    }
-
-
-def shares_by_position(
-    explanations: Explanations, x_basis: Floats, x_weights: Floats, y_basis: Floats, y_weights: Floats
-) -> tuple[Floats, Floats]:
-    """The shares of the squared distance at each position of Y (m, y points) and of X (m, x points).
-
-    A basis is (points, coordinates): a curve's values are `basis @ coordinates`. Weights are the points'
-    quadrature weights. Y's shares sum to 1. X's sum to 1 less the level's share, which has no position in X.
+    `x_basis` is (points, p): it turns X's coordinates into its values, each times the root of its quadrature weight.
     """
-    effect, level_share = explanations.effect, explanations.level_share[:, None]
+    k, y = windows.components, windows.take(lambda each: each.y)
+    scores, directions = windows.scores(0, k), windows.eigenvectors[..., :k]
+    deviations = np.sqrt(windows.eigenvalues[:, :k, None])
+    observed = windows.regress(windows.present[..., None], y)
+    y -= windows.present[..., None] * observed
+    gap, own = windows.regress(scores, windows.residuals), windows.regress(scores, y)
+    of_level, by_day = (windows.regress(windows.known, each) for each in (windows.residuals, y))
+    explained = squared_norms(own).sum(axis=1) + squared_norms(by_day).sum(axis=1)
 
-    def normalised(sizes: Floats) -> Floats:
-        return ratio(sizes, sizes.sum(axis=1, keepdims=True))
-
-    by_y = normalised(y_weights * squared_norms(y_basis @ effect))
-    by_x = normalised(x_weights * squared_norms(x_basis @ effect.mT))
-    level = normalised(
-        y_weights
-        * (
-            (explanations.level_change @ y_basis.T) ** 2
-            + squared_norms(y_basis @ explanations.calendar_change)
-        )
+    effect = gap / deviations if distance == "slope" else gap
+    level = (of_level**2).sum(axis=1) * (distance == "total")
+    by_y = (effect**2).sum(axis=1) + level
+    whole, by_x = by_y.sum(axis=1, keepdims=True), squared_norms(x_basis @ directions @ effect)
+    by_component = ratio(squared_norms(effect), whole)
+    return Breakdown(
+        reference_operator=directions @ ((own - gap) / deviations),
+        change=directions @ (gap / deviations),
+        observed=observed[:, 0],
+        predicted=observed[:, 0] - of_level[:, 0],
+        level_share=ratio(level, whole).sum(axis=1),
+        by_component=by_component,
+        by_x=by_x * ratio(by_component.sum(axis=1), by_x.sum(axis=1))[:, None],
+        by_y=ratio(by_y, whole),
+        r_squared=ratio(explained, windows.mean(squared_norms(y))),
     )
-    return (1 - level_share) * by_y + level_share * level, (1 - level_share) * by_x

@@ -1,4 +1,4 @@
-"""What a monitor can be expected to detect and to confirm, rehearsed on stretches of its own reference."""
+"""What a monitor can be expected to detect and to confirm, rehearsed on its own reference."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,11 +8,13 @@ import numpy as np
 from flrcore.algebra import ratio
 from flrcore.arrays import Floats, Ints
 from flrcore.errors import InsufficientDataError
+from flrcore.inference.comparison import Comparison, reference_fits
 from flrcore.inference.decide import decide
-from flrcore.inference.design import Method, design_of, distance_index
-from flrcore.inference.measure import AnyReference, Fitted, Modelled, measure
+from flrcore.inference.design import PAPER, Method, design_of, distance_index
+from flrcore.inference.measure import measure
 from flrcore.model.drivers import Drivers
-from flrcore.model.fit import Model
+from flrcore.model.folds import block_influence
+from flrcore.model.model import Expectation, Model
 from flrcore.monitoring.residuals import Directions, Residuals
 from flrcore.monitoring.risk import Risk
 from flrcore.monitoring.watch import NO_PROGRESS, watch_residuals
@@ -30,13 +32,12 @@ _STEPS = np.array([0, 0.25, 0.5, 0.9, 1.6, 4])
 class Rehearsal:
     """A reference's own periods, read round and round with their out-of-fold errors, as if they were new.
 
-    So a plan meets the real noise, with its seasons, slow wander and wild days.
+    So a plan meets the real noise, with its seasons, slow wander and outliers.
 
     Attributes:
         drivers: Of the periods that `model` was fitted on.
         reference: "estimated", "frozen" or "known".
         calendar: The regressors along which a gap counts, if any do.
-        straight: Whether no terms were on offer, so that windows are tested against the two-sample fit.
     """
 
     drivers: Drivers
@@ -44,7 +45,6 @@ class Rehearsal:
     distance: str = "total"
     reference: str = "estimated"
     calendar: Floats | None = None
-    straight: bool = False
 
     @cached_property
     def features(self) -> Floats:
@@ -64,18 +64,30 @@ class Rehearsal:
         gap: Floats = scores @ slope * directions.scale / np.linalg.norm(slope)
         return gap
 
-    def stretches(self, count: int, length: int) -> tuple[Ints, Floats]:
-        """The rows of evenly spaced stretches, and their (count, length, q) errors."""
-        n, tested = len(self.drivers), slice(1 + self.model.components if self.straight else None)
-        influence = self.model.influence[:, tested]
+    def intervals(self, count: int, length: int) -> tuple[Ints, Floats]:
+        """The rows of evenly spaced intervals, and their (count, length, q) errors."""
+        n, influence = len(self.drivers), block_influence(self.features, self.model.residuals)
         rows = (np.arange(count)[:, None] * n // count + np.arange(length)) % n
         # A reference's errors add up to about 0. New ones do not, and they meet the model's error as well.
-        # The two-sample test fits minor components for itself, so their error would count twice.
         draws = np.random.default_rng(_SEED).normal(size=(count, len(influence)))
         draws *= 1 if self.reference == "known" else np.sqrt(2)
-        return rows, self.model.residuals[rows] + self.features[rows, tested] @ np.tensordot(
-            draws, influence, 1
+        return rows, self.model.residuals[rows] + self.features[rows] @ np.tensordot(draws, influence, 1)
+
+    def comparison(self, count: int, window: int) -> Comparison:
+        """So many unchanged windows, one after another."""
+        (intervals, errors), k = self.intervals(count, window), self.model.components
+        rows, windows = intervals.ravel(), window * (np.arange(count)[:, None] + np.arange(2))
+        seen = Expectation.exact(self.expected[rows])
+        seen = replace(seen, features=self.features[rows], noise_factor=self.model.noise_factor[rows])
+        model, prefixes = self.model if self.reference == "estimated" else self.model.frozen(), None
+        if self.reference != "known":
+            y = self.expected + model.residuals
+            prefixes = reference_fits(self.drivers.x, y, k, PAPER, self.reference == "frozen")
+        y, calendar = (
+            seen.expected + np.vstack([*errors]),
+            None if self.calendar is None else self.calendar[rows],
         )
+        return Comparison(self.drivers[rows], y, windows, k, seen, model, prefixes, calendar)
 
 
 @dataclass(frozen=True)
@@ -110,50 +122,31 @@ def plan(
     Raises:
         InsufficientDataError: The window is too short, or X varies too rarely.
     """
-    model, n, which = rehearsal.model, len(rehearsal.drivers), distance_index(rehearsal.distance)
-    needed = int(design_of(method).curves_needed(np.array([model.components]))[0])
+    model, which = rehearsal.model, distance_index(rehearsal.distance)
+    needed = design_of(method).curves_needed(model.components)
     if window < needed:
         raise InsufficientDataError(
             f"Cannot plan: the window has {window} curves and needs at least {needed}."
         )
     count = int(np.clip(_REHEARSED_CELLS // (window * model.residuals.shape[1]), _FEWEST_WINDOWS, _WINDOWS))
 
-    def bounds(of: Rehearsal, change: float) -> tuple[Floats, Floats]:
-        stretches, errors = of.stretches(count, window)
-        rows, y = np.r_[:n, stretches.ravel()], np.vstack([model.residuals, *errors])
-        y += of.expected[rows]
-        y[n:] += change * of.steeper[rows[n:]]
-        against: AnyReference = Modelled(of.expected[rows])
-        if of.reference != "known" and of.straight:
-            against = Fitted(np.tile([0, n], (count, 1)), of.reference == "frozen")
-        elif of.reference == "estimated":
-            against = Modelled(
-                of.expected[rows], None, np.array([[0, n]]), of.features[rows], model.influence[None]
-            )
-        windows = n + window * (np.arange(count)[:, None] + np.arange(2))
-        calendar = None if of.calendar is None else of.calendar[rows]
-        values = measure(
-            of.drivers.x[rows],
-            y,
-            windows,
-            np.full(count, model.components),
-            against,
-            method,
-            not change,
-            calendar,
-        ).values
+    unchanged = rehearsal.comparison(count, window)
+    steeper = rehearsal.steeper[rehearsal.drivers.periods.searchsorted(unchanged.drivers.periods)]
+
+    def bounds(comparison: Comparison, change: float = 0) -> tuple[Floats, Floats]:
+        values = measure([replace(comparison, y=comparison.y + change * steeper)], method, not change).values
         verdicts = decide(values[:, which], tolerance, alpha, method)
         return np.nan_to_num(verdicts.lower), np.nan_to_num(verdicts.upper, nan=np.inf)
 
-    lower, upper = bounds(rehearsal, 0)
+    lower, upper = bounds(unchanged)
     confirmable = _quantile(upper)
     if np.isinf(confirmable):
         raise InsufficientDataError("Cannot plan: X varies too rarely for most windows to be evaluated.")
     changes = np.r_[0, tolerance + (tolerance / 4 + confirmable) * _STEPS]
-    lowers = np.array([lower, *(bounds(rehearsal, change)[0] for change in changes[1:])])
+    lowers = np.array([lower, *(bounds(unchanged, change)[0] for change in changes[1:])])
     thresholds = _crossings(changes, lowers, tolerance)
 
-    own = _quantile(bounds(replace(rehearsal, reference="known"), 0)[1])
+    own = _quantile(bounds(replace(rehearsal, reference="known").comparison(count, window))[1])
     # The window's part of the squared bound falls like 1 / curves; the reference's part stays.
     room = tolerance**2 - max(confirmable**2 - own**2, 0)
     length = max(needed, int(np.ceil(window * min(own, confirmable) ** 2 / room))) if room > 0 else None
@@ -169,7 +162,7 @@ def alarm_delay(rehearsal: Rehearsal, tolerance: float, change: float, risk: Ris
     directions = Directions.of(rehearsal.drivers.x, rehearsal.distance, None if total else model.components)
     scores, delays = directions.scores(rehearsal.drivers.x), np.full(_ALARMS, np.inf)
     for number, (rows, errors) in enumerate(
-        zip(*rehearsal.stretches(_ALARMS, _LEAD_IN + LONGEST_DELAY), strict=True)
+        zip(*rehearsal.intervals(_ALARMS, _LEAD_IN + LONGEST_DELAY), strict=True)
     ):
         gap = (-1) ** number / np.sqrt(errors.shape[1]) if total else rehearsal.steeper[rows[_LEAD_IN:]]
         errors[_LEAD_IN:] += change * gap

@@ -6,19 +6,21 @@ from typing import Self
 
 import numpy as np
 
-from flrcore.arrays import Bools, Floats, Ints
+from flrcore.arrays import Floats, Ints
 from flrcore.curves.screening import Flaw
-from flrcore.inference.design import DISTANCES
-from flrcore.inference.evidence import FIELDS
-from flrcore.inference.samples import no_reasons, too_short
+from flrcore.inference.measure import Measurements, measure_batch
+from flrcore.inference.windows import Windows
 from flrcore.model.faults import outlier_counts
 from flrwatch.pipeline.batch import BEGINNING, Batch
 from flrwatch.pipeline.steps import step
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.limits import MAX_PERIODS, MAX_WINDOWS
+from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import Strings, Table
-from flrwatch.tasks.comparisons import WindowGroup, merged, window_groups
+from flrwatch.tasks.comparisons import window_batches
 from flrwatch.tasks.segments import PER_FLAW, SegmentData, describe_reason
+
+UNTUNED = "too few curves: a later window is the first with enough readings to set a grid by"
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,64 +65,52 @@ def estimate(batch: Batch, before: Estimates | None, segments: Sequence[SegmentD
     """Measure the windows that are new or changed."""
     if sum(len(data.timeline.windows) for data in segments) > MAX_WINDOWS:
         raise SourceError(f"there would be over {MAX_WINDOWS:,} windows; raise `every`, or split the monitor")
-    since = watermarks(segments, before)
+    monitor, since = batch.monitor, watermarks(segments, before)
     ends = [np.arange(w.start, w.stop, w.step) for w in (data.timeline.windows for data in segments)]
+    ends = [own[own >= first] for own, first in zip(ends, since, strict=True)]
     segment, end = np.arange(len(ends)).repeat(list(map(len, ends))), np.concatenate(ends)
-    segment, end = (column[end >= since[segment]] for column in (segment, end))
-    count = len(end)
-    values, reason = np.full((count, len(DISTANCES), FIELDS), np.nan), no_reasons(count)
-    n_curves, outliers, rejected, components = np.zeros((4, count), np.int64)
-    counts, figures = (n_curves, outliers, rejected, components), (np.empty(count), np.empty((count, 3)))
-    new = Estimates(segment, end, values, reason, no_reasons(count), *counts, *figures)
-    of_reference, left = np.zeros((2, count), bool)
-
-    def noted(group: WindowGroup) -> bool:
-        """Fill in what needs no measuring, and say whether the rest can be measured."""
-        rows, fit, curves = group.rows, group.fit, group.data.curves
-        new.n_curves[rows], new.components[rows] = np.diff(group.curves)[:, 0], fit.components
-        new.variance_share[rows], new.sizes[rows] = fit.variance_share, fit.sizes
-        lost = curves.rows.period[curves.flaw == Flaw.REJECTED]
-        new.rejected[rows] = lost.searchsorted(group.stops) - lost.searchsorted(
-            group.stops - batch.monitor.window
+    (values, reason), outside = Measurements.empty(len(end)), np.full(len(end), "", object)
+    n_curves, outliers, n_outside, components, of_reference = np.zeros((5, len(end)), np.int64)
+    share, sizes = np.empty(len(end)), np.empty((len(end), 3))
+    for rows, windows, fits in window_batches(segments, segment, end):
+        values[rows], reason[rows] = measure_batch(windows, windows.components, monitor.method)
+        n_curves[rows], outliers[rows] = windows.curves, outlier_counts(windows.squares, windows.curves)
+        outside[rows], n_outside[rows] = _outside(monitor, windows)
+        components[rows], of_reference[rows] = (
+            windows.components,
+            bool(fits[0].problem and not monitor.reference.known),
         )
-        of_reference[rows] = bool(fit.problem) and not batch.monitor.reference.known
-        if not group.is_comparable:
-            reason[rows] = fit.problem or too_short(group.curves, new.n_curves[rows] + 1, "window")
-            return False
-        new.outside[rows], mostly = _outside(group)
-        left[rows] = mostly
-        return True
+        share[rows], sizes[rows] = [fit.variance_share for fit in fits], [fit.sizes for fit in fits]
 
-    for each in merged(filter(noted, window_groups(segments, segment, end))):
-        values[each.rows], reason[each.rows] = each.measure(batch.monitor)
-        new.outliers[each.rows] = outlier_counts(
-            each.given.y - each.given.modelled.expected, each.given.windows
-        )
-    lag, window = batch.monitor.reference.lag or 0, batch.monitor.window
     tuned_from = np.array([data.timeline.tuning.start for data in segments])[segment]
-    reason[
-        (reason == "") & (end + 1 - window - lag < tuned_from) & (not batch.monitor.reference.is_period)
-    ] = "too few curves: a later window is the first with enough readings to set a grid by"
+    untuned = end + 1 - monitor.window - (monitor.reference.lag or 0) < tuned_from
+    reason[(reason == "") & untuned & (not monitor.reference.is_period)] = UNTUNED
     for row in np.flatnonzero(reason != ""):
         reason[row] = _explained(segments[segment[row]], reason[row], end[row], of_reference[row])
-    reason[left] = new.outside[left] + "; mend its readings, or adopt a reference that covers them"
+    left = 2 * n_outside > n_curves
+    reason[left] = outside[left] + "; mend its readings, or adopt a reference that covers them"
     values[reason != ""] = np.nan
+    rejected = np.concatenate(list(map(_rejected, segments, ends)))
+    new = Estimates(
+        segment, end, values, reason, outside, n_curves, outliers, rejected, components, share, sizes
+    )
     return new.after(before, since)
 
 
-def _outside(group: WindowGroup) -> tuple[Strings, Bools]:
-    """Say, for each window, which X has left the reference, and whether it has in most of the curves."""
-    outside, monitor = group.seen.outside, group.data.monitor
-    texts, mostly = no_reasons(len(group.rows)), np.zeros(len(group.rows), bool)
-    for n, (start, stop) in enumerate(
-        group.curves - group.curves.min() if outside.max(initial=-1) >= 0 else ()
-    ):
-        if total := (counts := np.bincount(outside[start:stop] + 1, minlength=2)[1:]).sum():
-            name, mostly[n] = monitor.x[counts.argmax()].label, 2 * total > stop - start
-            texts[n] = (
-                f"X has left the reference: {name} was far outside its range in {total} of {stop - start} periods"
-            )
-    return texts, mostly
+def _rejected(data: SegmentData, ends: Ints) -> Ints:
+    lost = data.curves.rows.period[data.curves.flaw == Flaw.REJECTED]
+    return np.asarray(lost.searchsorted(ends + 1) - lost.searchsorted(ends + 1 - data.monitor.window))
+
+
+def _outside(monitor: Monitor, windows: Windows) -> tuple[Strings, Ints]:
+    """Say, for each window, which X has left the reference, and in how many curves."""
+    numbers = windows.take(lambda each: each.seen.outside + 1).astype(int, copy=False)
+    texts, counts = np.full(len(numbers), "", object), np.count_nonzero(numbers, axis=1)
+    for n in np.flatnonzero(counts):
+        name = monitor.x[np.bincount(numbers[n])[1:].argmax()].label
+        periods = f"{counts[n]} of {windows.curves[n]:.0f} periods"
+        texts[n] = f"X has left the reference: {name} was far outside its range in {periods}"
+    return texts, counts
 
 
 def _explained(data: SegmentData, reason: str, end: int, of_reference: bool) -> str:

@@ -2,27 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flrcore import explain as breakdown
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves.preprocessing import resampled
-from flrcore.inference.paths import sequential_paths
+from flrcore.inference.decide import decide
+from flrcore.inference.design import DISTANCES, PAPER
+from flrcore.inference.measure import measure_batch
+from flrcore.inference.sequential import self_normalise, sequential_distances
+from flrcore.inference.windows import Windows
 from flrcore.model.terms import to_values
 from flrwatch.pipeline.batch import BEGINNING, Batch, basis_of, widths_of
-from flrwatch.pipeline.rows import BOUNDS, Results, joined, lists, of_windows, repeated, stamps
+from flrwatch.pipeline.rows import BOUNDS, Results, joined, lists, of_windows, repeated, single, stamps
 from flrwatch.pipeline.steps import step
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import Strings
 from flrwatch.store.index import cell_keys
 from flrwatch.store.tables import Columns
-from flrwatch.tasks.comparisons import WindowGroup, Windows, merged, window_groups
+from flrwatch.tasks.comparisons import window_batches
 from flrwatch.tasks.estimate import watermarks
 from flrwatch.tasks.references import lasting_change
 from flrwatch.tasks.segments import SegmentData
-from flrwatch.tasks.test import Decisions, verdicts
+from flrwatch.tasks.test import Decisions
 from flrwatch.tasks.watch import Watched
 
 TABLES = ("explanations", "sequential_paths")
@@ -33,13 +37,11 @@ class Explanations:
     """The explanations of each segment's latest window that was evaluated, and of the first of each incident.
 
     Attributes:
-        tables: The rows of the TABLES, which have the same windows in the same order.
-        windows: The `cell_keys` of those windows' last periods.
+        tables: The rows of the TABLES, with a window's last period in `end`. A column of lists is a matrix.
         changed: For each segment, whether its rows differ from the last run's.
     """
 
-    tables: dict[str, Columns]
-    windows: Ints
+    tables: tuple[Columns, ...]
     changed: Bools
     reference_changes: Ints
 
@@ -53,111 +55,106 @@ def explain(
     watched: Sequence[Watched],
 ) -> Explanations:
     """Break down the latest windows, and check the references."""
-    monitor, since, rows = (
-        batch.monitor,
-        watermarks(segments, before),
-        decisions[decisions.decision != "not_evaluated"],
-    )
-    keys = cell_keys(rows.segment, rows.end)
-    owner, opened = np.reshape(
-        [(n, i["opened"]) for n, w in enumerate(watched) for i in w.incidents], (-1, 2)
-    ).T
-    first = keys.searchsorted(cell_keys(owner.astype(np.int64), opened.astype(np.int64)))
-    latest = np.flatnonzero(np.diff(rows.segment, append=-1))
-    chosen = np.union1d(latest, first[np.append(rows.segment, -1)[first] == owner])
-    rows, keys = rows[chosen], keys[chosen]
-    parts = [{table: {"segment": keys[:0]} for table in TABLES}]
-    order, changed, is_new = [keys[:0]], np.zeros(len(segments), bool), np.ones(len(keys), bool)
-    if before and len(before.windows):
-        is_new = (rows.end >= since[rows.segment]) | ~np.isin(keys, before.windows)
-        kept = np.isin(before.windows, keys[~is_new])
-        parts.append({t: {name: column[kept] for name, column in before.tables[t].items()} for t in TABLES})
-        order.append(before.windows[kept])
-        changed[before.tables["explanations"]["segment"][~kept]] = True
-    rows = rows[is_new]
-    changed[rows.segment] = True
-    groups = list(window_groups(segments, rows.segment, rows.end))
-    beside = np.array([figures for group in groups for figures in _beside_reference(group)])
-    for each in merged(groups):
-        own = rows[each.rows]
-        windows = of_windows(monitor, own.segment, own.end)
-        figures = dict(zip(("reference_r_squared", "x_shift", "x_outside"), beside[each.rows].T, strict=True))
-        found = _breakdown(monitor, each, own.tolerance) | figures, _paper_test(monitor, each, own)
-        parts.append({table: windows | columns for table, columns in zip(TABLES, found, strict=True)})
-        order.append(cell_keys(own.segment, own.end))
+    monitor, since, rows = batch.monitor, watermarks(segments, before), _chosen(decisions, watched)
+    old = before.tables if before else ({"segment": rows.segment[:0], "end": rows.end[:0]},) * len(TABLES)
+    keys, old_keys = cell_keys(rows.segment, rows.end), cell_keys(old[0]["segment"], old[0]["end"])
+    is_new = (rows.end >= since[rows.segment]) | ~np.isin(keys, old_keys)
+    rows, kept = rows[is_new], np.isin(old_keys, keys[~is_new])
+    parts = [[{name: column[kept] for name, column in table.items()} for table in old]]
+    for places, windows, _ in window_batches(segments, rows.segment, rows.end):
+        own = rows[places]
+        found = _breakdown(monitor, windows, own.tolerance), _paper_test(monitor, windows, own)
+        parts.append([{"segment": own.segment, "end": own.end} | columns for columns in found])
     changes = [
         before.reference_changes[n] if before and since[n] > BEGINNING else lasting_change(data)
         for n, data in enumerate(segments)
     ]
-    tables = {table: joined([part[table] for part in parts]) for table in TABLES}
-    return Explanations(tables, np.concatenate(order), changed, np.array(changes, np.int64))
+    changed = np.isin(range(len(segments)), np.r_[rows.segment, old[0]["segment"][~kept]])
+    return Explanations(tuple(map(joined, zip(*parts, strict=True))), changed, np.array(changes, np.int64))
 
 
 def add_explanations(results: Results, monitor: Monitor, found: Explanations) -> None:
     changed = found.changed | (results.since == BEGINNING)
-    for table, columns in found.tables.items():
-        rows = changed[columns["segment"]]
-        results.replace(table, {name: column[rows] for name, column in columns.items()}, changed)
+    for table, columns in zip(TABLES, found.tables, strict=True):
+        rows = {name: column[changed[columns["segment"]]] for name, column in columns.items()}
+        windows = of_windows(monitor, rows["segment"], rows.pop("end"))
+        rows |= {name: lists(column) for name, column in rows.items() if column.ndim > 1}
+        results.replace(table, rows | windows, changed)
     results.replace("segments", {"reference_change": stamps(monitor, found.reference_changes)})
 
 
-def _beside_reference(group: WindowGroup) -> list[tuple[float, float, float]]:
-    """Return, for each window, the reference's R² and how far X has moved from it. A known reference has none."""
-    if (model := group.fit.model) is None or group.data.monitor.reference.known:
-        return [(np.nan,) * 3] * len(group.rows)
-    return [
-        (model.r_squared, *model.departure(group.series.x[a:b])) for a, b in group.curves - group.curves.min()
-    ]
+def _chosen(decisions: Decisions, watched: Sequence[Watched]) -> Decisions:
+    """Return each segment's latest window that was evaluated, and the first at or after each incident's opening."""
+    rows = decisions[decisions.decision != "not_evaluated"]
+    incidents = [(n, incident["opened"]) for n, own in enumerate(watched) for incident in own.incidents]
+    owner, opened = np.array(incidents, np.int64).reshape(-1, 2).T
+    first = cell_keys(rows.segment, rows.end).searchsorted(cell_keys(owner, opened))
+    latest = np.flatnonzero(np.diff(rows.segment, append=-1))
+    return rows[np.union1d(latest, first[np.append(rows.segment, -1)[first] == owner])]
 
 
-def _decided(monitor: Monitor, each: Windows, components: Ints, tolerance: Floats) -> Strings:
-    """Return the decisions on other numbers of components."""
-    decisions = verdicts(
-        monitor, each._replace(components=components.clip(1)).measure(monitor).values, tolerance
-    ).decision
-    return np.where(components > 0, decisions, "").astype(object)
-
-
-def _breakdown(monitor: Monitor, each: Windows, tolerance: Floats) -> Columns:
+def _breakdown(monitor: Monitor, windows: Windows, tolerance: Floats) -> Columns:
     """Y is given at as many evenly spaced positions as X, whatever its own slots."""
-    k, parts = each.components, breakdown.explain(*each.arguments, monitor.distance, each.given.calendar)
-    widths, slots = widths_of(monitor), each.given.y.shape[1]
-    positions = 1 if monitor.y.reduce else basis_of(monitor).size
-    x_values, x_weights = to_values(widths).T, 1 / np.repeat(widths, widths)
-    by_y, by_x = breakdown.shares_by_position(parts, x_values, x_weights, np.eye(slots), np.ones(slots))
+    k, widths = windows.components, widths_of(monitor)
+    x_values = to_values(widths).T
+    parts = breakdown.explain(
+        windows, monitor.distance, x_values / np.sqrt(np.repeat(widths, widths))[:, None]
+    )
+    slots, positions = parts.by_y.shape[1], 1 if monitor.y.reduce else basis_of(monitor).size
 
     def values(coordinates: Floats) -> Floats:
         return resampled(coordinates * np.sqrt(slots), positions)
 
-    def kernels(operators: Floats) -> Any:
-        return lists((values(operators.mT).mT @ x_values.T).reshape(len(operators), -1))
+    def kernels(operators: Floats) -> NDArray[np.float32]:
+        return single((x_values @ values(operators)).mT.reshape(len(operators), -1))
 
+    def decided(components: int) -> Strings:
+        if not components:
+            return repeated("", len(tolerance))
+        evidence = measure_batch(windows, components, monitor.method).values[
+            :, DISTANCES.index(monitor.distance)
+        ]
+        return decide(evidence, tolerance, monitor.alpha, monitor.method).decision.astype(object)
+
+    # A known reference has no R², and no X to have moved from.
+    beside = np.full((len(tolerance), 3), np.nan)
+    for n, part in enumerate(windows.owner):
+        comparison = windows.parts[part][1]
+        if (model := comparison.model) and not monitor.reference.known:
+            beside[n] = model.r_squared, *model.departure(comparison.drivers.x[slice(*windows.ranges[n])])
     return {
         "level_share": parts.level_share,
-        "share_by_component": lists(row[:n] for row, n in zip(parts.component_shares, k, strict=True)),
-        "share_by_y": lists(resampled(by_y, positions) * slots / positions),
-        "share_by_x": lists(by_x),
+        "share_by_component": lists(parts.by_component),
+        "share_by_y": resampled(parts.by_y, positions) * slots / positions,
+        "share_by_x": parts.by_x,
         "reference_kernel": kernels(parts.reference_operator),
         "kernel_change": kernels(parts.change),
-        "observed_mean": lists(values(parts.observed)),
-        "predicted_mean": lists(values(parts.predicted)),
-        "window_r_squared": parts.window_r_squared,
-        "decision_fewer": _decided(monitor, each, k - 1, tolerance),
-        "decision_more": _decided(monitor, each, k + 1, tolerance),
+        "observed_mean": values(parts.observed),
+        "predicted_mean": values(parts.predicted),
+        "window_r_squared": parts.r_squared,
+        **dict(zip(("reference_r_squared", "x_shift", "x_outside"), beside.T, strict=True)),
+        "decision_fewer": decided(k - 1),
+        "decision_more": decided(k + 1),
     }
 
 
-def _paper_test(monitor: Monitor, each: Windows, own: Decisions) -> Columns:
-    found = sequential_paths(*each.arguments, own.tolerance, monitor.distance, monitor.alpha)
+def _paper_test(monitor: Monitor, windows: Windows, own: Decisions) -> Columns:
+    """Run the paper's test with no check of further components, on as many as its shortest prefix can fit."""
+    curves, which = PAPER.edges(windows.curves)[:, 1:], DISTANCES.index(monitor.distance)
+    components = np.minimum(windows.components, curves[:, 0] - 2)
+    squared, reason = sequential_distances(windows, components, PAPER)
+    evidence = self_normalise(squared, windows.floor(windows.components), PAPER).pack()[:, which]
+    evidence[reason != ""] = squared[reason != ""] = np.nan
+    verdicts = decide(evidence, own.tolerance, monitor.alpha, PAPER)
     return {
-        **{name: getattr(found.verdicts, name) for name in (*BOUNDS, "p_deviation", "p_equivalence")},
+        **{name: getattr(verdicts, name) for name in (*BOUNDS, "p_deviation", "p_equivalence")},
         **{f"monitor_{name}": bound for name, bound in zip(BOUNDS, own.own_bounds(monitor), strict=True)},
-        "components": found.components,
-        "decision": found.verdicts.decision.astype(object),
-        "reason": found.verdicts.reason.astype(object),
+        "components": components,
+        "decision": verdicts.decision.astype(object),
+        "reason": reason,
         "monitor_decision": own.decision,
         "tolerance": own.tolerance,
         "distance": repeated(monitor.distance, len(own.end)),
-        "prefix_curves": lists(found.curves),
-        "path": lists(found.distances),
+        "prefix_curves": curves,
+        "path": np.sqrt(squared[:, which]),
     }

@@ -1,26 +1,26 @@
-"""Fit a model to each reference, and predict the new periods with it."""
+"""Fit a model to each reference, and predict periods with it as they are needed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from flrcore.arrays import Floats, Ints
-from flrcore.curves.paired import whole
-from flrcore.curves.preprocessing import rounded
+from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves.spikes import without_spikes
-from flrcore.inference.components import Description, describe
-from flrcore.inference.design import METHODS, design_of
-from flrcore.inference.samples import too_short
-from flrcore.inference.subsets import reference_subsets
-from flrcore.model.fit import FEWEST_CURVES, Expectation, Model, fit_model
+from flrcore.inference.comparison import reference_fits
+from flrcore.inference.components import SpectralFit, describe, too_short
+from flrcore.inference.design import PAPER, design_of
+from flrcore.model.fit import fit_model
 from flrcore.model.known import kernel_coefficients
-from flrwatch.pipeline.batch import BEGINNING, Batch, Segment
+from flrcore.model.model import Expectation, Model
+from flrwatch.pipeline.batch import Batch, Segment
 from flrwatch.pipeline.series import Series
 from flrwatch.pipeline.steps import step
+from flrwatch.schemas.limits import FAR_PERIOD
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.store.arrays import PeriodTable
 from flrwatch.tasks.smooth import Curves
 
 SPREAD, MEAN_SIZE, SLOPE_NORM = range(3)
@@ -39,28 +39,79 @@ class Fit:
     variance_share: float
     sizes: Floats
     """SPREAD, MEAN_SIZE and SLOPE_NORM: what a tolerance can be a percentage of."""
-    subsets: Floats | None = None
+    prefixes: SpectralFit | None = None
     """The fits that the paper's test compares a window's with, unless the reference is known."""
 
 
-@dataclass(frozen=True, eq=False)
-class Predictions(PeriodTable):
-    """A row for each usable period, with the fields of an `Expectation`. They are NaN where nothing is expected."""
+class Models:
+    """One segment's fit of its tuning periods and, under a lag, of each `window` that follows them.
 
-    expected: Floats
-    noise_factor: Floats
-    allowance: Floats
-    outside: NDArray[np.int8]
-    fit: NDArray[np.int32]
+    What they expect is not stored, since computing it for the rows that a run needs is quicker than loading it all.
+    """
+
+    def __init__(self, fits: tuple[Fit, ...], segment: Segment, curves: Curves, series: Series) -> None:
+        self.fits, self._series, monitor = fits, series, series.batch.monitor
+        self._watchers = np.full(len(series), -1)
+        for n, (_, watched) in enumerate(references(monitor, segment, curves.tuning)):
+            if fits[n].model or monitor.reference.known:
+                self._watchers[slice(*series.periods.searchsorted([watched.start, watched.stop]))] = n
+        self._recent = max(int(series.periods.searchsorted(curves.since)) - monitor.window, 0)
+        self._computed: tuple[int, Series, Expectation] | None = None
+
+    @property
+    def predictions(self) -> "Predictions":
+        return Predictions(self, np.arange(len(self._series)), self._series.periods, self._watchers)
+
+    def expectation_from(self, row: int) -> tuple[int, Series, Expectation]:
+        """Return a row that is no later than this one, the curves from there on, and their expectation."""
+        if self._computed is None or row < self._computed[0]:
+            start, batch = min(row, self._recent), self._series.batch
+            series, watchers = self._series[start:], self._watchers[start:]
+            if batch.monitor.reference.lag and len(series):
+                edges = pairwise(np.flatnonzero(np.diff(watchers, prepend=-2, append=-2)))
+                parts = [
+                    (series[a:b], self.fits[watchers[a]].model if watchers[a] >= 0 else None)
+                    for a, b in edges
+                ]
+                seen = Expectation.joined([expectation(batch.monitor, None, *part) for part in parts])
+            else:
+                seen = expectation(batch.monitor, batch.operator, series, self.fits[0].model)
+            self._computed = start, series, seen
+        return self._computed
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """What is expected of some `rows` of a series, or NaN. Indexing selects rows, and computes nothing yet."""
+
+    models: Models
+    rows: Ints
+    period: Ints
+    fit: Ints
     """Which fit watches the period, or -1, as within the reference."""
 
+    def __getitem__(self, rows: slice | Ints | Bools) -> Self:
+        return type(self)(self.models, self.rows[rows], self.period[rows], self.fit[rows])
 
-@dataclass(frozen=True)
-class Models:
-    """One segment's fit of its tuning periods and, under a lag, of each `window` that follows them."""
+    def _column(self, name: str) -> Any:
+        start, _, seen = self.models.expectation_from(self.rows.min(initial=FAR_PERIOD))
+        return getattr(seen, name)[self.rows - start]
 
-    fits: tuple[Fit, ...]
-    predictions: Predictions
+    @cached_property
+    def expected(self) -> Floats:
+        return np.asarray(self._column("expected"))
+
+    @property
+    def noise_factor(self) -> Floats:
+        return np.asarray(self._column("noise_factor"))
+
+    @property
+    def allowance(self) -> Floats:
+        return np.asarray(self._column("allowance"))
+
+    @property
+    def outside(self) -> Ints:
+        return np.asarray(self._column("outside"))
 
 
 @step(
@@ -68,11 +119,21 @@ class Models:
     lambda batch: (batch.monitor.distance == "slope", batch.monitor.reference.frozen, batch.operator),
 )
 def fit(
-    batch: Batch, before: tuple[Models, ...] | None, curves: Sequence[Curves], series: Sequence[Series]
-) -> tuple[Models, ...]:
-    """Fit the references that are new or changed, and predict the periods that are."""
-    each = zip(batch.segments, curves, series, before or (None,) * len(curves), strict=True)
-    return tuple(_advance(batch, *own) for own in each)
+    batch: Batch,
+    before: tuple[tuple[Fit, ...], ...] | None,
+    curves: Sequence[Curves],
+    series: Sequence[Series],
+) -> tuple[tuple[Fit, ...], ...]:
+    """Fit the references that are new or changed."""
+    monitor, found = batch.monitor, []
+    for segment, own, usable, old in zip(
+        batch.segments, curves, series, before or [()] * len(curves), strict=True
+    ):
+        fitted = [periods for periods, _ in references(monitor, segment, own.tuning)]
+        kept = old[: sum(periods.stop <= own.since for periods in fitted)]
+        new = (fit_reference(monitor, usable.between(p.start, p.stop), len(p)) for p in fitted[len(kept) :])
+        found.append((*kept, *new))
+    return tuple(found)
 
 
 def references(monitor: Monitor, segment: Segment, tuning: range) -> list[tuple[range, range]]:
@@ -85,71 +146,36 @@ def references(monitor: Monitor, segment: Segment, tuning: range) -> list[tuple[
     return [(range(start, start + window), range(start + lag, start + lag + window)) for start in starts]
 
 
-def _advance(batch: Batch, segment: Segment, curves: Curves, series: Series, old: Models | None) -> Models:
-    monitor, since, fits = batch.monitor, curves.since if old else BEGINNING, []
-    new = series.between(since, segment.last + 1)
-    expected, (factor, allowance) = (
-        np.full((len(new), curves.rows.y.shape[1]), np.nan),
-        np.full((2, len(new)), np.nan),
-    )
-    outside, watcher = np.full(len(new), -1, np.int8), np.full(len(new), -1, np.int32)
-    for n, (fitted, watched) in enumerate(references(monitor, segment, curves.tuning)):
-        if old and n < len(old.fits) and fitted.stop <= since:
-            fits.append(old.fits[n])
-        else:
-            fits.append(fit_reference(monitor, series.between(fitted.start, fitted.stop), len(fitted)))
-        start, stop = new.periods.searchsorted([watched.start, watched.stop])
-        rows = slice(start, stop) if monitor.reference.lag else slice(0, len(new))
-        if rows.start < rows.stop and (fits[n].model or monitor.reference.known):
-            seen, watcher[start:stop] = expectation(monitor, batch.operator, new[rows], fits[n].model), n
-            expected[rows], factor[rows], outside[rows] = seen.expected, seen.noise_factor, seen.outside
-            # A frozen model is asked whether it still holds, so only an X that has left the reference excuses it.
-            allowance[rows] = seen.allowance * ((seen.outside >= 0) | (not monitor.reference.frozen))
-    expected = rounded(
-        expected, curves.preprocessing[-1].single * (expected.shape[1] > 1 and not monitor.reference.known)
-    )
-    predictions = Predictions(new.periods, expected, factor, allowance, outside, watcher)
-    return Models(tuple(fits), predictions.after(old.predictions if old else None, since))
-
-
 def fit_reference(monitor: Monitor, reference: Series, periods: int, components: int | None = None) -> Fit:
     """Fit the usable curves of so many periods."""
-    in_window = np.array([len(reference) * monitor.window // periods])
-
-    def described(rows: slice | Ints, k: int | None) -> Description:
-        return describe(reference.x[rows], y[rows], whole(y[rows]), k, in_window, monitor.method)
-
+    components, kind = components or monitor.components, monitor.reference
     if not len(reference):
-        return Fit(None, NO_CURVES, components or monitor.components or 1, np.nan, np.full(3, np.nan))
+        return Fit(None, NO_CURVES, components or 1, np.nan, np.full(3, np.nan))
     # Under a lag each period was an observation before it became a reference, and may still have its spikes.
-    y = without_spikes(reference.y) if monitor.reference.lag else reference.y
-    found, model = described(slice(None), components or monitor.components), None
-    needed = np.maximum(design_of(monitor.method).curves_needed(found.components), FEWEST_CURVES)
-    problem, k = too_short(whole(y), needed, "reference")[0] or found.reason[0], int(found.components[0])
-    sizes, subsets = np.array([found.spread[0], np.nan, found.slope_norm[0]]), None
-    if not problem:
-        truncated = monitor.reference.frozen and monitor.fitted_terms == ()
-        model = fit_model(reference.drivers, y, monitor.fitted_terms, k, truncated)
-        if len(rows := reference.periods.searchsorted(model.periods)) < len(y):
-            found = described(rows, k)
-        if not monitor.reference.known:
-            # `explain` also decides on one more component.
-            curves = reference.x[rows], model.as_last_regime(reference.drivers, y)[rows]
-            subsets = reference_subsets(*curves, k + 1, METHODS["paper"], monitor.reference.frozen)
-        problem, sizes = found.reason[0], np.array([model.spread, model.mean_size, found.slope_norm[0]])
-        if 1e-15 < model.error < 1e15:
-            # Seven digits of a residual are plenty, and these arrays are most of what is stored.
-            model = replace(
-                model,
-                residuals=model.residuals.astype(np.float32),
-                influence=model.influence.astype(np.float32),
-            )
-    for variable, scale in zip(monitor.x, reference.scales, strict=True):
-        if scale == 0:
-            problem = (
-                f"X is flat: {variable.label} never varies in the reference; drop it or choose a longer one"
-            )
-    return Fit(None if problem else model, str(problem), k, float(found.share[0]), sizes, subsets)
+    x, y = reference.x, without_spikes(reference.y) if kind.lag else reference.y
+    found = describe(x, y, components, len(y) * monitor.window // periods, monitor.method)
+    k, flat = (
+        found.components,
+        [each.label for each, scale in zip(monitor.x, reference.scales, strict=True) if not scale],
+    )
+    problem = too_short(len(y), design_of(monitor.method).curves_needed(k), "reference") or found.reason
+    if flat:
+        problem = f"X is flat: {flat[-1]} never varies in the reference; drop it or choose a longer one"
+    if problem:
+        return Fit(None, problem, k, found.share, np.array([found.spread, np.nan, found.slope_norm]))
+
+    model = fit_model(
+        reference.drivers, y, monitor.fitted_terms, k, kind.frozen and monitor.fitted_terms == ()
+    )
+    rows = reference.periods.searchsorted(model.periods)
+    if len(rows) < len(y):
+        found = describe(x[rows], y[rows], k)
+    # `explain` also decides on one more component.
+    y = model.as_last_regime(reference.drivers, y)
+    prefixes = None if kind.known else reference_fits(x[rows], y[rows], k + 1, PAPER, kind.frozen)
+    model = (model.frozen() if kind.frozen or kind.known else model).compact()
+    sizes = np.array([model.spread, model.mean_size, found.slope_norm])
+    return Fit(None if found.reason else model, found.reason, k, found.share, sizes, prefixes)
 
 
 def fitted_on(series: Series, model: Model) -> Series:
@@ -160,8 +186,8 @@ def expectation(
     monitor: Monitor, operator: Floats | None, series: Series, model: Model | None
 ) -> Expectation:
     """Return what the `model` expects, or else a known reference. `operator` is that of a kernel `table`."""
-    if model and not monitor.reference.known:
-        return model.expect(series.drivers)
+    if not monitor.reference.known:
+        return model.expect(series.drivers) if model else Expectation.exact(np.full_like(series.y, np.nan))
     slots = series.y.shape[1]
     if monitor.reference.operator == "identity":
         return Expectation.exact(series.drivers.values[0] / np.sqrt(slots))

@@ -124,7 +124,7 @@ def fitted_segments(step: Steps) -> list[SegmentData]:
     curves = step(smooth, timelines)
     curves = step(peers, curves) if batch.peers else curves
     series = [each.series(batch) for each in curves]
-    models = step(fit, curves, series)
+    models = map(Models, step(fit, curves, series), batch.segments, curves, series)
     return [
         SegmentData(batch, *own)
         for own in zip(batch.segments, timelines, curves, series, models, strict=True)

@@ -1,14 +1,15 @@
 """Hold each window's measurements against the tolerance: decisions, and their alarms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.inference.decide import Verdicts, decide
-from flrcore.inference.measure import DISTANCES
+from flrcore.inference.design import DISTANCES
 from flrcore.monitoring.alarms import LookLaw, look_law, p_alarm
 from flrwatch.digests import digest
 from flrwatch.pipeline.batch import Batch
@@ -26,6 +27,8 @@ from flrwatch.tasks.segments import SegmentData
 REJECTED = "periods were left out because Y was infinite or outside `valid`, and a change may lie in them"
 DEAD = "Y read zero or was stuck in some periods, which count as observed"
 OUTLIERS = "Y has wild readings, which count as observed; if they are false, set `valid` or `missing`"
+
+_simulated_law = cache(look_law)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +84,8 @@ def test(
             for own, end in zip(screened, ends, strict=True)
         ]
     )
-    every = {
-        distance: _qualified(verdicts(monitor, new.values, tolerance, distance), new, dead)
-        for distance in DISTANCES
-    }
-    own = every[monitor.distance]
+    every = _qualified(decide(new.values.swapaxes(0, 1), tolerance, monitor.alpha, monitor.method), new, dead)
+    own = Verdicts(*(field[DISTANCES.index(monitor.distance)] for field in every))
     reason = np.where(new.reason != "", new.reason, own.reason.astype(object))
     reason[(reason == "") & np.isnan(tolerance)] = NO_SCALE
     p_segment = p_alarm(_look_law(batch), own.p_deviation)
@@ -94,7 +94,7 @@ def test(
         new.segment,
         new.end,
         new.components,
-        bounds=np.array([(v.estimate, v.lower, v.upper) for v in every.values()]).transpose(2, 0, 1),
+        bounds=np.array([every.estimate, every.lower, every.upper]).T,
         n_curves=new.n_curves,
         variance_share=new.variance_share,
         statistic=own.statistic,
@@ -108,19 +108,12 @@ def test(
     ).after(before, since)
 
 
-def verdicts(monitor: Monitor, values: Floats, tolerance: Floats, distance: str | None = None) -> Verdicts:
-    """Decide measurements on one distance, by default the monitor's."""
-    which = DISTANCES.index(distance or monitor.distance)
-    return decide(values[:, which], tolerance, monitor.alpha, monitor.method)
-
-
 def _qualified(found: Verdicts, estimates: Estimates, dead: Ints) -> Verdicts:
     """Withhold `equivalent` from a window that lost evidence or holds `dead` periods, and say what clouds one."""
     withheld = (found.decision == "equivalent") & (estimates.rejected + dead > 0)
     clouded = (found.decision == "inconclusive") & (estimates.outliers > 0)
     left = (found.decision == "inconclusive") & (estimates.outside != "")
-    return replace(
-        found,
+    return found._replace(
         decision=np.where(withheld, "inconclusive", found.decision),
         upper=np.where(withheld, np.inf, found.upper),
         p_equivalence=np.where(withheld, 1, found.p_equivalence),
@@ -140,7 +133,7 @@ def _look_law(batch: Batch) -> LookLaw:
     if saved := state.load(path):
         law: LookLaw = saved.value
         return law
-    state.save(path, law := look_law(*looks))
+    state.save(path, law := _simulated_law(*looks))
     return law
 
 

@@ -10,8 +10,10 @@ from scipy.linalg import cholesky, toeplitz
 
 from benchmarks.calibration.tables import ALPHA, percent, table, with_error
 from flrcore.arrays import Floats
+from flrcore.inference.comparison import Comparison
 from flrcore.inference.decide import decide
-from flrcore.inference.measure import DISTANCES, Modelled, measure
+from flrcore.inference.design import DISTANCES
+from flrcore.inference.measure import measure
 from flrcore.model.drivers import Drivers
 from flrcore.model.fit import fit_model
 from flrcore.monitoring.alarms import look_law, p_alarm
@@ -148,20 +150,11 @@ class Site:
         return (self.y - self.whole.expected)[YEAR : YEAR + n] + sizes[:, None] * self.unit_gap[:n]
 
     def windows(self, sizes: Floats) -> Windows:
-        found, last = self.whole, np.arange(WINDOW - 1, YEAR, EVERY)
+        last = np.arange(WINDOW - 1, YEAR, EVERY)
+        y = self.y + np.vstack([0 * self.unit_gap, sizes[:, None] * self.unit_gap])
+        rows, calendar = YEAR + np.column_stack([last - WINDOW + 1, last + 1]), self.drivers.calendar
         values = measure(
-            self.drivers.x,
-            self.y + np.vstack([0 * self.unit_gap, sizes[:, None] * self.unit_gap]),
-            YEAR + np.column_stack([last - WINDOW + 1, last + 1]),
-            np.full(len(last), COMPONENTS),
-            Modelled(
-                found.expected,
-                found.allowance,
-                np.array([[0, YEAR]]),
-                found.features,
-                self.model.influence[None],
-            ),
-            calendar=self.drivers.calendar,
+            [Comparison(self.drivers, y, rows, COMPONENTS, self.whole, self.model, calendar=calendar)]
         ).values
         verdicts = decide(values[:, DISTANCES.index("total")], 1.0, ALPHA)
         adjusted = p_alarm(_look_law(WINDOW, EVERY, YEAR), verdicts.p_deviation)

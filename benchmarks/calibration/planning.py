@@ -53,7 +53,7 @@ def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
             drivers = Drivers.of(part.x[start:stop])
             model = fit_model(drivers, part.y[start:stop], (), scenario.components)
             rehearsal = Rehearsal(
-                drivers[model.periods], model, distance, "estimated" if estimated else "known", straight=True
+                drivers[model.periods], model, distance, "estimated" if estimated else "known"
             )
             found = plan(rehearsal, scenario.curves, tolerance, ALPHA)
             half = (tolerance + found.detectable) / 2

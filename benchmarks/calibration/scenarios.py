@@ -8,9 +8,11 @@ import numpy as np
 from scipy.linalg import toeplitz
 
 from flrcore.arrays import Floats, Ints
+from flrcore.inference.comparison import Comparison
 from flrcore.inference.components import describe
-from flrcore.inference.evidence import UNMEASURED, Evidence
-from flrcore.inference.measure import AnyReference, Fitted, Known, measure
+from flrcore.inference.decide import UNMEASURED, Evidence
+from flrcore.inference.design import design_of
+from flrcore.inference.measure import measure
 from flrcore.simulation import autoregress
 
 SEASON = 365
@@ -111,16 +113,17 @@ class Replicates:
     operator: Floats
     truth: Floats  # (replicates, 3), in the order of DISTANCES
 
-    def reference(self, estimated: bool) -> AnyReference:
-        return Fitted(self.references) if estimated else Known(self.operator)
-
     def values(self, components: int | None, estimated: bool, method: str, further: bool = True) -> Floats:
-        k = np.full(len(self.windows), components or 1)
-        if components is None:
-            k = describe(
-                self.x, self.y, self.references, None, np.diff(self.windows)[:, 0], method
-            ).components
-        return measure(self.x, self.y, self.windows, k, self.reference(estimated), method, further).values
+        comparisons = []
+        for window, reference in zip(self.windows, self.references, strict=True):
+            (x, y), past = ((self.x[slice(*rows)], self.y[slice(*rows)]) for rows in (window, reference))
+            k = components or describe(*past, None, len(x), method).components
+            comparisons.append(
+                Comparison.fitted((x, y), past, k, design_of(method))
+                if estimated
+                else Comparison.known(x, y, x @ self.operator.T, k)
+            )
+        return measure(comparisons, method, further).values
 
 
 def draw(scenario: Scenario, replicates: int, purpose: str = "") -> Iterator[Replicates]:

@@ -1,71 +1,102 @@
-"""Choose how many principal components of X a test compares, and describe the fit on them."""
+"""The spectral cut-off fit, and the choice of how many principal components of X it has."""
 
-from dataclasses import dataclass
 from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
 
-from flrcore.algebra import ratio, squared_norms
-from flrcore.arrays import Floats, Ints, Texts
-from flrcore.curves.paired import require, whole
+from flrcore.algebra import ROUNDING, leading_eigenpairs, ratio, squared_norms
+from flrcore.arrays import Bools, Floats
+from flrcore.curves.paired import require
 from flrcore.errors import InputError
 from flrcore.inference.design import Method, design_of
-from flrcore.inference.samples import batches, lengths, samples_of, too_short
 
 VARIANCE_SHARE = 0.95
+LARGEST_VALUE = 1e60
 
 
-@dataclass(frozen=True)
-class Description:
-    """The spectral cut-off fit of each sample. Where `reason` is not empty the floats are NaN."""
+class SpectralFit(NamedTuple):
+    """The regression of Y on X's k leading components, in s subsets of a sample. Its slope is `directions @ images`.
 
-    components: Ints  # k; at least 1, also where there is a reason
-    share: Floats  # of the variance of X that the k components hold
-    spread: Floats  # root of the total variance of Y
-    slope_norm: Floats
-    r_squared: Floats
-    reason: Texts
+    Several samples may be stacked along further leading axes.
+    """
+
+    mean_x: Floats  # (s, p)
+    mean_y: Floats  # (s, q)
+    eigenvalues: Floats  # (s, p), exactly 0 beyond the rank
+    directions: Floats  # (s, p, k)
+    images: Floats  # (s, k, q), 0 beyond the rank
+
+
+def spectral_fit(
+    x: Floats, y: Floats, components: int, members: Bools | None = None
+) -> tuple[SpectralFit, Floats]:
+    """Fit the subsets whose curves `members`, (s, curves), marks, and give the covariance of their X too.
+
+    The last subset, and by default the only one, is the whole sample.
+    """
+    members = np.ones((1, len(x)), bool) if members is None else members
+    counts = members.sum(axis=-1, keepdims=True)
+    mean_x, mean_y = members / counts @ x, members / counts @ y
+    centred = x[..., None, :, :] - mean_x[..., None, :]
+    centred[~members] = 0
+    covariance = centred.mT @ centred / counts[..., None]
+    values, vectors = leading_eigenpairs(covariance)
+    values *= values > rounding_variance(values[..., -1:, 0], mean_x)[..., None]
+    directions = vectors[..., :components]
+    cross = (centred @ directions).mT @ (y - mean_y[..., -1:, :])[..., None, :, :] / counts[..., None]
+    images = ratio(cross, values[..., :components, None])
+    return SpectralFit(mean_x, mean_y, values, directions, images), covariance
+
+
+def rounding_variance(largest: Floats, mean: Floats) -> Floats:
+    """The variance that is mere rounding error in an X with this `largest` eigenvalue and this mean."""
+    return np.maximum(ROUNDING * largest, ROUNDING**2 * squared_norms(mean))
+
+
+class Description(NamedTuple):
+    """The spectral cut-off fit of one sample, in figures. Where there is a `reason` the floats are NaN."""
+
+    components: int
+    reason: str
+    share: float = np.nan  # of the variance of X that the components hold
+    spread: float = np.nan  # the root of the total variance of Y
+    slope_norm: float = np.nan
 
 
 def describe(
     x: Floats,
     y: Floats,
-    ranges: Ints,
     components: int | None = None,
-    curves: Ints | None = None,
+    curves: int | None = None,
     method: Method = "rotated",
     role: str = "reference",
 ) -> Description:
-    """Fit each sample, choosing k where `components` is None.
+    """Fit a sample, choosing k where `components` is None. A reason calls the sample by its `role`.
 
     The choice is the fewest components that hold 95% of the variance of X, at least 2 where the rank
     allows, and at most a tenth of the method's smallest subset. That subset is taken of the sample or,
-    if shorter, of a window of `curves` curves. Reasons call the sample by its `role`.
+    if shorter, of a window of so many `curves`.
     """
-    count = len(ranges)
-    k = np.full(count, components or 1)
-    shortest = lengths(ranges) if curves is None else np.minimum(lengths(ranges), curves)
-    most = (np.round(shortest * design_of(method).fractions.min(), 8) // 10).astype(np.int64)
-    figures = np.full((4, count), np.nan)
-    reasons = too_short(ranges, k + 1, role)
-    for index, _ in batches(ranges, k, reasons == "", max(x.shape[1], y.shape[1])):
-        samples = samples_of(x, y, ranges[index])
-        total = samples.eigenvalues.sum(axis=1)
-        if components is None:
-            enough = 1 + (samples.eigenvalues.cumsum(axis=1) < VARIANCE_SHARE * total[:, None]).sum(axis=1)
-            k[index] = np.minimum(np.maximum(enough, 2), np.minimum(samples.rank, most[index])).clip(1)
-        kept = samples.leading(k[index])
-        values = samples.eigenvalues[:, : kept.shape[1]] * kept
-        explained = squared_norms(samples.regress(samples.scores(kept), samples.y))[:, 1:]
-        figures[:, index] = (
-            ratio(values.sum(axis=1), total),
-            np.sqrt(samples.variance_y),
-            np.sqrt(ratio(explained, values).sum(axis=1)),
-            samples.r_squared(k[index]),
+    k = components or 1
+    if reason := too_short(len(x), k + 1, role) or too_large(float(np.vdot(x, x) + np.vdot(y, y)), role):
+        return Description(k, reason)
+    shortest = len(x) if curves is None else min(len(x), curves)
+    most = int(round(shortest * design_of(method).fractions.min(), 8) // 10)
+    fit, _ = spectral_fit(x, y, max(k, most) if components is None else k)
+    values, spread = fit.eigenvalues[0], np.linalg.norm(y - fit.mean_y) / np.sqrt(len(y))
+    rank = int(np.count_nonzero(values))
+    if components is None:
+        enough = 1 + int(np.sum(values.cumsum() < VARIANCE_SHARE * values.sum()))
+        k = max(min(max(enough, 2), rank, most), 1)
+    if rank and spread <= ROUNDING * np.linalg.norm(fit.mean_y):
+        return Description(
+            k, f"Y is stuck: every curve in the {role} is the same; Y must vary between curves"
         )
-        reasons[index] = samples.faults(k[index], role)
-    share, spread, slope_norm, r_squared = np.where(reasons == "", figures, np.nan)
-    return Description(k, share, spread, slope_norm, r_squared, reasons.astype(np.str_))
+    if reason := too_flat(rank, k, role):
+        return Description(k, reason)
+    share, slope_norm = values[:k].sum() / values.sum(), np.linalg.norm(fit.images[0, :k])
+    return Description(k, "", float(share), float(spread), float(slope_norm))
 
 
 def choose_components(
@@ -79,6 +110,26 @@ def choose_components(
     """Check or choose k, and give the share of the variance of X that it holds."""
     if k is not None and (isinstance(k, bool) or not isinstance(k, Integral) or k < 1):
         raise InputError(f"k must be a whole number of components, at least 1, or None; got {k!r}.")
-    found = describe(x, y, whole(x), k, np.array([curves or len(x)]), method, role)
-    require(found.reason[0])
-    return int(found.components[0]), float(found.share[0])
+    found = describe(x, y, k, curves, method, role)
+    require(found.reason)
+    return int(found.components), found.share
+
+
+def too_short(curves: int, needed: int, role: str) -> str:
+    """The reason why a sample has too few curves, or else the empty string."""
+    return f"too few curves: the {role} has {curves} and needs at least {needed}" if curves < needed else ""
+
+
+def too_large(sum_of_squares: float, role: str) -> str:
+    """The reason why a sample's values could overflow, or else the empty string."""
+    fits = sum_of_squares < LARGEST_VALUE**2
+    return "" if fits else f"the {role} holds values beyond {LARGEST_VALUE:g}; mark them as missing"
+
+
+def too_flat(rank: int, components: int, role: str) -> str:
+    """The reason why an X of this rank lacks so many components, or else the empty string."""
+    if rank >= components:
+        return ""
+    if not rank:
+        return f"X is flat: every curve in the {role} is the same; X must vary between curves"
+    return f"X varies in only {rank} of the {components} directions needed in the {role}; use at most {rank} components"

@@ -8,8 +8,8 @@ import numpy as np
 from flrcore.algebra import ratio
 from flrcore.arrays import Floats
 from flrcore.inference import tuned
+from flrcore.inference.decide import Pivot
 from flrcore.inference.design import ROTATED
-from flrcore.inference.evidence import Pivot
 from flrcore.inference.influence import variance_of
 
 

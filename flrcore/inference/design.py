@@ -1,8 +1,9 @@
-"""A method as a value: which subsets of a sample it compares with the whole, and on what scale."""
+"""A method as a value: which subsets of a sample it compares with the whole."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -21,18 +22,12 @@ class Design:
 
     A sample is cut into consecutive blocks at the fractions `cuts`. Without `runs` the subsets are the
     prefixes that end at each cut. With them, they are the runs of that many blocks from every start,
-    wrapping round, and they also give an estimate of the bias.
-
-    Attributes:
-        refit: Estimate afresh on each subset, eigenvectors included. Otherwise expand round the whole fit.
-        power: Refitted subsets are compared with the whole on the scale `squared distance ** power`.
+    wrapping round.
     """
 
     name: str
     cuts: tuple[float, ...]
     runs: tuple[int, ...] = ()
-    refit: bool = True
-    power: float = 1.0
 
     @cached_property
     def boundaries(self) -> Floats:
@@ -60,14 +55,10 @@ class Design:
         return self.fractions**4 / len(self.fractions)
 
     @cached_property
-    def contrasts(self) -> Floats:
-        """(subsets, blocks): turns the blocks' shares of a mean into each subset's departure from it."""
-        return self.members / self.fractions[:, None] - 1
-
-    @cached_property
     def form(self) -> Floats:
         """(blocks, blocks): the squared normaliser of a mean, as a quadratic form in the blocks' shares."""
-        return self.contrasts.T @ (self.weights[:, None] * self.contrasts)
+        departures = self.members / self.fractions[:, None] - 1
+        return departures.T @ (self.weights[:, None] * departures)
 
     @cached_property
     def spectrum(self) -> Floats:
@@ -81,10 +72,10 @@ class Design:
         exact = np.round(curves[:, None] * self.boundaries, 8)
         return (np.ceil(exact) if self.runs else np.floor(exact)).astype(np.int64)
 
-    def curves_needed(self, components: Ints) -> Ints:
+    def curves_needed(self, components: Any) -> Any:
         """The shortest sample that can be tested on so many components."""
         for_a_fit = np.ceil(np.round((components + 2) / self.fractions.min(), 8)).astype(np.int64)
-        return np.asarray(np.maximum(for_a_fit, np.maximum(24, 5 * components)))
+        return np.maximum(for_a_fit, np.maximum(2 * BLOCKS, 5 * components))
 
 
 def paper(fractions: Sequence[float] = (0.2, 0.4, 0.6, 0.8)) -> Design:
@@ -98,8 +89,9 @@ def paper(fractions: Sequence[float] = (0.2, 0.4, 0.6, 0.8)) -> Design:
     return Design("paper", tuple(cuts.tolist()))
 
 
-ROTATED = Design("rotated", tuple(i / BLOCKS for i in range(1, BLOCKS)), (9, 10, 11), refit=False)
-METHODS = {"rotated": ROTATED, "paper": paper()}
+ROTATED = Design("rotated", tuple(i / BLOCKS for i in range(1, BLOCKS)), (9, 10, 11))
+PAPER = paper()
+METHODS = {"rotated": ROTATED, "paper": PAPER}
 
 Method = str | Design
 

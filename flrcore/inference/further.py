@@ -11,23 +11,22 @@ from flrcore.algebra import ratio
 from flrcore.arrays import Floats
 from flrcore.inference import tuned
 from flrcore.inference.corrections import Moments
-from flrcore.inference.influence import lagged_products, mean_influence, variance_of, within_blocks
-from flrcore.inference.pairs import Pairs
+from flrcore.inference.influence import lagged_products, mean_influence, mixed, variance_of, within_blocks
+from flrcore.inference.windows import Windows
+from flrcore.model.folds import BLOCKS
 
 
 def with_further_components(
-    pairs: Pairs, leading: Moments, scores: Floats, errors: Floats, squares: Floats, features: Floats | None
+    windows: Windows, k: int, leading: Moments, scores: Floats, errors: Floats, squares: Floats
 ) -> Moments:
-    """Extend the moments of the distance on the `leading` components to all the others.
+    """Extend the moments of the distance on the k `leading` components to all the others.
 
     `scores`, `errors` and their `squares` are those of the fit on the leading components; `errors` is overwritten.
-    `features` are the windows' rows of the model's, where its sampling error counts.
     """
-    windows, modelled, k, n = pairs.windows, pairs.modelled, pairs.components, pairs.windows.curves
-    free = n - windows.known
+    n, free = windows.curves, windows.curves - windows.known.shape[2]
     spare = np.round(free * tuned.SPARE_SHARE).astype(np.int64)
     checked = np.maximum(np.where(windows.rank <= free - spare, windows.rank, spare), k)
-    z = (windows.x @ windows.whitener(windows.leading(checked))[..., k:]).astype(errors.dtype)
+    z = windows.scores(k, checked)
     gap = windows.regress(z, errors)
     fitted = z @ gap
     errors -= fitted
@@ -39,32 +38,27 @@ def with_further_components(
     # The terms z_n e_n are taken as an AR(1) series. The fit itself makes neighbouring residuals differ.
     independent = np.vecdot(own, ratio(left, retained))
     lagged = ratio(left_lagged + (variance / n)[:, None] * (before[1] + own_lagged), retained[:, 1:])
-    lagged = np.vecdot(own_lagged * within_blocks(windows, 1), lagged)
-    correlation = np.clip(
-        ratio(lagged * n, independent * (n - windows.blocks)), 0, tuned.STRONGEST_CORRELATION
-    )
+    lagged = np.vecdot(own_lagged * within_blocks(z.shape[1], 1), lagged)
+    correlation = ratio(lagged * n, independent * (n - BLOCKS)).clip(0, tuned.STRONGEST_CORRELATION)
     noise = independent * (1 + correlation) / (1 - correlation) / n**2
-    usual = np.zeros_like(left) if modelled.noise is None else modelled.noise[windows.rows]
+    usual = windows.take(lambda each: each.usual_noise)
     crossed = ratio(squares - left - explained, np.sqrt(retained))
     series = np.stack([crossed, explained, left * ratio(n, free - checked)[:, None] - usual], axis=1)
     through_noise, through_x, of_excess = mean_influence(windows, series).swapaxes(0, 1)
-    if features is not None and modelled.influence is not None:
-        loadings = windows.regress(z, features)
-        pulled = (loadings.mT @ gap).reshape(len(n), -1)
-        for rows, model in pairs.by_model():
-            noise[rows] += np.vecdot(loadings[rows] @ modelled.covariance[model], loadings[rows]).sum(axis=1)
-            through_noise[rows] -= 2 * pulled[rows] @ modelled.influence[model].reshape(windows.blocks, -1).T
+    for rows, loadings, influence in windows.model_loadings(z):
+        covariance = (mixed(influence) @ influence.mT).sum(axis=0)
+        noise[rows] += np.vecdot(loadings @ covariance, loadings).sum(axis=1)
+        through_noise[rows] -= 2 * np.tensordot(loadings.mT @ gap[rows], influence, ((1, 2), (1, 2)))
 
     # A change in further components was noise to the fit on the leading ones, and is none here.
     cleaner = ratio(variance, ratio(squares.sum(axis=1), free - k)).clip(max=1)[:, None]
-    weights = pairs.in_each_distance(np.ones(len(n)))
+    weights = windows.in_each_distance(np.ones(len(n)), k)
     noise = leading.noise * cleaner + weights * noise[:, None]
 
     # Noise beyond the reference's counts as a change, as far as the unchecked directions could hold one.
-    excess = np.maximum(np.vecdot(left - usual, windows.present) / n + noise[:, -1], 0)
-    if (curves := pairs.reference_curves) is not None:
-        of_excess *= np.sqrt(1 + n / curves)[:, None]
-    room = 0.0 if modelled.rough is None else windows.mean_of(modelled.rough)
+    excess = np.maximum(windows.mean(left - usual) + noise[:, -1], 0)
+    of_excess *= np.sqrt(1 + n / windows.each(lambda each: each.reference_curves))[:, None]
+    room = windows.mean(windows.take(lambda each: each.rough_change))
     share = ratio(room, excess + 2 * np.sqrt(variance_of(of_excess))).clip(max=tuned.EXCESS_WEIGHT)
     share[checked < windows.rank] = tuned.EXCESS_WEIGHT
     return Moments(

@@ -1,51 +1,57 @@
-"""Measure how far many windows are from their references, before any tolerance is applied."""
+"""Measure how far windows are from their references, before any tolerance is applied."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from flrcore.arrays import Floats, Ints, Texts
-from flrcore.inference import rotated, sequential
+from flrcore.arrays import Floats, Reasons
+from flrcore.inference.comparison import Comparison
+from flrcore.inference.decide import FIELDS, UNMEASURED
 from flrcore.inference.design import DISTANCES, Method, design_of
-from flrcore.inference.reference import AnyReference, Fitted, Known, Modelled, compare
-
-__all__ = ["DISTANCES", "AnyReference", "Fitted", "Known", "Measurements", "Modelled", "measure"]
+from flrcore.inference.rotated import rotated_evidence
+from flrcore.inference.sequential import self_normalise, sequential_distances
+from flrcore.inference.windows import Windows, batches
 
 
 class Measurements(NamedTuple):
     """`values` holds the packed `Evidence` of (windows, DISTANCES), and is NaN where there is a `reason`."""
 
     values: Floats
-    reason: Texts
+    reason: Reasons
+
+    @classmethod
+    def empty(cls, count: int) -> "Measurements":
+        return cls(np.full((count, len(DISTANCES), FIELDS), np.nan), np.full(count, "", object))
 
 
 def measure(
-    x: Floats,
-    y: Floats,
-    windows: Ints,
-    components: Ints,
-    reference: AnyReference,
-    method: Method = "rotated",
-    further: bool = True,
-    calendar: Floats | None = None,
-    single: bool = False,
+    comparisons: Sequence[Comparison], method: Method = "rotated", further: bool = True
 ) -> Measurements:
-    """Measure the three distances for each row range in `windows`, on its number of `components`.
+    """Measure the three distances of all the comparisons' windows, in their order.
 
-    With `further=False` nothing is measured beyond those components.
-    `calendar` is (rows, c) known regressors, such as the days of the week. The default method counts a gap
-    along them as part of the level, and takes its components from what they leave of X.
-    With `single` it works on the residuals in single precision, which is quicker and keeps about six digits.
+    With `further=False` nothing is measured beyond the components that are compared.
     """
-    design = design_of(method)
-    given, reasons = compare(x, y, windows, components, reference, design, calendar)
-    if further or not design.refit:
-        evidence = rotated.evidence(given, components, reasons, further, single)
-    if design.refit:
-        refitted = sequential.self_normalise(
-            *sequential.refitted_distances(given, components, design, reasons), design
+    values, reasons = found = Measurements.empty(sum(len(each.windows) for each in comparisons))
+    for windows in batches(comparisons):
+        values[windows.index], reasons[windows.index] = measure_batch(
+            windows, windows.components, method, further
         )
-        evidence = refitted._replace(screen=evidence.screen) if further else refitted
-    values = evidence.pack()
-    values[reasons != ""] = np.nan
-    return Measurements(values, reasons.astype(np.str_))
+    return found
+
+
+def measure_batch(windows: Windows, components: int, method: Method, further: bool = True) -> Measurements:
+    """Measure one batch of windows on so many components."""
+    design = design_of(method)
+    values, reasons = Measurements.empty(len(windows.index)).values, windows.reasons(components, design)
+    if not (reasons == "").any():
+        return Measurements(values, reasons)
+    if design.runs:
+        evidence = rotated_evidence(windows, components, further)
+    else:
+        squared, deficient = sequential_distances(windows, np.full(len(values), components), design)
+        reasons = np.where(reasons == "", deficient, reasons)
+        screen = rotated_evidence(windows, components, further).screen if further else UNMEASURED
+        evidence = self_normalise(squared, windows.floor(components), design)._replace(screen=screen)
+    values[reasons == ""] = evidence.pack()[reasons == ""]
+    return Measurements(values, reasons)

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flrcore.arrays import Floats
-from flrcore.curves.paired import PairedCurves, check_tolerance, reduced, require, whole
+from flrcore.curves.paired import PairedCurves, check_tolerance, reduced, require
 from flrcore.curves.spaces import GridLike
 from flrcore.errors import InputError
+from flrcore.inference.comparison import Comparison
 from flrcore.inference.components import choose_components
 from flrcore.inference.decide import decide
 from flrcore.inference.design import Method, design_of, distance_index, paper
-from flrcore.inference.measure import AnyReference, Fitted, Known, measure
+from flrcore.inference.measure import measure
 
 _CONCLUSIONS = {
     "deviation": "the distance exceeds the tolerance",
@@ -121,15 +121,23 @@ def relevant_test(
             raise InputError('fractions belong to the paper\'s method; pass method="paper" with them.')
         design = paper(fractions)
     curves = PairedCurves.read(x, y, x_grid, y_grid)
-    count = len(curves.x)
-    xs, ys, against = _stacked(curves, s0, reference, frozen)
-    basis, role = (slice(count), "sample") if reference is None else (slice(count, None), "reference")
-    components, share = choose_components(xs[basis], ys[basis], k, role, count, design)
-    measured = measure(xs, ys, whole(curves.x), np.array([components]), against, design, further)
+    count, past = len(curves.x), curves.reference(reference, s0, frozen)
+    # Curves are taken in no more dimensions than they span.
+    if past is None:
+        expected = np.zeros_like(curves.y) if s0 is None else curves.x @ curves.operator(s0).T
+        xs, ys = reduced(curves.x)[0], reduced(np.vstack([curves.y, expected]))[0]
+        components, share = choose_components(xs, ys[:count], k, "sample", count, design)
+        comparison = Comparison.known(xs, ys[:count], ys[count:], components)
+    else:
+        xs, ys = reduced(np.vstack([curves.x, past.x]))[0], reduced(np.vstack([curves.y, past.y]))[0]
+        components, share = choose_components(xs[count:], ys[count:], k, "reference", count, design)
+        sample, earlier = (xs[:count], ys[:count]), (xs[count:], ys[count:])
+        comparison = Comparison.fitted(sample, earlier, components, design, frozen)
+    measured = measure([comparison], design, further)
     require(measured.reason[0].replace("window", "sample"))
     verdicts = decide(measured.values[:, which], tolerance, alpha, design)
     return RelevantTest(
-        **{name: values.item() for name, values in vars(verdicts).items()},
+        **{name: values.item() for name, values in verdicts._asdict().items()},
         tolerance=float(tolerance),
         alpha=alpha,
         distance=distance,
@@ -138,19 +146,3 @@ def relevant_test(
         share=share,
         y_length=float(curves.y_space.weights.sum()),
     )
-
-
-def _stacked(
-    curves: PairedCurves, s0: ArrayLike | None, reference: tuple[ArrayLike, ArrayLike] | None, frozen: bool
-) -> tuple[Floats, Floats, AnyReference]:
-    """The sample's rows and then the reference's, in no more dimensions than they span."""
-    if (past := curves.reference(reference, s0, frozen)) is None:
-        x, basis = reduced(curves.x)
-        if s0 is None:
-            y = reduced(curves.y)[0]
-            return x, y, Known(np.zeros((y.shape[1], x.shape[1])))
-        images = curves.operator(s0).T if basis is None else (curves.operator(s0) @ basis).T
-        y, span = reduced(np.vstack([curves.y, images]))
-        return x, y[: len(x)], Known((images if span is None else images @ span).T)
-    x, y = reduced(np.vstack([curves.x, past.x]))[0], reduced(np.vstack([curves.y, past.y]))[0]
-    return x, y, Fitted(len(curves.x) + whole(past.x), frozen)

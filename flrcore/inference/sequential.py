@@ -1,62 +1,56 @@
-"""The sequential estimator's distances: a window against its reference, on the whole and on each subset."""
-
-from dataclasses import replace
+"""The paper's method: the distance on growing prefixes of a window, each fitted afresh."""
 
 import numpy as np
 
 from flrcore.algebra import squared_norms
-from flrcore.arrays import Floats, Ints
+from flrcore.arrays import Floats, Ints, Reasons
+from flrcore.inference.components import SpectralFit, spectral_fit
+from flrcore.inference.decide import Evidence, Pivot
 from flrcore.inference.design import Design
-from flrcore.inference.evidence import Evidence, Pivot
-from flrcore.inference.pairs import pair_up
-from flrcore.inference.reference import Comparison
-from flrcore.inference.samples import Reasons
-from flrcore.inference.subsets import SubsetFits, fit_subsets
+from flrcore.inference.windows import Windows
 
 
-def refitted_distances(
-    given: Comparison, components: Ints, design: Design, reasons: Reasons
-) -> tuple[Floats, Floats]:
-    """Squared distances (windows, 3, 1 + S), the whole window first, and their floor of rounding error.
+def sequential_distances(windows: Windows, components: Ints, design: Design) -> tuple[Floats, Reasons]:
+    """The (m, 3, prefixes) squared distances, the whole window's last, and why a window has none.
 
-    An estimated reference is refitted too: each subset is compared with the same subset of the reference.
+    An estimated reference is refitted too: each prefix is compared with the same prefix of the reference.
     A frozen one is its whole fit on the same number of components.
     """
-    squared = np.full((len(given.windows), 3, 1 + len(design.fractions)), np.nan)
-    floor, subsets = np.full((len(given.windows), 3), np.nan), given.modelled.subsets
-    for pairs in pair_up(replace(given, calendar=None), components, reasons, design):
-        index, k, ours, p = pairs.index, pairs.components, pairs.windows, given.x.shape[1]
-        # Without fits of the reference, Y is the residual from a known slope, and is compared with a slope of 0.
-        theirs = SubsetFits.unpack(np.zeros((1, 1, 1, p + given.y.shape[1])), p, k)
-        if subsets is not None:
-            theirs, ours = SubsetFits.unpack(subsets[pairs.model], p, k), ours.with_response(given.y)
-        slope = theirs.directions.mT @ theirs.images
-        if is_fixed := slope.shape[1] == 1:
-            ours = replace(ours, y=ours.y - ours.x @ slope[:, 0])
-        fits, covariance = fit_subsets(ours, k, design)
-        gap = fits.directions.mT @ fits.images - (not is_fixed) * slope
-        shift = (ours.mean_x[:, None] if is_fixed else fits.mean_x) - theirs.mean_x
-        level = fits.mean_y - theirs.mean_y - np.vecmat(shift, slope)
-        deficient = fits.deficient | (theirs.deficient & (subsets is not None))
-        prediction = np.maximum(np.einsum("mspq,mspq->ms", covariance @ gap, gap), 0)
-        distances = [squared_norms(gap).sum(axis=2), prediction, prediction + squared_norms(level)]
-        squared[index], floor[index] = np.stack(distances, axis=1), pairs.floor
-        reasons[index[deficient & (reasons[index] == "")]] = (
-            f"X varies in fewer than {k} directions in one of the subsets that method "
-            f"{design.name} fits; use fewer components or method rotated"
+    counts, k = design.edges(windows.curves)[:, 1:], int(components.max())
+    members = (windows.present.cumsum(axis=1)[:, None] <= counts[..., None]) & (windows.present[:, None] > 0)
+    references = [each.prefixes for _, each in windows.parts if each.prefixes]
+    # With a known slope the residual stands in for Y, and is compared with a slope of 0.
+    x, y = (
+        windows.take(lambda each: each.drivers.x),
+        windows.take(lambda each: each.y if references else each.residuals),
+    )
+    ours, covariance = spectral_fit(x, y, k, members)
+    used = np.arange(k) < components[:, None, None, None]
+    directions, level, fits = ours.directions * used, ours.mean_y, [ours]
+    gap = directions @ ours.images
+    if references:
+        theirs = SpectralFit(*(np.array(field)[windows.owner] for field in zip(*references, strict=True)))
+        slope, fits = (theirs.directions[..., :k] * used) @ theirs.images[..., :k, :], [ours, theirs]
+        level = level - theirs.mean_y - np.vecmat(ours.mean_x - theirs.mean_x, slope)
+        # A frozen slope is compared on the window's components alone.
+        gap -= directions @ (directions.mT @ slope) if slope.shape[1] == 1 else slope
+    prediction = np.maximum(np.einsum("mspq,mspq->ms", covariance @ gap, gap), 0)
+    squared = np.stack(
+        [squared_norms(gap).sum(axis=2), prediction, prediction + squared_norms(level)], axis=1
+    )
+    ranks = np.min([np.count_nonzero(fit.eigenvalues, axis=2).min(axis=1) for fit in fits], axis=0)
+    reasons = np.full(len(ranks), "", object)
+    for n in np.flatnonzero(ranks < components):
+        reasons[n] = (
+            f"X varies in fewer than {components[n]} directions in one of the subsets that method paper fits; "
+            "use fewer components or method rotated"
         )
-    return squared, floor
+    return squared, reasons
 
 
 def self_normalise(squared: Floats, floor: Floats, design: Design) -> Evidence:
-    """Normalise each window's distance by its subsets', given what `refitted_distances` returns."""
-    scaled = squared**design.power
-    whole, departures = scaled[..., 0], scaled[..., 1:] - scaled[..., :1]
-    bias = np.zeros_like(whole)
-    if design.runs:
-        # A bias that is inversely proportional to the sample size shows in a subset in this proportion.
-        excess = 1 / design.fractions - 1
-        bias = departures @ (design.weights * excess) / (design.weights @ excess**2)
-        departures -= bias[..., None] * excess
-    pivot = Pivot(whole, bias, np.sqrt(departures**2 @ design.weights), 1.0).above(floor**design.power)
-    return Evidence(np.maximum(whole - bias, 0) ** (0.5 / design.power), 0.0, pivot, pivot)
+    """Normalise each window's squared distance by its departures from those of its prefixes."""
+    whole = squared[..., -1]
+    normaliser = np.sqrt((squared[..., :-1] - whole[..., None]) ** 2 @ design.weights)
+    pivot = Pivot(whole, np.zeros_like(whole), normaliser, 1.0).above(floor)
+    return Evidence(np.sqrt(whole), 0.0, pivot, pivot)

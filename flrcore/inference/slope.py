@@ -8,15 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-from flrcore.algebra import ROUNDING
+from flrcore.algebra import ROUNDING, squared_norms
 from flrcore.arrays import Floats
-from flrcore.curves.paired import PairedCurves, reduced, require, whole
+from flrcore.curves.paired import PairedCurves, reduced, require
 from flrcore.curves.spaces import GridLike, Space, finite_array
 from flrcore.errors import InputError
-from flrcore.inference.components import choose_components
+from flrcore.inference.components import choose_components, spectral_fit, too_short
 from flrcore.inference.design import paper
 from flrcore.inference.law import check_alpha
-from flrcore.inference.samples import samples_of, too_short
 from flrcore.model.fit import FEWEST_CURVES
 from flrcore.model.folds import BLOCKS, Blocks, Folds
 
@@ -118,20 +117,18 @@ def _fit(curves: PairedCurves, count: int, k: int | None) -> SlopeFit:
         choose_components(x, y, 1)
         k = _cross_validated(x - x[0], y - y[0])
     k, share = choose_components(x, y, k)
-    samples = samples_of(x, y, whole(x))
-    values, directions = samples.eigenvalues[0, :k], samples.eigenvectors[0, :, :k]
-    images = samples.regress(samples.scores(samples.leading(k)), samples.y)[0, 1:].T / np.sqrt(values)
-    intercept = samples.mean_y[0] - images @ (samples.mean_x[0] @ directions)
+    fit, _ = spectral_fit(x, y, k)
+    values, directions, images = fit.eigenvalues[0, :k], fit.directions[0], fit.images[0]
     functions = directions.T if basis is None else (basis @ directions).T
     return SlopeFit(
-        kernel=curves.kernel(images @ functions),
-        intercept=curves.y_space.values(intercept),
+        kernel=curves.kernel(images.T @ functions),
+        intercept=curves.y_space.values(fit.mean_y[0] - fit.mean_x[0] @ directions @ images),
         eigenvalues=values,
         eigenfunctions=curves.x_space.values(functions),
         k=k,
         share=share,
         squared_norm=float(np.sum(images**2)),
-        r_squared=float(samples.r_squared(k)[0]),
+        r_squared=float(values @ squared_norms(images) / y.var(axis=0).sum()),
         x_space=curves.x_space,
         scalar=curves.scalar,
         _refits=partial(_refits, curves, count, k),
@@ -148,11 +145,12 @@ def _cross_validated(x: Floats, y: Floats) -> int:
 def _refits(curves: PairedCurves, count: int, k: int) -> Iterator[Floats]:
     """The kernel on up to 3k components of the first `count` curves, then the same without each block."""
     (x, basis), y = reduced(curves.x[:count]), curves.y[:count]
-    require(too_short(whole(x), np.array([FEWEST_CURVES]), "sample")[0])
-    samples = samples_of(x, y, whole(x))
-    kept = samples.leading(min(3 * k, int(samples.rank[0]), max(k, count // 4)))
-    scores, whitener = samples.scores(kept)[0], samples.whitener(kept)[0]
+    require(too_short(count, FEWEST_CURVES, "sample"))
+    fit, _ = spectral_fit(x, y, min(3 * k, max(k, count // 4)))
+    values = fit.eigenvalues[0, : fit.directions.shape[2]]
+    whitener = fit.directions[0][:, values > 0] / np.sqrt(values[values > 0])
+    scores = np.column_stack([np.ones(count), (x - fit.mean_x) @ whitener])
     functions, blocks = whitener if basis is None else basis @ whitener, Blocks(count)
     for left_out in (-1, *range(BLOCKS)):
         used = blocks.of_rows != left_out
-        yield curves.kernel((functions @ np.linalg.lstsq(scores[used], samples.y[0, used])[0][1:]).T)
+        yield curves.kernel((functions @ np.linalg.lstsq(scores[used], (y - fit.mean_y)[used])[0][1:]).T)

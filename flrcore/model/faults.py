@@ -8,7 +8,6 @@ from flrcore.algebra import ROUNDING, ratio, squared_norms
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves.grids import quantile
 from flrcore.curves.screening import FEWEST_FOR_A_SHAPE, is_intermittent
-from flrcore.model.folds import Blocks
 
 # In upper quartiles of the residuals' sizes. Between the two, a residual is an outlier only beyond an empty gap,
 # because the heavy tail of an ordinary series will be in its windows too.
@@ -144,21 +143,10 @@ def _long_run_variance(series: Floats) -> float:
     return float(max(variance * (1 + correlation) / (1 - correlation), moving))
 
 
-def outlier_counts(errors: Floats, windows: Ints) -> Ints:
-    """For each range of rows, how many of its residuals are outliers beside the others."""
-    rows = windows[:, :1] + np.arange(max(np.diff(windows).max(), 1))
-    sizes = np.append(np.sqrt(squared_norms(errors)), np.nan)[np.where(rows < windows[:, 1:], rows, -1)]
-    usual = np.take_along_axis(np.sort(sizes, axis=1), (np.diff(windows) - 1) * 3 // 4, axis=1)
-    return np.asarray(np.count_nonzero(sizes > _OUTLIER * usual, axis=1))
-
-
-def largest_split(scores: Floats, residuals: Floats) -> float:
-    """Roughly the largest gap, in level and slope, between what comes before and after the end of a block."""
-    n = len(residuals)
-    blocks, design = Blocks(n), np.column_stack([np.ones(n), scores])
-    z, e = blocks.cut(design), blocks.cut(residuals)
-    grams, sums = (z.mT @ z).cumsum(axis=0), (z.mT @ e).cumsum(axis=0)
-    sides = (grams[:-1], sums[:-1]), (grams[-1] - grams[:-1], sums[-1] - sums[:-1])
-    ridge, before = np.sqrt(ROUNDING) * np.eye(design.shape[1]), grams[:-1, 0, 0]
-    explained = sum((np.linalg.solve(gram + ridge, cross) * cross).sum(axis=(1, 2)) for gram, cross in sides)
-    return float(np.sqrt(np.max(explained * n / (before * (n - before)))))
+def outlier_counts(squares: Floats, curves: Floats) -> Ints:
+    """How many of each window's (m, rows) squared residuals are outliers. Rows beyond its `curves` are 0."""
+    quartile = squares.shape[1] - curves + (curves - 1) * 3 // 4
+    usual = np.take_along_axis(
+        np.sort(np.pad(squares, [(0, 0), (1, 0)])), 1 + quartile.astype(int)[:, None], axis=1
+    )
+    return np.asarray(np.count_nonzero(squares > _OUTLIER**2 * usual, axis=1))

@@ -11,14 +11,14 @@ from flrcore.errors import InsufficientDataError
 from flrcore.model.band import band_width
 from flrcore.model.drivers import Drivers
 from flrcore.model.faults import SHORTEST_REGIME, odd_interval, outlier_periods
-from flrcore.model.folds import BLOCKS, Blocks
-from flrcore.model.model import Episode, Expectation, Model, Step, mean_values
+from flrcore.model.folds import BLOCKS, block_influence
+from flrcore.model.model import Episode, Model, Step, mean_values
 from flrcore.model.selection import Selection, select
 from flrcore.model.support import Support, orthogonal_complement
 from flrcore.model.terms import Regressors, Term
 from flrcore.model.variance import VarianceFunction
 
-__all__ = ["FEWEST_CURVES", "Episode", "Expectation", "Model", "fit_model", "least_squares"]
+__all__ = ["FEWEST_CURVES", "Episode", "Model", "fit_model", "least_squares"]
 
 FEWEST_CURVES = 2 * BLOCKS
 _MOST_FITS, _MOST_STEPS = 10, 3
@@ -106,10 +106,9 @@ def least_squares(
     n, mean = len(y), y[0] + (y - y[0]).mean(axis=0)
     centred = y - mean
     regressors = Regressors.learn(reference, centred, steps)
-    chosen, blocks = select(regressors, reference, centred, terms, components, truncated), Blocks(n)
+    chosen = select(regressors, reference, centred, terms, components, truncated)
     coefficients = chosen.coefficients.copy()
     coefficients[0] += mean * chosen.features[0, 0]
-    moves = blocks.cut(chosen.features).mT @ blocks.cut(chosen.errors) / n
     changes, x = y[:0], reference.x - regressors.centre
     levels = mean_values(y) - mean_values(chosen.residuals)
     if "step" in chosen.groups:
@@ -133,7 +132,7 @@ def least_squares(
         chosen.mapping,
         coefficients,
         chosen.pointwise,
-        influence=(moves - moves.mean(axis=0)) * (1 - 1 / BLOCKS),
+        influence=block_influence(chosen.features, chosen.errors),
         periods=reference.periods,
         residuals=chosen.errors,
         variance=variance,

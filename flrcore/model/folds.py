@@ -33,6 +33,13 @@ class Blocks:
         return np.asarray(blocked[self._inside])
 
 
+def block_influence(features: Floats, errors: Floats) -> Floats:
+    """(blocks, f, q): the jackknife's share of each block in the error of the coefficients, from held-out `errors`."""
+    blocks = Blocks(len(errors))
+    moves = blocks.cut(features).mT @ blocks.cut(errors) / len(errors)
+    return np.asarray((moves - moves.mean(axis=0)) * (1 - 1 / BLOCKS))
+
+
 @dataclass(frozen=True)
 class Candidate:
     """The leading components of what some regressors add to the columns so far.

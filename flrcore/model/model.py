@@ -1,6 +1,8 @@
 """The model of a reference: what Y to expect of any period, and how sure that is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -70,6 +72,12 @@ class Expectation:
         n = len(expected)
         return cls(expected[:, :0], expected, np.ones(n), np.zeros(n), np.full(n, -1))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Expectation"]) -> "Expectation":
+        """The expectations of several models, one after another. Their features differ, and are left out."""
+        _, expected, *others = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(np.vstack(expected)[:, :0], np.vstack(expected), *map(np.concatenate, others))
+
 
 @dataclass(frozen=True)
 class Model:
@@ -81,6 +89,7 @@ class Model:
         mapping: (their columns, f): turns them into the features.
         coefficients: (f, q).
         influence: (12, f, q): the jackknife's share of each consecutive block in the error of the coefficients.
+            None for a frozen model, which is taken as exact.
         periods: The periods that the model was fitted on.
         residuals: (periods, q): out of fold, so as large as those of new periods.
         noise_factor: (periods,): as in `Expectation`.
@@ -104,7 +113,7 @@ class Model:
     mapping: Floats
     coefficients: Floats
     pointwise: Pointwise | None
-    influence: Floats
+    influence: Floats | None
     periods: Ints
     residuals: Floats
     variance: VarianceFunction
@@ -127,6 +136,18 @@ class Model:
     def r_squared(self) -> float:
         """The share of Y's variance that the model explains out of sample."""
         return max(1 - (self.error / self.spread) ** 2, 0) if self.spread else 0
+
+    def frozen(self) -> Self:
+        return replace(self, influence=None)
+
+    def compact(self) -> Self:
+        """This model with its largest arrays in single precision, since seven digits of an error are plenty."""
+        large = {
+            name: getattr(self, name) for name in ("residuals", "influence") if 1e-15 < self.error < 1e15
+        }
+        return replace(
+            self, **{name: each.astype(np.float32) for name, each in large.items() if each is not None}
+        )
 
     def features(self, drivers: Drivers) -> Floats:
         return np.hstack([*self.regressors.of(drivers, self.groups).values()]) @ self.mapping
@@ -165,24 +186,18 @@ class Model:
         allowance += _STANDARD_ERRORS * uneven * self.error * np.sqrt(distance / n)
         if self.closure:
             squared_factor += drivers.year_end_share(_CLOSURE_MARGIN) * ratio(self.closure**2, self.error**2)
-        return Expectation(
-            features,
-            expected,
-            np.sqrt(squared_factor),
-            allowance,
-            outside,
-        )
-
-    def scores(self, x: Floats) -> Floats:
-        """X's leading components, which have mean 0 and variance 1 in the reference."""
-        return (x - self.regressors.centre) @ self.mapping[1 : 1 + x.shape[1], 1 : 1 + self.components]
+        if self.influence is None:
+            # A frozen model is asked whether it still holds, so only an X that has left the reference excuses it.
+            allowance *= outside >= 0
+        return Expectation(features, expected, np.sqrt(squared_factor), allowance, outside)
 
     def departure(self, x: Floats) -> tuple[float, float]:
         """How far some X is from the reference's: the shift of its mean, in units of the reference's spread of X,
         and the share of its curves that are over 3 standard deviations out on a leading component.
         """
         shift = ratio(np.linalg.norm(x.mean(axis=0) - self.regressors.centre).item() * self.gain, self.spread)
-        return float(shift), float((np.abs(self.scores(x)) > 3).any(axis=1).mean())
+        scores = (x - self.regressors.centre) @ self.mapping[1 : 1 + x.shape[1], 1 : 1 + self.components]
+        return float(shift), float((np.abs(scores) > 3).any(axis=1).mean())
 
     def as_last_regime(self, drivers: Drivers, y: Floats) -> Floats:
         """The Y that periods of the reference would have had, had the last step come before them all."""

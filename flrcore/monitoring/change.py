@@ -1,6 +1,7 @@
 """When did the relation change? One date, or several by segmentation."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,11 +9,11 @@ from numpy.typing import ArrayLike
 from flrcore.arrays import Floats, Ints
 from flrcore.curves.paired import PairedCurves, check_tolerance, reduced, require, whole
 from flrcore.curves.spaces import GridLike
+from flrcore.inference.comparison import Comparison
 from flrcore.inference.components import choose_components
 from flrcore.inference.decide import Verdicts, decide
 from flrcore.inference.design import Method, design_of, distance_index
 from flrcore.inference.measure import measure
-from flrcore.inference.reference import Fitted
 from flrcore.inference.samples import samples_of
 from flrcore.monitoring.candidates import candidate_edges, without_weakest
 from flrcore.monitoring.splits import best_splits
@@ -102,7 +103,7 @@ def _prepared(
 
 
 def _margin(components: int, method: Method) -> int:
-    return max(_SHORTEST_STRETCH, int(design_of(method).curves_needed(np.array([components]))[0]))
+    return max(_SHORTEST_STRETCH, design_of(method).curves_needed(components))
 
 
 def relevant_changes(
@@ -123,8 +124,9 @@ def relevant_changes(
         return []
 
     def across(edges: Ints) -> Verdicts:
-        stretches, k = np.column_stack([edges[:-1], edges[1:]]), np.full(len(edges) - 2, components)
-        measured = measure(x, y, stretches[1:], k, Fitted(stretches[:-1]), method, further=False)
+        samples = [(x[start:stop], y[start:stop]) for start, stop in pairwise(edges)]
+        pairs = [Comparison.fitted(new, old, components, design_of(method)) for old, new in pairwise(samples)]
+        measured = measure(pairs, method, further=False)
         return decide(measured.values[:, which], tolerance, alpha, method)
 
     edges = candidate_edges(sample, tolerance, components, distance, margin)

@@ -44,7 +44,9 @@ def best_splits(
     """
     distance_index(distance)
     margins = np.maximum(margin, components + 2)
-    reasons = too_short(ranges, np.maximum(ROTATED.curves_needed(components), 2 * margins), "sample")
+    reasons = too_short(
+        ranges, np.maximum(list(map(ROTATED.curves_needed, components)), 2 * margins), "sample"
+    )
     rows = np.full((3, len(ranges)), -1)
     for index, k in batches(ranges, components, reasons == "", max(x.shape[1], y.shape[1])):
         samples = samples_of(x, y, ranges[index])

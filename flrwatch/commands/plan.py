@@ -74,14 +74,8 @@ def _sentences(data: SegmentData) -> Iterator[str]:
     reference = fitted_on(data.series, tuned.model)
     window = len(reference) * monitor.window // periods_read(data)
     kind = "known" if monitor.reference.known else "frozen" if monitor.reference.frozen else "estimated"
-    rehearsal = planning.Rehearsal(
-        reference.drivers,
-        tuned.model,
-        monitor.distance,
-        kind,
-        gap_calendar(monitor, reference),
-        monitor.fitted_terms == (),
-    )
+    calendar = gap_calendar(monitor, reference)
+    rehearsal = planning.Rehearsal(reference.drivers, tuned.model, monitor.distance, kind, calendar)
     found = planning.plan(rehearsal, window, tolerance, monitor.alpha, monitor.method)
     scale = tuned.sizes[percentage_of(monitor)]
 

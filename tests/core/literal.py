@@ -5,10 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import integrate, optimize
 
-from flrcore.inference.design import Design
-
-# The default's subsets, each fitted afresh, with the bias extrapolated from them.
-REFITTED = Design("refitted", tuple(i / 12 for i in range(1, 12)), (9, 10, 11), refit=True, power=2 / 3)
 RUNS = [[(start + i) % 12 for i in range(length)] for length in (9, 10, 11) for start in range(12)]
 
 
@@ -96,7 +92,7 @@ def subsets(method, curves):
     """(fraction, rows) for each subset."""
     if method == "paper":
         return [(i / 5, np.arange(curves * i // 5)) for i in range(1, 5)]
-    return [(len(run) / 12, np.array([n for n in range(curves) if 12 * n // curves in run])) for run in RUNS]
+    return [(len(run) / 12, np.flatnonzero(np.isin(12 * np.arange(curves) // curves, run))) for run in RUNS]
 
 
 def spectrum(method):
@@ -122,15 +118,14 @@ def quantile(alpha, weights):
 def self_normalised(method, whole, parts, tolerance, alpha=0.05):
     """Estimate, bounds, statistic and p-value, from the squared distances of a sample and its subsets."""
     f = np.array([fraction for fraction, _ in subsets(method, 60)])
-    power, bias = 1 if method == "paper" else 2 / 3, 0
-    departures = np.array(parts) ** power - whole**power
+    departures, bias = np.array(parts) - whole, 0
     if method != "paper":
         bias = np.linalg.lstsq((f**2 * (1 / f - 1))[:, None], f**2 * departures)[0][0]
-    centre = whole**power - bias
+    centre = whole - bias
     normaliser = np.sqrt(np.mean(f**4 * (departures - bias * (1 / f - 1)) ** 2))
     margin = quantile(alpha, spectrum(method)) * normaliser
-    statistic = (centre - tolerance ** (2 * power)) / normaliser
-    sizes = np.maximum([centre, centre - margin, centre + margin], 0) ** (1 / (2 * power))
+    statistic = (centre - tolerance**2) / normaliser
+    sizes = np.sqrt(np.maximum([centre, centre - margin, centre + margin], 0))
     return [*sizes, statistic, tail(statistic, spectrum(method))]
 
 

@@ -5,25 +5,23 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from core import literal
+from core.stacked import comparisons
 from scipy import signal, stats
 
 import flrcore
 from flrcore.inference.decide import decide
 from flrcore.inference.design import DISTANCES
-from flrcore.inference.measure import Fitted, Known, measure
+from flrcore.inference.measure import measure, measure_batch
+from flrcore.inference.windows import batches
 
 
 def total(x, y, tolerance=1.0, estimated=False, components=2, further=True):
     """Decide (replicates, curves, columns) against a slope of 0, or the second half against the first."""
     replicates, curves = x.shape[:2]
     starts, past = curves * np.arange(replicates)[:, None], estimated * curves // 2
-    reference = (
-        Fitted(starts + np.array([0, past])) if estimated else Known(np.zeros((y.shape[2], x.shape[2])))
-    )
-    windows, k = starts + np.array([past, curves]), np.full(replicates, components)
-    return decide(
-        measure(np.vstack(x), np.vstack(y), windows, k, reference, further=further).values[:, 2], tolerance
-    )
+    reference = starts + np.array([0, past]) if estimated else np.zeros((y.shape[2], x.shape[2]))
+    pairs = comparisons(np.vstack(x), np.vstack(y), starts + np.array([past, curves]), components, reference)
+    return decide(measure(pairs, further=further).values[:, 2], tolerance)
 
 
 @pytest.mark.parametrize("estimated", [False, True])
@@ -90,13 +88,11 @@ def test_a_change_in_the_weakest_direction_is_seldom_equivalent_at_the_tolerance
 def test_single_precision_gives_the_bounds_of_double(unit):
     data = flrcore.simulate(730, 96, change=1, level=2, change_at=400, correlation=0.6, seed=0)
     windows, tolerance = np.arange(180, 550, 30)[:, None] + [0, 180], 0.2 * unit
-    x, y, references = data.x / 96**0.5, unit * data.y / 96**0.5, Fitted(np.tile([0, 180], (len(windows), 1)))
-    calendar, k = np.eye(7)[np.arange(730) % 7], np.full(len(windows), 4)
+    rows = np.tile([0, 180], (len(windows), 1))
+    pairs = comparisons(data.x / 96**0.5, unit * data.y / 96**0.5, windows, 4, rows)
+    pairs = [replace(pair, calendar=np.eye(7)[np.arange(180) % 7]) for pair in pairs]
     double, single = (
-        decide(
-            np.vstack(measure(x, y, windows, k, references, calendar=calendar, single=single).values),
-            tolerance,
-        )
+        decide(measure_batch(*batches(pairs, single), 4, "rotated").values, tolerance)
         for single in (False, True)
     )
     for bound in ("lower", "estimate", "upper"):
@@ -122,13 +118,15 @@ def test_the_expansion_approaches_the_refitted_subsets_in_a_long_sample(distance
     data = flrcore.simulate(
         60_000, 6, change=0.3, level=0.2, correlation=0, eigenvalues=[1, 0.3, 0.1], seed=0
     )
-    found, refitted = (
-        flrcore.relevant_test(data.x, data.y, 1, s0=data.kernel, distance=distance, k=3, method=method)
-        for method in ("rotated", replace(literal.REFITTED, power=1.0))
+    case = literal.Problem(data.x, data.y, None, None, data.kernel, data.grid, data.grid, 3)
+    found = flrcore.relevant_test(data.x, data.y, 1, s0=data.kernel, distance=distance, k=3)
+    whole, *parts = (
+        literal.from_model(distance, data.x[rows], data.y[rows], 0, data.kernel, case)
+        for _, rows in [(1, slice(None)), *literal.subsets("rotated", len(data.x))]
     )
-    width = refitted.upper - refitted.lower
-    assert found.estimate == pytest.approx(refitted.estimate, abs=0.05 * width)
-    assert found.upper - found.lower == pytest.approx(width, rel=0.05)
+    estimate, lower, upper, *_ = literal.self_normalised("rotated", whole, parts, 1)
+    assert found.estimate == pytest.approx(estimate, abs=0.05 * (upper - lower))
+    assert found.upper - found.lower == pytest.approx(upper - lower, rel=0.05)
 
 
 def test_a_result_prints_both_hypotheses():

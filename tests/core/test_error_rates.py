@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from core.stacked import comparisons
 
 import flrcore
 from flrcore.inference.decide import decide
 from flrcore.inference.design import DISTANCES
-from flrcore.inference.measure import Fitted, Known, measure
+from flrcore.inference.measure import measure
 from flrcore.simulation import autoregress
 
 ORDER = np.arange(1, 11)
@@ -22,10 +23,10 @@ def scores(replicates, curves, correlation, seed=0):
 def measured(x, y, known=None, further=False):
     replicates, length = x.shape[:2]
     references = length * np.arange(replicates)[:, None] + [0, length // 2]
-    return measure(
-        np.vstack(x), np.vstack(y), references + length // 2, np.full(replicates, 3),
-        Fitted(references) if known is None else Known(known), further=further,
-    ).values  # fmt: skip
+    pairs = comparisons(
+        np.vstack(x), np.vstack(y), references + length // 2, 3, references if known is None else known
+    )
+    return measure(pairs, further=further).values
 
 
 def rate(values, distance, tolerance, decision):

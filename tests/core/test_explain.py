@@ -2,15 +2,15 @@
 
 import numpy as np
 import pytest
+from core.stacked import comparisons
 
-from flrcore.explain import explain, shares_by_position
-from flrcore.inference.measure import Fitted, Known
+from flrcore.explain import explain
+from flrcore.inference.windows import batches
 
 SLOPE = np.array([[1.0, 0.5, 0], [0, 1, 2]])
 CHANGE = np.array([[0, 0, 0], [0.5, 2.0, 0]])
 LEVEL = np.array([np.sqrt(5), 0])
-WINDOW, K = np.array([[100, 200]]), np.array([3])
-FITTED = Fitted(np.array([[0, 100]]))
+FITTED = np.array([[0, 100]])
 
 
 def curves(seed):
@@ -23,8 +23,12 @@ X = np.r_[curves(0), curves(1)]
 Y = np.r_[X[:100] @ SLOPE.T, X[100:] @ (SLOPE + CHANGE).T + LEVEL]
 
 
+def explained(reference, distance="total", components=3):
+    return explain(*batches(comparisons(X, Y, [[100, 200]], components, reference)), distance, np.eye(3))
+
+
 # The squared prediction distance is 0.25 * 4 + 4 * 1, the level's is 5, and the slope's is 0.25 + 4.
-@pytest.mark.parametrize("reference", [FITTED, Known(SLOPE)], ids=["fitted", "known"])
+@pytest.mark.parametrize("reference", [FITTED, SLOPE], ids=["fitted", "known"])
 @pytest.mark.parametrize(
     ("distance", "components", "level", "by_y"),
     [
@@ -34,27 +38,15 @@ Y = np.r_[X[:100] @ SLOPE.T, X[100:] @ (SLOPE + CHANGE).T + LEVEL]
     ],
 )
 def test_shares(reference, distance, components, level, by_y):
-    found = explain(X, Y, WINDOW, K, reference, distance)
-    assert found.reference_operator[0] == pytest.approx(SLOPE)
-    assert found.change[0] == pytest.approx(CHANGE)
-    assert found.level_change[0] == pytest.approx(LEVEL)
+    found = explained(reference, distance)
+    assert pytest.approx(SLOPE) == found.reference_operator[0].T
+    assert pytest.approx(CHANGE) == found.change[0].T
     assert found.observed[0] - found.predicted[0] == pytest.approx(LEVEL)
-    assert found.component_shares[0] == pytest.approx(components)
+    assert found.by_component[0] == pytest.approx(components)
     assert found.level_share[0] == pytest.approx(level)
-    x_weights, y_weights = np.array([1.0, 2, 3]), np.array([4.0, 5])
-    shares = shares_by_position(
-        found, np.diag(x_weights**-0.5), x_weights, np.diag(y_weights**-0.5), y_weights
-    )
-    assert shares[0][0] == pytest.approx(by_y)
-    assert shares[1][0] == pytest.approx(components)
+    assert found.by_y[0] == pytest.approx(by_y)
+    assert found.by_x[0] == pytest.approx(components)
 
 
 def test_fit_on_the_leading_component():
-    found = explain(X, Y, WINDOW, np.array([1]), FITTED)
-    assert found.window_r_squared[0] == pytest.approx(5 / 15.25)
-
-
-def test_a_short_window_has_a_reason_and_no_figures():
-    found = explain(X, Y, np.array([[190, 200]]), K, FITTED)
-    assert "too few curves" in found.reason[0]
-    assert np.isnan(found.change).all()
+    assert explained(FITTED, components=1).r_squared[0] == pytest.approx(5 / 15.25)

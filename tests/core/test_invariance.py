@@ -1,14 +1,16 @@
 """What must not change a result, and what must hold of every result."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from core import literal
+from core.stacked import comparisons
 
 import flrcore
-from flrcore.inference import samples
 from flrcore.inference.decide import decide
 from flrcore.inference.design import DISTANCES
-from flrcore.inference.measure import Fitted, Known, measure
+from flrcore.inference.measure import measure
 
 pytestmark = pytest.mark.parametrize("method", ["rotated", "paper"])
 
@@ -65,7 +67,7 @@ def test_far_more_points_than_curves(method, against, k):
 
 @pytest.mark.parametrize("kind", ["known", "frozen", "estimated"])
 def test_a_window_does_not_depend_on_its_batch(method, kind, monkeypatch):
-    monkeypatch.setattr(samples, "_BATCH_CELLS", 6000)
+    monkeypatch.setattr("flrcore.inference.windows._BATCH_CELLS", 6000)
     random, data = np.random.default_rng(0), flrcore.simulate(700, 16, change=0.5, change_at=300, seed=0)
     data.x[600:] = 1
     starts = random.integers(200, 560, 24)
@@ -74,8 +76,9 @@ def test_a_window_does_not_depend_on_its_batch(method, kind, monkeypatch):
     ranges = np.c_[np.zeros_like(k), random.choice([90, 100, 110], len(k))]
 
     def run(chosen):
-        reference = Known(np.eye(16)) if kind == "known" else Fitted(ranges[chosen], kind == "frozen")
-        return measure(data.x, data.y, windows[chosen], k[chosen], reference, method)
+        reference = np.eye(16) if kind == "known" else ranges[chosen]
+        pairs = comparisons(data.x, data.y, windows[chosen], k[chosen], reference, method, kind == "frozen")
+        return measure(pairs, method)
 
     together, alone = run(slice(None)), [run([i]) for i in range(len(windows))]
     assert list(together.reason) == [one.reason[0] for one in alone]
@@ -83,18 +86,19 @@ def test_a_window_does_not_depend_on_its_batch(method, kind, monkeypatch):
     np.testing.assert_allclose(together.values, [one.values[0] for one in alone], rtol=1e-6, atol=1e-9)
 
 
-@pytest.mark.parametrize("alpha", [1e-6, 0.05, 0.3, 0.499])
 @pytest.mark.parametrize("kind", ["known", "frozen", "estimated"])
-def test_bounds_hold_the_estimate_and_agree_with_the_p_values(method, alpha, kind):
+def test_bounds_hold_the_estimate_and_agree_with_the_p_values(method, kind):
     """Short, heavy-tailed, wandering series, whose X and slope both jump about."""
     random = np.random.default_rng(0)
     scale = np.repeat(random.lognormal(0, 1.5, (200, 6)), 40, axis=0)
     x = scale * random.standard_t(2, (8000, 6)) + 0.2 * random.normal(size=(8000, 6)).cumsum(axis=0)
     y = x[:, :3] * np.repeat(random.choice([1, 1, 3], 100), 80)[:, None] + random.normal(size=(8000, 3))
     windows = 40 * np.arange(1, 200)[:, None] + [0, 40]
-    reference = Known(np.eye(3, 6)) if kind == "known" else Fitted(windows - 40, kind == "frozen")
-    measured = measure(x, y, windows, random.integers(1, 5, 199), reference, method)
-    for values in measured.values[measured.reason == ""].transpose(1, 0, 2):
+    reference, k = np.eye(3, 6) if kind == "known" else windows - 40, random.integers(1, 5, 199)
+    measured = measure(comparisons(x, y, windows, k, reference, method, kind == "frozen"), method)
+    for values, alpha in product(
+        measured.values[measured.reason == ""].swapaxes(0, 1), [1e-6, 0.05, 0.3, 0.499]
+    ):
         assert len(values) > 100
         tolerance = (values[:, 0] + 0.01) * random.lognormal(0, 1.5, len(values))
         found = decide(values, tolerance, alpha, method)

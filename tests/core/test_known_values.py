@@ -87,19 +87,17 @@ def test_the_default_k_predicts_tecators_fat(data):
 
 # From the project's reference implementation: estimate, lower, upper, statistic, p_deviation.
 TESTS = [
-    ("tecator", "slope", 20, "paper", [34.77458602, 32.92360339, 36.53190395, 70.61745293, 0.0001572169]),
-    ("tecator", "prediction", 10, "paper", [12.02273542, 11.58627529, 12.44389644, 47.26993467, 0.0006956435]),
-    ("bike", "slope", 1000, "paper", [1551.945973, 0, 2850.662655, 2.693646292, 0.2898464645]),
-    ("bike", "prediction", 200, "paper", [289.6828104, 88.63965475, 399.9690899, 6.313492469, 0.1285156214]),
-    ("tecator", "prediction", 10, literal.REFITTED, [12.19978771, 10.28737303, 14.01668207, 7.141795163, 0.0327228355]),
-    ("bike", "slope", 1000, literal.REFITTED, [1406.087898, 265.6734056, 2267.936035, 2.554233597, 0.2345042713]),
+    ("tecator", "slope", 20, [34.77458602, 32.92360339, 36.53190395, 70.61745293, 0.0001572169]),
+    ("tecator", "prediction", 10, [12.02273542, 11.58627529, 12.44389644, 47.26993467, 0.0006956435]),
+    ("bike", "slope", 1000, [1551.945973, 0, 2850.662655, 2.693646292, 0.2898464645]),
+    ("bike", "prediction", 200, [289.6828104, 88.63965475, 399.9690899, 6.313492469, 0.1285156214]),
 ]  # fmt: skip
 
 
 @needs_shared
-@pytest.mark.parametrize(("name", "distance", "tolerance", "method", "expected"), TESTS)
-def test_tests(data, name, distance, tolerance, method, expected):
+@pytest.mark.parametrize(("name", "distance", "tolerance", "expected"), TESTS)
+def test_tests(data, name, distance, tolerance, expected):
     result = flrcore.relevant_test(
-        **data[name], tolerance=tolerance, distance=distance, method=method, k=4, further=False
+        **data[name], tolerance=tolerance, distance=distance, method="paper", k=4, further=False
     )
     assert literal.figures(result) == pytest.approx(expected, rel=1e-6)

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from core.stacked import comparisons
 
 from flrcore import InsufficientDataError, Space, watch
 from flrcore.inference.decide import decide
-from flrcore.inference.measure import Fitted, Known, measure
+from flrcore.inference.measure import measure
 from flrcore.model.drivers import Drivers
 from flrcore.model.fit import fit_model
 from flrcore.monitoring.risk import Risk
@@ -26,18 +27,16 @@ def simulated(reference, window, change, tolerance, decision):
     y = x + errors
     y[:, PAST:] += change / np.linalg.norm(DEVIATIONS) * x[:, PAST:]
     starts = (PAST + window) * np.arange(REPLICATES)[:, None]
-    against = (
-        Known(np.eye(3))
-        if reference == "known"
-        else Fitted(np.c_[starts, starts + PAST], reference == "frozen")
-    )
+    against = np.eye(3) if reference == "known" else np.c_[starts, starts + PAST]
     windows = np.c_[starts + PAST, starts + PAST + window]
-    values = measure(np.vstack(x), np.vstack(y), windows, np.full(REPLICATES, 3), against).values
+    values = measure(
+        comparisons(np.vstack(x), np.vstack(y), windows, 3, against, frozen=reference == "frozen")
+    ).values
     return np.mean(decide(values[:, 2], tolerance).decision == decision)
 
 
 def rehearsal(x, y, reference="estimated"):
-    return Rehearsal(Drivers.of(x), fit_model(Drivers.of(x), y, (), 3), reference=reference, straight=True)
+    return Rehearsal(Drivers.of(x), fit_model(Drivers.of(x), y, (), 3), reference=reference)
 
 
 @pytest.fixture(scope="module")

@@ -1,22 +1,21 @@
-"""The methods that refit every subset, against their literal forms on random uneven grids."""
+"""The paper's method against its literal form on random uneven grids."""
 
 import numpy as np
 import pytest
 from core import literal
+from core.stacked import comparisons
 
 import flrcore
-from flrcore.inference.design import DISTANCES
-from flrcore.inference.measure import Fitted
-from flrcore.inference.paths import sequential_paths
+from flrcore.inference.design import DISTANCES, PAPER
+from flrcore.inference.sequential import sequential_distances
+from flrcore.inference.windows import batches
 
-METHODS = {"paper": "paper", "refitted": literal.REFITTED}
 pytestmark = pytest.mark.parametrize("seed", range(4))
 
 
 @pytest.mark.parametrize("distance", DISTANCES)
-@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("against", ["known", "frozen", "estimated"])
-def test_against_the_literal_form(seed, distance, method, against):
+def test_against_the_literal_form(seed, distance, against):
     case = literal.problem(seed)
     model = (0, case.s0) if against == "known" else literal.fit(case.past_x, case.past_y, case.k, case.wx)
 
@@ -27,17 +26,17 @@ def test_against_the_literal_form(seed, distance, method, against):
             )
         return literal.from_model(distance, case.x[rows], case.y[rows], *model, case)
 
-    both = zip(literal.subsets(method, len(case.x)), literal.subsets(method, len(case.past_x)), strict=True)
+    both = zip(literal.subsets("paper", len(case.x)), literal.subsets("paper", len(case.past_x)), strict=True)
     whole = squared(slice(None), slice(None))
     tolerance = 0.8 * np.sqrt(whole)
     parts = [squared(rows, past) for (_, rows), (_, past) in both]
     reference = {"s0": case.s0} if against == "known" else {"reference": (case.past_x, case.past_y)}
     result = flrcore.relevant_test(
-        case.x, case.y, tolerance, distance=distance, method=METHODS[method], frozen=against == "frozen",
+        case.x, case.y, tolerance, distance=distance, method="paper", frozen=against == "frozen",
         further=False, **reference, **case.options,
     )  # fmt: skip
     assert literal.figures(result) == pytest.approx(
-        literal.self_normalised(method, whole, parts, tolerance), rel=1e-6
+        literal.self_normalised("paper", whole, parts, tolerance), rel=1e-6
     )
 
 
@@ -59,14 +58,12 @@ def test_the_path_is_the_distance_between_the_fits_on_each_prefix(seed, distance
     case = literal.problem(seed)
     x, y = np.r_[case.past_x, case.x] * np.sqrt(case.wx), np.r_[case.past_y, case.y] * np.sqrt(case.wy)
     past, curves = len(case.past_x), len(case.x)
-    reference, window = Fitted(np.array([[0, past]])), np.array([[past, len(x)]])
-    found = sequential_paths(x, y, window, np.array([case.k]), reference, np.ones(1), distance)
+    (windows,) = batches(comparisons(x, y, [[past, len(x)]], case.k, np.array([[0, past]]), "paper"))
+    found, _ = sequential_distances(windows, np.array([case.k]), PAPER)
     prefixes = [(slice(curves * fifths // 5), slice(past * fifths // 5)) for fifths in range(1, 6)]
     squared = [
         literal.between_fits(distance, case.x[a], case.y[a], case.past_x[b], case.past_y[b], case)
         for a, b in prefixes
     ]
-    assert found.curves[0].tolist() == [rows.stop for rows, _ in prefixes]
-    assert found.distances[0] ** 2 == pytest.approx(squared)
-    expected = literal.self_normalised("paper", squared[-1], squared[:-1], 1)
-    assert np.ravel(literal.figures(found.verdicts)) == pytest.approx(expected, rel=1e-6)
+    assert PAPER.edges(windows.curves)[0, 1:].tolist() == [rows.stop for rows, _ in prefixes]
+    assert found[0, DISTANCES.index(distance)] == pytest.approx(squared)

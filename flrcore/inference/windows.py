@@ -1,0 +1,183 @@
+"""Many windows at once: padded to one length, cut into blocks, and with the principal components of their X."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from flrcore.algebra import ROUNDING, leading_eigenpairs, ratio, squared_norms
+from flrcore.arrays import Floats, Ints, Reasons
+from flrcore.inference.comparison import Comparison
+from flrcore.inference.components import LARGEST_VALUE, rounding_variance, too_flat, too_large, too_short
+from flrcore.inference.design import ROTATED, Design
+from flrcore.model.folds import BLOCKS
+
+# Numbers per array in one batch: large enough to hide the cost of a call, small enough to stay in cache.
+_BATCH_CELLS = 1_000_000
+# Squared residuals beyond 10 to this power, either way, could overflow or vanish in single precision.
+_SINGLE_EXPONENT = 24
+# Keeps a Y that is 0 throughout, as expected, from giving 0 / 0.
+_TINY = 1e-200
+
+# Until it has seen a block this large freed, glibc hands each batch's memory back to the kernel, and fetching
+# it again takes a quarter of the time of a measurement. The block is never touched, so it costs nothing.
+np.empty(30_000_000, np.uint8)
+
+
+def batches(comparisons: Sequence[Comparison], single: bool = False) -> Iterator["Windows"]:
+    """Yield all the comparisons' windows, in batches. They must have the same kind of X, calendar and reference.
+
+    With `single`, residuals are in single precision where that is safe, which is quicker and keeps about six digits.
+    """
+    counts = [len(each.windows) for each in comparisons]
+    owner, ranges = np.repeat(range(len(counts)), counts), np.vstack([each.windows for each in comparisons])
+    kinds = np.array([(each.components, each.y.shape[1], bool(each.problem)) for each in comparisons])
+    # Windows whose blocks are as long get the same padding, so that no result depends on its batch.
+    keys = np.column_stack([kinds[owner], -(-np.diff(ranges) // BLOCKS)])
+    for key in sorted(set(map(tuple, keys.tolist()))):
+        group, width = (
+            np.flatnonzero((keys == key).all(axis=1)),
+            max(key[1], comparisons[0].drivers.x.shape[1]),
+        )
+        cells = len(group) * max(BLOCKS * key[-1], width) * width
+        for index in np.array_split(group, min(-(-cells // _BATCH_CELLS), len(group))):
+            edges = pairwise(np.flatnonzero(np.diff(owner[index], prepend=-1, append=-1)).tolist())
+            parts = [(slice(start, stop), comparisons[owner[index[start]]]) for start, stop in edges]
+            yield Windows(index, ranges[index], parts, single)
+
+
+class Windows:
+    """A batch of m windows. Each of their 12 blocks is padded with rows of zeros, so that sums can ignore padding.
+
+    Attributes:
+        index: The windows' places among all those of the comparisons.
+        ranges: (m, 2): their rows in their comparisons.
+        parts: Each run of windows that belong to one comparison, and that comparison.
+        owner: (m,): which of the parts each window is in.
+        rows: (m, rows): where each curve is in its comparison.
+        present: (m, rows): 1 for a curve, 0 for padding.
+        curves: (m,): how many curves each window has.
+        squares: (m, rows): the squared norm of each residual.
+        residuals: (m, rows, q): Y less what the reference expects.
+        known: (m, rows, c): orthonormal regressors that span the constant, which comes first, and the calendar.
+        x: (m, rows, p): X, less what the `known` regressors explain. It is always in double precision.
+        eigenvalues: (m, p): those of the covariance of `x`, exactly 0 beyond its `rank`.
+    """
+
+    def __init__(
+        self, index: Ints, ranges: Ints, parts: list[tuple[slice, Comparison]], single: bool
+    ) -> None:
+        self.index, self.ranges, self.parts, self.components = index, ranges, parts, parts[0][1].components
+        self.owner = np.repeat(range(len(parts)), [own.stop - own.start for own, _ in parts])
+        edges = ranges[:, :1] + ROTATED.edges(ranges[:, 1] - ranges[:, 0])
+        rows = edges[:, :-1, None] + np.arange(np.diff(edges).max())
+        self.rows = rows.reshape(len(rows), rows[0].size)
+        self._blank = (rows >= edges[:, 1:, None]).reshape(self.rows.shape)
+        self.present = 1.0 - self._blank
+        self.curves = self.present.sum(axis=1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = self.take(lambda each: each.squares)
+            self._sum_of_squares = squares.sum(axis=(1, 2))
+        overflows = ~(self._sum_of_squares < LARGEST_VALUE**2)
+        self._blank[overflows], squares[overflows] = True, 0
+        self.squares, self._rounding = squares[..., 0], ROUNDING**2 * self.mean(squares[..., 1])
+        single = single and bool((np.abs(np.log10(self.squares[self.squares > 0])) < _SINGLE_EXPONENT).all())
+        self.dtype = np.float32 if single else np.float64
+
+        self.x, mean_x = self._centred(lambda each: each.drivers.x)
+        self.known = self.present[..., None]
+        if parts[0][1].calendar is not None:
+            days, _ = self._centred(lambda each: each.calendar)
+            self.known = np.concatenate([self.known, days @ _inverse_root(self.regress(days, days))], axis=2)
+        loadings = self.regress(self.known, self.x)
+        self.x -= self.known @ loadings
+        values, self.eigenvectors = leading_eigenpairs(self.regress(self.x, self.x))
+        rounding = rounding_variance(values[:, 0] + squared_norms(loadings).sum(axis=1), mean_x)
+        self.eigenvalues = values * (values > rounding[:, None])
+        self.rank = np.count_nonzero(self.eigenvalues, axis=1)
+
+    @cached_property
+    def residuals(self) -> Floats:
+        with np.errstate(over="ignore"):
+            return self.take(lambda each: each.residuals.astype(self.dtype, copy=False))
+
+    def take(self, of_rows: Callable[[Comparison], ArrayLike | None]) -> Floats:
+        """(m, rows, ...): the windows' rows of an array that each comparison has."""
+        arrays = [np.asarray(of_rows(each)) for _, each in self.parts]
+        taken = np.empty((*self.rows.shape, *arrays[0].shape[1:]), arrays[0].dtype)
+        for (own, _), array in zip(self.parts, arrays, strict=True):
+            array.take(self.rows[own], axis=0, out=taken[own], mode="clip")
+        taken[self._blank] = 0
+        return taken
+
+    def each(self, value: Callable[[Comparison], ArrayLike]) -> Floats:
+        """(m, ...): a value of each window's comparison."""
+        return np.array([value(each) for _, each in self.parts]).take(self.owner, axis=0)
+
+    def mean(self, series: Floats) -> Floats:
+        """(m,): the means of (m, rows) series."""
+        return ratio(series.sum(axis=1), self.curves)
+
+    def regress(self, scores: Floats, response: Floats) -> Floats:
+        """(m, columns, q): mean products, which for orthonormal `scores` are the least-squares coefficients."""
+        sums = scores.mT @ response
+        sums *= ratio(1.0, self.curves).astype(sums.dtype)[:, None, None]
+        return sums
+
+    def scores(self, start: int, stop: Ints | int) -> Floats:
+        """(m, rows, columns): the whitened scores on a range of components. They are 0 beyond a window's own `stop`."""
+        columns = np.arange(start, np.max(stop))
+        scale = ratio(1.0, np.sqrt(self.eigenvalues[:, columns]) * (columns < np.reshape(stop, (-1, 1))))
+        return (self.x @ (self.eigenvectors[..., columns] * scale[:, None])).astype(self.dtype, copy=False)
+
+    def model_loadings(self, scores: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
+        """For each model whose error counts: its windows, the regression of its features on `scores`, its influence."""
+        for own, each in self.parts:
+            if each.influence is not None:
+                features = each.seen.features.astype(self.dtype).take(self.rows[own], axis=0, mode="clip")
+                loadings = scores[own].mT @ features / self.curves[own, None, None].astype(self.dtype)
+                yield own, loadings, each.influence.astype(self.dtype, copy=False)
+
+    def in_each_distance(self, squared: Floats, components: int) -> Floats:
+        """(m, 3): the most that a squared gap of this size, on so many components, counts in each distance."""
+        return np.column_stack([ratio(squared, self.eigenvalues[:, components - 1]), squared, squared])
+
+    def floor(self, components: int) -> Floats:
+        """(m, 3): the squared distances that are too small to tell from rounding error."""
+        return self.in_each_distance(self._rounding, components) + _TINY
+
+    def reasons(self, components: int, design: Design) -> Reasons:
+        """Why each window cannot be tested on so many components; empty where it can."""
+        needed, reasons = (
+            design.curves_needed(components),
+            self.each(lambda each: each.problem).astype(object),
+        )
+        unfit = (self.curves < needed) | (self.rank < components)
+        for n in np.flatnonzero(unfit & (reasons == "")):
+            reasons[n] = (
+                too_short(int(self.curves[n]), needed, "window")
+                or too_large(self._sum_of_squares[n], "window")
+                or too_flat(self.rank[n], components, "window")
+            )
+        return reasons
+
+    def _centred(self, of_rows: Callable[[Comparison], Floats | None]) -> tuple[Floats, Floats]:
+        values = self.take(of_rows)
+        mean = self.regress(self.present[..., None], values)
+        values -= mean
+        values[self._blank] = 0
+        return values, mean[:, 0]
+
+
+def by_block(rows: Floats) -> Floats:
+    """View (m, rows, ...) as (m, blocks, rows of a block, ...)."""
+    return rows.reshape(len(rows), BLOCKS, -1, *rows.shape[2:])
+
+
+def _inverse_root(covariance: Floats) -> Floats:
+    """The symmetric inverse square root, which is unique even where eigenvalues tie, as those of weekdays do."""
+    values, vectors = leading_eigenpairs(covariance)
+    scale = ratio(1.0, np.sqrt(values) * (values > ROUNDING * values[:, :1]))
+    return (vectors * scale[:, None]) @ vectors.mT
