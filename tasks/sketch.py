@@ -1,7 +1,7 @@
 """Summarise each segment's curves for the report, which never sees the curves themselves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,51 +79,47 @@ def _advance(data: SegmentData, screened: Screened, watched: Watched, old: Sketc
     stop -= 0 if fine else length % width
     if old and (data.since < start or (old.row["map_start"], old.row["map_step"]) != (start, width)):
         old = None
-    incidents = dict(
-        _of_incident(data, screened, n, record, old) for n, record in enumerate(watched.incidents)
-    )
+    incidents = dict(_of_incident(data, screened, n, each, old) for n, each in enumerate(watched.incidents))
     if old and old.stop == stop <= data.since:
-        return replace(old, incidents=incidents, changed=False)
-    # A known reference is tuned on periods of the map itself, so its columns hold only once those are over.
-    row = (
-        old.row
-        if old and len(old.row["gap_map"]) and tuning.stop <= data.since
-        else _of_reference(data, start)
+        return Sketch(stop, old.row, incidents, changed=False)
+    # Without a reference period, the first window stands for what is usual.
+    usual = (
+        range(tuning.start, start) if monitor.reference.is_period else range(start, start + monitor.window)
     )
+    settled = old and len(old.row["gap_map"]) and max(tuning.stop, usual.stop) <= data.since
+    row = old.row if old and settled else _of_reference(data, start, usual)
     kept = row["gap_map"][: max(min(data.since, stop) - start, 0) // width]
-    new, recent = _rows(data, start + len(kept) * width, stop), _rows(data, start, stop)[-RECENT_PERIODS:]
-    periods, gaps = data.series.periods, np.subtract(*_curves(data, new))
-    columns = binned(resampled(gaps, row["map_rows"]), (periods[new] - start) // width - len(kept))
-    usual = row["typical_curves"][:2]
-    if not monitor.reference.is_period and len(recent):
-        usual = _typical(data, _rows(data, start, periods[recent[0]])[-FINE_COLUMNS:])
+    periods, observed, expected = _curves(data, _rows(data, start + len(kept) * width, stop))
+    columns = binned(resampled(observed - expected, row["map_rows"]), (periods - start) // width - len(kept))
+    recent, *curves = _curves(data, _rows(data, start, stop)[-RECENT_PERIODS:])
     row = row | {
         "map_start": start,
         "map_step": width,
         "gap_map": np.concatenate([kept, in_levels(columns, row["map_limit"])]),
-        "recent_start": periods[recent[0]] if len(recent) else NO_PERIOD,
-        "recent_end": periods[recent[-1]] if len(recent) else NO_PERIOD,
-        "typical_curves": np.concatenate([usual, _typical(data, recent)]),
+        "recent_start": recent[0] if len(recent) else NO_PERIOD,
+        "recent_end": recent[-1] if len(recent) else NO_PERIOD,
+        "typical_curves": np.concatenate([row["typical_curves"][:2], _typical(monitor, curves)]),
     }
     return Sketch(stop, row, incidents)
 
 
 def _rows(data: SegmentData, start: int, stop: int) -> Ints:
-    """Return the rows from the period `start` to before `stop` in which something is expected."""
-    first, last = data.series.periods.searchsorted([start, stop])
-    return int(first) + np.flatnonzero(~np.isnan(data.models.predictions.expected[first:last, 0]))
+    """Return the rows from the period `start` to before `stop`."""
+    return np.arange(*data.series.periods.searchsorted([start, stop]))
 
 
-def _curves(data: SegmentData, rows: Ints) -> Floats:
-    """Return the observed and the expected curves of these rows, in Y's unit, as (2, rows, points)."""
-    curves: Floats = np.array([data.series[rows].y, data.models.predictions.expected[rows]], float)
-    return curves * float(np.sqrt(curves.shape[2]))
+def _curves(data: SegmentData, rows: Ints) -> tuple[Ints, Floats, Floats]:
+    """Return the periods, and the observed and expected curves in Y's unit, of the rows that expect something."""
+    expected = data.models.predictions[rows].expected
+    known, scale = ~np.isnan(expected[:, 0]), np.sqrt(expected.shape[1])
+    series = data.series[rows[known]]
+    return series.periods, series.y * scale, expected[known] * scale
 
 
-def _typical(data: SegmentData, rows: Ints) -> NDArray[np.float32]:
-    """Return the mean observed and expected curves of these rows. Without rows they are NaN."""
-    means = _curves(data, rows).sum(axis=1) / (len(rows) or np.nan)
-    return single(resampled(means, min(TYPICAL_POINTS[data.monitor.noun], means.shape[1])))
+def _typical(monitor: Monitor, curves: Sequence[Floats]) -> NDArray[np.float32]:
+    """Return the mean of each set of curves, which is NaN for an empty set."""
+    means = np.array([each.sum(axis=0) / (len(each) or np.nan) for each in curves])
+    return single(resampled(means, min(TYPICAL_POINTS[monitor.noun], means.shape[1])))
 
 
 def _of_incident(
@@ -139,32 +135,35 @@ def _of_incident(
     before, during = _rows(data, data.timeline.tuning.start, onset), _rows(data, onset, stop)
     if len(faulty := data.series.periods.searchsorted(screened.periods[screened.faults.excluded])):
         before, during = np.setdiff1d(before, faulty), during[np.isin(during, faulty, invert=last is None)]
+    (_, *earlier), (periods, observed, expected) = (
+        _curves(data, before[-RECENT_PERIODS:]),
+        _curves(data, during),
+    )
     by_weekday = np.empty(0)
     if incident.get("kind") == "days":
-        weekday, y = (data.series.periods[during] + 3) % 7, _curves(data, during)[0]
-        counts = np.bincount(weekday, minlength=7)
-        by_weekday = np.bincount(weekday, y.mean(axis=1), 7) / np.where(counts, counts, np.nan)
-    typical = np.concatenate([_typical(data, before[-RECENT_PERIODS:]), _typical(data, during)]).ravel()
+        counts = np.bincount(weekday := (periods + 3) % 7, minlength=7)
+        by_weekday = np.bincount(weekday, observed.mean(axis=1), 7) / np.where(counts, counts, np.nan)
+    typical = _typical(data.monitor, [*earlier, observed, expected]).ravel()
     return key, {"typical_curves": typical, "observed_by_weekday": by_weekday}
 
 
-def _of_reference(data: SegmentData, start: int) -> Record:
+def _of_reference(data: SegmentData, start: int, usual: range) -> Record:
     """Return an empty map, and the columns that follow from the time before `start`, which `periods` lacks."""
-    monitor, series, tuning, grid = (
-        data.monitor,
-        data.series,
-        data.timeline.tuning,
-        data.curves.grids[-1],
-    )
-    periods = series.periods[: series.periods.searchsorted(start)]
-    y, expected = _curves(data, np.arange(len(periods)))
-    means = [y.mean(axis=1), np.where(periods >= tuning.start, expected.mean(axis=1), np.nan)]
-    age = periods - periods[:1]
+    monitor, tuning, grid = data.monitor, data.timeline.tuning, data.curves.grids[-1]
+    series = data.series.between(data.segment.first, start)
+    periods, *curves = _curves(data, _rows(data, usual.start, usual.stop))
+    expected = np.full(len(series), np.nan)
+    expected[np.isin(series.periods, periods)] = curves[1][periods < start].mean(axis=1)
+    means = np.column_stack([series.periods, series.y.mean(axis=1) * np.sqrt(series.y.shape[1]), expected])
+    age = series.periods - series.periods[:1]
     width = bin_length(length := age.max(initial=0) + 1, EARLIER_POINTS, monitor.calendar.cycle)
     # What is left over joins the last bin, since one Sunday alone would look like a fault.
-    earlier = binned(np.column_stack([periods, *means]), np.minimum(age // width, length // width - 1))
+    earlier = binned(means, np.minimum(age // width, length // width - 1))
     span = np.array([grid.left, grid.left + grid.points * grid.step]) / monitor.calendar.length
-    tolerance, rows = float(tolerances(monitor, data.fit.sizes)), min(MAP_ROWS[monitor.noun], y.shape[1])
+    tolerance, rows = (
+        float(tolerances(monitor, data.fit.sizes)),
+        min(MAP_ROWS[monitor.noun], series.y.shape[1]),
+    )
     scale = tolerance if tolerance > 0 and monitor.distance != "slope" else float(data.fit.sizes[SPREAD]) / 10
     return {
         "reference_start": tuning.start if monitor.reference.is_period else NO_PERIOD,
@@ -177,5 +176,5 @@ def _of_reference(data: SegmentData, start: int) -> Record:
         "map_rows": rows,
         "map_limit": LEVEL_RANGE * scale,
         "gap_map": np.empty((0, rows), np.int8),
-        "typical_curves": _typical(data, _rows(data, tuning.start, start)),
+        "typical_curves": _typical(monitor, curves),
     }

@@ -1,7 +1,7 @@
 """The demo's readings: six buildings' hourly load and temperature, with the faults that are planted in them."""
 
-from dataclasses import dataclass
 from datetime import date
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,7 @@ SILENT_DAYS, ZERO_DAYS = 40, 3
 HOURS = np.arange(24) + 0.5
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(NamedTuple):
     """Loads are in kW, and heating and cooling in kW a degree."""
 
     name: str
@@ -65,10 +64,8 @@ def readings(first: date) -> pd.DataFrame:
             load[-ZERO_DAYS:] = 0
         if site.name == "mill":
             temperature[-SILENT_DAYS:] = np.nan
-        columns = {"temperature": temperature.ravel().round(1), "load": load.ravel().round(1)}
-        frame = pd.DataFrame(
-            {"site": site.name, "ts": pd.date_range(first, periods=load.size, freq="h")} | columns
-        )
+        frame = pd.DataFrame({"site": site.name, "ts": pd.date_range(first, periods=load.size, freq="h")})
+        frame["temperature"], frame["load"] = temperature.ravel().round(1), load.ravel().round(1)
         frames.append(frame[random.random(len(frame)) > 0.005])
     return pd.concat(frames)
 

@@ -37,9 +37,8 @@ def show(
         ((undelivered,),) = con.execute(UNDELIVERED).fetchall()
     for name, found in states.items():
         monitor = definitions.of(name)
-        checked = (
-            f" (checked {found[0].checked_at:%Y-%m-%d %H:%M} UTC)" if found and found[0].checked_at else ""
-        )
+        checked_at = found[0].checked_at if found else None
+        checked = f" (checked {checked_at:%Y-%m-%d %H:%M} UTC)" if checked_at else ""
         print(f"\n{printable(name)}: {fleet.about_fleet(found)}{checked}")
         if found and found[0].state == "failed":
             print(f"  The last run failed: {printable(found[0].why)}\n  {found[0].action}")

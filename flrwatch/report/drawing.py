@@ -13,7 +13,7 @@ from flrwatch.schemas.wording import end_of, larger_units, spelt
 from flrwatch.store.incidents import StoredIncident
 from flrwatch.store.reading import Row
 from flrwatch.words.kinds import FAULTS
-from flrwatch.words.phrases import called, response, series_names, stimulus, suspect, unit_of_total
+from flrwatch.words.phrases import called, label, series_names, stimulus, suspect, unit_of_total
 
 
 def packed(values: ArrayLike) -> str:
@@ -22,7 +22,7 @@ def packed(values: ArrayLike) -> str:
 
 def of_monitor(monitor: Monitor, run: Row | None) -> dict[str, object]:
     """Return the calendar and the labels that a monitor's charts share. `run` is its row of `monitors`."""
-    calendar, total, y = monitor.calendar, unit_of_total(monitor), response(monitor).removeprefix("the ")
+    calendar, total, y = monitor.calendar, unit_of_total(monitor), label(monitor)
     observed, expected = series_names(monitor)
     plain, versus = observed == "observed", (suspect(monitor), stimulus(monitor))
     return {
@@ -72,7 +72,7 @@ def of_segment(row: Row) -> dict[str, object]:
         "span": row.y_span or [0, 1],
         "weight": row.period_total,
         "tolerance": None if monitor.distance == "slope" else state.tolerance or row.tolerance,
-        "silent": state.blindness == "stale",
+        "silent": state.is_stale,
         "leftOut": [[period(part.first), period(part.last) + 1, part.why] for part in row.left_out],
         "unjudged": [
             [period(part.first) + 1 - monitor.every, period(part.last) + 1] for part in row.unjudged
@@ -85,7 +85,7 @@ def of_segment(row: Row) -> dict[str, object]:
     if row.typical_curves and row.recent_start:
         recent = f"{spelt(monitor, row.recent_start)} to {spelt(monitor, end_of(monitor, row.recent_end))}"
         drawn["typical"] = row.typical_curves
-        drawn["titles"] = ["In the reference" if row.reference_start else "Earlier", recent]
+        drawn["titles"] = ["In the reference" if row.reference_start else "At first", recent]
     if row.in_full:
         drawn["windows"] = packed(row.windows)
     return drawn | _of_test(row.explanations[0], row.map_rows == 1) if row.explanations else drawn

@@ -13,7 +13,7 @@ from flrwatch.report.templating import templates
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import amount, printable
 from flrwatch.store.overview import SegmentState
-from flrwatch.words.phrases import WEEKDAYS, response, segment_name, series_names
+from flrwatch.words.phrases import WEEKDAYS, label, segment_name, series_names
 
 ACROSS, UP = (100, 790), (165, 30)
 MOST_POINTS, TICKS = 400, np.linspace(0, 1, 5)
@@ -32,7 +32,7 @@ def picture(con: duckdb.DuckDBPyConnection, monitor: Monitor, state: SegmentStat
     edges = [(start - 0.5, (stop or np.inf) - 0.5) for start, stop in spans]
     ticks = [monitor.name_period(round(at)) for at in np.interp(TICKS, (0, 1), np.add(times, (0.5, -0.5)))]
     over_time = {"incidents": np.interp(edges, times, ACROSS), "ticks": ticks}
-    name, y = segment_name(monitor, state.segment), response(monitor).removeprefix("the ")
+    name, y = segment_name(monitor, state.segment), label(monitor)
     gap, tolerance = observed - expected, 0 if monitor.distance == "slope" else row.tolerance or 0
     panels = [
         over_time | _panel(monitor, f"{name}: {y}", across, breaks, [observed, expected]),
@@ -46,7 +46,7 @@ def picture(con: duckdb.DuckDBPyConnection, monitor: Monitor, state: SegmentStat
         panel = _panel(monitor, title, np.interp(shares, (0, 1), ACROSS), shares == shares[0], list(latest))
         ticks = [_place(monitor, share) for share in np.interp(TICKS, (0, 1), row.y_span)]
         panels.append(panel | {"incidents": [], "ticks": ticks})
-    key = [printable(label)[:30] for label in series_names(monitor)]
+    key = [printable(series)[:30] for series in series_names(monitor)]
     svg = templates.get_template("picture.svg").render(panels=panels, key=key)
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
 

@@ -51,6 +51,10 @@ class SegmentState(NamedTuple):
     incidents: list[StoredIncident]
 
     @property
+    def is_stale(self) -> bool:
+        return self.blindness == "stale"
+
+    @property
     def open(self) -> list[StoredIncident]:
         """The open incidents in the worklist's order: at most one on the relation and one on the readings."""
         return [incident for incident in reversed(self.incidents) if incident.resolved is None]

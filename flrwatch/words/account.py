@@ -8,22 +8,9 @@ import numpy as np
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import end_of, joined, number, on, percentage, scaled, spelt
 from flrwatch.store.incidents import StoredIncident
+from flrwatch.words import phrases
 from flrwatch.words.kinds import about_fault, unit_factor, what_changed, where_it_lies
-from flrwatch.words.phrases import (
-    Gaps,
-    difference,
-    drivers,
-    in_tolerance_unit,
-    money,
-    response,
-    side,
-    standard,
-    standing_out,
-    stimulus,
-    suspect,
-    unit_of_total,
-    what_is_expected,
-)
+from flrwatch.words.phrases import difference, drivers, in_tolerance_unit, response, side, what_is_expected
 
 # The mean gap tells the story if it is this share of the gap's whole size; else its mean curve may.
 MOSTLY = 0.4
@@ -67,43 +54,57 @@ def is_shifted(incident: StoredIncident) -> bool:
 
 
 def _what_moved(monitor: Monitor, incident: StoredIncident) -> Iterator[str]:
-    y, when, has = response(monitor), _when(monitor, incident), "has " * (incident.resolved is None)
-    blamed, expected, been = f"{suspect(monitor)} {has}", what_is_expected(monitor), _been(incident)
+    y, when, been = response(monitor), _when(monitor, incident), _been(incident)
+    blamed = phrases.suspect(monitor) + (" has" if incident.resolved is None else "")
+    standard, expected = phrases.standard(monitor), what_is_expected(monitor)
     if incident.gap is None:
-        yield f"{blamed}strayed from {standard(monitor)} {when}."
+        yield f"{blamed} strayed from {standard} {when}."
         return
-    gaps, size = np.array(incident.gap_by_position or [incident.gap], float), incident.estimate or 0
     mean, it = f"{by_how_much(monitor, incident)} {side(incident.gap)}", y if monitor.y.trusted else "it"
-    hours_told = False
+    parts = _parts_that_moved(monitor, incident) if monitor.distance == "total" else []
+    size = incident.estimate or 0
     if monitor.distance != "total":
         yield (
-            f"{blamed}responded differently to {stimulus(monitor)} {when}, by "
+            f"{blamed} responded differently to {phrases.stimulus(monitor)} {when}, by "
             f"{in_tolerance_unit(monitor, size)}. On average {it} {been} {mean} {expected}."
         )
     elif is_shifted(incident):
-        peak = standing_out(monitor, np.sign(incident.gap) * gaps, incident.y_span)
-        most, hours_told = f", most {peak[0]}" if peak else "", bool(peak)
+        level, most = f"{been} {mean} {expected}", f", most {parts[0]}" if parts else ""
         if monitor.y.trusted:
             stated = "understated" if incident.gap > 0 else "overstated"
-            yield f"{blamed}{stated} {standard(monitor)} {when}: {y} {been} {mean} {expected}{most}."
-        elif incident.gradual:
-            yield f"{blamed}moved {when}: it {been} {mean} {expected}{most}."
+            yield f"{blamed} {stated} {standard} {when}: {y} {level}{most}."
         else:
-            yield f"{y} {been} {mean} {expected} {when}{most}."
-    elif parts := list(_moved_parts(monitor, incident, gaps, size)):
-        hours_told = True
-        yield (
-            f"{blamed}changed its pattern {when}: against {expected}, {it} {been} "
-            f"{joined(parts)}, and on average {mean}."
-        )
+            yield (
+                f"{blamed} moved {when}: it {level}{most}."
+                if incident.gradual
+                else f"{y} {level} {when}{most}."
+            )
+    elif parts:
+        both = f"{joined(parts)}, and on average {mean}"
+        yield f"{blamed} changed its pattern {when}: against {expected}, {it} {been} {both}."
     else:
-        yield (
-            f"{blamed}strayed both ways from {standard(monitor)} {when}, typically by {difference(monitor, size)}. "
-            f"On average {it} {been} {mean}{f' {expected}' * monitor.y.trusted}."
-        )
-    same_hours = hours_told and incident.kind == "hours" and not incident.before
-    if not (same_hours and where_it_lies(monitor, incident) not in ("", "at night")):
+        yield f"{blamed} strayed both ways from {standard} {when}, typically by {difference(monitor, size)}."
+        yield f"On average {it} {been} {mean}{f' {expected}' if monitor.y.trusted else ''}."
+    # The hours of a first change are those just told.
+    repeats = parts and incident.kind == "hours" and not incident.before
+    if not repeats or where_it_lies(monitor, incident) in ("", "at night"):
         yield what_changed(monitor, incident)
+
+
+def _parts_that_moved(monitor: Monitor, incident: StoredIncident) -> list[str]:
+    """Say when in the period a shift is largest, or else when the gap is above and when below, and by how much."""
+    gaps = np.array(incident.gap_by_position or [incident.gap], float)
+    if is_shifted(incident):
+        peak = phrases.standing_out(monitor, np.sign(incident.gap) * gaps, incident.y_span)
+        return [peak[0]] if peak else []
+    if np.sqrt(np.mean(gaps**2)) < MOSTLY * incident.estimate:
+        return []
+    peaks = {sign: phrases.standing_out(monitor, sign * gaps, incident.y_span) for sign in (1, -1)}
+    return [
+        f"{difference(monitor, peak[1])} {side(sign)} {peak[0]}"
+        for sign, peak in peaks.items()
+        if peak and peak[1] >= MOSTLY * np.abs(gaps).max()
+    ]
 
 
 def percent_of(monitor: Monitor, incident: StoredIncident) -> float | None:
@@ -111,13 +112,13 @@ def percent_of(monitor: Monitor, incident: StoredIncident) -> float | None:
     percent = incident.gap_percent
     if not percent or monitor.y.unit in NO_PERCENTAGE or not -100.5 < percent < 1000:
         return None
-    expected = abs(100 * (incident.gap or 0) / percent)
+    expected = abs(100 * incident.gap / percent)
     return percent if monitor.distance == "slope" or expected > incident.tolerance else None
 
 
 def by_how_much(monitor: Monitor, incident: StoredIncident) -> str:
     """Write the size of the mean gap: 29% (35.2 kW)."""
-    y, size = monitor.y, difference(monitor, abs(incident.gap or 0))
+    y, size = monitor.y, difference(monitor, abs(incident.gap))
     if y.reduce == "sum" and monitor.timed:
         size += f" {'an' if monitor.period == 'hour' else 'a'} {monitor.period}"
     elif y.kind in ("amount", "counter") and not y.reduce:
@@ -138,41 +139,31 @@ def _when(monitor: Monitor, incident: StoredIncident) -> str:
     return f"gradually, {when}" if incident.gradual else when
 
 
-def _moved_parts(monitor: Monitor, incident: StoredIncident, gaps: Gaps, size: float) -> Iterator[str]:
-    if np.sqrt(np.mean(gaps**2)) >= MOSTLY * size:
-        for sign in (1, -1):
-            part = standing_out(monitor, sign * gaps, incident.y_span)
-            if part and part[1] >= MOSTLY * np.abs(gaps).max():
-                yield f"{difference(monitor, part[1])} {side(sign)} {part[0]}"
-
-
 def _before(monitor: Monitor, incident: StoredIncident) -> Iterator[str]:
     """Tell the regime that an open incident took over from. An ended one is listed beside its own predecessor."""
     if (before := incident.before) and before.gap is not None and incident.resolved is None:
         it = response(monitor) if monitor.y.trusted else "it"
-        was = (
-            f"{it} was {by_how_much(monitor, before)} {side(before.gap)} since {spelt(monitor, before.onset)}"
-        )
+        since = spelt(monitor, before.onset)
+        was = f"{it} was {by_how_much(monitor, before)} {side(before.gap)} since {since}"
         yield f"This is an improvement: before, {was}." if incident.improvement else f"Before that {was}."
 
 
 def _sizes(monitor: Monitor, incident: StoredIncident) -> Iterator[str]:
-    is_open, unit, size = incident.resolved is None, unit_of_total(monitor), incident.estimate
-    totals = (
-        [scaled(abs(incident.gap_total), unit)] if incident.gap_total is not None and unit is not None else []
-    )
-    if incident.cost is not None:
-        totals.append(f"{'worth ' * bool(totals)}{money(monitor, abs(incident.cost))}")
-    if totals:
-        total, worth = totals[0], "".join(f", {cost}" for cost in totals[1:])
-        yield f"That is {total} so far{worth}." if is_open else f"That came to {total}{worth}."
+    is_open, unit, size = incident.resolved is None, phrases.unit_of_total(monitor), incident.estimate
+    total = None if incident.gap_total is None or unit is None else scaled(abs(incident.gap_total), unit)
+    cost = None if incident.cost is None else phrases.money(monitor, abs(incident.cost))
+    if total or cost:
+        worth = f", worth {cost}" if total and cost else ""
+        yield (
+            f"That is {total or cost} so far{worth}." if is_open else f"That came to {total or cost}{worth}."
+        )
     tolerance = f"tolerance {'is' if is_open else 'was'} {in_tolerance_unit(monitor, incident.tolerance)}"
     # A mean within the tolerance would otherwise read as a false alarm.
     if (
         monitor.distance == "total"
         and size
         and is_shifted(incident)
-        and abs(incident.gap or 0) < incident.tolerance
+        and abs(incident.gap) < incident.tolerance
     ):
         yield f"Reading by reading the gap is typically {difference(monitor, size)}, and your {tolerance}."
     elif incident.gap is None and size:
@@ -196,9 +187,8 @@ def _ending(monitor: Monitor, incident: StoredIncident) -> str:
     if why := ENDINGS.get(incident.ended_by or "recovery"):
         day = spelt(monitor, incident.resolved)
         return f"The incident was closed as of {day} because {why}, not because it recovered."
-    return (
-        f"By {spelt(monitor, end_of(monitor, incident.resolved))} the readings showed that it had recovered."
-    )
+    day = spelt(monitor, end_of(monitor, incident.resolved))
+    return f"By {day} the readings showed that it had recovered."
 
 
 def how_sure(monitor: Monitor, incident: StoredIncident) -> str:

@@ -1,7 +1,7 @@
 """A monitor's segments taken together: their states, their totals, their events and the worklist."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import median, median_low
 from typing import NamedTuple
 
@@ -44,7 +44,7 @@ def about_fleet(states: Sequence[SegmentState]) -> str:
 
 def open_incidents(states: Sequence[SegmentState]) -> list[StoredIncident]:
     """Return the open incidents in the worklist's order."""
-    return sorted((incident for state in states for incident in state.open), key=lambda i: i.rank or 0)
+    return sorted((incident for state in states for incident in state.open), key=lambda i: i.rank)
 
 
 def settled(incidents: Sequence[StoredIncident]) -> str:
@@ -54,50 +54,44 @@ def settled(incidents: Sequence[StoredIncident]) -> str:
 
 
 def totals(monitor: Monitor, states: Sequence[SegmentState]) -> Iterator[Total]:
-    """Add up the gaps in each direction, per day and so far, and count the meters that need a visit."""
-    every = [
-        i for state in states for i in state.incidents if not i.on_readings and i.ended_by not in REFOUND
-    ]
-    stale = {state.segment for state in states if state.blindness == "stale"}
-    now, ended = [i for i in every if i.resolved is None], [i for i in every if i.resolved]
+    """Add up the gaps in each direction, and count the meters that need a visit."""
     for sign, label, tone in DIRECTIONS[monitor.y.worse]:
-        if unit_of_total(monitor) is None and not monitor.y.price:
-            if found := _towards(sign, [i.gap for i in now]):
-                yield Total(label, count(len(found), "segment"), "", tone)
-            continue
-        rates = _towards(sign, [i.gap_per_day for i in now])
-        so_far, before = (sum(_towards(sign, [i.gap_total for i in part])) for part in (now, ended))
-        details = [f"{_worth(monitor, so_far)} so far in open incidents"] * bool(so_far)
-        details += [f"{_worth(monitor, before)} in {'ended ones' if so_far else 'ended incidents'}"] * bool(
-            before
-        )
-        if rates or details:
-            figure = f"{_worth(monitor, sum(rates))} a {_day(monitor)}" if rates else "none now"
-            old = sum(_towards(sign, [i.gap_per_day for i in now if i.segment in stale]))
-            caveat = (
-                f". Of the daily figure, {_worth(monitor, old)} is the last known of stale meters" * bool(old)
-            )
-            yield Total(label, figure, ", and ".join(details) + caveat, tone)
+        if figures := _total(monitor, states, sign):
+            yield Total(label, *figures, tone)
     faults: dict[str, list[str]] = {fault: [] for fault in [*FAULTS.values(), "stale"]}
     for state in states:
-        found_in = [FAULTS[i.kind or ""] for i in state.open if i.on_readings]
-        for fault in ["stale"] if state.blindness == "stale" else found_in:
+        for fault in ["stale"] if state.is_stale else [FAULTS[i.kind] for i in state.open if i.on_readings]:
             faults[fault].append(segment_name(monitor, state.segment))
     if listed := "; ".join(f"{fault}: {named(names)}" for fault, names in faults.items() if names):
         yield Total("Meters to visit", f"{sum(map(len, faults.values())):,}", listed, "blind")
 
 
-def _towards(sign: int, gaps: Sequence[float | None]) -> list[float]:
-    """Return the sizes of the gaps that have this sign."""
-    return [abs(gap) for gap in gaps if gap and sign * gap > 0]
+def _total(monitor: Monitor, states: Sequence[SegmentState], sign: int) -> tuple[str, str] | None:
+    """Return the sum per day of the gaps with this sign, and their sums so far. Return None without any."""
+
+    def added(gaps: Iterable[float | None]) -> float:
+        return sum(abs(gap) for gap in gaps if gap and sign * gap > 0)
+
+    now = [i for state in states for i in state.open if not i.on_readings]
+    if unit_of_total(monitor) is None and not monitor.y.price:
+        moved = sum(sign * (i.gap or 0) > 0 for i in now)
+        return (count(moved, "segment"), "") if moved else None
+    rate, so_far = added(i.gap_per_day for i in now), added(i.gap_total for i in now)
+    ended = added(i.gap_total for state in states for i in state.past if i.ended_by not in REFOUND)
+    details = [f"{_worth(monitor, so_far)} so far in open incidents"] if so_far else []
+    if ended:
+        details.append(f"{_worth(monitor, ended)} in ended {'ones' if so_far else 'incidents'}")
+    detail = ", and ".join(details)
+    if stale := added(i.gap_per_day for state in states if state.is_stale for i in state.open):
+        detail += f". Of the daily figure, {_worth(monitor, stale)} is the last known of stale meters"
+    figure = f"{_worth(monitor, rate)} a {_day(monitor)}" if rate else "none now"
+    return (figure, detail) if rate or detail else None
 
 
 def about_totals(monitor: Monitor, states: Sequence[SegmentState]) -> str:
     """Return `totals` as text, with a line for each."""
-    return "\n".join(
-        f"{label}: {figure}{'; ' * bool(detail)}{detail}."
-        for label, figure, detail, _ in totals(monitor, states)
-    )
+    lines = [(label, "; ".join(filter(None, texts))) for label, *texts, _ in totals(monitor, states)]
+    return "\n".join(f"{label}: {text}." for label, text in lines)
 
 
 def _worth(monitor: Monitor, total: float) -> str:
@@ -130,24 +124,20 @@ def open_events(states: Sequence[SegmentState]) -> list[list[StoredIncident]]:
 def about_event(monitor: Monitor, incidents: Sequence[StoredIncident]) -> str:
     """Tell incidents that began together as one: when, which way, how much in all, and where most."""
     day = spelt(monitor, median_low(incident.onset for incident in incidents))
-    largest = sorted(
-        incidents, key=lambda incident: -abs(incident.gap_per_day or incident.expected_total or 0)
-    )
+    largest = sorted(incidents, key=lambda i: -abs(i.gap_per_day or i.expected_total or 0))
     names = list(dict.fromkeys(segment_name(monitor, incident.segment) for incident in largest))
-    parts = []
-    for sign in (-1, 1):
-        if found := [i for i in incidents if not i.on_readings and sign * (i.gap or 0) > 0]:
-            percents = [abs(percent) for i in found if (percent := percent_of(monitor, i))]
-            typically = f", typically by {percentage(median(percents))}" if percents else ""
-            parts.append((len(found), f"{side(sign)} what is expected{typically}"))
-    parts += [
-        (n, FAULTS[kind or ""]) for kind, n in Counter(i.kind for i in incidents if i.on_readings).items()
-    ]
-    ways = "; ".join(
-        f"{'all' if n == len(incidents) else f'{n:,}'} {'is' if n == 1 else 'are'} {way}"
-        for n, way in sorted(parts, reverse=True)
-    )
-    said = [f"{count(len(names), 'segment')} changed together about {day}{f': {ways}' * bool(ways)}."]
+    groups = defaultdict(list)
+    for i in incidents:
+        if i.on_readings or i.gap:
+            groups[FAULTS.get(i.kind) or f"{side(i.gap)} what is expected"].append(i)
+    ways = []
+    for way, found in sorted(groups.items(), key=lambda group: -len(group[1])):
+        percents = [abs(percent) for i in found if not i.on_readings and (percent := percent_of(monitor, i))]
+        typically = f", typically by {percentage(median(percents))}" if percents else ""
+        many = "all" if len(found) == len(incidents) else f"{len(found):,}"
+        ways.append(f"{many} {'is' if len(found) == 1 else 'are'} {way}{typically}")
+    how = f": {'; '.join(ways)}" if ways else ""
+    said = [f"{count(len(names), 'segment')} changed together about {day}{how}."]
     rate = sum(incident.gap_per_day or 0 for incident in incidents)
     if rate and unit_of_total(monitor) is not None:
         more = "more" if rate > 0 else "less"
@@ -160,7 +150,7 @@ def in_brief(monitor: Monitor, incident: StoredIncident) -> str:
     if unit_factor(incident):
         return "change of unit?"
     if incident.on_readings:
-        return f"{FAULTS[incident.kind or '']}, {count(incident.n_periods or 1, monitor.noun)}"
+        return f"{FAULTS[incident.kind]}, {count(incident.n_periods or 1, monitor.noun)}"
     if (incident.x_outside or 0) >= MOSTLY_OUTSIDE:
         return "X out of range"
     where = where_it_lies(monitor, incident)
@@ -177,10 +167,10 @@ def worklist_rows(
 ) -> list[dict[str, str]]:
     """Return the first `most` open incidents as text, under headers that name the units."""
     unit, day, rows = unit_of_total(monitor), _day(monitor), []
-    stale = {state.segment for state in states if state.blindness == "stale"}
+    stale = {state.segment for state in states if state.is_stale}
     for incident in open_incidents(states)[:most]:
         row = {
-            "rank": str(incident.rank or ""),
+            "rank": str(incident.rank),
             "segment": segment_name(monitor, incident.segment),
             "what": in_brief(monitor, incident),
             "since": moment(monitor, incident.onset),

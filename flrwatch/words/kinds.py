@@ -4,19 +4,13 @@ import math
 from datetime import datetime
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import amount, count, end_of, interval, joined, percentage, scaled, spelt
 from flrwatch.store.incidents import StoredIncident
-from flrwatch.words.phrases import (
-    WEEKDAYS,
-    called,
-    difference,
-    part_of_period,
-    response,
-    stimulus,
-    unit_of_total,
-)
+from flrwatch.words import phrases
+from flrwatch.words.phrases import WEEKDAYS, called, difference, part_of_period, response, stimulus
 
 FAULTS = {"zero": "reading zero", "stuck": "stuck", "spike": "spiking"}
 # Nights or weekends run like the rest once they have lost all but this share of their usual drop.
@@ -24,6 +18,7 @@ DROP_LEFT = 1 / 3
 NIGHT_HOUR, LONGEST_NIGHT = 2.5, 15 / 24
 # Below this `gap_percent`, the periods of a `zero` incident were zero throughout.
 ALL_ZERO = -95
+FACTORS = {1: "1,000 times", 2: "a million times", -1: "a thousandth of", -2: "a millionth of"}
 
 
 def where_it_lies(monitor: Monitor, incident: StoredIncident) -> str:
@@ -49,10 +44,15 @@ def what_changed(monitor: Monitor, incident: StoredIncident) -> str:
         return f"It {'responded' if over else 'now responds'} {_response(monitor, incident)}."
     if not (where := where_it_lies(monitor, incident)):
         return ""
-    if where == "at weekends" and _weekends_like_weekdays(incident):
+    if where == "at weekends" and _has_lost_its_drop(
+        incident, incident.observed_by_weekday, np.arange(7) > 4
+    ):
         return f"Weekends {'ran' if over else 'now run'} like weekdays."
-    if where == "at night" and _nights_like_days(incident):
-        return f"It no longer {'fell' if over else 'falls'} at night."
+    if where == "at night" and incident.typical_curves:
+        observed, (start, stop) = np.reshape(incident.typical_curves, (4, -1))[2], incident.change_hours
+        night = (phrases.middles(len(observed), incident.y_span) - start) % 1 < (stop - start) % 1
+        if _has_lost_its_drop(incident, observed, night):
+            return f"It no longer {'fell' if over else 'falls'} at night."
     step = incident.change_step
     if not step or monitor.y.trusted:
         return f"The change {'was' if over else 'is'} {where}."
@@ -90,25 +90,13 @@ def _response(monitor: Monitor, incident: StoredIncident) -> str:
     return f"{percentage(100 * abs(gain))} {'more' if gain > 0 else 'less'} to {to}"
 
 
-def _weekends_like_weekdays(incident: StoredIncident) -> bool:
-    if not incident.observed_by_weekday or (step := incident.change_step or 0) <= 0:
+def _has_lost_its_drop(incident: StoredIncident, observed: ArrayLike | None, part: NDArray[np.bool_]) -> bool:
+    """Tell whether the step at the onset has lifted a part of the observed means to about the level of the rest."""
+    if observed is None or not np.size(observed) or part.all() or not part.any():
         return False
-    means = np.array(incident.observed_by_weekday, float)
-    drop = means[:5].mean() - means[5:].mean()
-    return bool(abs(drop) <= DROP_LEFT * (drop + step))
-
-
-def _nights_like_days(incident: StoredIncident) -> bool:
-    if not incident.typical_curves or not incident.change_hours:
-        return False
-    _, _, observed, expected = np.array(incident.typical_curves, float).reshape(4, -1)
-    (start, stop), (left, right) = incident.change_hours, incident.y_span or (0, 1)
-    middles = left + (np.arange(len(observed)) + 0.5) * (right - left) / len(observed)
-    night = (middles - start) % 1 < (stop - start) % 1
-    if night.all() or not night.any():
-        return False
-    drop, usual = (curve[~night].mean() - curve[night].mean() for curve in (observed, expected))
-    return bool(usual > 0 and drop <= DROP_LEFT * usual)
+    means, step = np.array(observed, float), incident.change_step or 0
+    drop = means[~part].mean() - means[part].mean()
+    return bool(step > 0 and abs(drop) <= DROP_LEFT * (drop + step))
 
 
 def unit_factor(incident: StoredIncident) -> str:
@@ -117,41 +105,39 @@ def unit_factor(incident: StoredIncident) -> str:
     if not 0 < ratio < math.inf or incident.kind in ("zero", "stuck"):
         return ""
     power = round(math.log10(ratio) / 3)
-    if not 0.5 < ratio / 1000.0**power < 2:
-        return ""
-    return {1: "1,000 times", 2: "a million times", -1: "a thousandth of", -2: "a millionth of"}.get(
-        power, ""
-    )
+    return FACTORS.get(power, "") if 0.5 < ratio / 1000.0**power < 2 else ""
 
 
 def about_fault(monitor: Monitor, incident: StoredIncident) -> str:
     """Tell a fault of the readings: what was read, what was expected, and what may be the cause."""
-    y, unit, last = response(monitor), unit_of_total(monitor), incident.last_seen or incident.onset
+    y, last = response(monitor), incident.last_seen or incident.onset
     lasts = incident.resolved is None and last >= (incident.last_curve or last)
-    percent, expected = incident.gap_percent or -100, ""
+    percent, unit = incident.gap_percent or -100, phrases.unit_of_total(monitor)
     usual = (
         incident.gap and incident.gap_percent and amount(abs(100 * incident.gap / percent), monitor.y.unit)
     )
-    if incident.expected_total is not None and unit is not None:
-        expected = f", where about {scaled(incident.expected_total, unit, rough=True)} were expected"
-    elif usual:
-        expected = f", where about {usual} was expected"
     in_part = incident.kind == "zero" and percent > ALL_ZERO
     when = _faulty_periods(monitor, incident.onset, last, incident.n_periods or 1, throughout=not in_part)
     reading = "" if incident.reading is None else amount(incident.reading, monitor.y.unit)
-    if incident.kind == "zero":
-        if in_part:
-            part = f"for part of the time {when}"
-            when, expected = part, f", and was {percentage(-percent)} below what was expected" * (percent < 0)
-        source = "sensor, or what it measures," if unit is None else "meter or the plant"
-        said = f"{y} read zero {when}{expected}. The {source} {'is' if lasts else 'was'} off."
-    elif incident.kind == "stuck":
-        said = f"{y} was stuck{f' at {reading}' * bool(reading)} {when}. The sensor or its logger stopped updating."
-    else:
-        against = f", against an expected mean of {usual}" if usual else ""
-        said = (
-            f"{y} spiked{f' to {reading}' * bool(reading)} {when}{against}. Look for an overflow or a glitch."
+    if incident.kind == "stuck":
+        at = f" at {reading}" if reading else ""
+        said = f"{y} was stuck{at} {when}. The sensor or its logger stopped updating."
+    elif incident.kind == "spike":
+        to, against = (
+            f" to {reading}" if reading else "",
+            f", against an expected mean of {usual}" if usual else "",
         )
+        said = f"{y} spiked{to} {when}{against}. Look for an overflow or a glitch."
+    else:
+        if in_part:
+            when = f"for part of the time {when}"
+            when += f", and was {percentage(-percent)} below what was expected" if percent < 0 else ""
+        elif incident.expected_total is not None and unit is not None:
+            when += f", where about {scaled(incident.expected_total, unit, rough=True)} were expected"
+        elif usual:
+            when += f", where about {usual} was expected"
+        source = "sensor, or what it measures," if unit is None else "meter or the plant"
+        said = f"{y} read zero {when}. The {source} {'is' if lasts else 'was'} off."
     return said if lasts or incident.resolved else f"{said} It has not done so since."
 
 

@@ -17,6 +17,7 @@ PARTS_TOLD_APART = {"hour": 12, "day": 24, "week": 7}
 # A part of the period is singled out if its gap is this many times that of the rest.
 STANDS_OUT = 1.5
 MOST_PARTS = 2
+KNOWN = {"identity": "by equalling it", "zero": "not at all"}
 
 
 def segment_name(monitor: Monitor, segment: str) -> str:
@@ -38,6 +39,11 @@ def response(monitor: Monitor) -> str:
     how = {"sum": "total", "mean": "mean", "min": "lowest", "max": "highest"}[y.reduce]
     often = {"hour": "hourly ", "day": "daily ", "week": "weekly "}[monitor.period] * monitor.timed
     return f"the {often}{how} {name.removeprefix('the ')}"
+
+
+def label(monitor: Monitor) -> str:
+    """Name Y without an article."""
+    return response(monitor).removeprefix("the ")
 
 
 def drivers(monitor: Monitor) -> str:
@@ -67,11 +73,7 @@ def suspect(monitor: Monitor) -> str:
 
 def standard(monitor: Monitor) -> str:
     """Name what the suspect's level is held against."""
-    return (
-        f"the trusted {response(monitor).removeprefix('the ')}"
-        if monitor.y.trusted
-        else what_is_expected(monitor)
-    )
+    return f"the trusted {label(monitor)}" if monitor.y.trusted else what_is_expected(monitor)
 
 
 def stimulus(monitor: Monitor) -> str:
@@ -81,12 +83,11 @@ def stimulus(monitor: Monitor) -> str:
 
 def series_names(monitor: Monitor) -> tuple[str, str]:
     """Name the observed and the expected series for a chart's key, saying which side is trusted."""
-    y, x = response(monitor).removeprefix("the "), joined([called(x) for x in monitor.x])
+    y, x = label(monitor), joined([called(x) for x in monitor.x])
     if monitor.y.trusted:
         return f"trusted {y}", f"implied by {x}"
-    return (
-        (y, f"implied by the trusted {x}") if any(x.trusted for x in monitor.x) else ("observed", "expected")
-    )
+    trusted = any(x.trusted for x in monitor.x)
+    return (y, f"implied by the trusted {x}") if trusted else ("observed", "expected")
 
 
 def about_monitor(monitor: Monitor) -> str:
@@ -99,9 +100,7 @@ def about_monitor(monitor: Monitor) -> str:
     elif reference.lag:
         against = f"as {count(reference.lag, monitor.noun)} earlier"
     else:
-        against = {"identity": "by equalling it", "zero": "not at all"}.get(
-            reference.operator or "", "as given"
-        )
+        against = KNOWN.get(reference.operator or "", "as given")
     if reference.segments:
         against += f" ({count(len(reference.segments), 'segment')} with an adopted reference)"
     return f"Does {suspect(monitor)} follow {stimulus(monitor)} {against}, within {about_tolerance(monitor)}?"
@@ -148,34 +147,31 @@ def side(gap: float) -> str:
     return "above" if gap > 0 else "below"
 
 
-def standing_out(monitor: Monitor, gaps: Gaps, span: Sequence[float] | None) -> tuple[str, float] | None:
-    """Name the parts of the period in which `gaps` are highest, with their mean there, if one or two stand out.
+def middles(points: int, span: Sequence[float] | None) -> Gaps:
+    """Return the middles of Y's points as shares of the period. `span` is `y_span` in `incidents`."""
+    left, right = span or (0, 1)
+    return left + (np.arange(points) + 0.5) * (right - left) / points
 
-    `span` is where the first of the gaps starts and the last ends, as shares of the period.
-    """
+
+def standing_out(monitor: Monitor, gaps: Gaps, span: Sequence[float] | None) -> tuple[str, float] | None:
+    """Name the parts of the period in which `gaps` are highest, with their mean there, if one or two stand out."""
     if not monitor.timed or len(gaps) < 2:
         return None
-    parts, (left, right) = PARTS_TOLD_APART[monitor.period], span or (0, 1)
-    middles = left + (np.arange(len(gaps)) + 0.5) * (right - left) / len(gaps)
-    parts = min(parts, round(len(gaps) / (right - left)))
-    part = np.floor(middles * parts + 1e-6).astype(int) % parts
+    shares = middles(len(gaps), span)
+    parts = min(PARTS_TOLD_APART[monitor.period], round(1 / (shares[1] - shares[0])))
+    part = np.floor(shares * parts + 1e-6).astype(int) % parts
     points = np.bincount(part, minlength=parts)
     means = np.where(points > 0, np.bincount(part, gaps, parts) / points.clip(1), np.nan)
     high = means >= (np.nanmax(means) + np.nanmean(means)) / 2
-    starts, stops = (
-        np.flatnonzero(np.diff(high.astype(int), prepend=int(high[-1])) == edge) for edge in (1, -1)
-    )
-    inside = high[part]
+    before, inside = np.roll(high, 1), high[part]
+    starts, stops = np.flatnonzero(high & ~before), np.flatnonzero(before & ~high)
     if not 0 < len(starts) <= MOST_PARTS or inside.mean() > 0.6:
         return None
     if gaps[inside].mean() <= max(STANDS_OUT * gaps[~inside].mean(), 0):
         return None
     # A part may run over midnight.
     stops = np.roll(stops, -1) if stops[0] < starts[0] else stops
-    when = [
-        part_of_period(monitor, start / parts, stop / parts)
-        for start, stop in zip(starts, stops, strict=True)
-    ]
+    when = [part_of_period(monitor, *ends) for ends in np.column_stack([starts, stops]) / parts]
     return joined(when), float(gaps[inside].mean())
 
 

@@ -22,9 +22,7 @@ def _known(monitor: Monitor, state: SegmentState) -> Iterator[str]:
         yield "Also, " * n + about_incident(monitor, incident)
     if state.blind_reason:
         yield state.blind_reason
-    if not state.incident and (
-        not state.blindness or (state.blindness == "stale" and state.estimate is not None)
-    ):
+    if not state.incident and (not state.blindness or (state.is_stale and state.estimate is not None)):
         yield about_decision(monitor, state)
     if state.noisy_since and state.noise_factor and not state.incident:
         since = spelt(monitor, state.noisy_since)
@@ -42,7 +40,7 @@ def about_decision(monitor: Monitor, state: SegmentState) -> str:
     if state.window_end is None:
         return f"No incident is open. It takes {periods} to confirm that the relation holds."
     window = f"In the {periods} to {spelt(monitor, end_of(monitor, state.window_end))}"
-    if state.blindness == "stale" and state.last_curve and state.last_curve < state.window_end:
+    if state.is_stale and state.last_curve and state.last_curve < state.window_end:
         window = "Until then"
     if state.tolerance is None or state.estimate is None:
         return f"{window} there is no decision: {state.reason}."
@@ -64,9 +62,8 @@ def about_decision(monitor: Monitor, state: SegmentState) -> str:
 
 
 def about_note(note: Note) -> str:
-    return f"Acknowledged on {note.acknowledged_at:%Y-%m-%d %H:%M} UTC" + (
-        f": {note.text}" if note.text else "."
-    )
+    when = f"Acknowledged on {note.acknowledged_at:%Y-%m-%d %H:%M} UTC"
+    return f"{when}: {note.text}" if note.text else f"{when}."
 
 
 def decision_rows(monitor: Monitor, states: Sequence[SegmentState]) -> list[dict[str, str]]:
@@ -101,7 +98,7 @@ def _notes(monitor: Monitor, state: SegmentState) -> Iterator[str]:
             yield "acknowledged"
     if state.past:
         yield count(len(state.past), "past incident")
-    if state.blindness == "stale":
+    if state.is_stale:
         yield f"stale: last usable {monitor.noun} {moment(monitor, state.last_curve) or 'never'}"
     elif state.reason:
         yield state.reason
