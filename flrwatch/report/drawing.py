@@ -98,7 +98,7 @@ def _of_test(explanation: Row, is_scalar: bool) -> dict[str, object]:
         kernels, shares = kernels.reshape(2, len(shares), -1)[:, 0], shares[:1]
     return {
         "shares": packed(shares),
-        "kernels": packed(np.nan_to_num(kernels)),
+        "kernels": packed(np.where(np.isnan(kernels), 0, kernels)),
         "kernelRows": len(shares),
         "path": packed(list(zip(explanation.prefix_curves or (), explanation.path or (), strict=False))),
         "pathTolerance": explanation.paper["tolerance"],

@@ -4,6 +4,7 @@ import re
 
 from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
+from pydantic_core import to_json
 
 CODE = re.compile("`([^`]+)`")
 STEP = Markup('<p>{}: <code class="command">{}</code></p>')
@@ -20,4 +21,7 @@ templates = Environment(
 )
 templates.filters["with_code"] = lambda text: Markup(CODE.sub(r"<code>\1</code>", str(escape(text))))
 templates.filters["step"] = lambda line: STEP.format(*line.split(": ", 1))
-templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+# Within a script element only "<" means anything to HTML. Jinja's own `tojson` takes five times as long.
+templates.filters["json"] = lambda data: Markup(
+    to_json(data, inf_nan_mode="null").decode().replace("<", "\\u003c")
+)

@@ -24,27 +24,29 @@ class Definitions:
         if (name, version) not in self._stored:
             return self._in_file[name] if version is None else self.of(name)
         if (name, version) not in self._made:
-            stored = Monitor.model_validate_json(self._stored[name, version])
-            in_file = self._in_file.get(name, stored)
-            *x, y = (_worded(variable, in_file.variables) for variable in stored.variables)
-            y = y.model_copy(update={"worse": in_file.y.worse, "price": in_file.y.price})
-            self._made[name, version] = stored.model_copy(update={"name": name, "x": tuple(x), "y": y})
+            self._made[name, version] = self._read(name, self._stored[name, version])
         return self._made[name, version]
+
+    def _read(self, name: str, definition: str) -> Monitor:
+        if (in_file := self._in_file.get(name)) and in_file.definition() == definition:
+            return in_file
+        stored = Monitor.model_validate_json(definition)
+        in_file = in_file or stored
+        *x, y = (_worded(variable, in_file.variables) for variable in stored.variables)
+        y = y.model_copy(update={"worse": in_file.y.worse, "price": in_file.y.price})
+        return stored.model_copy(update={"name": name, "x": tuple(x), "y": y})
 
     def __contains__(self, name: str) -> bool:
         return (name, None) in self._stored or name in self._in_file
 
     def is_edited(self, name: str) -> bool:
-        stored, monitor = self._stored.get((name, None)), self._in_file.get(name)
-        return stored is not None and monitor is not None and stored != monitor.definition()
+        return name in self._in_file and self.of(name) is not self._in_file[name]
 
     def newly_adopted(self, name: str) -> dict[str, Stretch]:
         """Return the segments' own references that the monitor file has gained since the last run."""
         stored = self.of(name)
         own = self._in_file.get(name, stored).reference.segments
-        return {
-            segment: own[segment] for segment in own if stored.reference.segments.get(segment) != own[segment]
-        }
+        return {key: own[key] for key in own if stored.reference.segments.get(key) != own[key]}
 
 
 def _worded(variable: Variable, known: Sequence[Variable]) -> Variable:
