@@ -1,6 +1,5 @@
 """Rewrite the parts of the manual that follow from the code: `python docs/generate.py`."""
 
-import inspect
 import json
 import re
 from collections import defaultdict
@@ -64,7 +63,7 @@ def dictionary() -> Iterator[str]:
                 rows.append(f"| `{name}` | {kind} | {meaning} |")
             else:
                 shared[first].append(f"`{name}`")
-        yield f"\n### `{table}`\n\n{inspect.cleandoc(about)}"
+        yield f"\n### `{table}`\n\n{about}"
         yield from (f"As in `{first}`: {', '.join(names)}." for first, names in shared.items())
         if rows:
             yield "\n".join(["\n| Column | Type | Meaning |\n|---|---|---|", *rows])

@@ -1,4 +1,4 @@
-"""Creating the tables from their pandera models, and the views from `views.sql`."""
+"""Creating the tables from their pandera schemas, and the views from `views.sql`."""
 
 from collections.abc import Iterator, Mapping
 from importlib.resources import files
@@ -20,12 +20,12 @@ WHERE own.comment IS NULL AND own.schema_name = 'main' AND source.table_name IN 
 
 
 def shape_tables(con: duckdb.DuckDBPyConnection) -> None:
-    """Drop the views, and give each table the columns of its model, keeping its rows."""
+    """Drop the views, and give each table the columns of its schema, keeping its rows."""
     views = "SELECT schema_name, view_name FROM duckdb_views() WHERE NOT internal"
     script = [f"DROP VIEW {'.'.join(map(identifier, view))}" for view in con.execute(views).fetchall()]
     existing = {name for (name,) in con.execute("SHOW TABLES").fetchall()}
-    for name, model in TABLES.items():
-        script += _create(name, str(model.__doc__), columns_of(name), existing)
+    for name, schema in TABLES.items():
+        script += _create(name, str(schema.description), schema.columns, existing)
     for name in KEPT:
         about = f"Rows that `{name}` once held, before a corrected reading or a new version replaced them."
         script += _create(f"superseded_{name}", about, columns_of(name) | SUPERSEDED_BY, existing)

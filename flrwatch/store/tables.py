@@ -43,8 +43,8 @@ WHERE database_name = current_database() AND column_name = ?
 
 
 def validated(table: str, columns: Mapping[str, Any]) -> pd.DataFrame:
-    """The rows as a frame that the table's pandera model has passed. Optional text that is empty becomes NULL."""
-    schema, count = TABLES[table].to_schema(), len(next(iter(columns.values())))
+    """The rows as a frame that the table's pandera schema has passed. Optional text that is empty becomes NULL."""
+    schema, count = TABLES[table], len(next(iter(columns.values())))
     typed = {}
     for name, column in schema.columns.items():
         kind, values = str(column.dtype), columns.get(name)
