@@ -13,10 +13,10 @@ from flrwatch.schemas.project import Project
 from flrwatch.schemas.wording import printable
 from flrwatch.store.overview import segment_states
 from flrwatch.store.reading import reading
-from flrwatch.words.changes import CHANGE_HEADER, change_rows
 from flrwatch.words.fleet import about_fleet, about_totals
 from flrwatch.words.phrases import segment_name
-from flrwatch.words.sentences import about_segment, decision_rows
+from flrwatch.words.rows import change_rows, decision_rows
+from flrwatch.words.sentences import about_segment
 
 MONITORS_DESCRIBED, SEGMENTS_DESCRIBED, INCIDENTS_LISTED = 20, 3, 20
 # The UI shows only the first few columns of a table without scrolling.
@@ -72,13 +72,8 @@ class Artifacts:
         return lines
 
     def leave_changes(self, results: Path, monitors: Sequence[Monitor]) -> None:
-        header = ("monitor", *CHANGE_HEADER)
         with reading(results) as con:
-            rows = [
-                dict(zip(header, (m.name, *row), strict=True))
-                for m in monitors
-                for row in change_rows(con, m)
-            ]
+            rows = [{"monitor": m.name} | row for m in monitors for row in change_rows(con, m)]
         self._table("found", rows, len(rows), "The changes above the tolerance.", "change_points")
 
     def leave_failure(self, why: str) -> None:

@@ -7,7 +7,7 @@ from flrwatch.commands.text import MOST_ROWS, table
 from flrwatch.commands.updating import update
 from flrwatch.flows.failures import load_to_run
 from flrwatch.store.reading import reading
-from flrwatch.words.changes import CHANGE_HEADER, change_rows
+from flrwatch.words.rows import change_rows
 
 
 def changes(
@@ -22,5 +22,5 @@ def changes(
             print(
                 f"\n{monitor.name}: {len(found):,} found above the tolerance; all are in the table change_points"
             )
-            print(table(CHANGE_HEADER, found[:MOST_ROWS]), end="")
+            print(table(found[:MOST_ROWS]), end="")
     return 0

@@ -83,7 +83,7 @@ def _describe(ingested: IngestResult, advice: list[str]) -> Iterator[str]:
     yield from (f"  {printable(note)}" for note in ingested.notes)
     yield from (f"  {amount:>9,}  {printable(issue)}" for issue, amount in counts.items())
     worst = [row for *_, row in sorted(rows)[:MOST_ROWS]]
-    yield "\n" + table(list(worst[0]), [list(row.values()) for row in worst]).rstrip()
+    yield "\n" + table(worst).rstrip()
     if len(rows) > MOST_ROWS:
         yield f"  ... and {len(rows) - MOST_ROWS:,} more, all fitting better"
     yield "  `error` is what the model misses by on periods that it was not fitted on.\n"

@@ -13,7 +13,8 @@ from flrwatch.store.reading import reading
 from flrwatch.words import fleet
 from flrwatch.words.account import about_incident
 from flrwatch.words.phrases import segment_name
-from flrwatch.words.sentences import EDITED, about_note, about_segment, decision_rows
+from flrwatch.words.rows import decision_rows
+from flrwatch.words.sentences import EDITED, about_note, about_segment
 from flrwatch.words.steps import event_steps, what_to_do
 
 MOST_TOLD, MOST_EVENTS = 5, 3
@@ -54,7 +55,7 @@ def show(
             _paragraph(_told(monitor, state, definitions if segments else None))
         # A large fleet's incidents are on the worklist, so this table is left to the other segments.
         listed = found if most is None or len(found) <= most else [s for s in found if not s.incident][:most]
-        print("\n" * bool(wrong and listed) + _table(decision_rows(monitor, listed)), end="")
+        print("\n" * bool(wrong and listed) + table(decision_rows(monitor, listed)), end="")
         if len(listed) < len(found):
             print(f"  `flrwatch status --all` lists all {len(found):,} segments.")
         for steps in _next_steps(monitor, found, file, project.options):
@@ -62,10 +63,6 @@ def show(
     if undelivered:
         print(f"\n{count(undelivered, 'alert')} could not be delivered yet; the next run tries again.")
     return [state for found in states.values() for state in found]
-
-
-def _table(rows: Sequence[dict[str, str]]) -> str:
-    return table(list(rows[0]), [list(row.values()) for row in rows]) if rows else ""
 
 
 def _paragraph(lines: Iterable[str]) -> None:
@@ -78,7 +75,7 @@ def _show_fleet(monitor: Monitor, states: Sequence[SegmentState], most: int | No
     for line in [*fleet.about_totals(monitor, states).splitlines(), *events]:
         print(f"  {printable(line)}")
     if rows := fleet.worklist_rows(monitor, states, most):
-        print(f"\n{_table(rows)}", end="")
+        print(f"\n{table(rows)}", end="")
     if more := len(fleet.open_incidents(states)) - len(rows):
         print(f"  ... and {more:,} more")
 

@@ -9,11 +9,10 @@ MOST_ROWS = 20
 MOST_PADDING = 48
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def table(rows: Sequence[dict[str, str]]) -> str:
     """Return aligned and indented lines, without the columns that are empty throughout."""
-    columns = [
-        [name, *map(printable, cells)] for name, *cells in zip(header, *rows, strict=True) if any(cells)
-    ]
+    cells = {name: [printable(row[name]) for row in rows] for first in rows[:1] for name in first}
+    columns = [[name, *column] for name, column in cells.items() if any(column)]
     widths = [_width([len(cell) for cell in column]) for column in columns]
     padded = [[cell.ljust(width) for cell in column] for column, width in zip(columns, widths, strict=True)]
     return "".join(f"  {'  '.join(line)}".rstrip() + "\n" for line in zip(*padded, strict=True))

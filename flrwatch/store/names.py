@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
+from itertools import product
 from pathlib import Path
 
 import duckdb
@@ -17,20 +17,20 @@ from flrwatch.store.versions import Stored
 from flrwatch.store.workspace import Workspace
 
 RETIRE = (
-    "UPDATE monitors SET retired_at = $now WHERE is_current AND monitor = $monitor",
+    "UPDATE monitors SET retired_at = make_timestamp(epoch_us(now())) WHERE is_current AND monitor = $1",
     """UPDATE incidents SET resolved = greatest(opened, clock), ended_by = 'retired' FROM monitors
-    WHERE is_current AND monitors.monitor = $monitor AND incidents.monitor = $monitor AND resolved IS NULL""",
-    "DELETE FROM private.batches WHERE monitor = $monitor",
+    WHERE is_current AND monitors.monitor = $1 AND incidents.monitor = $1 AND resolved IS NULL""",
+    "DELETE FROM private.batches WHERE monitor = $1",
 )
 
 
 def file_of(workspace: Workspace, file: Path) -> str:
-    """The monitor file as seen from the results, so that the two can move together."""
+    """Return the monitor file's path from the results, so that the two can move together."""
     return os.path.relpath(file.resolve(), workspace.results.parent)
 
 
 def settle_names(workspace: Workspace, project: Project, stored: Mapping[str, Stored]) -> list[str]:
-    """Give a renamed monitor its history, and retire one that the file no longer has. Returns what was done."""
+    """Give a renamed monitor its history, and retire one that the file no longer has. Say what was done."""
     names, ours = {monitor.name for monitor in project.monitors}, _own_files(workspace, project, stored)
     left = [old for name, old in stored.items() if name not in names and old.file in (*ours, None)]
     renamed = _renames(left, [monitor for monitor in project.monitors if monitor.name not in stored])
@@ -41,10 +41,8 @@ def settle_names(workspace: Workspace, project: Project, stored: Mapping[str, St
     with transaction(workspace) as con:
         for old, new in renamed.items():
             _rename(con, workspace, old, new)
-        for name in retired:
-            con.execute(RETIRE[0], {"monitor": name, "now": datetime.now(UTC).replace(tzinfo=None)})
-            for statement in RETIRE[1:]:
-                con.execute(statement, {"monitor": name})
+        for name, statement in product(retired, RETIRE):
+            con.execute(statement, [name])
     return [f"Monitor `{old}` is now `{new}`, and keeps its history." for old, new in renamed.items()] + [
         f"Monitor `{name}` is no longer in the file, so it is retired; `flrwatch forget` removes what it stored."
         for name in retired
@@ -52,7 +50,7 @@ def settle_names(workspace: Workspace, project: Project, stored: Mapping[str, St
 
 
 def _own_files(workspace: Workspace, project: Project, stored: Mapping[str, Stored]) -> set[str]:
-    """This file, and any that it replaces. A name that another file still uses is refused."""
+    """Return this file, and any that it replaces. Refuse a name that another file still uses."""
     assert project.file is not None
     own = file_of(workspace, project.file)
     shared = [stored[monitor.name] for monitor in project.monitors if monitor.name in stored]
@@ -72,7 +70,7 @@ def _own_files(workspace: Workspace, project: Project, stored: Mapping[str, Stor
 
 
 def _renames(left: list[Stored], arrived: list[Monitor]) -> dict[str, str]:
-    """Pairs with the same definition and then, unless that is ambiguous, those that read the same readings."""
+    """Pair old and new names by their definition, and then by their readings, where that is unambiguous."""
     found: dict[str, str] = {}
     likenesses: list[Callable[[Monitor], object]] = [Monitor.definition, lambda m: (m.source, meaning(m))]
     for likeness in likenesses if left and arrived else ():

@@ -73,12 +73,10 @@ def _what_moved(monitor: Monitor, incident: StoredIncident) -> Iterator[str]:
         if monitor.y.trusted:
             stated = "understated" if incident.gap > 0 else "overstated"
             yield f"{blamed} {stated} {standard} {when}: {y} {level}{most}."
+        elif incident.gradual:
+            yield f"{blamed} moved {when}: it {level}{most}."
         else:
-            yield (
-                f"{blamed} moved {when}: it {level}{most}."
-                if incident.gradual
-                else f"{y} {level} {when}{most}."
-            )
+            yield f"{y} {level} {when}{most}."
     elif parts:
         both = f"{joined(parts)}, and on average {mean}"
         yield f"{blamed} changed its pattern {when}: against {expected}, {it} {been} {both}."
@@ -150,23 +148,18 @@ def _before(monitor: Monitor, incident: StoredIncident) -> Iterator[str]:
 
 def _sizes(monitor: Monitor, incident: StoredIncident) -> Iterator[str]:
     is_open, unit, size = incident.resolved is None, phrases.unit_of_total(monitor), incident.estimate
+    gap = incident.gap
     total = None if incident.gap_total is None or unit is None else scaled(abs(incident.gap_total), unit)
     cost = None if incident.cost is None else phrases.money(monitor, abs(incident.cost))
     if total or cost:
         worth = f", worth {cost}" if total and cost else ""
-        yield (
-            f"That is {total or cost} so far{worth}." if is_open else f"That came to {total or cost}{worth}."
-        )
+        size_so_far = f"is {total or cost} so far" if is_open else f"came to {total or cost}"
+        yield f"That {size_so_far}{worth}."
     tolerance = f"tolerance {'is' if is_open else 'was'} {in_tolerance_unit(monitor, incident.tolerance)}"
     # A mean within the tolerance would otherwise read as a false alarm.
-    if (
-        monitor.distance == "total"
-        and size
-        and is_shifted(incident)
-        and abs(incident.gap) < incident.tolerance
-    ):
+    if monitor.distance == "total" and size and is_shifted(incident) and abs(gap) < incident.tolerance:
         yield f"Reading by reading the gap is typically {difference(monitor, size)}, and your {tolerance}."
-    elif incident.gap is None and size:
+    elif gap is None and size:
         yield f"The gap is typically {in_tolerance_unit(monitor, size)}, and your {tolerance}."
     else:
         yield f"Your {tolerance}."

@@ -1,13 +1,13 @@
 """A segment's state in plain words, the same in the terminal, alerts, artifacts and the report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.wording import count, end_of, ending, moment, number, spelt
+from flrwatch.schemas.wording import count, end_of, spelt
 from flrwatch.store.incidents import Note
 from flrwatch.store.overview import SegmentState
 from flrwatch.words.account import about_incident
-from flrwatch.words.phrases import in_tolerance_unit, segment_name, standard, stimulus, suspect
+from flrwatch.words.phrases import in_tolerance_unit, standard, stimulus, suspect
 
 EDITED = "The monitor has been edited since these results; `flrwatch run` updates them."
 
@@ -64,43 +64,3 @@ def about_decision(monitor: Monitor, state: SegmentState) -> str:
 def about_note(note: Note) -> str:
     when = f"Acknowledged on {note.acknowledged_at:%Y-%m-%d %H:%M} UTC"
     return f"{when}: {note.text}" if note.text else f"{when}."
-
-
-def decision_rows(monitor: Monitor, states: Sequence[SegmentState]) -> list[dict[str, str]]:
-    """Return each segment's state and latest window as text, under headers that name the units."""
-    unit = f" ({monitor.y.unit})" if monitor.y.unit and monitor.distance != "slope" else ""
-    return [
-        {
-            "segment": segment_name(monitor, state.segment) if monitor.segmented else "",
-            "state": state.state,
-            "since": "" if state.state in ("ok", "failed") else ending(monitor, state.since),
-            "window end": ending(monitor, state.window_end),
-            "decision": state.decision or "no window yet",
-            f"estimate{unit}": number(state.estimate),
-            "lower": number(state.lower),
-            "upper": number(state.upper),
-            "tolerance": number(state.tolerance),
-            "note": "; ".join(_notes(monitor, state)),
-        }
-        for state in states
-    ]
-
-
-def _notes(monitor: Monitor, state: SegmentState) -> Iterator[str]:
-    if incident := state.incident:
-        if incident.change_date:
-            yield f"changed about {moment(monitor, incident.change_date)}"
-        if state.window_end and state.decision in ("equivalent", "inconclusive") and not incident.on_readings:
-            start = monitor.calendar.holding(state.window_end) - monitor.window + 1
-            if (earlier := monitor.calendar.holding(incident.onset) - start) > 0:
-                yield f"{count(min(earlier, monitor.window), monitor.noun)} of the window came before that"
-        if incident.notes:
-            yield "acknowledged"
-    if state.past:
-        yield count(len(state.past), "past incident")
-    if state.is_stale:
-        yield f"stale: last usable {monitor.noun} {moment(monitor, state.last_curve) or 'never'}"
-    elif state.reason:
-        yield state.reason
-    if state.reference_change:
-        yield f"the reference itself changes about {moment(monitor, state.reference_change)}"

@@ -4,24 +4,19 @@ import shlex
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple
 
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.schemas.wording import count, end_of
 from flrwatch.store.incidents import StoredIncident
 
 
-class NewReference(NamedTuple):
-    """The periods to adopt, as `--from` and `--to` take them."""
+def new_reference(
+    monitor: Monitor, incidents: Sequence[StoredIncident]
+) -> tuple[date | int, date | int, bool]:
+    """Propose the current regime of these incidents as a reference, at least one window long.
 
-    first: date | int
-    last: date | int
-    ready: bool
-    """Whether they have all been read."""
-
-
-def new_reference(monitor: Monitor, incidents: Sequence[StoredIncident]) -> NewReference:
-    """Propose the current regime of these incidents as a reference, at least one window long."""
+    Return its ends as `--from` and `--to` take them, and whether all its periods have been read.
+    """
     first = max(incident.onset for incident in incidents)
     last = max(incident.last_curve or first for incident in incidents)
     shortest = first + timedelta(seconds=monitor.calendar.length * (monitor.window - 1))
@@ -31,7 +26,7 @@ def new_reference(monitor: Monitor, incidents: Sequence[StoredIncident]) -> NewR
             return monitor.calendar.holding(stamp)
         return stamp if monitor.period == "hour" else stamp.date()
 
-    return NewReference(typed(first), typed(end_of(monitor, max(last, shortest))), last >= shortest)
+    return typed(first), typed(end_of(monitor, max(last, shortest))), last >= shortest
 
 
 def what_to_do(monitor: Monitor, incident: StoredIncident, file: Path, *options: str) -> list[str]:
@@ -49,21 +44,17 @@ def event_steps(
 
 
 def _steps(
-    monitor: Monitor,
-    incidents: Sequence[StoredIncident],
-    file: Path,
-    chosen: list[str],
-    options: Sequence[str],
+    monitor: Monitor, incidents: Sequence[StoredIncident], file: Path, which: list[str], more: Sequence[str]
 ) -> list[str]:
     place, seen = (file, monitor.name, ""), all(incident.notes for incident in incidents)
     note = "To add a note" if seen else "Look for the cause, and mark this as seen"
-    steps = [f"{note}: {command('acknowledge', *place, *chosen, '--note', 'what you found', *options)}"]
+    steps = [f"{note}: {command('acknowledge', *place, *which, '--note', 'what you found', *more)}"]
     on_relation = [incident for incident in incidents if not incident.on_readings]
     if monitor.reference.is_period and on_relation:
         *ends, ready = new_reference(monitor, on_relation)
         first, last = (f"{end:%Y-%m-%dT%H:%M}" if isinstance(end, datetime) else str(end) for end in ends)
         once = "" if ready else f", then once it has lasted {count(monitor.window, monitor.noun)}"
-        typed = command("adopt", *place, *chosen, "--from", first, "--to", last, *options)
+        typed = command("adopt", *place, *which, "--from", first, "--to", last, *more)
         steps.append(f"If it is the new normal{once}: {typed}")
     return steps
 
