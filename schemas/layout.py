@@ -17,6 +17,7 @@ WORDING = frozenset({"unit", "name", "trusted"})
 """The keys of a variable that only sentences and charts depend on."""
 APPLIED_AFTER_READING = WORDING | {"kind", "absent", "valid", "reduce"}
 """The keys of a variable that stored readings do not depend on."""
+_ADDRESS = r"(?i)\s*(\w[\w+]+:/|jdbc:|md:)|.*\b(password|pwd|host|server) ?=[^/]*$"
 
 
 def is_url(text: str) -> bool:
@@ -25,9 +26,7 @@ def is_url(text: str) -> bool:
 
 def local(path: Any) -> Any:
     """Refuse the address of a server. The message never repeats it, since it may hold a password."""
-    if re.match(
-        r"\s*(\w[\w+]+:/|jdbc:|md:)|.*\b(password|pwd|host|server) ?=[^/]*$", str(path), re.IGNORECASE
-    ):
+    if re.match(_ADDRESS, str(path)):
         raise ValueError(
             "this is not a file on this machine; a server is named in `database`, "
             "by a URL such as postgresql://user:${PASSWORD}@host/name"
@@ -170,7 +169,7 @@ class Layout(Strict):
     stamps: Stamps | None = None
     """What a stamp marks: the `start` of its interval (unless hours run up to 24), its `end`, or an `instant`."""
     period: Period = "day"
-    """The stretch of time that makes one curve. Weeks begin on Monday."""
+    """The interval of time that makes one curve. Weeks begin on Monday."""
     starts_at: int = Field(default=0, ge=0, le=23)
     """The hour at which a day or week begins."""
     curve: str | None = None
@@ -197,14 +196,13 @@ class Layout(Strict):
             raise ValueError("give either `time`, or `curve` and `position`")
         if not (self.time or along_rows or (self.curve and self.position)):
             raise ValueError("give `time`; or `curve` and `position`; or `x: {columns: [first, last]}`")
-        if not self.time and any(variable.source for variable in self.variables):
-            raise ValueError("a variable's own `source` needs `time`, by which the two are matched")
-        if not self.time and any(
-            v.kind or v.absent != "gap" or v.timezone or v.stamps for v in self.variables
-        ):
-            raise ValueError("a variable's `kind`, `absent`, `timezone` and `stamps` need `time`")
-        if not self.time and any(source.lookback for source in self.sources):
-            raise ValueError("`lookback` needs `time`; numbered curves are always read whole")
+        if not self.time:
+            if any(variable.source for variable in self.variables):
+                raise ValueError("a variable's own `source` needs `time`, by which the two are matched")
+            if any(v.kind or v.absent != "gap" or v.timezone or v.stamps for v in self.variables):
+                raise ValueError("a variable's `kind`, `absent`, `timezone` and `stamps` need `time`")
+            if any(source.lookback for source in self.sources):
+                raise ValueError("`lookback` needs `time`; numbered curves are always read whole")
         if (each := [v for v in self.variables if v.each]) and (self.series or all(v.source for v in each)):
             raise ValueError(
                 "`each` names columns of the monitor's own `source`, and does not go with `series`"

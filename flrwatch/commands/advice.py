@@ -1,10 +1,7 @@
 """What `flrwatch check` finds in one segment's reference, and what to change."""
 
-import numpy as np
-
 from flrcore.inference.design import design_of
-from flrcore.model.fit import Episode, Model
-from flrcore.model.model import Step
+from flrcore.model.model import Episode, Model, Step
 from flrcore.model.selection import DAYS_FOR_A_SEASON
 from flrwatch.pipeline.rows import NO_PERIOD
 from flrwatch.schemas.calendar import SECONDS
@@ -29,19 +26,16 @@ def findings(data: SegmentData) -> dict[str, str]:
     """Return the sentences of each kind of finding, the most pressing first."""
     monitor, fit, tuning, found = data.monitor, data.fit, data.timeline.tuning, {}
     if monitor.reference.is_period and tuning.stop > data.segment.last + 1:
-        return {
-            "collecting": f"The reference is not over yet; watching begins {monitor.name_period(tuning.stop)}."
-        }
+        begins = monitor.name_period(tuning.stop)
+        return {"collecting": f"The reference is not over yet; watching begins {begins}."}
     if fit.model is None:
         fitted = "reference" if monitor.reference.is_period else "first window"
         return {"unfitted": f"The {fitted} cannot be fitted: {fit.problem}."}
     curves, periods = len(data.series.between(tuning.start, tuning.stop)), periods_read(data)
-    needed = int(design_of(monitor.method).curves_needed(np.array([fit.components]))[0])
+    needed = design_of(monitor.method).curves_needed(fit.components)
     if (held := curves * monitor.window // periods) < needed:
-        longer = -(-needed * periods // curves)
-        found["short"] = (
-            f"A window holds about {held} usable curves and needs {needed}. Set `window: {longer}`."
-        )
+        remedy = f"Set `window: {-(-needed * periods // curves)}`."
+        found["short"] = f"A window holds about {held} usable curves and needs {needed}. {remedy}"
     if not monitor.reference.known:
         found |= _changes(data, fit.model) | _outliers_and_calendar(data, fit.model)
     if fit.model.r_squared < POOR_FIT:

@@ -79,9 +79,8 @@ def find_hints(sources: Sources, layout: Layout) -> list[Hint]:
             hints.append(Hint(n, "has a unit in its name", remedy, {"unit": unit}))
         if layout.timed and not variable.peers and variable.kind != "counter":
             summary = fetch(SUMMARY.format(v=f"v{n}"), SEGMENTS_SUMMARISED)
-            hints += [
-                hint for find in (_zeros, _changes_of_unit, _closures) for hint in find(layout, n, summary)
-            ]
+            for find in (_zeros, _changes_of_unit, _closures):
+                hints += find(layout, n, summary)
     return hints
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +37,8 @@ _READ_ONLY = {
     "oracle": "SET TRANSACTION READ ONLY",
 }
 ROWS_PER_FETCH = 10_000
+Bound = tuple[str, date | int]
+"""A column, and the lowest value that is wanted of it."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,7 @@ class Request:
     """All, if empty."""
     labels: frozenset[str] = frozenset()
     """The columns that name segments or series, and so must not become floating-point numbers."""
-    at_least: tuple[str, date | int] | None = None
-    """A column, and the lowest value that is wanted of it."""
+    at_least: Bound | None = None
     limit: int | None = None
 
 
@@ -75,12 +77,8 @@ class Postgres:
                 names = request.columns or described.columns
             # coalesce turns a domain into its base type.
             types = ", ".join(f"pg_typeof(coalesce({identifier(name)}, NULL))::text" for name in names)
-            ((kinds,),) = server.rows(
-                f"SELECT ARRAY[{types}] FROM (SELECT) AS one LEFT JOIN {empty} AS q ON true"
-            )
-            converted = (
-                _converted(n, kind, n in request.labels) for n, kind in zip(names, kinds, strict=True)
-            )
+            ((kinds,),) = server.rows(f"SELECT ARRAY[{types}] FROM (SELECT) AS o LEFT JOIN {empty} q ON true")
+            converted = map(partial(_converted, request.labels), names, kinds)
             select = f"SELECT {', '.join(converted)} FROM {request.relation} AS q"
             if request.at_least:
                 select += f" WHERE {identifier(request.at_least[0])} >= '{request.at_least[1]}'"
@@ -88,10 +86,10 @@ class Postgres:
                 rows.query("flrwatch_stream", f"CREATE TEMP TABLE {into} AS FROM flrwatch_stream")
 
 
-def _converted(name: str, kind: str, is_label: bool) -> str:
+def _converted(labels: frozenset[str], name: str, kind: str) -> str:
     """Return the server's SQL for a column. ADBC would give `numeric` as text and `infinity` as a date BC."""
     column = identifier(name)
-    if kind == "money" or (kind == "numeric" and not is_label):
+    if kind == "money" or (kind == "numeric" and name not in labels):
         return f"{column}::numeric::float8 AS {column}"
     if re.fullmatch("timestamp .* zone|date", kind):
         return f"CASE WHEN isfinite({column}) THEN {column} END AS {column}"

@@ -43,10 +43,9 @@ class Transaction:
 
     def append(self, schema: str | None, table: str, select: str) -> None:
         """Copy the result of a local query into a table, matching columns by name. With no schema it is temporary."""
+        rows = self.local.sql(select)
         with self.server.cursor() as cursor:
-            cursor.adbc_ingest(
-                table, self.local.sql(select), "append", db_schema_name=schema, temporary=not schema
-            )
+            cursor.adbc_ingest(table, rows, "append", db_schema_name=schema, temporary=not schema)
 
 
 @contextmanager

@@ -40,6 +40,8 @@ FROM {{table}} AS sent LEFT JOIN (
 ) AS live USING (monitor, segment)
 WHERE once_stale = coalesce(live.periods_behind >= live.stale_after, false)
 """
+Comments = dict[str | None, str | None]
+"""The comment on each column of a relation, with the relation's own under None."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,7 @@ class Relation:
     """The table that holds its rows, both locally and in Postgres."""
     columns: dict[str, str]
     """The DuckDB type of each column that is sent."""
-    comments: dict[str | None, str | None]
-    """By column; the relation's own is under None."""
+    comments: Comments
     key: list[str]
     """Rows that agree in these columns are replaced together."""
 
@@ -83,9 +84,8 @@ def create_schema(server: Transaction) -> None:
     if server.rows(f"SELECT to_regnamespace('{SCHEMA}') IS NULL")[0][0]:
         server.execute(f"CREATE SCHEMA {SCHEMA}")
     if server.rows(f"SELECT to_regclass('{OWNERS}') IS NULL")[0][0]:
-        server.execute(
-            f"CREATE TABLE {OWNERS} (monitor text PRIMARY KEY, results text, run_id text, manifest text)"
-        )
+        columns = "monitor text PRIMARY KEY, results text, run_id text, manifest text"
+        server.execute(f"CREATE TABLE {OWNERS} ({columns})")
 
 
 def create_relations(server: Transaction, relations: list[Relation]) -> list[Relation]:
@@ -93,7 +93,7 @@ def create_relations(server: Transaction, relations: list[Relation]) -> list[Rel
 
     Nothing is dropped, so users' own views and grants survive an upgrade.
     """
-    remote: dict[str, dict[str | None, str | None]] = {}
+    remote: dict[str, Comments] = {}
     for table, about, column, comment in server.rows(_REMOTE):
         remote.setdefault(table, {None: about})[column] = comment
     for relation in relations:
@@ -101,9 +101,7 @@ def create_relations(server: Transaction, relations: list[Relation]) -> list[Rel
     return [relation for relation in relations if relation.table not in remote]
 
 
-def _changes(
-    relation: Relation, table: dict[str | None, str | None], public: dict[str | None, str | None]
-) -> Iterator[str]:
+def _changes(relation: Relation, table: Comments, public: Comments) -> Iterator[str]:
     """Yield the DDL for one relation, given the comments, by column, of its table and of what users query."""
     name, target = f"{SCHEMA}.{relation.name}", f"{SCHEMA}.{relation.table}"
     added = {column: kind for column, kind in relation.columns.items() if column not in table}

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.quoting import identifier, literals
@@ -75,9 +76,8 @@ def _unread(rows: SourceRows, used: str) -> dict[str, int]:
     known = literals(word.strip().lower() for word in rows.layout.missing if isinstance(word, str))
     others = (f"CASE WHEN NOT list_contains({known}, lower(trim({w}))) THEN {w} END" for w in words.values())
     cells = "".join(f", count({other}), mode({other})" for other in others)
-    total, missing, nameless, *unread = table.aggregate(
-        f"count(*), sum({codes}), count_if({unnamed}){cells}", used
-    )
+    totals = f"count(*), sum({codes}), count_if({unnamed})"
+    total, missing, nameless, *unread = table.aggregate(totals + cells, used)
     if too_many(nameless or 0, total):
         raise SourceError(
             f"`by`: {nameless:,} rows of {table.label} name no segment; fill them in, or drop them with `where`"
@@ -99,14 +99,12 @@ def _refuse_changed_unit(rows: SourceRows, name: str, used: str) -> None:
     spellings = table.rows(f"SELECT DISTINCT {unit} FROM {rows.typed} WHERE {unit} <> '' LIMIT {MOST_UNITS}")
     if len(known := [text for (text,) in spellings if re.fullmatch(KNOWN_UNIT, text)]) < 2:
         return
+    query = partial(_UNITS.format, by=", ".join(rows.by) or "NULL", unit=unit, known=literals(known))
     for number, value in rows.values.items():
-        if len(value.inputs) != 1:
-            continue
-        own, by = f"{used} AND {value.rows} AND {rows.own[number]}", ", ".join(rows.by) or "NULL"
-        query = _UNITS.format(
-            unit=unit, known=literals(known), value=value.sql, time=rows.place, rows=own, by=by
-        )
-        for segment, units, since in table.rows(query):
+        own = f"{used} AND {value.rows} AND {rows.own[number]}"
+        changed = len(value.inputs) == 1 and table.rows(query(value=value.sql, time=rows.place, rows=own))
+        if changed:
+            ((segment, units, since),) = changed
             label, where = value.variable.label, f" in segment `{segment}`" if segment else ""
             raise SourceError(
                 f"`{label}` changes its unit from {units[0]} to {units[-1]} on {since}{where}, by the column "

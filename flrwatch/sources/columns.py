@@ -128,9 +128,8 @@ class TypedColumns:
         joins = ""
         for name in names:
             if name not in typed and (timing := self._stamps(name)):
-                typed[name] = (
-                    f"make_timestamptz({timing.utc})" if timing.utc else f"make_timestamp({timing.wall})"
-                )
+                zoned = timing.utc and f"make_timestamptz({timing.utc})"
+                typed[name] = zoned or f"make_timestamp({timing.wall})"
                 joins += "".join(timing.joins)
         try:
             return table.extended(typed, joins).extended({text: found.sql})

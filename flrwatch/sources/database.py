@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import datetime
 from pathlib import Path
 
 import duckdb
@@ -13,7 +13,7 @@ from flrwatch.schemas.errors import SourceError, TransientError
 from flrwatch.schemas.layout import Layout, Source
 from flrwatch.schemas.quoting import identifier, literal
 from flrwatch.servers.connecting import SECONDS_BETWEEN_TRIES, retried
-from flrwatch.servers.fetching import OtherServer, Postgres, Request
+from flrwatch.servers.fetching import Bound, OtherServer, Postgres, Request
 from flrwatch.servers.postgres import SCHEME
 from flrwatch.sources.dates import number_as_time
 from flrwatch.sources.expressions import expression, select
@@ -23,10 +23,10 @@ from flrwatch.sources.units import unit_columns
 
 PAUSES_FOR_A_LOCK = (0.25,) * 20
 ROWS_SAMPLED = 100
+_ATTACH = "ATTACH IF NOT EXISTS {path} AS flrwatch_source (TYPE duckdb, READ_ONLY); USE flrwatch_source"
 _TABLES = """
-SELECT schema_name, table_name FROM duckdb_tables() WHERE database_name = 'flrwatch_source' UNION ALL
-SELECT schema_name, view_name FROM duckdb_views() WHERE database_name = 'flrwatch_source' AND NOT internal
-ORDER BY ALL
+SELECT if(table_schema = 'main', '', table_schema || '.') || table_name, table_schema, table_name
+FROM information_schema.tables WHERE table_catalog = 'flrwatch_source' ORDER BY 2, 3
 """
 
 
@@ -46,18 +46,13 @@ class DatabaseFile:
     def tables(self) -> dict[str, str]:
         """Return SQL for each table and view, by the name that a monitor would use."""
         retried(self._attach, self._pauses)
-        return {
-            f"{schema}.{name}".removeprefix(
-                "main."
-            ): f"flrwatch_source.{identifier(schema)}.{identifier(name)}"
-            for schema, name in self._con.execute(_TABLES).fetchall()
-        }
+        found = self._con.execute(_TABLES).fetchall()
+        return {n: f"flrwatch_source.{identifier(schema)}.{identifier(table)}" for n, schema, table in found}
 
     def open(self, source: Source) -> Table:
         if source.table is not None:
-            return Table(
-                self._con, *_find_table(source.table.removeprefix("main."), self.tables(), self._path)
-            )
+            sql, label = _find_table(source.table.removeprefix("main."), self.tables(), self._path)
+            return Table(self._con, sql, label)
         if self._path is not None:
             retried(self._attach, self._pauses)
         view = temporary_name()
@@ -70,16 +65,13 @@ class DatabaseFile:
         if not path.is_file():
             raise SourceError(f"there is no database at {path}; check `database`")
         try:
-            self._con.execute(
-                f"ATTACH IF NOT EXISTS {literal(path)} AS flrwatch_source (TYPE duckdb, READ_ONLY)"
-            )
-            self._con.execute("USE flrwatch_source")
+            self._con.execute(_ATTACH.format(path=literal(path)))
         except duckdb.Error as error:
             reason = str(error).partition(": ")[2].partition(" See also")[0]
             if re.search("Could not set lock|already open", reason):
-                remedy = "close it there, or schedule the run after the load"
                 raise TransientError(
-                    f"{path.name} is open for writing elsewhere; {remedy}. {reason}"
+                    f"{path.name} is open for writing elsewhere; close it there, or schedule the run "
+                    f"after the load. {reason}"
                 ) from None
             with path.open("rb") as file:
                 head = file.read(16)
@@ -111,9 +103,8 @@ class Server:
         """Fetch the columns that `layout` reads, or all, and the rows from `start` on, or all."""
         relation, label = f"({str(source.query).strip().rstrip(';')}\n)", "the query"
         if source.table is not None:
-            relation, label = _find_table(
-                source.table, self.tables(source.table.rpartition(".")[0]), "`database`"
-            )
+            tables = self.tables(source.table.rpartition(".")[0])
+            relation, label = _find_table(source.table, tables, "`database`")
         if layout is None:
             return self._fetch(Request(relation), label)
         header = self._fetch(Request(relation, limit=0), label)
@@ -128,9 +119,7 @@ class Server:
         columns = {name: identifier(name) if name in rows.types else "NULL" for name in header.types}
         return replace(rows, sql=f"(SELECT {select_list(columns)} FROM {rows.sql})")
 
-    def _bound(
-        self, relation: str, header: Table, time: str, start: datetime
-    ) -> tuple[str, date | int] | None:
+    def _bound(self, relation: str, header: Table, time: str, start: datetime) -> Bound | None:
         """Return a lower bound on the time column, if that holds timestamps, ISO text or epoch numbers."""
         if (name := match(re.sub(r"(?i) at time zone '[^']*'$", "", time).strip('"'), header.types)) is None:
             return None

@@ -4,6 +4,7 @@ import glob
 import hashlib
 import json
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 import duckdb
@@ -17,21 +18,23 @@ from flrwatch.sources.table import Table, folded, match, select_list, temporary_
 
 PARQUET = (".parquet", ".pq")
 DATABASES = (".duckdb", ".ddb", ".db", ".sqlite", ".sqlite3")
+_NOT_TEXT = dict.fromkeys(PARQUET, "match one kind of file")
+_NOT_TEXT |= dict.fromkeys(DATABASES, "name it as `database`, and give `table`")
+Labels = dict[Path, dict[str, str]]
 
 
 def open_files(con: duckdb.DuckDBPyConnection, folder: Path, source: Source, cache: Path) -> Table:
     """Open a source's files as one table. Text is parsed once, and stays in `cache` until its file changes."""
     pattern, view = str(source.file), temporary_name()
-    paths = _paths(folder, pattern)
-    labels = [_labels(path, glob.has_magic(str(Path(pattern).parent))) for path in paths]
-    if all(path.suffix.lower() in PARQUET for path in paths):
-        rows = f"read_parquet({_listed(paths)}, union_by_name = true)"
-        added = {*labels[0]} - {*map(folded, con.sql(f"FROM {rows}").columns)}
-        more = {n: f"{literals(own[n] for own in labels)}[file_index::BIGINT + 1]" for n in sorted(added)}
+    files = {path: _labels(path, pattern) for path in _paths(folder, pattern)}
+    if all(path.suffix.lower() in PARQUET for path in files):
+        rows, labels = f"read_parquet({_listed(files)}, union_by_name = true)", list(files.values())
+        added = sorted({*labels[0]} - {*map(folded, con.sql(f"FROM {rows}").columns)})
+        more = {n: f"{literals(own[n] for own in labels)}[file_index::BIGINT + 1]" for n in added}
         con.execute(f"CREATE TEMP VIEW {view} AS SELECT *, {select_list(more)} FROM {rows}")
         return Table(con, view, pattern, uniform=() if glob.has_magic(pattern) else added)
 
-    copies = _parsed(con, paths, labels, source, cache / f"parsed-{digest(str(folder), source)}")
+    copies = _parsed(con, files, source, cache / f"parsed-{digest(str(folder), source)}")
     metadata = con.execute(f"SELECT value FROM parquet_kv_metadata({_listed(copies)})").fetchall()
     facts = [json.loads(value) for (value,) in metadata]
     headers = [file["headers"] for file in facts if file["headers"]]
@@ -68,13 +71,14 @@ def _paths(folder: Path, pattern: str) -> list[Path]:
     return paths
 
 
-def _labels(path: Path, with_folder: bool) -> dict[str, str]:
+def _labels(path: Path, pattern: str) -> dict[str, str]:
     """Return the values of the added columns `filename` and `folder`, which tell devices' files apart."""
     name = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
-    return {"filename": name} | ({"folder": path.parent.name} if with_folder else {})
+    has_folders = glob.has_magic(str(Path(pattern).parent))
+    return {"filename": name, "folder": path.parent.name} if has_folders else {"filename": name}
 
 
-def _listed(paths: list[Path]) -> str:
+def _listed(paths: Iterable[Path]) -> str:
     return literals(glob.escape(str(path)) for path in paths)
 
 
@@ -92,13 +96,7 @@ def _matched(files: list[list[list[str]]]) -> tuple[dict[str, str], list[str]]:
     return {name: f"coalesce({', '.join(each.values())})" for name, each in spellings.items()}, notes
 
 
-def _parsed(
-    con: duckdb.DuckDBPyConnection,
-    paths: list[Path],
-    labels: list[dict[str, str]],
-    source: Source,
-    cache: Path,
-) -> list[Path]:
+def _parsed(con: duckdb.DuckDBPyConnection, files: Labels, source: Source, cache: Path) -> list[Path]:
     """Return a Parquet copy of each text file, and delete all other copies in the folder `cache`.
 
     A copy is named for the text and the code that it comes from, and has its own checksum as its suffix.
@@ -106,14 +104,11 @@ def _parsed(
     cache.mkdir(parents=True, exist_ok=True)
     sound = {copy.stem: copy for copy in cache.iterdir() if copy.suffix == f".{_checksum(copy)}"}
     copies, code = [], digest(duckdb.__version__, *map(_checksum, sorted(Path(__file__).parent.glob("*.py"))))
-    for path, own in zip(paths, labels, strict=True):
-        if (suffix := path.suffix.lower()) in PARQUET + DATABASES:
-            remedy = (
-                "match one kind of file" if suffix in PARQUET else "name it as `database`, and give `table`"
-            )
+    for path, labels in files.items():
+        if remedy := _NOT_TEXT.get(path.suffix.lower()):
             raise SourceError(f"{path.name} is not a text file; {remedy}")
-        if (name := digest(code, _checksum(path), own)) not in sound:
-            load(con, path, source, own, draft := cache / name)
+        if (name := digest(code, _checksum(path), labels)) not in sound:
+            load(con, path, source, labels, draft := cache / name)
             sound[name] = draft.replace(draft.with_suffix(f".{_checksum(draft)}"))
         copies.append(sound[name])
     for copy in {*cache.iterdir()} - {*copies}:

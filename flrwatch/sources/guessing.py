@@ -50,9 +50,7 @@ class Guess:
 
 
 def guess(table: Table) -> Guess:
-    numbers = [
-        name for name in table.types if (n := number_in(table, name)) and table.has(f"{n} IS NOT NULL")
-    ]
+    numbers = [name for name in table.types if table.has(f"{number_in(table, name) or 'NULL'} IS NOT NULL")]
     figures = [name for name in numbers if re.fullmatch(ALONG_A_ROW, name)]
     figures = figures if len(figures) >= FEWEST_ALONG_A_ROW else []
     found = Guess(numbers, *table.aggregate("count(*)"))
@@ -81,10 +79,9 @@ def _find_time(table: Table, found: Guess, numbers: list[str]) -> int:
             if isinstance(error, DateOrderError) and not found.time:
                 found.time, found.problem = parts, str(error)
             continue
-        summary = (
-            f"count(DISTINCT {time}), count({time}), make_timestamp(min({time})), make_timestamp(max({time}))"
-        )
-        stamps, read, first, last = table.aggregate(summary, columns.relation())
+        span = f"make_timestamp(min({time})), make_timestamp(max({time}))"
+        counts = f"count(DISTINCT {time}), count({time})"
+        stamps, read, first, last = table.aggregate(f"{counts}, {span}", columns.relation())
         if stamps > best and read > found.rows / 2:
             best, found.time, found.span, found.problem = stamps, parts, (first, last), ""
     return best

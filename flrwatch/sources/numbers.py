@@ -10,6 +10,7 @@ from flrwatch.sources.units import WITH_UNIT, find_units
 POINT_STYLE = r"[-+]?(\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3})?(\.\d*)?([eE][-+]?\d+)?"
 COMMA_STYLE = r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)?(,\d*)?([eE][-+]?\d+)?"
 EITHER_WAY = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+_STAMP_OR_NAME = r"\d[-/:T]\d|\d[.h]\d\d?\.\d\d(\d\d)?(\D|$)|^\s*[^\W\d_]{2}|[^\W\d_]{2}.*\d\d"
 _FULL_WIDTH = "".join(map(chr, [*range(0xFF10, 0xFF1A), 0xFF0E, 0xFF0C, 0xFF0D, 0x2212, 0x2013]))
 # Grouping by spaces or apostrophes, a unit sign, and the two ways in which accountants write a minus.
 _TIDY = rf"""
@@ -61,7 +62,7 @@ def number_in(table: Table, name: str) -> str | None:
     if table.types[name] != "VARCHAR":
         return identifier(name) if is_numeric(table.types[name]) else None
     # Parsing a whole column of stamps or names as numbers, only to find that they are none, would be slow.
-    if table.share(name, r"\d[-/:T]\d|\d[.h]\d\d?\.\d\d(\d\d)?(\D|$)|^\s*\pL\pL|\pL\pL.*\d\d") > 0.9:
+    if table.share(name, _STAMP_OR_NAME) > 0.9:
         return None
     numbers = read_numbers(table, name)
     return numbers.sql if numbers.readable >= 0.5 else None

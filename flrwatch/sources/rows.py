@@ -69,11 +69,8 @@ class SourceRows:
         self.units = {name: columns.label(name) for name in unit_columns(table) if name not in referred}
 
         self.typed = self._shared(columns.relation(), filtered) if layout.timed else self._numbered()
-        self.missing = {
-            name: self._add(f"missing {name}", self._is_code(name))
-            for name in self.measured
-            if layout.missing
-        }
+        coded = self.measured if layout.missing else []
+        self.missing = {name: self._add(f"missing {name}", self._is_code(name)) for name in coded}
         self.sql = self._prepared(reader.series)
         for sql in conditions:
             self._check("where", sql, self.typed)

@@ -14,7 +14,7 @@ import duckdb
 from flrwatch.schemas.errors import SourceError
 from flrwatch.schemas.quoting import identifier, literals
 
-NAMES_SHOWN = 30
+NAMES_SHOWN, CELLS_SAMPLED = 30, 1000
 BLANKS = (
     ",-,--,---,\u2013,\u2014,.,..,?,na,n/a,n.a.,<na>,nan,nat,null,\\n,none,nil,missing,no data,"  # noqa: SIM905
     "#n/a,#value!,#div/0!,#num!,#ref!,#null!".split(",")
@@ -134,9 +134,9 @@ class Table:
 
     def share(self, name: str, pattern: str) -> float:
         """Return the share of a column's first cells, blanks aside, in which a regular expression is found."""
-        text = f"{identifier(name)}::VARCHAR"
-        sample = f"(SELECT {text} AS cell FROM {self.sql} WHERE NOT {is_blank(text)} LIMIT 1000)"
-        return self.aggregate(f"avg(regexp_matches(cell, '{pattern}')::INT)", sample)[0] or 0.0
+        text = f"left({identifier(name)}::VARCHAR, 100)"
+        cells = self.rows(f"SELECT {text} FROM {self.sql} WHERE NOT {is_blank(text)} LIMIT {CELLS_SAMPLED}")
+        return sum(bool(re.search(pattern, cell)) for (cell,) in cells) / max(len(cells), 1)
 
     def materialized(self, query: str) -> str:
         """Return the name of a temporary table that holds a query's result."""

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pandas as pd
@@ -163,28 +164,34 @@ def test_check_tries_the_server_and_leaves_it_as_it_was(database, publish, tmp_p
 
 
 @pytest.mark.parametrize("victim", ["nobody", "run", "server"])
-def test_a_reader_never_sees_half_a_run(database, publish, tmp_path, victim):
+def test_a_reader_never_sees_half_a_run(database, publish, tmp_path, monkeypatch, victim):
     publish("first")
     before, file = database.sql(COUNTS), publish("second", send=False)
+    monkeypatch.setattr("flrwatch.servers.publishing.SECONDS_BETWEEN_TRIES", ())
     script = "import sys; from flrwatch.schemas.project import load; from flrwatch.servers import publishing as p; "
-    script += "p.SECONDS_BETWEEN_TRIES = (); p.publish_results(load(sys.argv[1]))"
-    waiting = "SELECT 1 FROM pg_locks WHERE NOT granted"
+    script += "p.publish_results(load(sys.argv[1]))"
     # The lock stops the publisher at a late table, once it has written `periods` and `runs`.
     with (
+        ThreadPoolExecutor() as pool,
         duckdb.connect() as con,
         transaction(with_secrets(database.url, ""), "", con) as blocker,
     ):
         blocker.execute("LOCK flrwatch.segments IN EXCLUSIVE MODE")
-        process = subprocess.Popen([sys.executable, "-c", script, file], stderr=subprocess.PIPE, text=True)
-        wait_for(lambda: database.sql(waiting), 60, 0.05)
+        if victim == "run":
+            process = subprocess.Popen([sys.executable, "-c", script, file])
+        else:
+            publishing = pool.submit(publish_results, load(file))
+        wait_for(lambda: database.sql("SELECT 1 FROM pg_locks WHERE NOT granted"), 60, 0.2)
         assert database.sql(COUNTS) == before
         if victim == "run":
             process.kill()
+            process.wait()
         elif victim == "server":
             database.cluster.crash()
-            assert "TransientError: the server in `publish` went away" in process.stderr.read()
+            error = publishing.exception()
             database.cluster.start()
-    process.communicate()
+            assert "TransientError" in repr(error)
+            assert "the server in `publish` went away" in str(error)
     assert (database.sql(COUNTS) == before) == (victim != "nobody")
     publish_results(load(file))
     assert_same(database, tmp_path / "here/results.duckdb")

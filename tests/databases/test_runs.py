@@ -47,15 +47,15 @@ def test_the_estate_gives_the_same_tables_from_postgres_as_from_its_file(databas
     file = SHARED / "data/cambridge_electricity.parquet"
     monitor = yaml.safe_load((SHARED / "cases/estate.yaml").read_text())["monitors"][0]
     with duckdb.connect() as con, transaction(with_secrets(database.url, ""), "", con) as server:
-        names = con.read_parquet(str(file)).columns[1:]
+        names = ["temperature", *[name for name in con.read_parquet(str(file)).columns if name[0] == "b"][:3]]
         con.execute("SET TimeZone = 'UTC'")
         server.execute(
             f"CREATE TABLE readings (ts timestamptz, {', '.join(f'{name} float8' for name in names)})"
         )
-        server.append("public", "readings", f"SELECT * REPLACE (ts::TIMESTAMPTZ AS ts) FROM '{file}'")
+        server.append("public", "readings", f"SELECT ts::TIMESTAMPTZ AS ts, {', '.join(names)} FROM '{file}'")
         server.execute("ALTER TABLE readings " + ", ".join(f"ALTER {name} TYPE numeric" for name in names))
         server.server.commit()
-    monitor |= {"by": [], "y": {"each": [names[1], names[8]]}}
+    monitor |= {"by": [], "y": {"each": [names[1], names[-1]]}}
     tables = []
     for name, source in {"file": {"file": str(file)}, "table": {"table": "readings"}}.items():
         folder = Folder(

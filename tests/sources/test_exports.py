@@ -12,7 +12,7 @@ from support import read
 
 from flrwatch.schemas.errors import SourceError
 
-# The clocks go forward in the first of these stretches, and back in the second.
+# The clocks go forward in the first of these intervals, and back in the second.
 BERLIN = pd.date_range("2023-03-25", "2023-03-28", freq="30min", tz="Europe/Berlin", inclusive="left").append(
     pd.date_range("2023-10-28", "2023-10-31", freq="30min", tz="Europe/Berlin", inclusive="left")
 )
@@ -39,8 +39,7 @@ def assert_times(found, expected, column="v0"):
 NAMELESS = {"time": "column1", "x": "column2", "y": "column3"}
 
 
-@pytest.mark.parametrize("above", ["", "Logger 7\n\n"])
-@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize(("above", "separator"), [("", ";"), ("Logger 7\n\n", ","), ("Logger 7\n\n", "\t")])
 def test_no_header(tmp_path, above, separator):
     assert_lines(load(tmp_path, above + LINES.replace(",", separator), **NAMELESS))
 

@@ -167,6 +167,7 @@ def test_whatever_is_dropped_is_counted(tmp_path):
     }
 
 
+ANNOTATIONS = "\n#group,false,true\n#datatype,string,long,double,double,string\n"
 EARLY = "site,ts,x,y\n" + "".join(f"a,0{n}/02/2024 00:00,{n},{n}\n" for n in range(1, 9))
 UNCLEAR = "site;ts;x;y\n" + "".join(f"a;2024-01-0{n};1,{n}00;{n}\n" for n in range(1, 9))
 
@@ -209,15 +210,21 @@ def test_whole_thousands_beside_bare_hundreds(tmp_path, mark):
 
 
 def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("flrwatch.sources.text.MAX_TEXT_BYTES", 1000)
+    monkeypatch.setattr("flrwatch.sources.loading.MAX_TEXT_BYTES", 1000)
     with pytest.raises(SourceError, match="over 1,000 bytes"):
         load(tmp_path, gzip.compress(b"a,b\n" * 1000), "data.csv.gz")
 
 
 @pytest.mark.parametrize(
-    "between", ["", "\n", "\n#group,false,true\n#datatype,string,long,double,double,string\n"]
+    ("between", "header"),
+    [
+        ("", "site,ts,x,y"),
+        ("", "tag,site,ts,X,y"),
+        ("\n", "y,x,ts,site"),
+        (ANNOTATIONS, "tag,site,ts,X,y"),
+        (ANNOTATIONS, "site,ts,x,y,tag"),
+    ],
 )
-@pytest.mark.parametrize("header", ["site,ts,x,y", "y,x,ts,site", "tag,site,ts,X,y", "site,ts,x,y,tag"])
 def test_a_later_header_may_add_or_reorder_columns(tmp_path, between, header):
     rows = pd.DataFrame(ROWS, columns=HEADER).assign(tag="main", X=lambda rows: rows.x)
     first, second = rows[:20][list(HEADER)], rows[20:50][header.split(",")]

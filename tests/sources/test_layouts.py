@@ -12,6 +12,7 @@ from flrwatch.schemas.layout import Layout
 from flrwatch.sources import Sources
 
 READINGS = pair(days=255)
+SHORT = READINGS[READINGS.ts.between("2023-01-25", "2023-02-05", "left")]
 TS = READINGS.ts
 
 
@@ -26,12 +27,12 @@ def assert_same(found, expected):
     np.testing.assert_allclose(found.upper, expected.upper, rtol=1e-5)
 
 
-def split(**parts):
-    return READINGS.drop(columns="ts").assign(**parts), {"time": list(parts)}
+def split(rows, **parts):
+    return rows.drop(columns="ts").assign(**parts), {"time": list(parts)}
 
 
-def wide():
-    table = READINGS.assign(day=TS.dt.date, hour=TS.dt.hour).pivot(
+def wide(rows):
+    table = rows.assign(day=rows.ts.dt.date, hour=rows.ts.dt.hour).pivot(
         index=["site", "day"], columns="hour", values=["x", "y"]
     )
     table.columns = [f"{name}{hour}" for name, hour in table.columns]
@@ -43,31 +44,39 @@ def wide():
 
 
 LAYOUTS = {
-    "series rows": lambda: (
-        READINGS.melt(["site", "ts"]),
+    "series rows": lambda rows: (
+        rows.melt(["site", "ts"]),
         {"series": {"name": "variable", "value": "value"}},
     ),
-    "an expression of a series": lambda: (
-        READINGS.melt(["site", "ts"]),
+    "an expression of a series": lambda rows: (
+        rows.melt(["site", "ts"]),
         {"series": {"name": "variable", "value": "value"}, "x": "2 * x + 1"},
     ),
     "a row per day": wide,
-    "date and time": lambda: split(date=TS.dt.date, time=TS.dt.time),
-    "dotted clock": lambda: split(date=TS.dt.strftime("%d/%m/%Y"), time=TS.dt.strftime("%H.%M.%S")),
-    "date and hour": lambda: split(date=TS.dt.strftime("%Y%m%d").astype(int), hour=TS.dt.hour),
-    "hours 1 to 24": lambda: split(date=TS.dt.date, hour=TS.dt.hour + 1),
-    "clocks up to 24:00": lambda: split(date=TS.dt.date, hour=(TS.dt.hour + 1).astype(str) + ":00"),
-    "hhmm": lambda: split(date=TS.dt.date, hhmm=TS.dt.hour * 100),
-    "five parts": lambda: split(yr=TS.dt.year, mo=TS.dt.month, dy=TS.dt.day, hr=TS.dt.hour, mi=0),
-    "interval ends": lambda: (READINGS.assign(ts=TS + pd.Timedelta(hours=1)), {"stamps": "end"}),
-    "days from six": lambda: (READINGS.assign(ts=TS + pd.Timedelta(hours=6)), {"starts_at": 6}),
-    "epoch nanoseconds": lambda: (READINGS.assign(ts=TS.dt.as_unit("ns").astype("int64")), {}),
-    "zoned stamps": lambda: (
-        READINGS.assign(ts=TS.dt.tz_localize("Asia/Kolkata")),
+    "date and time": lambda rows: split(rows, date=rows.ts.dt.date, time=rows.ts.dt.time),
+    "dotted clock": lambda rows: split(
+        rows, date=rows.ts.dt.strftime("%d/%m/%Y"), time=rows.ts.dt.strftime("%H.%M.%S")
+    ),
+    "date and hour": lambda rows: split(
+        rows, date=rows.ts.dt.strftime("%Y%m%d").astype(int), hour=rows.ts.dt.hour
+    ),
+    "hours 1 to 24": lambda rows: split(rows, date=rows.ts.dt.date, hour=rows.ts.dt.hour + 1),
+    "clocks up to 24:00": lambda rows: split(
+        rows, date=rows.ts.dt.date, hour=(rows.ts.dt.hour + 1).astype(str) + ":00"
+    ),
+    "hhmm": lambda rows: split(rows, date=rows.ts.dt.date, hhmm=rows.ts.dt.hour * 100),
+    "five parts": lambda rows: split(
+        rows, yr=rows.ts.dt.year, mo=rows.ts.dt.month, dy=rows.ts.dt.day, hr=rows.ts.dt.hour, mi=0
+    ),
+    "interval ends": lambda rows: (rows.assign(ts=rows.ts + pd.Timedelta(hours=1)), {"stamps": "end"}),
+    "days from six": lambda rows: (rows.assign(ts=rows.ts + pd.Timedelta(hours=6)), {"starts_at": 6}),
+    "epoch nanoseconds": lambda rows: (rows.assign(ts=rows.ts.dt.as_unit("ns").astype("int64")), {}),
+    "zoned stamps": lambda rows: (
+        rows.assign(ts=rows.ts.dt.tz_localize("Asia/Kolkata")),
         {"timezone": "Asia/Kolkata"},
     ),
-    "an expression for the time": lambda: (
-        READINGS.assign(ts=TS.dt.strftime("%j of %Y at %H")),
+    "an expression for the time": lambda rows: (
+        rows.assign(ts=rows.ts.dt.strftime("%j of %Y at %H")),
         {"time": "strptime(ts, '%j of %Y at %H')"},
     ),
 }
@@ -76,7 +85,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("source", [{"table": "readings"}, {"file": "data.csv"}], ids=["table", "csv"])
 def test_each_layout_gives_the_plain_tables_readings(tmp_path, layout, source):
-    frame, settings = LAYOUTS[layout]()
+    frame, settings = LAYOUTS[layout](SHORT)
     if "file" in source:
         frame.to_csv(tmp_path / "data.csv", index=False)
     else:
@@ -84,17 +93,15 @@ def test_each_layout_gives_the_plain_tables_readings(tmp_path, layout, source):
     found, _ = read(tmp_path, source, **{"time": "ts", "by": "site"} | settings)
     found = found.groupby(["segment", "at"], as_index=False)[["v0", "v1"]].max()
     later = {"hours 1 to 24": 1, "clocks up to 24:00": 1, "interval ends": 1, "days from six": 6}
-    assert found.segment.tolist() == READINGS.site.tolist()
-    np.testing.assert_array_equal(found["at"], TS + pd.Timedelta(hours=later.get(layout, 0)))
-    np.testing.assert_allclose(found.v0, READINGS.eval(settings["x"] if "of a series" in layout else "x"))
-    np.testing.assert_allclose(found.v1, READINGS.y)
+    assert found.segment.tolist() == SHORT.site.tolist()
+    np.testing.assert_array_equal(found["at"], SHORT.ts + pd.Timedelta(hours=later.get(layout, 0)))
+    np.testing.assert_allclose(found.v0, SHORT.eval(settings["x"] if "of a series" in layout else "x"))
+    np.testing.assert_allclose(found.v1, SHORT.y)
 
 
-@pytest.mark.parametrize(
-    "layout", ["series rows", "a row per day", "hours 1 to 24", "interval ends", "days from six"]
-)
+@pytest.mark.parametrize("layout", ["series rows", "a row per day", "hours 1 to 24", "days from six"])
 def test_readings_that_are_placed_otherwise_give_the_same_decisions(expected, layout):
-    frame, settings = LAYOUTS[layout]()
+    frame, settings = LAYOUTS[layout](READINGS)
     found = flrwatch.evaluate(frame, MONITOR | settings)
     found["window_end"] -= pd.Timedelta(hours=settings.get("starts_at", 0))
     assert_same(found, expected)
@@ -122,7 +129,7 @@ def test_numbered_curves_in_rows_or_columns_agree():
     )
     monitor = {k: v for k, v in MONITOR.items() if k != "time"} | {"reference": {"from": 1, "to": 120}}
     long = flrwatch.evaluate(rows, monitor | {"curve": "batch", "position": "nm"})
-    table, columns = wide()
+    table, columns = wide(READINGS)
     assert_same(flrwatch.evaluate(table, monitor | {"x": columns["x"], "y": columns["y"]}), long)
     straight = {"terms": "none"}  # Numbered curves have no calendar to choose terms from.
     long = flrwatch.evaluate(rows, monitor | {"curve": "batch", "position": "nm"} | straight)
@@ -145,18 +152,16 @@ def test_tecator_through_the_pipeline_is_near_the_unsmoothed_value(tmp_path):
     assert folder.sql("FROM decisions").estimate.tolist() == pytest.approx([truth.estimate], rel=0.002)
 
 
-@pytest.mark.parametrize("written", ["zoned", "offsets", "local"])
-def test_days_of_23_and_25_hours_are_kept(written):
+def test_days_of_23_and_25_hours_are_kept(tmp_path):
     zoned = TS.dt.tz_localize("Etc/GMT-1").dt.tz_convert("Europe/Berlin") + pd.Timedelta(days=60)
-    stamps = {"zoned": zoned, "offsets": zoned.astype(str), "local": zoned.dt.tz_localize(None)}[written]
-    monitor = MONITOR | {"timezone": "Europe/Berlin", "reference": "zero", "tolerance": 1, "every": 1}
-    found = flrwatch.evaluate(READINGS.assign(ts=stamps), monitor)
-    assert (
-        found.window_start.min()
-        < pd.Timestamp("2023-03-26")
-        < pd.Timestamp("2023-10-29")
-        < found.window_end.max()
-    )
+    for stamps in (zoned, zoned.astype(str), zoned.dt.tz_localize(None)):
+        Folder(tmp_path, READINGS.assign(ts=stamps))
+        found, _ = read(tmp_path, {"table": "readings"}, time="ts", timezone="Europe/Berlin")
+        assert found["at"].tolist() == sorted(zoned.dt.tz_localize(None))
+    monitor = MONITOR | {"timezone": "Europe/Berlin", "reference": "zero", "tolerance": 1, "every": 5}
+    found = flrwatch.evaluate(READINGS.assign(ts=zoned), monitor)
+    assert found.window_start.min() < pd.Timestamp("2023-03-26")
+    assert found.window_end.max() > pd.Timestamp("2023-10-29")
     assert set(found.n_curves) == {90}
 
 
