@@ -22,15 +22,21 @@ def state_home(tmp_path_factory):
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
-@pytest.fixture
-def page():
-    """A page in headless Chromium that notes its errors, and any request that it makes beyond this machine."""
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium. It lasts only for a module, since Playwright keeps an event loop running."""
     from playwright.sync_api import sync_playwright
 
     if (chromium := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
-        page = browser.new_page(viewport={"width": 1200, "height": 1400})
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """A page that notes its errors, and any request that it makes beyond this machine."""
+    with browser.new_page(viewport={"width": 1200, "height": 1400}) as page:
         page.errors, page.outside = [], []
         page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
         page.on("pageerror", lambda error: page.errors.append(str(error)))

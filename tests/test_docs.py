@@ -7,6 +7,7 @@ import runpy
 import shlex
 import shutil
 from datetime import date
+from pathlib import Path
 
 import duckdb
 import jsonschema
@@ -110,7 +111,7 @@ def test_commands(in_demo, script):
 def in_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "examples", tmp_path / "examples"))
     for path in (SHARED / "data").glob("*.*"):
-        shutil.copy(path, ".")
+        Path(path.name).symlink_to(path)
 
 
 @needs_shared
@@ -123,9 +124,12 @@ def test_examples_reach_decisions(in_examples, capsys, example):
     assert re.search("deviation|equivalent", capsys.readouterr().out)
 
 
-@pytest.mark.parametrize("session", blocks("console"))
-def test_sessions_show_real_output(in_examples, capsys, session):
-    """A line of three dots stands for any lines."""
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```console" in p.read_text("utf-8")], ids=lambda p: p.stem
+)
+def test_sessions_show_real_output(in_examples, capsys, page):
+    """A page's commands run in turn, as its reader runs them. A line of three dots stands for any lines."""
+    session = "".join(re.findall(r"^```console\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
 
     def steady(text):
         return re.sub(r"checked .* UTC|(file:|report is) \S*/", "", text)

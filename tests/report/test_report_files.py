@@ -3,9 +3,10 @@
 import stat
 
 import pandas as pd
-from support import Folder, day, pair, query, site
+from support import Folder, day, pair, query
 
 from flrwatch.cli import main
+from flrwatch.commands.text import table
 
 
 def test_a_run_says_where_the_report_is_and_a_part_never_replaces_it(demo, capsys):
@@ -48,11 +49,9 @@ def test_status_tells_one_segment_with_its_past(demo, capsys):
     assert main(["status", str(demo), "--segment", "harbor"]) == 2
 
 
-def test_one_long_name_pads_no_other_row(tmp_path, capsys):
-    folder = Folder(tmp_path, pd.concat([site("a"), site("b"), site("c" * 200)]))
-    folder.run(day(360))
-    assert main(["status", str(folder.file)]) == 0
-    assert "\n  a        " in (said := capsys.readouterr().out)
+def test_one_long_name_pads_no_other_row():
+    said = table([{"segment": name, "state": "ok"} for name in ("a", "b", "c" * 200)])
+    assert "\n  a        ok" in said
     assert " " * 30 not in said
 
 

@@ -74,7 +74,9 @@ def test_the_demo_tells_the_second_fault_and_the_dead_meter(finished_demo, capsy
 
 def test_a_demo_replaces_that_of_an_earlier_day(tmp_path):
     file = write_demo(tmp_path, datetime.now(UTC).date() - timedelta(30))
-    assert main(["run", str(file), "--direct"]) == 0
+    early = datetime.now(UTC).date() - timedelta(DAYS)
+    assert main(["run", str(file), "--direct", "--as-of", str(early)]) == 0
+    assert query(tmp_path / "results.duckdb", "FROM segments").periods_held.min() == 30
     assert main(["demo", str(tmp_path), "--direct"]) == 0
     assert query(tmp_path / "results.duckdb", "FROM segments").usable_curves.max() == DAYS
 
