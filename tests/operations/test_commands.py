@@ -1,6 +1,5 @@
 """The commands, as a user types them."""
 
-import os
 import subprocess
 import sys
 from datetime import date
@@ -221,16 +220,3 @@ def test_a_draft_from_a_public_file_runs(tmp_path, cli, name, x, y, first, last,
     settings = {"x": x, "y": y, "reference": {"from": first, "to": last}, "tolerance": "50%"}
     assert filled_draft(cli, SHARED / f"data/{name}.csv", tmp_path / "m.yaml", **settings)["time"] == time
     assert "1 open incident" in cli("run", tmp_path / "m.yaml", "--direct")
-
-
-def test_a_run_with_no_server_leaves_nothing_but_its_own_folder(folder, tmp_path_factory):
-    home = tmp_path_factory.mktemp("home")
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
-    done = flrwatch("run", folder.file, env=environment | {"HOME": str(home)})
-    assert "1 open incident and 1 blind" in done.stdout, done.stderr
-    assert not list(home.iterdir())
-    assert {path.name for path in folder.path.glob("res*")} == {
-        "results.duckdb",
-        "results.duckdb.flrwatch",
-        "results.html",
-    }

@@ -4,16 +4,18 @@ import os
 import re
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from unittest import mock
 
 import httpx
 import pytest
 from services import services
-from support import wait_for
+from support import Folder, flrwatch, pair, wait_for
 
 from flrwatch.cli import main
 from flrwatch.commands.demo import write_demo
@@ -23,7 +25,7 @@ SERVE = """
 import sys
 from flrwatch.cli import main
 from flrwatch.flows import serving
-serving.SECONDS_BEFORE_ALERT = {}
+serving.SECONDS_BETWEEN_POLLS, serving.SECONDS_BEFORE_ALERT = 1, {}
 sys.exit(main())
 """
 
@@ -88,14 +90,35 @@ class Served:
         with self.connected():
             return main([str(argument) for argument in arguments])
 
+    def flow(self, name, file=None, **parameters):
+        """Run a flow in this process as a deployment of the file would, and give its state."""
+        with self.connected():
+            from flrwatch.flows import forms
+
+            os.environ["FLRWATCH_FILE"] = str(file or self.folder / "monitors.yaml")
+            return getattr(forms, name)(**parameters, return_state=True)
+
+
+def without_prefect_settings():
+    return {name: value for name, value in os.environ.items() if not re.match("(?i)PREFECT_|no_proxy", name)}
+
+
+def copy_database(home, other):
+    """Give one home of Prefect's the database of another, since building one takes longer than most tests."""
+    other.mkdir()
+    with (
+        closing(sqlite3.connect(home / "prefect.db", 60)) as old,
+        closing(sqlite3.connect(other / "prefect.db")) as new,
+    ):
+        old.backup(new)
+
 
 @contextmanager
-def serving(file, *options, seconds_before_alert=60, **settings):
+def serving(template, file, *options, seconds_before_alert=60, **settings):
     """`flrwatch serve` in a process group of its own, behind a proxy that does not work. Ctrl-C ends it."""
-    environment = {
-        name: value for name, value in os.environ.items() if not re.match("(?i)PREFECT_|no_proxy", name)
-    }
-    environment |= {
+    if not (file.parent / "prefect").exists():
+        copy_database(template, file.parent / "prefect")
+    environment = without_prefect_settings() | {
         "PREFECT_HOME": str(file.parent / "prefect"),
         "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "10",
         "DO_NOT_TRACK": "1",
@@ -136,17 +159,25 @@ def _served(process, file, log, environment):
             assert "PREFECT_API_URL" in environment or probe.connect_ex(("127.0.0.1", served.port))
 
 
-@pytest.fixture
-def serve():
-    return serving
+@pytest.fixture(scope="session")
+def first_run(tmp_path_factory):
+    """A new user's first run, with an empty home and no server."""
+    folder, home = Folder(tmp_path_factory.mktemp("first"), pair()), tmp_path_factory.mktemp("home")
+    return folder, home, flrwatch("run", folder.file, env=without_prefect_settings() | {"HOME": str(home)})
 
 
 @pytest.fixture(scope="session")
-def served(tmp_path_factory):
+def serve(first_run):
+    return partial(serving, first_run[0].path / "results.duckdb.flrwatch/prefect")
+
+
+@pytest.fixture(scope="session")
+def served(tmp_path_factory, serve):
     file = write_demo(tmp_path_factory.mktemp("served"))
     with services() as hook:
         text = file.read_text().replace("0 6 * * *", f"0 {(datetime.now(UTC).hour + 12) % 24} * * *")
         file.write_text(f"notify: {hook.address}/hook\n{text}")
-        with serving(file) as served:
-            served.hook = hook
+        with serve(file) as served:
+            served.hook, served.copy_database = hook, partial(copy_database, file.parent / "prefect")
+            wait_for(lambda: served.runs(served.deployment("monitor"), "COMPLETED"))
             yield served

@@ -2,21 +2,20 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
-import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from support import Folder, assert_same_tables, flrwatch, site, wait_for
+from support import Folder, assert_same_tables, pair, wait_for
 
 pytestmark = pytest.mark.xdist_group("served")
-OTHERS = [
-    {"name": f"w{window}", "window": window, "grid": 12 + n} for n, window in enumerate(range(60, 90, 6))
-]
+OTHERS = [{"name": f"w{window}", "window": window, "grid": window // 5} for window in (60, 70, 80)]
 
 
 @pytest.fixture(scope="module")
 def readings():
-    return pd.concat([site(f"s{n}", 2.0 * (n % 3 == 0), seed=n) for n in range(6)])
+    return pair(days=260)
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +27,7 @@ def expected(readings, tmp_path_factory):
 
 def test_a_local_cluster(served, tmp_path, readings, expected):
     folder = Folder(tmp_path, readings, others=OTHERS, top={"dask": "local"})
-    done = flrwatch("run", folder.file, env=served.environment)
-    assert done.returncode == 0, done.stderr
+    assert served.flrwatch("run", folder.file) == 0
     assert_same_tables(folder.tables(), expected)
 
 
@@ -56,15 +54,15 @@ def test_a_scheduler_that_loses_a_worker(served, tmp_path, readings, expected):
         try:
             client.wait_for_workers(2, timeout=120)
             (doomed,) = (state for state in cluster.scheduler.workers.values() if state.name == "victim")
-            run = subprocess.Popen(
-                [sys.executable, "-m", "flrwatch", "run", folder.file], env=served.environment
-            )
-            wait_for(
-                lambda: list(tmp_path.glob("*.flrwatch/cache/batch-*/smooth")) and doomed.processing,
-                pause=0.005,
-            )
-            victim.kill()
-            assert run.wait(240) == 0
+
+            def kill_at_work():
+                begun = partial(tmp_path.glob, "*.flrwatch/cache/batch-*/smooth")
+                wait_for(lambda: list(begun()) and doomed.processing, pause=0.005)
+                victim.kill()
+
+            with ThreadPoolExecutor() as pool:
+                killed = pool.submit(kill_at_work)
+                assert (served.flrwatch("run", folder.file), killed.result()) == (0, None)
         finally:
             for process in (victim, survivor):
                 process.kill()

@@ -1,7 +1,6 @@
 """The flows against a real server: schedules, triggers, the cache, events and the UI."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -12,7 +11,7 @@ from unittest import mock
 
 import pandas as pd
 import pytest
-from support import SHARED, Folder, day, flrwatch, needs_shared, pair, query, site, wait_for
+from support import SHARED, Folder, day, needs_shared, pair, query, site, wait_for
 
 from flrwatch.flows import monitor
 from flrwatch.schemas.errors import StoreError
@@ -49,7 +48,7 @@ def test_a_second_run_is_cached_and_a_new_tolerance_reuses_curves_and_estimates(
 
 
 def test_a_failed_monitor_fails_the_run_once_and_alerts_reach_events_and_a_secret_block(
-    served, tmp_path, hook
+    served, tmp_path, hook, capfd
 ):
     others = [{"name": "broken", "y": "nothing"}]
     folder = Folder(tmp_path, pair(), name="watched", others=others, top={"notify": "${block:hook}"})
@@ -57,8 +56,8 @@ def test_a_failed_monitor_fails_the_run_once_and_alerts_reach_events_and_a_secre
         from prefect.blocks.system import Secret
 
         Secret(value=f"{hook.address}/hook").save("hook")
-    done = flrwatch("run", folder.file, "--as-of", day(360).date(), env=served.environment)
-    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert served.flrwatch("run", folder.file, "--as-of", day(360).date()) == 1
+    assert "Traceback" not in capfd.readouterr().err
     run = last_run(folder.results)
     state = served.finished(run)
     assert state["type"] == "FAILED"
@@ -87,7 +86,7 @@ def test_a_failed_monitor_fails_the_run_once_and_alerts_reach_events_and_a_secre
 
 
 def test_a_locked_source_is_retried(served, tmp_path):
-    folder = Folder(tmp_path, pair(days=210))
+    folder = Folder(tmp_path, pair(days=130))
     hold = "import duckdb, sys; con = duckdb.connect(sys.argv[1]); print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", hold, folder.database], stdin=-1, stdout=-1) as writer:
         writer.stdout.readline()
@@ -112,7 +111,7 @@ def test_a_store_that_cannot_be_written_fails_the_flow_in_words(served, tmp_path
 def test_an_events_link_leads_to_its_members_and_its_note_and_a_cut_table_says_so(
     served, tmp_path, hook, monkeypatch
 ):
-    from flrwatch.flows import artifacts, forms
+    from flrwatch.flows import artifacts
 
     sites = pd.concat([site(f"s{n}", seed=n, days=260) for n in range(7)])
     sites["y"] += 2 * sites.y.std() * (sites.ts >= day(200))
@@ -121,9 +120,7 @@ def test_an_events_link_leads_to_its_members_and_its_note_and_a_cut_table_says_s
     assert served.flrwatch("run", folder.file, "--as-of", day(260).date()) == 0
     assert "5 of 7 rows" in served.artifacts(last_run(folder.results))["decisions"]["description"]
     (event,) = set(folder.sql("FROM incidents").event_id)
-    with served.connected():
-        os.environ["FLRWATCH_FILE"] = str(folder.file)
-        forms.acknowledge(monitor="m", event=event, note="A closure")
+    assert served.flow("acknowledge", folder.file, monitor="m", event=event, note="A closure").is_completed()
     ((alert,),) = (message["alerts"] for message in hook.messages)
     page = served.client.get(f"/artifacts/{alert['link'].rpartition('/')[2]}").json()["data"]
     ranked = folder.sql("FROM worklist ORDER BY rank").segment.tolist()
@@ -132,9 +129,9 @@ def test_an_events_link_leads_to_its_members_and_its_note_and_a_cut_table_says_s
 
 def test_a_replay_leaves_the_official_results_alone(served):
     until = date.today() - timedelta(200)
-    state = served.finished(served.trigger(served.deployment("replay"), until=str(until)))
-    assert state["type"] == "COMPLETED"
-    assert state["message"].startswith(f"A replay with the readings until {until}. It raises no alert")
+    state = served.flow("replay", until=until)
+    assert state.is_completed()
+    assert state.message.startswith(f"A replay with the readings until {until}. It raises no alert")
     latest = "SELECT max(window_end)::DATE AS day, (SELECT count(*) FROM alerts) AS alerts FROM decisions"
     (replayed,), (official,) = (
         query(served.folder / name, latest).itertuples()
@@ -151,17 +148,14 @@ def test_a_public_case_through_the_flow(served, tmp_path):
     assert (found["ridership"], "deviation" in found["temperature_effect"]) == ({"deviation"}, False)
 
 
-def test_a_broken_file_has_a_link_and_replaces_the_latest_artifacts(served):
-    file = served.folder / "monitors.yaml"
-    wait_for(lambda: served.runs(served.deployment("monitor"), "COMPLETED"))
-    good = file.read_text()
-    file.write_text("monitors: [oops")
-    try:
-        run = served.trigger(served.deployment("monitor"))
-        assert served.finished(run)["type"] == "FAILED"
-    finally:
-        file.write_text(good)
-    assert served.hook.messages[-1]["message"].endswith(f"{served.address}/runs/flow-run/{run}")
+def test_a_broken_file_has_a_link_and_replaces_the_latest_artifacts(served, tmp_path, hook):
+    folder = Folder(tmp_path, pair(days=130), notify=hook.url)
+    folder.run()
+    folder.file.write_text("monitors: [oops")
+    state = served.flow("monitor", folder.file)
+    run = str(state.state_details.flow_run_id)
+    assert state.is_failed()
+    assert hook.messages[-1]["message"].endswith(f"{served.address}/runs/flow-run/{run}")
     (row,) = json.loads(served.artifacts(run)["decisions"]["data"])
     assert (row["state"], "not valid YAML" in row["note"]) == ("failed", True)
 

@@ -1,20 +1,17 @@
 """The product as installed from a wheel or a git URL, among a user's own modules of the same names."""
 
-import json
 import shutil
 import subprocess
 import sys
-from datetime import date
+from importlib import import_module
 
 import pytest
-from support import ROOT, query
-
-from flrwatch.commands.demo import write_demo
+import yaml
+from support import ROOT, Folder, day, pair
 
 pytestmark = pytest.mark.xdist_group("served")
 PACKAGES = ("flrcore", "flrwatch", "flows", "schemas", "tasks")
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
-NAME = "load_vs_temperature"
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
 
 
@@ -44,7 +41,9 @@ def installed(tmp_path_factory):
         subprocess.run([*git, *arguments], check=True)
     subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", base, source], check=True)
     for name, requirement in (("wheel", next(base.glob("*.whl"))), ("git", f"git+{source.as_uri()}")):
-        subprocess.run([*PIP, "install", *OFFLINE, "--target", base / name, requirement], check=True)
+        subprocess.run(
+            [*PIP, "install", *OFFLINE, "--no-compile", "--target", base / name, requirement], check=True
+        )
     return base
 
 
@@ -56,19 +55,20 @@ def crowded(tmp_path):
     return tmp_path
 
 
-def test_the_wheel_holds_every_module_and_data_file_and_no_bare_name(installed):
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_install_holds_every_module_and_data_file_and_no_bare_name(installed, origin):
     def contents(folder):
         return {
-            str(p.relative_to(folder))
+            (str(p.relative_to(folder)), p.read_bytes())
             for p in folder.rglob("*")
             if p.is_file() and "__pycache__" not in p.parts
         }
 
-    wheel = installed / "wheel"
+    wheel = installed / origin
     expected = {name: contents(ROOT / name) for name in PACKAGES}
     assert contents(wheel / "flrcore") == expected["flrcore"]
     assert contents(wheel / "flrwatch") == expected["flrwatch"] | {
-        f"{name}/{file}" for name in PACKAGES[2:] for file in expected[name]
+        (f"{name}/{file}", data) for name in PACKAGES[2:] for file, data in expected[name]
     }
     assert {path.name for path in wheel.iterdir() if path.suffix != ".dist-info"} == {
         "flrcore",
@@ -77,32 +77,34 @@ def test_the_wheel_holds_every_module_and_data_file_and_no_bare_name(installed):
     }
 
 
-@pytest.mark.parametrize(("origin", "options"), [("wheel", []), ("git", ["--direct"])])
-def test_the_demo_runs_among_a_users_own_modules(served, installed, crowded, origin, options):
-    environment = served.environment | {"PYTHONPATH": str(installed / origin)}
+def test_the_demo_runs_among_a_users_own_modules(served, installed, crowded):
+    environment = served.environment | {"PYTHONPATH": str(installed / "git")}
     program = "import flrwatch.cli as c, flrwatch.tasks as t; print(t.__file__); exit(c.main())"
     done = subprocess.run(
-        [sys.executable, "-c", program, "demo", ".", *options],
+        [sys.executable, "-c", program, "demo", "."],
         cwd=crowded,
         env=environment,
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith(str(installed / origin))
+    assert done.stdout.startswith(str(installed / "git"))
     assert "1 blind and 2 ok" in done.stdout
 
 
 def test_a_process_worker_runs_the_wheel_as_deployed_by_0_1_0_and_then_by_this_version(
     served, installed, crowded
 ):
+    folder = Folder(crowded, pair())
     environment = served.environment | {
         "PYTHONPATH": str(installed / "wheel"),
-        "FLRWATCH_FILE": str(write_demo(crowded)),
+        "FLRWATCH_FILE": str(folder.file),
     }
-    served.post(
-        "/work_pools/", name="flrwatch", type="process", base_job_template=process_template(environment)
-    )
+    with served.connected():
+        from prefect.workers.process import ProcessWorker
+    # `prefect work-pool create` would make the server fetch this from the internet.
+    template = ProcessWorker.get_default_base_job_template()
+    served.post("/work_pools/", name="flrwatch", type="process", base_job_template=template)
     prefect = [sys.executable, "-m", "prefect", "--no-prompt"]
 
     def deploy(text):
@@ -110,33 +112,30 @@ def test_a_process_worker_runs_the_wheel_as_deployed_by_0_1_0_and_then_by_this_v
         subprocess.run([*prefect, "deploy", "--all"], cwd=crowded, env=environment, check=True)
 
     deploy((ROOT / "tests/served/prefect-0.1.0.yaml").read_text())
-    quick = environment | {"PREFECT_WORKER_QUERY_SECONDS": "2"}
+    quick = environment | {"PREFECT_WORKER_QUERY_SECONDS": "1"}
     del quick["FLRWATCH_FILE"]
     with subprocess.Popen(
         [*prefect, "worker", "start", "--pool", "flrwatch"], cwd=crowded, env=quick
     ) as worker:
         try:
             # The file of 0.1.0 names the monitor file in a parameter, and all its deployments alike.
-            forms = {"monitor": {}, "replay": {"until": str(date.today())}, "trial": {"monitor": NAME}}
-            for name, form in forms.items():
-                run = served.trigger(served.deployment(name, "flrwatch"), **form)
-                assert served.finished(run)["type"] == "COMPLETED"
-            served.client.delete(f"/deployments/{served.deployment('find_changes', 'flrwatch')['id']}")
-            deploy((ROOT / "prefect.yaml").read_text())
-            triggered = served.trigger(served.deployment("find_changes", "flrwatch"), monitors=[NAME])
+            triggered = served.trigger(served.deployment("find_changes", "flrwatch"), monitors=["m"])
             assert served.finished(triggered)["type"] == "COMPLETED"
+            deploy((ROOT / "prefect.yaml").read_text())
             scheduled = served.scheduled_run(served.deployment("monitor", "flrwatch"))
         finally:
             worker.terminate()
-    assert {triggered, scheduled} <= set(query(crowded / "results.duckdb", "FROM runs").run_id)
-    changed = set(query(crowded / "results.duckdb", "FROM change_points").segment)
-    assert changed - {"library"} == {"north", "school", "harbour"}
+    assert set(folder.sql("FROM runs").run_id) == {triggered, scheduled}
+    assert folder.sql("FROM change_points").segment.tolist() == ["moved"]
 
 
-def process_template(environment):
-    """`prefect work-pool create` would make the server fetch this from the internet."""
-    program = (
-        "import json; from prefect.workers.process import ProcessWorker; "
-        "print(json.dumps(ProcessWorker.get_default_base_job_template()))"
-    )
-    return json.loads(subprocess.check_output([sys.executable, "-c", program], env=environment))
+def test_each_flow_that_0_1_0_deployed_takes_its_file_as_a_parameter(served, tmp_path):
+    folder = Folder(tmp_path, pair(days=230))
+    more = {"replay": {"until": day(229).date()}, "trial": {"monitor": "m"}}
+    with served.connected():
+        for deployment in yaml.safe_load((ROOT / "tests/served/prefect-0.1.0.yaml").read_text())[
+            "deployments"
+        ]:
+            module, _, name = deployment["entrypoint"].rpartition(".")
+            flow = getattr(import_module(module), name)
+            assert flow(file=str(folder.file), **more.get(name, {}), return_state=True).is_completed()

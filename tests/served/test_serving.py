@@ -3,8 +3,6 @@
 import os
 import signal
 import sqlite3
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -16,10 +14,17 @@ from filelock import FileLock
 from services import relay
 from support import Folder, day, flrwatch, pair, query, site, wait_for
 
-shares_server = pytest.mark.xdist_group("served")
+pytestmark = pytest.mark.xdist_group("served")
 
 
-@shares_server
+def test_a_run_with_no_server_leaves_nothing_but_its_own_folder(first_run):
+    folder, home, done = first_run
+    assert "1 open incident and 1 blind" in done.stdout, done.stderr
+    assert not list(home.iterdir())
+    made = {path.name for path in folder.path.glob("res*")}
+    assert made == {"results.duckdb", "results.duckdb.flrwatch", "results.html"}
+
+
 def test_each_deployment_has_its_own_name_and_runs_only_its_own_file(served, tmp_path):
     deployments = [served.deployment(name) for name in ("monitor", "replay", "trial", "find_changes")]
     assert len({deployment["name"] for deployment in deployments}) == 4
@@ -38,7 +43,6 @@ def test_each_deployment_has_its_own_name_and_runs_only_its_own_file(served, tmp
     assert "Traceback" not in wait_for(logged) + served.log.read_text()
 
 
-@shares_server
 def test_find_changes_shows_what_it_found_under_keys_of_its_own_file(served, tmp_path):
     keys = []
     for name in ("one", "two"):
@@ -53,7 +57,6 @@ def test_find_changes_shows_what_it_found_under_keys_of_its_own_file(served, tmp
     assert len(set(keys)) == len(keys)
 
 
-@shares_server
 def test_an_undelivered_alert_fails_the_flow(served, tmp_path, hook):
     folder = Folder(tmp_path, pair(), notify=f"{hook.address}/mistyped")
     assert served.flrwatch("run", folder.file, "--as-of", day(360).date()) == 1
@@ -61,7 +64,6 @@ def test_an_undelivered_alert_fails_the_flow(served, tmp_path, hook):
     assert (state["type"], "could not be delivered" in state["message"]) == ("FAILED", True)
 
 
-@shares_server
 def test_a_form_gets_no_503_while_the_database_is_busy(served):
     later = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2099-01-01T00:00:00Z"}}
     path = f"/deployments/{served.deployment('find_changes')['id']}/create_flow_run"
@@ -85,10 +87,10 @@ def test_serve_follows_its_file_and_outlasts_its_server_and_sigkill(serve, tmp_p
         return sorted((s["schedule"]["cron"], s["active"]) for s in served.deployment("monitor")["schedules"])
 
     def runs(*types):
-        return served.post("/flow_runs/filter", flow_runs={"state": {"type": {"any_": types}}})
+        return served.runs(served.deployment("monitor"), *types)
 
     folder = Folder(
-        tmp_path, site("s", days=230), schedule=daily[0], others=[{"name": "n", "schedule": "@yearly"}]
+        tmp_path, site("s", days=130), schedule=daily[0], others=[{"name": "n", "schedule": "@yearly"}]
     )
     with serve(folder.file) as served:
         assert schedules() == [(daily[0], True), ("@yearly", True)]
@@ -135,10 +137,9 @@ def test_serve_follows_its_file_and_outlasts_its_server_and_sigkill(serve, tmp_p
     assert len(folder.sql("FROM runs")) == 3
 
 
-@shares_server
 def test_serve_waits_for_another_server_and_says_what_is_so(served, serve, tmp_path, hook):
     folder = Folder(
-        tmp_path, site("s", days=230), schedule="0 0 29 2 *", notify=hook.url, stale_after=100_000
+        tmp_path, site("s", days=130), schedule="0 0 29 2 *", notify=hook.url, stale_after=100_000
     )
     lock = FileLock(tmp_path / "results.duckdb.flrwatch/lock")
     with relay(served.port) as way:
@@ -146,7 +147,7 @@ def test_serve_waits_for_another_server_and_says_what_is_so(served, serve, tmp_p
             "PREFECT_API_URL": f"http://127.0.0.1:{way.server_address[1]}/api",
             "PREFECT_CLIENT_MAX_RETRIES": "0",
         }
-        with serve(folder.file, seconds_before_alert=6, **settings) as second:
+        with serve(folder.file, seconds_before_alert=2, **settings) as second:
             deployment = second.deployment("monitor")
             wait_for(lambda: second.runs(deployment, "COMPLETED"))
             wait_for(lambda: not psutil.Process(second.process.pid).children())
@@ -169,12 +170,15 @@ def test_serve_waits_for_another_server_and_says_what_is_so(served, serve, tmp_p
     assert served.finished(interrupted)["type"] == "CANCELLED"
 
 
-def test_check_and_run_find_the_same_secret_block_under_a_profile_with_no_server(tmp_path, hook):
+def test_check_and_run_find_the_same_secret_block_under_a_profile_with_no_server(served, tmp_path, hook):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     (profiles := tmp_path / "profiles.toml").write_text('active = "mine"\n[profiles.mine]\n')
     environment |= {"HOME": str(tmp_path), "PREFECT_PROFILES_PATH": str(profiles)}
-    save = "import flrwatch.flows; from prefect.blocks.system import Secret; Secret(value='12e3').save('key')"
-    subprocess.run([sys.executable, "-c", save], env=environment, check=True)
+    with served.connected():
+        from prefect.blocks.system import Secret
+
+        Secret(value="12e3").save("key")
+    served.copy_database(tmp_path / ".prefect")
     folder = Folder(tmp_path / "site", pair(), notify=hook.address + "/hook?key=${block:key}")
     for command in (["check", "--notify"], ["run", "--as-of", day(360).date()]):
         done = flrwatch(*command, folder.file, env=environment)

@@ -4,11 +4,11 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from support import query, wait_for
+from support import Folder, pair, query
 
 pytestmark = pytest.mark.xdist_group("served")
 expect.set_options(timeout=60_000)
-SITE = "north"
+MONITOR, SITE = "load_vs_temperature", "north"
 HAS_CHART = "[...document.images].some(i => i.src.startsWith('data:image/svg') && i.naturalWidth > 700)"
 
 
@@ -28,7 +28,7 @@ def follow(page, words):
 
 def test_from_an_alerts_link_one_sees_the_site_acknowledges_and_adopts(served, page):
     results = served.folder / "results.duckdb"
-    first = wait_for(lambda: served.runs(served.deployment("monitor"), "COMPLETED"))[0]
+    first = served.runs(served.deployment("monitor"), "COMPLETED")[0]
     assert re.match(r"load_vs_temperature: \d open incident", first["state"]["message"])
     links = {a["segment"]: a["link"] for message in served.hook.messages for a in message["alerts"]}
     assert links[SITE] in "".join(message["message"] for message in served.hook.messages)
@@ -55,10 +55,10 @@ def test_from_an_alerts_link_one_sees_the_site_acknowledges_and_adopts(served, p
 
 
 def test_the_form_charts_shows_any_segment_and_names_the_nearest_to_a_typo(served):
-    typo, healthy = (served.trigger(served.deployment("charts"), segment=name) for name in ("suth", "south"))
-    assert "no segment `suth`; the nearest are south" in served.finished(typo)["message"]
-    assert served.finished(healthy)["type"] == "COMPLETED"
-    (artifact,) = served.artifacts(healthy).values()
+    typo, healthy = (served.flow("charts", monitor=MONITOR, segment=name) for name in ("suth", "south"))
+    assert "no segment `suth`; the nearest are south" in typo.message
+    assert healthy.is_completed()
+    (artifact,) = served.artifacts(str(healthy.state_details.flow_run_id)).values()
     assert re.match(r"(?s)## south&#58; ok.*\(data:image/svg", artifact["data"])
 
 
@@ -86,10 +86,10 @@ def test_a_trial_spells_its_tolerance_out_and_leaves_its_artifacts(served, page)
     assert tried > 5 * official
 
 
-def test_a_replay_or_a_trial_that_judges_nothing_fails_with_the_reason(served):
-    replay = served.trigger(served.deployment("replay"), until="2001-01-01")
-    trial = served.trigger(served.deployment("trial"), window=2)
-    for run, reason in ((replay, "no readings"), (trial, "too few")):
-        state = served.finished(run)
-        assert (state["type"], "Nothing could be judged" in state["message"]) == ("FAILED", True)
-        assert reason in state["message"], state["message"]
+def test_a_replay_or_a_trial_that_judges_nothing_fails_with_the_reason(served, tmp_path):
+    file = Folder(tmp_path, pair(days=130)).file
+    replay = served.flow("replay", file, until="2001-01-01")
+    trial = served.flow("trial", file, monitor="m", window=2)
+    for state, reason in ((replay, "no readings"), (trial, "too few")):
+        assert (state.is_failed(), "Nothing could be judged" in state.message) == (True, True)
+        assert reason in state.message, state.message
