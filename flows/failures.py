@@ -11,7 +11,7 @@ from flrwatch.flows.home import set_home_for_blocks
 from flrwatch.flows.monitor import run_monitors
 from flrwatch.pipeline.alerting.alerts import failure
 from flrwatch.pipeline.alerting.journal import Unrecorded, is_same_failure, last_good
-from flrwatch.pipeline.run import Run, why_failed
+from flrwatch.pipeline.run import Run, exit_if_interrupted, why_failed
 from flrwatch.pipeline.runner import Runner
 from flrwatch.pipeline.starting import workspace_of
 from flrwatch.schemas.errors import MonitorFileError, StoreError
@@ -53,11 +53,10 @@ class Attempt:
         try:
             yield
         except Exception as error:
+            exit_if_interrupted(error)
             run, why, project = self._failed(error), why_failed(error), self.project
             told = {name: other.error for other in run.journal.unrecorded() for name in other.told}
-            untold = [
-                m for m in self.monitors if m.name not in told or not is_same_failure(why, told[m.name])
-            ]
+            untold = [m for m in self.monitors if not is_same_failure(why, told.get(m.name, ""))]
             for setting in project.all_destinations():
                 if alerts := [failure(m.name, why) for m in untold if setting in project.destinations(m)]:
                     deliver(run, setting, alerts)

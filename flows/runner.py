@@ -2,19 +2,17 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Literal, ParamSpec, TypeVar
+from typing import Any, Literal, ParamSpec, TypeVar, cast
 
 from prefect import Task, get_client, get_run_logger
 from prefect.cache_policies import NO_CACHE
-from prefect.client.schemas import objects
-from prefect.context import hydrated_context, serialize_context
+from prefect.context import get_settings_context, hydrated_context, serialize_context
 from prefect.events.worker import EventsWorker
 from prefect.serializers import Serializer
-from prefect.settings import PREFECT_API_URL, temporary_settings
-from prefect.task_runners import TaskRunner
+from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.runner import Runner, Start, threads
@@ -24,29 +22,26 @@ from flrwatch.schemas.errors import MonitorFileError, TransientError
 P = ParamSpec("P")
 T = TypeVar("T")
 RETRY_SECONDS = [5.0, 20.0]
+LOCAL_CLUSTER = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
 
 
-class Call:
-    """A step with its arguments, in a form that Prefect neither searches nor hashes."""
-
-    def __init__(self, step: Callable[P, Any], *args: P.args, **kwargs: P.kwargs) -> None:
-        self.run: Callable[[], Any] = partial(step, *args, **kwargs)
+def _carry_out(call: "partial[T]", key: str = "") -> T:
+    """The body of every task. Prefect neither searches nor hashes the arguments that a `partial` holds."""
+    return call()
 
 
-class Result:
-    """A step's result, wrapped for the same reason."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-def _run(call: Call) -> Result:
-    return Result(call.run())
-
-
-def _advance(call: Call, key: str) -> State | None:
-    state: State = call.run()
-    return state
+@cache
+def _task(name: str, about: str | None, retries: int = 0) -> Task[..., Any]:
+    return Task(
+        _carry_out,
+        name=name,
+        description=about,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=retries,
+        retry_delay_seconds=RETRY_SECONDS,
+        retry_condition_fn=lambda task, task_run, state: isinstance(state.data, TransientError),
+    )
 
 
 class StatePath(Serializer):  # Prefect refuses to register a parametrized one.
@@ -54,58 +49,38 @@ class StatePath(Serializer):  # Prefect refuses to register a parametrized one.
 
     type: Literal["flrwatch-state"] = "flrwatch-state"
 
-    def dumps(self, obj: State | None) -> bytes:
-        return str(obj and obj.path).encode()
+    def dumps(self, obj: State) -> bytes:
+        return bytes(obj.path)
 
-    def loads(self, blob: bytes) -> State | None:
-        return State.load(Path(blob.decode()))
-
-
-def _is_transient(task: Any, task_run: Any, state: objects.State[Any]) -> bool:
-    return isinstance(state.data, TransientError)
+    def loads(self, blob: bytes) -> Path:
+        return Path(os.fsdecode(blob))
 
 
 @cache
-def _task(name: str, about: str | None, patient: bool) -> Task[..., Result]:
+def _cached_task(name: str, about: str | None, storage: Path) -> Task[..., Any]:
     return Task(
-        _run,
-        name=name,
-        description=about,
-        cache_policy=NO_CACHE,
-        persist_result=False,
-        retries=len(RETRY_SECONDS) if patient else 0,
-        retry_delay_seconds=RETRY_SECONDS,
-        retry_condition_fn=_is_transient,
-    )
-
-
-@cache
-def _cached_task(name: str, about: str | None, storage: Path, refresh: bool) -> Task[..., State | None]:
-    """Return a task that runs unless Prefect has a record under its key."""
-    return Task(
-        _advance,
+        _carry_out,
         name=name,
         description=about,
         cache_key_fn=lambda _, parameters: parameters["key"],
         persist_result=True,
         result_storage=storage,
         result_serializer=StatePath(),
-        refresh_cache=refresh,
     )
 
 
 class PrefectSteps(Steps):
-    """Makes each step a cached task."""
+    """Makes each step a task that runs unless Prefect has a record under its key."""
 
     def carry_out(self, step: Step[..., Any], path: Path, advance: Callable[[Path], State]) -> State:
         # The record is named after the state's file, so that it goes when that is replaced.
         key = f"{path.parent.name}/{path.name}.{self.settings}-{self.version}.json"
-        for refresh in (False, True):
-            task = _cached_task(path.name, step.compute.__doc__, path.parent.parent, refresh)
-            state = task(Call(advance, path), key)
-            if state and (state.path, state.settings, state.version) == (path, self.settings, self.version):
-                return state
-        raise AssertionError("a step that was run again gave no result")
+        task, call = _cached_task(path.name, step.compute.__doc__, path.parent.parent), partial(advance, path)
+        result: State | Path = task(call, key)
+        state = State.load(result) if isinstance(result, Path) else result
+        if state and (state.path, state.settings, state.version) == (path, self.settings, self.version):
+            return state
+        return cast(State, task.with_options(refresh_cache=True)(call, key))
 
 
 def _in_flow(context: dict[str, Any], parent: int, work: Callable[[Steps], T], batch: Batch) -> T:
@@ -118,8 +93,7 @@ def _in_flow(context: dict[str, Any], parent: int, work: Callable[[Steps], T], b
             EventsWorker.drain_all()
 
 
-def advance_batch(work: Callable[[Steps], T], batch: Batch) -> T:
-    """Take a batch through its steps on a worker of Dask's."""
+def _on_dask(work: Callable[[Steps], T], batch: Batch) -> T:
     return work(PrefectSteps(batch))
 
 
@@ -129,8 +103,7 @@ class PrefectRunner(Runner):
     shows_cached_steps = True
 
     def __init__(self, dask: str | None = None) -> None:
-        self.dask = dask
-        self._patient = True
+        self._dask, self._retries = dask, len(RETRY_SECONDS)
 
     def say(self, message: str) -> None:
         super().say(message)
@@ -138,40 +111,29 @@ class PrefectRunner(Runner):
 
     def call(self, step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         try:
-            result: T = _task(step.__name__, step.__doc__, self._patient)(Call(step, *args, **kwargs)).value
+            return cast(T, _task(step.__name__, step.__doc__, self._retries)(partial(step, *args, **kwargs)))
         except TransientError:
-            self._patient = False  # Hundreds of monitors must not each wait out the same locked source.
+            self._retries = 0  # Hundreds of monitors must not each wait out the same locked source.
             raise
-        return result
 
     @contextmanager
     def workers(self, batches: Sequence[Batch]) -> Iterator[Start]:
-        # Workers must not each start a temporary server of their own.
-        with temporary_settings({PREFECT_API_URL: str(get_client(sync_client=True).api_url)}):
-            if self.dask is None:
-                with self.pool(batches) as submit:
-                    yield partial(submit, _in_flow, serialize_context(), os.getpid())
+        with ExitStack() as resources:
+            if (
+                not get_current_settings().api.url
+            ):  # Workers must not each start a temporary server of their own.
+                address = str(get_client(sync_client=True).api_url)
+                resources.enter_context(temporary_settings({PREFECT_API_URL: address}))
+            if self._dask is None:
+                # Building the settings again from their serialized form would take longer than a batch's tasks.
+                context = serialize_context() | {"settings_context": dict(get_settings_context())}
+                yield partial(resources.enter_context(self.pool(batches)), _in_flow, context, os.getpid())
                 return
-            task = _task(advance_batch.__name__, advance_batch.__doc__, False)
-
-            def start(work: Callable[[Steps], T], batch: Batch) -> Callable[[], T]:
-                future = tasks.submit(task, {"call": Call(advance_batch, work, batch)})
-                return lambda: future.result().value
-
-            with self._dask_runner() as tasks:
-                yield start
-
-    def _dask_runner(self) -> TaskRunner[Any]:
-        try:
-            from prefect_dask.task_runners import DaskTaskRunner
-        except ImportError:
-            raise MonitorFileError("`dask` needs the extra: install flrwatch with [dask]") from None
-        if self.dask != "local":
-            return DaskTaskRunner(address=self.dask)
-        local = {
-            "n_workers": threads(),
-            "threads_per_worker": 1,
-            "host": "127.0.0.1",
-            "dashboard_address": None,
-        }
-        return DaskTaskRunner(cluster_kwargs=local)
+            try:
+                from prefect_dask.task_runners import DaskTaskRunner
+            except ImportError:
+                raise MonitorFileError("`dask` needs the extra: install flrwatch with [dask]") from None
+            task = _task("advance_batch", "Take a batch through its steps on a worker of Dask's.")
+            local = DaskTaskRunner(cluster_kwargs=LOCAL_CLUSTER | {"n_workers": threads()})
+            with local if self._dask == "local" else DaskTaskRunner(address=self._dask) as dask:
+                yield lambda *args: dask.submit(task, {"call": partial(_on_dask, *args)}).result

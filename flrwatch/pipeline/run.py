@@ -38,6 +38,12 @@ def utc_now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
+def exit_if_interrupted(error: Exception) -> None:
+    """DuckDB turns Ctrl-C or SIGTERM during a query into an error, which is no failure to announce."""
+    if isinstance(error, RuntimeError) and str(error) == "Query interrupted":
+        raise SystemExit(130)
+
+
 def why_failed(error: Exception) -> str:
     is_plain = isinstance(error, FlrwatchError | OSError)
     return str(error) if is_plain else f"unexpected {type(error).__name__}: {error}"
@@ -203,6 +209,7 @@ class Run:
         try:
             yield
         except Exception as error:
+            exit_if_interrupted(error)
             names = {monitor.name for monitor in monitors}
             if isinstance(error, DamagedFileError) and not names <= self.damaged:
                 self.damaged |= names

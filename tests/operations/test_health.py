@@ -5,6 +5,8 @@ import os
 import re
 import shlex
 import shutil
+import sys
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -291,13 +293,14 @@ def test_pagerduty_closes_an_incident_whose_monitor_was_renamed(fleet, pagerduty
     assert fleet.hook.paging == {}
 
 
-def test_an_interrupted_run_is_recorded_by_the_next(fleet, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(database, "publish", interrupt)
-        assert fleet.go() == 130
+# The second is what DuckDB makes of Ctrl-C during a query.
+@pytest.mark.parametrize("interruption", [KeyboardInterrupt(), RuntimeError("Query interrupted")])
+def test_an_interrupted_run_is_recorded_by_the_next(fleet, interruption):
+    with (
+        mock.patch.object(database, "publish", side_effect=interruption),
+        pytest.raises(SystemExit, match="130"),
+    ):
+        sys.exit(fleet.go())
     fleet.go()
     runs = fleet.sql("SELECT status, finished_at IS NULL FROM runs").to_numpy().tolist()
     assert (runs, fleet.heard()) == ([["failed", True], ["completed", False]], [])

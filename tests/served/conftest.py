@@ -25,7 +25,7 @@ SERVE = """
 import sys
 from flrwatch.cli import main
 from flrwatch.flows import serving
-serving.SECONDS_BETWEEN_POLLS, serving.SECONDS_BEFORE_ALERT = 1, {}
+serving.SECONDS_BETWEEN_POLLS, serving.SECONDS_BEFORE_ALERT = {}, {}
 sys.exit(main())
 """
 
@@ -114,7 +114,7 @@ def copy_database(home, other):
 
 
 @contextmanager
-def serving(template, file, *options, seconds_before_alert=60, **settings):
+def serving(template, file, *options, pause=1, seconds_before_alert=60, **settings):
     """`flrwatch serve` in a process group of its own, behind a proxy that does not work. Ctrl-C ends it."""
     if not (file.parent / "prefect").exists():
         copy_database(template, file.parent / "prefect")
@@ -128,7 +128,14 @@ def serving(template, file, *options, seconds_before_alert=60, **settings):
     with log.open("w") as output, services() as proxy:
         proxy.failures = 10**6
         process = subprocess.Popen(
-            [sys.executable, "-c", SERVE.format(seconds_before_alert), "serve", file, *map(str, options)],
+            [
+                sys.executable,
+                "-c",
+                SERVE.format(pause, seconds_before_alert),
+                "serve",
+                file,
+                *map(str, options),
+            ],
             env=environment | {"HTTP_PROXY": proxy.address, "http_proxy": proxy.address},
             stdout=output,
             stderr=output,
@@ -177,7 +184,7 @@ def served(tmp_path_factory, serve):
     with services() as hook:
         text = file.read_text().replace("0 6 * * *", f"0 {(datetime.now(UTC).hour + 12) % 24} * * *")
         file.write_text(f"notify: {hook.address}/hook\n{text}")
-        with serve(file) as served:
+        with serve(file, pause=3) as served:
             served.hook, served.copy_database = hook, partial(copy_database, file.parent / "prefect")
             wait_for(lambda: served.runs(served.deployment("monitor"), "COMPLETED"))
             yield served

@@ -87,7 +87,7 @@ def test_a_trial_spells_its_tolerance_out_and_leaves_its_artifacts(served, page)
 
 
 def test_a_replay_or_a_trial_that_judges_nothing_fails_with_the_reason(served, tmp_path):
-    file = Folder(tmp_path, pair(days=130)).file
+    file = Folder(tmp_path, pair(days=130), stale_after=100_000).file
     replay = served.flow("replay", file, until="2001-01-01")
     trial = served.flow("trial", file, monitor="m", window=2)
     for state, reason in ((replay, "no readings"), (trial, "too few")):
