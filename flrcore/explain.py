@@ -32,14 +32,14 @@ def explain(windows: Windows, distance: str, x_basis: Floats) -> Breakdown:
 
     `x_basis` is (points, p): it turns X's coordinates into its values, each times the root of its quadrature weight.
     """
-    k, y = windows.components, windows.take(lambda each: each.y)
-    scores, directions = windows.scores(0, k), windows.eigenvectors[..., :k]
-    deviations = np.sqrt(windows.eigenvalues[:, :k, None])
-    observed = windows.regress(windows.present[..., None], y)
+    k, known, y = windows.components, windows.known, windows.take(lambda each: each.y)
+    directions, deviations = windows.eigenvectors[..., :k], np.sqrt(windows.eigenvalues[:, :k, None])
+    observed = windows.regress(windows.present[:, None], y)
     y -= windows.present[..., None] * observed
-    gap, own = windows.regress(scores, windows.residuals), windows.regress(scores, y)
-    of_level, by_day = (windows.regress(windows.known, each) for each in (windows.residuals, y))
-    explained = squared_norms(own).sum(axis=1) + squared_norms(by_day).sum(axis=1)
+    of_y, of_residuals = (
+        windows.regress(windows.scores[:, : known + k], each) for each in (y, windows.residuals)
+    )
+    own, gap, of_level = of_y[:, known:], of_residuals[:, known:], of_residuals[:, :known]
 
     effect = gap / deviations if distance == "slope" else gap
     level = (of_level**2).sum(axis=1) * (distance == "total")
@@ -55,5 +55,5 @@ def explain(windows: Windows, distance: str, x_basis: Floats) -> Breakdown:
         by_component=by_component,
         by_x=by_x * ratio(by_component.sum(axis=1), by_x.sum(axis=1))[:, None],
         by_y=ratio(by_y, whole),
-        r_squared=ratio(explained, windows.mean(squared_norms(y))),
+        r_squared=ratio(squared_norms(of_y).sum(axis=1), windows.mean(squared_norms(y))),
     )

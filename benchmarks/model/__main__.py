@@ -1,4 +1,4 @@
-"""`python -m benchmarks.model` with `faults`, `unchanged SITES` or `loads DATA_FOLDER OPENDSM_PYTHON`."""
+"""`python -m benchmarks.model` with `faults`, `unchanged SITES`, `steps FILE` or `loads DATA_FOLDER OPENDSM_PYTHON`."""
 
 import argparse
 import tempfile
@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 import flrwatch
 from benchmarks.calibration.tables import percent, table
-from benchmarks.model import loads, sites
+from benchmarks.model import loads, sites, steps
 from flrwatch.cli import main
 
 CASES = (
@@ -79,6 +79,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 commands = parser.add_subparsers(dest="command", required=True)
 commands.add_parser("faults")
 commands.add_parser("unchanged").add_argument("sites", type=int)
+commands.add_parser("steps").add_argument("file", type=Path)
 beside = commands.add_parser("loads")
 beside.add_argument("folder", type=Path)
 beside.add_argument("python", type=Path)
@@ -86,6 +87,8 @@ given = parser.parse_args()
 with threadpool_limits(1):
     if given.command == "loads":
         print(table(loads.HEADER, loads.beside_opendsm(given.folder, given.python)))
+    elif given.command == "steps":
+        print(table(steps.HEADER, steps.short_references(given.file)))
     elif given.command == "unchanged":
         header = [
             "Case",

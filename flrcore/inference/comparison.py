@@ -74,6 +74,12 @@ class Comparison:
         with np.errstate(over="ignore", invalid="ignore"):
             return replace(plain, seen=model.expect(drivers), model=model, prefixes=prefixes)
 
+    @property
+    def regressors(self) -> Floats:
+        """(rows, 1 + c + p): the constant, the calendar and X."""
+        calendar = [] if self.calendar is None else [self.calendar]
+        return np.column_stack([np.ones(len(self.y)), *calendar, self.drivers.x])
+
     @cached_property
     def residuals(self) -> Floats:
         return self.y - self.seen.expected

@@ -1,9 +1,9 @@
 """A method as a value: which subsets of a sample it compares with the whole."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -72,10 +72,9 @@ class Design:
         exact = np.round(curves[:, None] * self.boundaries, 8)
         return (np.ceil(exact) if self.runs else np.floor(exact)).astype(np.int64)
 
-    def curves_needed(self, components: Any) -> Any:
+    def curves_needed(self, components: int) -> int:
         """The shortest sample that can be tested on so many components."""
-        for_a_fit = np.ceil(np.round((components + 2) / self.fractions.min(), 8)).astype(np.int64)
-        return np.maximum(for_a_fit, np.maximum(2 * BLOCKS, 5 * components))
+        return max(math.ceil(round((components + 2) / self.fractions.min(), 8)), 2 * BLOCKS, 5 * components)
 
 
 def paper(fractions: Sequence[float] = (0.2, 0.4, 0.6, 0.8)) -> Design:

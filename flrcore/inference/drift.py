@@ -10,8 +10,8 @@ import numpy as np
 from flrcore.algebra import ratio
 from flrcore.arrays import Floats
 from flrcore.inference import tuned
-from flrcore.inference.influence import variance_of
-from flrcore.inference.windows import Windows, by_block
+from flrcore.inference.influence import by_block, variance_of
+from flrcore.inference.windows import Windows
 
 
 def hidden_drift(
@@ -23,7 +23,9 @@ def hidden_drift(
     `shares` are (m, blocks, q), the blocks' in the error of the mean, and `lag_one` is the errors' autocorrelation.
     """
     n = windows.curves
-    correlations = np.array([_neighbour_correlation(each) for each in (by_block(scores).sum(axis=2), shares)])
+    correlations = np.array(
+        [_neighbour_correlation(each) for each in (np.einsum("mbjl->mbj", by_block(scores)), shares)]
+    )
     drifting = np.clip(correlations / [[tuned.X_DRIFT], [tuned.ERROR_DRIFT]] - 1, 0, 1)
     # A seasonal X does no harm if the errors are independent, which is known to two standard errors only.
     dependent = np.clip((lag_one + 2 / np.sqrt(n)) / tuned.CLEAR_CORRELATION, 0, 1) ** 2

@@ -17,28 +17,32 @@ from flrcore.model.folds import BLOCKS
 
 
 def with_further_components(
-    windows: Windows, k: int, leading: Moments, scores: Floats, errors: Floats, squares: Floats
+    windows: Windows, k: int, leading: Moments, errors: Floats, squares: Floats
 ) -> Moments:
     """Extend the moments of the distance on the k `leading` components to all the others.
 
-    `scores`, `errors` and their `squares` are those of the fit on the leading components; `errors` is overwritten.
+    `errors` and their `squares` are those of the fit on the leading components; `errors` is overwritten.
     """
-    n, free = windows.curves, windows.curves - windows.known.shape[2]
+    n, free = windows.curves, windows.curves - windows.known
     spare = np.round(free * tuned.SPARE_SHARE).astype(np.int64)
     checked = np.maximum(np.where(windows.rank <= free - spare, windows.rank, spare), k)
-    z = windows.scores(k, checked)
+    scores, z = np.split(windows.scores[:, : windows.known + checked.max()], [windows.known + k], axis=1)
+    z = z * (np.arange(k, checked.max()) < checked[:, None])[..., None]
     gap = windows.regress(z, errors)
-    fitted = z @ gap
-    errors -= fitted
-    (explained,), (left, left_lagged) = lagged_products(fitted, 1), lagged_products(errors, 2)
-    left, (own, own_lagged), before = left.astype(float), lagged_products(z, 2), lagged_products(scores, 2)
+    errors -= z.mT @ gap
+    explained, left = np.einsum("mjn,mjn->mn", gap @ gap.mT @ z, z), lagged_products(errors, 0).astype(float)
+    (own, before), (own_lagged, before_lagged) = (
+        [_lagged(each, lag) for each in (z, scores)] for lag in (0, 1)
+    )
     variance = ratio(left.sum(axis=1), free - checked)
-    retained = np.maximum(1 - (before[0] + own) / n[:, None], ((free - checked) / n / 2)[:, None])
+    retained = np.maximum(1 - (before + own) / n[:, None], ((free - checked) / n / 2)[:, None])
 
     # The terms z_n e_n are taken as an AR(1) series. The fit itself makes neighbouring residuals differ.
     independent = np.vecdot(own, ratio(left, retained))
-    lagged = ratio(left_lagged + (variance / n)[:, None] * (before[1] + own_lagged), retained[:, 1:])
-    lagged = np.vecdot(own_lagged * within_blocks(z.shape[1], 1), lagged)
+    lagged = ratio(
+        lagged_products(errors, 1) + (variance / n)[:, None] * (before_lagged + own_lagged), retained[:, 1:]
+    )
+    lagged = np.vecdot(own_lagged * within_blocks(z.shape[2], 1), lagged)
     correlation = ratio(lagged * n, independent * (n - BLOCKS)).clip(0, tuned.STRONGEST_CORRELATION)
     noise = independent * (1 + correlation) / (1 - correlation) / n**2
     usual = windows.take(lambda each: each.usual_noise)
@@ -67,3 +71,8 @@ def with_further_components(
         leading.noise_shares * np.sqrt(cleaner[..., None]) + weights[..., None] * through_noise[:, None],
         leading.x_shares + weights[..., None] * (through_x + share[:, None] * of_excess)[:, None],
     )
+
+
+def _lagged(scores: Floats, lag: int) -> Floats:
+    """(m, rows - lag): the inner product of each curve's scores with those of the curve so many after it."""
+    return np.asarray(np.einsum("mjn,mjn->mn", scores[..., lag:], scores[..., : scores.shape[2] - lag]))

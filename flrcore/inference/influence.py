@@ -6,7 +6,7 @@ from flrcore.algebra import ratio
 from flrcore.arrays import Bools, Floats
 from flrcore.inference import tuned
 from flrcore.inference.design import ROTATED
-from flrcore.inference.windows import Windows, by_block
+from flrcore.inference.windows import Windows
 from flrcore.model.folds import BLOCKS
 
 # Turns the blocks' shares in an error, on both sides, into an unbiased estimate of its variance.
@@ -27,21 +27,26 @@ def mixed(influence: Floats) -> Floats:
     return np.reshape(_VARIANCE_FORM.astype(influence.dtype) @ flat, influence.shape)
 
 
-def lagged_products(rows: Floats, lags: int) -> list[Floats]:
-    """For each lag from 0, the (m, rows - lag) inner products of each row with the one so many after it."""
-    return [np.vecdot(rows[:, lag:], rows[:, : rows.shape[1] - lag]) for lag in range(lags)]
+def lagged_products(rows: Floats, lag: int) -> Floats:
+    """(m, rows - lag): the inner product of each of (m, rows, q) with the one so many after it."""
+    products: Floats = np.vecdot(rows[:, lag:], rows[:, : rows.shape[1] - lag])
+    return products
+
+
+def by_block(series: Floats) -> Floats:
+    """View (m, columns, rows) as (m, blocks, columns, rows of a block)."""
+    return series.reshape(*series.shape[:2], BLOCKS, -1).swapaxes(1, 2)
 
 
 def coefficient_influence(
-    windows: Windows, scores: Floats, errors: Floats, products: list[Floats]
+    windows: Windows, scores: Floats, errors: Floats, squares: Floats
 ) -> tuple[Floats, Floats]:
     """Each block's share in the error of the coefficients on `scores`, (m, blocks, columns, q), and the
-    plain lag-1 autocorrelation of each column's terms, (m, columns).
-
-    `products` are the `lagged_products` of the `errors` at three lags.
+    plain lag-1 autocorrelation of each column's terms, (m, columns). `squares` are the errors' squared norms.
     """
     curves = windows.curves[:, None]
-    squares, first, second = (_score_products(scores, products[lag], lag) for lag in range(3))
+    first, second = (_score_products(scores, lagged_products(errors, lag), lag) for lag in (1, 2))
+    squares = _score_products(scores, squares, 0)
     lag_one = _autocorrelation(curves, first, squares, 1)
     correlation = _unbiased(curves, lag_one)
     # The decay from lag 1 to lag 2 shows slow drift that white noise hides.
@@ -51,7 +56,8 @@ def coefficient_influence(
     retained = np.maximum(1 - _leverage(curves, scores), 1 / BLOCKS) / (1 - 1 / BLOCKS)
     retained **= 1 + tuned.DEPENDENT_LEVERAGE * correlation
     scale = np.sqrt(_understatement(curves, correlation) / retained) / curves
-    return by_block(scores * scale[:, None].astype(scores.dtype)).mT @ by_block(errors), lag_one
+    scaled = by_block(scores * scale[..., None].astype(scores.dtype))
+    return scaled @ by_block(errors.mT).mT, lag_one
 
 
 def mean_influence(windows: Windows, series: Floats) -> Floats:
@@ -77,15 +83,15 @@ def _leverage(curves: Floats, scores: Floats) -> Floats:
 
     That is about 1 / blocks for a score that is spread evenly in time, and 1 for one in a single block.
     """
-    moments = by_block(scores).mT @ by_block(scores)
+    moments = by_block(scores) @ by_block(scores).mT
     return ratio(np.einsum("mbij,mbij->mi", moments, moments), np.einsum("mbii->mi", moments) * curves)
 
 
 def _score_products(z: Floats, products: Floats, lag: int) -> Floats:
     """(m, columns): the sum of <z_n e_n, z_(n + lag) e_(n + lag)> over the pairs within blocks."""
-    rows = z.shape[1]
-    sums: Floats = (products * within_blocks(rows, lag))[:, None] @ (z[:, lag:] * z[:, : rows - lag])
-    return sums[:, 0].astype(float)
+    rows = z.shape[2]
+    sums: Floats = np.matvec(z[..., lag:] * z[..., : rows - lag], products * within_blocks(rows, lag))
+    return sums.astype(float)
 
 
 def _autocorrelation(curves: Floats, lagged: Floats, squares: Floats, lag: int) -> Floats:

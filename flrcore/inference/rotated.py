@@ -26,13 +26,13 @@ _FROM_X = np.array([[0.0, 0], [1, 0], [1, 1]])
 
 def rotated_evidence(windows: Windows, k: int, further: bool) -> Evidence:
     """Measure the three distances on k components and, with `further`, bound them on all the others too."""
-    z, known, floor = windows.scores(0, k), windows.known.shape[2], windows.floor(k)
-    scores = np.concatenate([windows.known, z], axis=2, dtype=z.dtype)
+    known, floor = windows.known, windows.floor(k)
+    scores, z = windows.scores[:, : known + k], windows.scores[:, known : known + k]
     gap = windows.regress(scores, windows.residuals)
-    errors = scores @ gap
+    errors = scores.mT @ gap
     np.subtract(windows.residuals, errors, out=errors)
-    products = lagged_products(errors, 3)
-    influence, lag_one = coefficient_influence(windows, scores, errors, products)
+    squares = lagged_products(errors, 0)
+    influence, lag_one = coefficient_influence(windows, scores, errors, squares)
     multiples, missed = hidden_drift(windows, z, influence[:, :, 0], lag_one[:, 0], gap[:, 0])
     # Block is set against block, so that seasons which both samples share are not taken for noise.
     for own, loadings, of_model in windows.model_loadings(scores):
@@ -50,9 +50,7 @@ def rotated_evidence(windows: Windows, k: int, further: bool) -> Evidence:
     )
     screen = UNMEASURED
     if further:
-        screen = (
-            with_further_components(windows, k, moments, scores, errors, products[0]).screen().above(floor)
-        )
+        screen = with_further_components(windows, k, moments, errors, squares).screen().above(floor)
 
     # A contrast between days of the week does not drift.
     of_level = np.outer(noise[:, 0], _HOLDS_LEVEL)
@@ -72,7 +70,7 @@ def rotated_evidence(windows: Windows, k: int, further: bool) -> Evidence:
 
 def _through_x(windows: Windows, z: Floats, level: Floats, slopes: Floats) -> Floats:
     """(m, 3, blocks): a prediction gap is a mean over the window's X, so it varies with a subset's curves."""
-    squared, crossed = np.vecdot(z @ (slopes @ slopes.mT), z), 2 * (z @ (slopes @ level.mT))[..., 0]
+    squared, crossed = (slopes @ slopes.mT @ z * z).sum(axis=1), 2 * (level @ slopes.mT @ z)[:, 0]
     return np.asarray(_FROM_X @ mean_influence(windows, np.stack([squared, crossed], axis=1)))
 
 

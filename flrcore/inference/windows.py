@@ -61,9 +61,9 @@ class Windows:
         curves: (m,): how many curves each window has.
         squares: (m, rows): the squared norm of each residual.
         residuals: (m, rows, q): Y less what the reference expects.
-        known: (m, rows, c): orthonormal regressors that span the constant, which comes first, and the calendar.
-        x: (m, rows, p): X, less what the `known` regressors explain. It is always in double precision.
-        eigenvalues: (m, p): those of the covariance of `x`, exactly 0 beyond its `rank`.
+        scores: (m, known + p, rows): orthonormal regressors. The first `known` span the constant and the calendar.
+            The others are the principal components of what those leave of X, and 0 beyond its `rank`.
+        eigenvalues: (m, p): those components' variances, exactly 0 beyond the rank.
     """
 
     def __init__(
@@ -85,18 +85,32 @@ class Windows:
         self.squares, self._rounding = squares[..., 0], ROUNDING**2 * self.mean(squares[..., 1])
         single = single and bool((np.abs(np.log10(self.squares[self.squares > 0])) < _SINGLE_EXPONENT).all())
         self.dtype = np.float32 if single else np.float64
+        self._decompose()
 
-        self.x, mean_x = self._centred(lambda each: each.drivers.x)
-        self.known = self.present[..., None]
-        if parts[0][1].calendar is not None:
-            days, _ = self._centred(lambda each: each.calendar)
-            self.known = np.concatenate([self.known, days @ _inverse_root(self.regress(days, days))], axis=2)
-        loadings = self.regress(self.known, self.x)
-        self.x -= self.known @ loadings
-        values, self.eigenvectors = leading_eigenpairs(self.regress(self.x, self.x))
-        rounding = rounding_variance(values[:, 0] + squared_norms(loadings).sum(axis=1), mean_x)
-        self.eigenvalues = values * (values > rounding[:, None])
+    def _decompose(self) -> None:
+        """Find the scores, in double precision."""
+        regressors, p = self.take(lambda each: each.regressors), self.parts[0][1].drivers.x.shape[1]
+        self.known = known = regressors.shape[2] - p
+        # Differences from the first curve keep the digits that a huge mean would cost.
+        first = regressors[:, :1].sum(axis=1) * (np.arange(known + p) > 0)
+        regressors -= first[:, None]
+        regressors[self._blank] = 0
+        moments = self.regress(regressors.mT, regressors)
+        mean = moments[:, 0]
+        covariance = moments - mean[:, :, None] * mean[:, None]
+        root = _inverse_root(covariance[:, 1:known, 1:known])
+        loadings = root @ covariance[:, 1:known, known:]
+        values, self.eigenvectors = leading_eigenpairs(covariance[:, known:, known:] - loadings.mT @ loadings)
+        largest = values[:, 0] + squared_norms(loadings).sum(axis=1)
+        self.eigenvalues = values * (values > rounding_variance(largest, first[:, known:])[:, None])
         self.rank = np.count_nonzero(self.eigenvalues, axis=1)
+
+        whitener = self.eigenvectors.mT * ratio(1.0, np.sqrt(self.eigenvalues))[..., None]
+        mapping = np.zeros_like(moments)
+        mapping[:, 1:known, 1:known], mapping[:, known:, known:] = root, whitener
+        mapping[:, known:, 1:known] = -whitener @ loadings.mT @ root
+        mapping[:, :, 0] = np.eye(known + p)[0] - np.matvec(mapping, mean)
+        self.scores: Floats = (mapping @ regressors.mT).astype(self.dtype, copy=False)
 
     @cached_property
     def residuals(self) -> Floats:
@@ -122,22 +136,16 @@ class Windows:
 
     def regress(self, scores: Floats, response: Floats) -> Floats:
         """(m, columns, q): mean products, which for orthonormal `scores` are the least-squares coefficients."""
-        sums = scores.mT @ response
+        sums = scores @ response
         sums *= ratio(1.0, self.curves).astype(sums.dtype)[:, None, None]
         return sums
-
-    def scores(self, start: int, stop: Ints | int) -> Floats:
-        """(m, rows, columns): the whitened scores on a range of components. They are 0 beyond a window's own `stop`."""
-        columns = np.arange(start, np.max(stop))
-        scale = ratio(1.0, np.sqrt(self.eigenvalues[:, columns]) * (columns < np.reshape(stop, (-1, 1))))
-        return (self.x @ (self.eigenvectors[..., columns] * scale[:, None])).astype(self.dtype, copy=False)
 
     def model_loadings(self, scores: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
         """For each model whose error counts: its windows, the regression of its features on `scores`, its influence."""
         for own, each in self.parts:
             if each.influence is not None:
                 features = each.seen.features.astype(self.dtype).take(self.rows[own], axis=0, mode="clip")
-                loadings = scores[own].mT @ features / self.curves[own, None, None].astype(self.dtype)
+                loadings = scores[own] @ features / self.curves[own, None, None].astype(self.dtype)
                 yield own, loadings, each.influence.astype(self.dtype, copy=False)
 
     def in_each_distance(self, squared: Floats, components: int) -> Floats:
@@ -162,18 +170,6 @@ class Windows:
                 or too_flat(self.rank[n], components, "window")
             )
         return reasons
-
-    def _centred(self, of_rows: Callable[[Comparison], Floats | None]) -> tuple[Floats, Floats]:
-        values = self.take(of_rows)
-        mean = self.regress(self.present[..., None], values)
-        values -= mean
-        values[self._blank] = 0
-        return values, mean[:, 0]
-
-
-def by_block(rows: Floats) -> Floats:
-    """View (m, rows, ...) as (m, blocks, rows of a block, ...)."""
-    return rows.reshape(len(rows), BLOCKS, -1, *rows.shape[2:])
 
 
 def _inverse_root(covariance: Floats) -> Floats:

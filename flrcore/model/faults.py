@@ -16,9 +16,8 @@ _FLAT, _SUSPECT = 1.5, 2.5
 _SHORTEST, _EDGES_TRIED = 7, 48
 # Of the squared error that an interval explains to the long-run variance. Chance gives the best one up to 18.
 _EVIDENCE = 25
-# A step has fewer places to be in. It must leave this many rows on each side, and no interval that ends again
-# may explain this many times as much.
-_STEP_EVIDENCE, SHORTEST_REGIME, _PASSING = 15, 21, 1.25
+# A step must leave this many rows on each side, and no interval that ends again may explain this many times as much.
+SHORTEST_REGIME, _PASSING = 21, 1.25
 _MOST_INTERVALS = 3
 _SPAN_OF_DEPENDENCE = 14
 
@@ -63,7 +62,11 @@ class OddInterval:
 
 
 def odd_interval(
-    features: Floats, residuals: Floats, lasting: bool = False, others: int = _MOST_INTERVALS - 1
+    features: Floats,
+    residuals: Floats,
+    lasting: bool = False,
+    evidence: float = _EVIDENCE,
+    others: int = _MOST_INTERVALS - 1,
 ) -> OddInterval | None:
     """The run of rows whose own intercept lowers the error most, if that is beyond chance.
 
@@ -71,7 +74,7 @@ def odd_interval(
     does not matter how much of the interval the features have absorbed. A `lasting` one begins or ends with the
     rows. Up to so many `others` are sought, because each would pass for noise in the judging of this one.
     """
-    n, evidence = len(residuals), _STEP_EVIDENCE if lasting else _EVIDENCE
+    n = len(residuals)
     if (found := _best_run(features, residuals, lasting, evidence)) is None:
         return None
     rows, gain = found

@@ -4,21 +4,19 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import null_space
 
 from flrcore.algebra import ROUNDING, ratio, squared_norms
 from flrcore.arrays import Floats, Ints
 from flrcore.errors import InsufficientDataError
-from flrcore.model.band import band_width
+from flrcore.model.band import VarianceFunction, band_width, mean_values
 from flrcore.model.drivers import Drivers
 from flrcore.model.faults import SHORTEST_REGIME, odd_interval, outlier_periods
 from flrcore.model.folds import BLOCKS, block_influence
-from flrcore.model.model import Episode, Model, Step, mean_values
-from flrcore.model.selection import Selection, select
-from flrcore.model.support import Support, orthogonal_complement
+from flrcore.model.model import Episode, Model, Step
+from flrcore.model.selection import DAYS_FOR_A_SEASON, Selection, select
+from flrcore.model.support import Support
 from flrcore.model.terms import Regressors, Term
-from flrcore.model.variance import VarianceFunction
-
-__all__ = ["FEWEST_CURVES", "Episode", "Model", "fit_model", "least_squares"]
 
 FEWEST_CURVES = 2 * BLOCKS
 _MOST_FITS, _MOST_STEPS = 10, 3
@@ -28,6 +26,9 @@ _HARMFUL_SHIFT, _TIMES_NOISE, _TIMES_SPREAD = 0.2, 3, 1.5
 _MOST_LEFT_OUT = 1 / 3
 # A step is kept if it leaves no more than this share of the held-out error.
 _STEP_GAIN = 0.97
+# A step has fewer places to be in than an interval, and so needs less evidence. But in less than a year the start of
+# a season looks like one, since its end is not seen. On real buildings, expecting such a step to last then does harm.
+_STEP_EVIDENCE, _STEP_EVIDENCE_WITHIN_A_YEAR = 15, 50
 
 
 def fit_model(
@@ -118,7 +119,8 @@ def least_squares(
         y = y - sum(columns @ chosen.effect(name) for name, columns in earlier.items())
         centred = y - y.mean(axis=0)
     spread = np.sqrt(np.vdot(centred, centred) / n)
-    unfitted = orthogonal_complement(chosen.directions(x.shape[1]))
+    fitted = chosen.directions(x.shape[1])
+    unfitted = null_space(ratio(fitted, np.linalg.norm(fitted, axis=0)).T, np.sqrt(ROUNDING))
     squares = squared_norms(chosen.errors)
     variance = VarianceFunction.fit(levels, squares)
     noise_factor, closure = variance.at(levels), 0.0
@@ -166,8 +168,11 @@ def _with_step(
         (chosen.features, chosen.residuals),
         *([chosen.without_season()] if "season" in chosen.groups else []),
     ]
+    is_short = reference.days is not None and np.ptp(reference.days) < DAYS_FOR_A_SEASON
     for features, residuals in fits:
-        found = odd_interval(features, residuals, lasting=True)
+        found = odd_interval(
+            features, residuals, True, _STEP_EVIDENCE_WITHIN_A_YEAR if is_short else _STEP_EVIDENCE
+        )
         if found and found.sudden and found.size > np.sqrt(ROUNDING) * model.spread:
             period = reference.periods[found.rows.start or found.rows.stop]
             steps = np.sort(np.r_[model.regressors.steps, period])

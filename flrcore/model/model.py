@@ -8,12 +8,12 @@ import numpy as np
 
 from flrcore.algebra import ratio, squared_norms
 from flrcore.arrays import Floats, Ints
+from flrcore.model.band import VarianceFunction, mean_values
 from flrcore.model.drivers import Drivers
 from flrcore.model.pointwise import Pointwise
 from flrcore.model.selection import DAYS_FOR_A_SEASON
 from flrcore.model.support import FAR, NEAR, Support
 from flrcore.model.terms import Regressors, Term
-from flrcore.model.variance import VarianceFunction
 
 # Cooling is often twice as steep as heating.
 _TURN = 2
@@ -163,25 +163,25 @@ class Model:
         expected = self.predict(drivers, features)
         unseen = np.sqrt(squared_norms((drivers.x - self.regressors.centre) @ self.unfitted))
         allowance = self.gain * np.maximum(unseen - self.reach, 0)
-        if self.support and len(rows := np.flatnonzero(self.support.is_beyond(drivers, 0))):
-            beyond = drivers[rows]
-            allowance[rows] += self._turn(self.support, beyond)
+        if self.support:
+            overshoot = self.support.overshoot(drivers)
+            allowance += self._turn(self.support, drivers) if overshoot.max(initial=0) > 0 else 0
+        if self.support and len(rows := np.flatnonzero(overshoot > NEAR)):
             # Beyond the range that the reference saw, the response may go on as fitted or stop altogether.
-            nearest = self.support.nearest(beyond)
+            nearest, far = self.support.nearest(drivers[rows]), overshoot[rows] > FAR
             held_features = self.features(nearest)
-            held, far = self.predict(nearest, held_features), self.support.is_beyond(beyond, FAR)
-            extrapolated = np.sqrt(squared_norms(expected[rows] - held))
-            allowance[rows] += extrapolated * self.support.is_beyond(beyond, NEAR) + _TURN * self.spread * far
+            held = self.predict(nearest, held_features)
+            allowance[rows] += np.sqrt(squared_norms(expected[rows] - held)) + _TURN * self.spread * far
             features[rows[far]], expected[rows[far]] = held_features[far], held[far]
-            outside[rows[far]] = self.support.furthest(beyond[far])
-        n, factor, distance = (
+            outside[rows[far]] = self.support.furthest(drivers[rows[far]])
+        n, distance, factor = (
             len(self.periods),
-            self.variance.at(mean_values(expected)),
             squared_norms(features),
+            self.variance.at(mean_values(expected)),
         )
         squared_factor = ((n + distance) / (n + features.shape[1])).clip(1) * factor**2
         # Tests count the model's error by the noise of their own periods. Where a few storms hold most of the
-        # reference's noise, that error is far larger in calm periods than their noise says.
+        # reference's noise, that error is far larger in quiet periods than their noise says.
         uneven = max(self.variance.factors.max() - _EVEN_NOISE, 0)
         allowance += _STANDARD_ERRORS * uneven * self.error * np.sqrt(distance / n)
         if self.closure:
@@ -206,15 +206,10 @@ class Model:
         later = replace(drivers, periods=drivers.periods.clip(self.steps[-1].period))
         return y + (self.features(later) - self.features(drivers)) @ self.coefficients
 
-    def _turn(self, support: Support, beyond: Drivers) -> Floats:
+    def _turn(self, support: Support, drivers: Drivers) -> Floats | float:
         """The allowance for a season that the reference never saw, in which heating may turn into cooling."""
-        covered = (np.ptp(self.periods) - np.diff(self.periods).max()) * beyond.length
-        if beyond.days is None or covered >= DAYS_FOR_A_SEASON:
-            return np.zeros(len(beyond))
-        now, before = (squared_norms(support.excess(x, beyond.widths, 0)) for x in (beyond.x, beyond.before))
+        covered = (np.ptp(self.periods) - np.diff(self.periods).max()) * drivers.length
+        if drivers.days is None or covered >= DAYS_FOR_A_SEASON:
+            return 0
+        now, before = squared_norms(support.excess(np.array([drivers.x, drivers.before]), drivers.widths))
         return np.asarray(_TURN * self.gain * self.r_squared * np.sqrt(now) * (before > 0))
-
-
-def mean_values(curves: Floats) -> Floats:
-    """The mean value of each curve, from its values over the root of their number."""
-    return np.asarray(curves.sum(axis=1) / np.sqrt(curves.shape[1]))

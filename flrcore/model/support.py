@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from flrcore.algebra import ROUNDING, leading_eigenpairs, ratio, squared_norms
-from flrcore.arrays import Bools, Floats, Ints
+from flrcore.arrays import Floats, Ints
 from flrcore.curves.splines import basis
 from flrcore.model.drivers import Drivers
 from flrcore.model.terms import to_values
@@ -17,6 +17,8 @@ from flrcore.model.terms import to_values
 NEAR, FAR = 0.05, 1.25
 # Several X have left the reference at this many times its largest Mahalanobis distance.
 _FAR_JOINTLY = 2
+# An X that never varied has left the reference as soon as it moves.
+_LEAST_RANGE = 1e-100
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Support:
         centre: (p,): the mean of X.
         limits: (2, p): for each value of an X's spline, that X's lowest and highest value.
         limits_as_read: (variables, 2): the same for X as it was read.
-        sphering: (variables, r): maps the centred means of several X to scores whose largest norm is 1.
+        sphering: (p, r): maps centred X to scores of its means, whose largest norm is 1. For one X, r is 0.
     """
 
     centre: Floats
@@ -37,41 +39,37 @@ class Support:
 
     @classmethod
     def learn(cls, reference: Drivers, centre: Floats, limits: Floats) -> Self:
-        means = (reference.x - centre) @ _constants(reference.widths)
+        constants = _constants(reference.widths)
+        means = (reference.x - centre) @ constants
         variances, axes = leading_eigenpairs(means.T @ means)
         varies = (variances > np.sqrt(ROUNDING) * variances[0]) & (len(variances) > 1)
         whitener = axes[:, varies] / np.sqrt(variances[varies])
-        as_read = np.array([(x.min(), x.max()) for x in reference.values])
-        return cls(centre, limits, as_read, ratio(whitener, np.sqrt(squared_norms(means @ whitener).max())))
+        sphering = ratio(constants @ whitener, np.sqrt(squared_norms(means @ whitener).max()))
+        return cls(centre, limits, np.array([(x.min(), x.max()) for x in reference.values]), sphering)
 
-    def excess(self, x: Floats, widths: tuple[int, ...], margin: float) -> Floats:
+    def overshoot(self, drivers: Drivers) -> Floats:
+        """(n,): by how many times its range X is beyond the reference, or several X are as far jointly."""
+        values, (low, high) = drivers.x @ to_values(drivers.widths), self.limits
+        singly = (np.maximum(low - values, values - high) / (high - low + _LEAST_RANGE)).max(axis=1)
+        jointly = (self._radius(drivers.x) - 1) * FAR / (_FAR_JOINTLY - 1)
+        return np.asarray(np.maximum(singly, jointly) - ROUNDING)
+
+    def excess(self, x: Floats, widths: tuple[int, ...], margin: float = 0) -> Floats:
         """(n, p): the part of X that lies over `margin` times its range beyond the reference."""
-        matrix, (low, high) = to_values(widths), _widened(self.limits, margin)
+        matrix = to_values(widths)
         values = x @ matrix
-        return np.asarray((values - values.clip(low, high)) @ (matrix / np.sum(matrix**2, axis=0)).T)
-
-    def is_beyond(self, drivers: Drivers, margin: float) -> Bools:
-        """Whether X is over `margin` times its range beyond the reference, or several are as far jointly."""
-        values, (low, high) = drivers.x @ to_values(drivers.widths), _widened(self.limits, margin)
-        jointly = self._radius(drivers.x, drivers.widths) > 1 + ROUNDING + (_FAR_JOINTLY - 1) * margin / FAR
-        return np.asarray(((values < low) | (values > high)).any(axis=1) | jointly)
+        return np.asarray(
+            (values - _clipped(values, self.limits, margin)) / squared_norms(matrix.T) @ matrix.T
+        )
 
     def nearest(self, drivers: Drivers) -> Drivers:
         """The drivers, with the means of X moved into the ellipsoid and its values to within `NEAR` of their range."""
-        widths = drivers.widths
-
-        def moved(x: Floats) -> tuple[Floats, Floats]:
-            shifts = (
-                (x - self.centre) @ _constants(widths) * (1 / self._radius(x, widths).clip(1) - 1)[:, None]
-            )
-            x = x + shifts @ _constants(widths).T
-            return x - self.excess(x, widths, NEAR), shifts
-
-        (x, shifts), (before, _) = moved(drivers.x), moved(drivers.before)
-        values = tuple(
-            (read + shifts[:, n, None]).clip(*_widened(self.limits_as_read[n], NEAR))
-            for n, read in enumerate(drivers.values)
-        )
+        both, constants = np.array([drivers.x, drivers.before]), _constants(drivers.widths)
+        shifts = (both - self.centre) @ constants * (1 / self._radius(both).clip(1) - 1)[..., None]
+        both += shifts @ constants.T
+        x, before = both - self.excess(both, drivers.widths, NEAR)
+        each = zip(drivers.values, shifts[0].T, self.limits_as_read, strict=False)
+        values = tuple(_clipped(read + shift[:, None], limits, NEAR) for read, shift, limits in each)
         return replace(drivers, x=x, before=before, values=values)
 
     def furthest(self, drivers: Drivers) -> Ints:
@@ -79,8 +77,8 @@ class Support:
         starts = np.cumsum([0, *drivers.widths[:-1]])
         return np.asarray(np.add.reduceat((drivers.x - self.centre) ** 2, starts, axis=1).argmax(axis=1))
 
-    def _radius(self, x: Floats, widths: tuple[int, ...]) -> Floats:
-        return np.asarray(np.sqrt(squared_norms((x - self.centre) @ (_constants(widths) @ self.sphering))))
+    def _radius(self, x: Floats) -> Floats:
+        return np.sqrt(squared_norms((x - self.centre) @ self.sphering))
 
 
 @cache
@@ -89,13 +87,6 @@ def _constants(widths: tuple[int, ...]) -> Floats:
     return np.asarray(block_diag(*(basis(w).one if w >= 4 else np.full(w, w**-0.5) for w in widths)).T)
 
 
-def _widened(limits: Floats, margin: float) -> tuple[Floats, Floats]:
+def _clipped(values: Floats, limits: Floats, margin: float) -> Floats:
     slack = (margin + ROUNDING) * (limits[1] - limits[0])
-    return limits[0] - slack, limits[1] + slack
-
-
-def orthogonal_complement(directions: Floats) -> Floats:
-    """(p, p - rank): an orthonormal basis of all that is orthogonal to the columns of `directions`."""
-    unit = ratio(directions, np.linalg.norm(directions, axis=0))
-    values, vectors = leading_eigenpairs(unit @ unit.T)
-    return vectors[:, values <= ROUNDING * values[0]]
+    return np.asarray(values.clip(limits[0] - slack, limits[1] + slack))

@@ -83,10 +83,6 @@ class Series:
             self.batch, self.every, self.values, self.has_x, self.scales, self.chosen[rows], self._converted
         )
 
-    def shared(self, start: int, stop: int) -> Self:
-        """Return a range of rows that several steps use, so that it is converted once."""
-        return self[start:stop]
-
     def rows(self, start: Ints, stop: Ints) -> Ints:
         """(m, 2): the range of rows for each interval of periods."""
         return np.searchsorted(self.periods, np.column_stack([start, stop]))

@@ -162,6 +162,14 @@ def test_a_heating_season_and_a_slow_drift_are_no_steps():
         assert not fit_model(drivers, curves(noise - hourly + effect[:, None])).steps
 
 
+@pytest.mark.parametrize(("size", "steps"), [(1, 0), (3, 1)])
+def test_within_a_year_only_a_plain_step_is_expected_to_last(size, steps):
+    drivers, hourly, noise = weather(7, 365)
+    y = curves(noise[:, :1] - hourly + size * (drivers.periods >= 70)[:, None])
+    assert len(fit_model(drivers, y).steps) == 1
+    assert len(fit_model(drivers[:140], y[:140]).steps) == steps
+
+
 @needs_shared
 @pytest.mark.parametrize(("file", "building", "steps"), [("electricity", "b119", 1), ("gas", "b4", 0)])
 def test_a_real_building_that_grows_has_a_step_and_one_that_is_off_in_summer_has_none(file, building, steps):
