@@ -1,5 +1,6 @@
 """Measure each new window against its reference. Nothing here depends on the tolerance."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -70,23 +71,20 @@ def estimate(batch: Batch, before: Estimates | None, segments: Sequence[SegmentD
     ends = [own[own >= first] for own, first in zip(ends, since, strict=True)]
     segment, end = np.arange(len(ends)).repeat(list(map(len, ends))), np.concatenate(ends)
     (values, reason), outside = Measurements.empty(len(end)), np.full(len(end), "", object)
-    n_curves, outliers, n_outside, components, of_reference = np.zeros((5, len(end)), np.int64)
+    n_curves, outliers, n_outside, components, problems = np.zeros((5, len(end)), np.int64)
     share, sizes = np.empty(len(end)), np.empty((len(end), 3))
     for rows, windows, fits in window_batches(segments, segment, end):
         values[rows], reason[rows] = measure_batch(windows, windows.components, monitor.method)
         n_curves[rows], outliers[rows] = windows.curves, outlier_counts(windows.squares, windows.curves)
         outside[rows], n_outside[rows] = _outside(monitor, windows)
-        components[rows], of_reference[rows] = (
-            windows.components,
-            bool(fits[0].problem and not monitor.reference.known),
-        )
+        components[rows], problems[rows] = windows.components, bool(fits[0].problem)
         share[rows], sizes[rows] = [fit.variance_share for fit in fits], [fit.sizes for fit in fits]
 
     tuned_from = np.array([data.timeline.tuning.start for data in segments])[segment]
     untuned = end + 1 - monitor.window - (monitor.reference.lag or 0) < tuned_from
     reason[(reason == "") & untuned & (not monitor.reference.is_period)] = UNTUNED
     for row in np.flatnonzero(reason != ""):
-        reason[row] = _explained(segments[segment[row]], reason[row], end[row], of_reference[row])
+        reason[row] = _explained(segments[segment[row]], reason[row], end[row], problems[row])
     left = 2 * n_outside > n_curves
     reason[left] = outside[left] + "; mend its readings, or adopt a reference that covers them"
     values[reason != ""] = np.nan
@@ -113,22 +111,22 @@ def _outside(monitor: Monitor, windows: Windows) -> tuple[Strings, Ints]:
     return texts, counts
 
 
-def _explained(data: SegmentData, reason: str, end: int, of_reference: bool) -> str:
+def _explained(data: SegmentData, reason: str, end: int, has_problem: bool) -> str:
     """Add what only the pipeline knows: why curves are missing, and faults of a whole segment."""
     monitor, curves = data.monitor, data.curves
     if data.segment.is_overlong:
         first = monitor.name_period(data.segment.first)
         return f"the readings span over {MAX_PERIODS:,} periods, from {first}; drop stray times with `where`"
-    stop = end + 1 - (monitor.reference.lag or 0) * of_reference
-    periods = (
-        curves.tuning if of_reference and monitor.reference.is_period else range(stop - monitor.window, stop)
-    )
+    periods = range(end + 1 - monitor.window, end + 1)
+    if has_problem and (lag := monitor.reference.lag):
+        periods = range(periods.start - lag, periods.stop - lag)
+    elif has_problem and monitor.reference.is_period:
+        periods = curves.tuning
     rows = slice(*curves.rows.period.searchsorted([periods.start, periods.stop]))
     codes = curves.flaw[rows].astype(np.int64) * PER_FLAW + curves.rows.flaws[rows].argmax(axis=1)
-    counts = np.bincount(codes[codes >= PER_FLAW], minlength=1)
-    count, code = max(
-        (len(periods) - len(codes), Flaw.EMPTY * PER_FLAW), (int(counts.max()), int(counts.argmax()))
+    counts = Counter(codes[codes >= PER_FLAW].tolist()) + Counter(
+        {Flaw.EMPTY * PER_FLAW: len(periods) - len(codes)}
     )
-    return reason + (
-        f" ({count} of {len(periods)} left out: {describe_reason(monitor, int(code))})" if count else ""
-    )
+    for code, count in counts.most_common(1):
+        reason += f" ({count} of {len(periods)} left out: {describe_reason(monitor, code)})"
+    return reason

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -43,13 +43,16 @@ class Fit:
     """The fits that the paper's test compares a window's with, unless the reference is known."""
 
 
+Fits = tuple[Fit, ...]
+
+
 class Models:
     """One segment's fit of its tuning periods and, under a lag, of each `window` that follows them.
 
     What they expect is not stored, since computing it for the rows that a run needs is quicker than loading it all.
     """
 
-    def __init__(self, fits: tuple[Fit, ...], segment: Segment, curves: Curves, series: Series) -> None:
+    def __init__(self, fits: Fits, segment: Segment, curves: Curves, series: Series) -> None:
         self.fits, self._series, monitor = fits, series, series.batch.monitor
         self._watchers = np.full(len(series), -1)
         for n, (_, watched) in enumerate(references(monitor, segment, curves.tuning)):
@@ -68,11 +71,10 @@ class Models:
             start, batch = min(row, self._recent), self._series.batch
             series, watchers = self._series[start:], self._watchers[start:]
             if batch.monitor.reference.lag and len(series):
+                # Each fit predicts the rows that it watches, and nothing is expected of the others.
+                models = [*(fit.model for fit in self.fits), None]
                 edges = pairwise(np.flatnonzero(np.diff(watchers, prepend=-2, append=-2)))
-                parts = [
-                    (series[a:b], self.fits[watchers[a]].model if watchers[a] >= 0 else None)
-                    for a, b in edges
-                ]
+                parts = [(series[a:b], models[watchers[a]]) for a, b in edges]
                 seen = Expectation.joined([expectation(batch.monitor, None, *part) for part in parts])
             else:
                 seen = expectation(batch.monitor, batch.operator, series, self.fits[0].model)
@@ -119,21 +121,18 @@ class Predictions:
     lambda batch: (batch.monitor.distance == "slope", batch.monitor.reference.frozen, batch.operator),
 )
 def fit(
-    batch: Batch,
-    before: tuple[tuple[Fit, ...], ...] | None,
-    curves: Sequence[Curves],
-    series: Sequence[Series],
-) -> tuple[tuple[Fit, ...], ...]:
+    batch: Batch, before: tuple[Fits, ...] | None, curves: Sequence[Curves], series: Sequence[Series]
+) -> tuple[Fits, ...]:
     """Fit the references that are new or changed."""
-    monitor, found = batch.monitor, []
-    for segment, own, usable, old in zip(
-        batch.segments, curves, series, before or [()] * len(curves), strict=True
-    ):
-        fitted = [periods for periods, _ in references(monitor, segment, own.tuning)]
-        kept = old[: sum(periods.stop <= own.since for periods in fitted)]
-        new = (fit_reference(monitor, usable.between(p.start, p.stop), len(p)) for p in fitted[len(kept) :])
-        found.append((*kept, *new))
-    return tuple(found)
+    return tuple(map(_fits, batch.segments, curves, series, before or [()] * len(curves)))
+
+
+def _fits(segment: Segment, curves: Curves, series: Series, old: Fits) -> Fits:
+    monitor = series.batch.monitor
+    fitted = [periods for periods, _ in references(monitor, segment, curves.tuning)]
+    kept = old[: sum(periods.stop <= curves.since for periods in fitted)]
+    new = (fit_reference(monitor, series.between(p.start, p.stop), len(p)) for p in fitted[len(kept) :])
+    return (*kept, *new)
 
 
 def references(monitor: Monitor, segment: Segment, tuning: range) -> list[tuple[range, range]]:
@@ -154,19 +153,15 @@ def fit_reference(monitor: Monitor, reference: Series, periods: int, components:
     # Under a lag each period was an observation before it became a reference, and may still have its spikes.
     x, y = reference.x, without_spikes(reference.y) if kind.lag else reference.y
     found = describe(x, y, components, len(y) * monitor.window // periods, monitor.method)
-    k, flat = (
-        found.components,
-        [each.label for each, scale in zip(monitor.x, reference.scales, strict=True) if not scale],
-    )
+    k = found.components
     problem = too_short(len(y), design_of(monitor.method).curves_needed(k), "reference") or found.reason
-    if flat:
-        problem = f"X is flat: {flat[-1]} never varies in the reference; drop it or choose a longer one"
+    for variable in compress(monitor.x, reference.scales == 0):
+        problem = f"X is flat: {variable.label} never varies in the reference; drop it or choose a longer one"
     if problem:
         return Fit(None, problem, k, found.share, np.array([found.spread, np.nan, found.slope_norm]))
 
-    model = fit_model(
-        reference.drivers, y, monitor.fitted_terms, k, kind.frozen and monitor.fitted_terms == ()
-    )
+    truncated = kind.frozen and monitor.fitted_terms == ()
+    model = fit_model(reference.drivers, y, monitor.fitted_terms, k, truncated)
     rows = reference.periods.searchsorted(model.periods)
     if len(rows) < len(y):
         found = describe(x[rows], y[rows], k)
@@ -191,9 +186,9 @@ def expectation(
     slots = series.y.shape[1]
     if monitor.reference.operator == "identity":
         return Expectation.exact(series.drivers.values[0] / np.sqrt(slots))
-    return Expectation.exact(
-        0 * series.y if operator is None else series.x @ kernel_coefficients(operator, slots)
-    )
+    if operator is None:
+        return Expectation.exact(np.zeros_like(series.y))
+    return Expectation.exact(series.x @ kernel_coefficients(operator, slots))
 
 
 def tolerances(monitor: Monitor, sizes: Floats) -> Floats:

@@ -31,17 +31,16 @@ def with_further_components(
     gap = windows.regress(z, errors)
     errors -= z.mT @ gap
     explained, left = np.einsum("mjn,mjn->mn", gap @ gap.mT @ z, z), lagged_products(errors, 0).astype(float)
-    (own, before), (own_lagged, before_lagged) = (
-        [_lagged(each, lag) for each in (z, scores)] for lag in (0, 1)
-    )
+    own, own_lagged = _score_products(z, 0), _score_products(z, 1)
     variance = ratio(left.sum(axis=1), free - checked)
-    retained = np.maximum(1 - (before + own) / n[:, None], ((free - checked) / n / 2)[:, None])
+    retained = np.maximum(
+        1 - (_score_products(scores, 0) + own) / n[:, None], ((free - checked) / n / 2)[:, None]
+    )
 
     # The terms z_n e_n are taken as an AR(1) series. The fit itself makes neighbouring residuals differ.
     independent = np.vecdot(own, ratio(left, retained))
-    lagged = ratio(
-        lagged_products(errors, 1) + (variance / n)[:, None] * (before_lagged + own_lagged), retained[:, 1:]
-    )
+    absorbed = (variance / n)[:, None] * (_score_products(scores, 1) + own_lagged)
+    lagged = ratio(lagged_products(errors, 1) + absorbed, retained[:, 1:])
     lagged = np.vecdot(own_lagged * within_blocks(z.shape[2], 1), lagged)
     correlation = ratio(lagged * n, independent * (n - BLOCKS)).clip(0, tuned.STRONGEST_CORRELATION)
     noise = independent * (1 + correlation) / (1 - correlation) / n**2
@@ -73,6 +72,6 @@ def with_further_components(
     )
 
 
-def _lagged(scores: Floats, lag: int) -> Floats:
+def _score_products(scores: Floats, lag: int) -> Floats:
     """(m, rows - lag): the inner product of each curve's scores with those of the curve so many after it."""
     return np.asarray(np.einsum("mjn,mjn->mn", scores[..., lag:], scores[..., : scores.shape[2] - lag]))

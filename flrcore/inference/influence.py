@@ -45,8 +45,8 @@ def coefficient_influence(
     plain lag-1 autocorrelation of each column's terms, (m, columns). `squares` are the errors' squared norms.
     """
     curves = windows.curves[:, None]
-    first, second = (_score_products(scores, lagged_products(errors, lag), lag) for lag in (1, 2))
-    squares = _score_products(scores, squares, 0)
+    first, second = (_term_products(scores, lagged_products(errors, lag), lag) for lag in (1, 2))
+    squares = _term_products(scores, squares, 0)
     lag_one = _autocorrelation(curves, first, squares, 1)
     correlation = _unbiased(curves, lag_one)
     # The decay from lag 1 to lag 2 shows slow drift that white noise hides.
@@ -87,7 +87,7 @@ def _leverage(curves: Floats, scores: Floats) -> Floats:
     return ratio(np.einsum("mbij,mbij->mi", moments, moments), np.einsum("mbii->mi", moments) * curves)
 
 
-def _score_products(z: Floats, products: Floats, lag: int) -> Floats:
+def _term_products(z: Floats, products: Floats, lag: int) -> Floats:
     """(m, columns): the sum of <z_n e_n, z_(n + lag) e_(n + lag)> over the pairs within blocks."""
     rows = z.shape[2]
     sums: Floats = np.matvec(z[..., lag:] * z[..., : rows - lag], products * within_blocks(rows, lag))

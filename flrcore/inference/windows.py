@@ -31,17 +31,14 @@ def batches(comparisons: Sequence[Comparison], single: bool = False) -> Iterator
 
     With `single`, residuals are in single precision where that is safe, which is quicker and keeps about six digits.
     """
-    counts = [len(each.windows) for each in comparisons]
-    owner, ranges = np.repeat(range(len(counts)), counts), np.vstack([each.windows for each in comparisons])
-    kinds = np.array([(each.components, each.y.shape[1], bool(each.problem)) for each in comparisons])
+    owner = np.repeat(range(len(comparisons)), [len(each.windows) for each in comparisons])
+    ranges, p = np.vstack([each.windows for each in comparisons]), comparisons[0].drivers.x.shape[1]
+    kinds = np.array([(each.components, bool(each.problem), each.y.shape[1]) for each in comparisons])
     # Windows whose blocks are as long get the same padding, so that no result depends on its batch.
     keys = np.column_stack([kinds[owner], -(-np.diff(ranges) // BLOCKS)])
-    for key in sorted(set(map(tuple, keys.tolist()))):
-        group, width = (
-            np.flatnonzero((keys == key).all(axis=1)),
-            max(key[1], comparisons[0].drivers.x.shape[1]),
-        )
-        cells = len(group) * max(BLOCKS * key[-1], width) * width
+    for *kind, q, block in sorted(set(map(tuple, keys.tolist()))):
+        group = np.flatnonzero((keys == (*kind, q, block)).all(axis=1))
+        cells = len(group) * max(BLOCKS * block, p) * max(p, q)
         for index in np.array_split(group, min(-(-cells // _BATCH_CELLS), len(group))):
             edges = pairwise(np.flatnonzero(np.diff(owner[index], prepend=-1, append=-1)).tolist())
             parts = [(slice(start, stop), comparisons[owner[index[start]]]) for start, stop in edges]
@@ -73,7 +70,7 @@ class Windows:
         self.owner = np.repeat(range(len(parts)), [own.stop - own.start for own, _ in parts])
         edges = ranges[:, :1] + ROTATED.edges(ranges[:, 1] - ranges[:, 0])
         rows = edges[:, :-1, None] + np.arange(np.diff(edges).max())
-        self.rows = rows.reshape(len(rows), rows[0].size)
+        self.rows = np.minimum(rows.reshape(len(rows), rows[0].size), ranges[:, 1:] - 1)
         self._blank = (rows >= edges[:, 1:, None]).reshape(self.rows.shape)
         self.present = 1.0 - self._blank
         self.curves = self.present.sum(axis=1)
@@ -121,6 +118,7 @@ class Windows:
         """(m, rows, ...): the windows' rows of an array that each comparison has."""
         arrays = [np.asarray(of_rows(each)) for _, each in self.parts]
         taken = np.empty((*self.rows.shape, *arrays[0].shape[1:]), arrays[0].dtype)
+        # In its default mode `take` would write to a buffer first.
         for (own, _), array in zip(self.parts, arrays, strict=True):
             array.take(self.rows[own], axis=0, out=taken[own], mode="clip")
         taken[self._blank] = 0
@@ -144,7 +142,7 @@ class Windows:
         """For each model whose error counts: its windows, the regression of its features on `scores`, its influence."""
         for own, each in self.parts:
             if each.influence is not None:
-                features = each.seen.features.astype(self.dtype).take(self.rows[own], axis=0, mode="clip")
+                features = each.seen.features.astype(self.dtype)[self.rows[own]]
                 loadings = scores[own] @ features / self.curves[own, None, None].astype(self.dtype)
                 yield own, loadings, each.influence.astype(self.dtype, copy=False)
 
@@ -158,10 +156,8 @@ class Windows:
 
     def reasons(self, components: int, design: Design) -> Reasons:
         """Why each window cannot be tested on so many components; empty where it can."""
-        needed, reasons = (
-            design.curves_needed(components),
-            self.each(lambda each: each.problem).astype(object),
-        )
+        needed = design.curves_needed(components)
+        reasons = self.each(lambda each: each.problem).astype(object)
         unfit = (self.curves < needed) | (self.rank < components)
         for n in np.flatnonzero(unfit & (reasons == "")):
             reasons[n] = (

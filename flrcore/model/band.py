@@ -63,4 +63,4 @@ def period_figures(y: Floats, expected: Floats, reach: Floats) -> Floats:
 
 def mean_values(curves: Floats) -> Floats:
     """The mean value of each curve, from its values over the root of their number."""
-    return np.asarray(curves.sum(axis=1) / np.sqrt(curves.shape[1]))
+    return np.asarray(curves.sum(axis=-1) / np.sqrt(curves.shape[-1]))

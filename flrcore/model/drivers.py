@@ -95,17 +95,9 @@ class Drivers:
         return len(self.periods)
 
     def __getitem__(self, rows: slice | Ints | Bools) -> Self:
-        return type(self)(
-            self.x[rows],
-            self.widths,
-            self.periods[rows],
-            self.before[rows],
-            None if self.days is None else self.days[rows],
-            self.length,
-            self.holidays,
-            self.roughness[rows],
-            tuple(values[rows] for values in self.values),
-        )
+        days = None if self.days is None else self.days[rows]
+        each = {name: getattr(self, name)[rows] for name in ("x", "periods", "before", "roughness")}
+        return replace(self, **each, days=days, values=tuple(values[rows] for values in self.values))
 
     @cached_property
     def dates(self) -> Ints:

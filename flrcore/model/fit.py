@@ -8,7 +8,7 @@ from scipy.linalg import null_space
 
 from flrcore.algebra import ROUNDING, ratio, squared_norms
 from flrcore.arrays import Floats, Ints
-from flrcore.errors import InsufficientDataError
+from flrcore.curves.paired import require
 from flrcore.model.band import VarianceFunction, band_width, mean_values
 from flrcore.model.drivers import Drivers
 from flrcore.model.faults import SHORTEST_REGIME, odd_interval, outlier_periods
@@ -52,9 +52,7 @@ def fit_model(
     (('bend',), [[2.0], [2.0]])
     """
     if len(y) < FEWEST_CURVES:
-        raise InsufficientDataError(
-            f"too few curves: the reference has {len(y)} and needs at least {FEWEST_CURVES}"
-        )
+        require(f"too few curves: the reference has {len(y)} and needs at least {FEWEST_CURVES}")
     outliers, apart = np.zeros((2, len(y)), bool)
     removed: list[Episode] = []
     steps, most_steps, tried = reference.periods[:0], _MOST_STEPS, False
@@ -63,19 +61,20 @@ def fit_model(
         drivers, values = (reference, y) if kept.all() else (reference[kept], y[kept])
         # Faults are sought with every term allowed, or a bend or a season would be taken for one.
         model, chosen = least_squares(drivers, values, None, components, steps)
-        found, plain = _episode(model, chosen, values, 1 - kept.mean()), (model, chosen)
-        while len(steps) < most_steps and not (
-            found and found.left_out and found.periods[0] > drivers.periods[0]
-        ):
-            if not (stepped := _with_step(drivers, values, model, chosen)):
+        while True:
+            found = _episode(model, chosen, values, 1 - kept.mean())
+            # An incident at the very start may be the first of two regimes.
+            is_passing = found and found.left_out and found.periods[0] > drivers.periods[0]
+            if (
+                is_passing
+                or len(steps) >= most_steps
+                or not (stepped := _with_step(drivers, values, model, chosen))
+            ):
                 break
             model, chosen = stepped
             if _returns(model.steps):
-                most_steps = 0
-                model, chosen = (
-                    least_squares(drivers, values, None, components, steps[:0]) if plain[0].steps else plain
-                )
-            steps, found = model.regressors.steps, _episode(model, chosen, values, 1 - kept.mean())
+                most_steps, (model, chosen) = 0, least_squares(drivers, values, None, components, steps[:0])
+            steps = model.regressors.steps
         if found and found.left_out:
             removed.append(found)
             apart = apart | np.isin(reference.periods, found.periods)
@@ -90,9 +89,8 @@ def fit_model(
         outliers, tried = judged, True
     if terms is not None:
         model, _ = least_squares(drivers, values, terms, components, steps, truncated)
-    return replace(
-        model, outliers=left_out, episodes=(*episodes, *([replace(found, left_out=False)] if found else []))
-    )
+    remaining = [replace(found, left_out=False)] if found else []
+    return replace(model, outliers=left_out, episodes=(*episodes, *remaining))
 
 
 def least_squares(
@@ -145,15 +143,13 @@ def least_squares(
         spread=float(spread),
         mean_size=float(np.abs(y).mean() * np.sqrt(y.shape[1])),
         components=min(components, x.shape[1] - unfitted.shape[1]),
-        support=None
-        if truncated or not reference.widths
-        else Support.learn(reference, regressors.centre, regressors.quartiles[[0, -1]]),
+        support=Support.learn(reference, regressors) if reference.widths and not truncated else None,
         unfitted=unfitted,
         reach=float(np.sqrt(squared_norms(x @ unfitted).max())),
         gain=float(ratio(spread, np.sqrt(np.vdot(x, x) / n))),
         outliers=reference.periods[:0],
         steps=tuple(
-            map(Step, steps.tolist(), np.sqrt(squared_norms(changes)).tolist(), mean_values(changes).tolist())
+            Step(int(period), *_size_and_mean(gap)) for period, gap in zip(steps, changes, strict=False)
         ),
     )
     return model, chosen
@@ -164,15 +160,13 @@ def _with_step(
 ) -> tuple[Model, Selection] | None:
     """The fit with one more step, if a sudden and lasting one lowers the error on held-out blocks."""
     # Harmonics of the season can absorb most of a step, so it is also sought without them.
-    fits = [
-        (chosen.features, chosen.residuals),
-        *([chosen.without_season()] if "season" in chosen.groups else []),
-    ]
+    fits = [(chosen.features, chosen.residuals)]
+    if "season" in chosen.groups:
+        fits.append(chosen.without_season())
     is_short = reference.days is not None and np.ptp(reference.days) < DAYS_FOR_A_SEASON
+    evidence = _STEP_EVIDENCE_WITHIN_A_YEAR if is_short else _STEP_EVIDENCE
     for features, residuals in fits:
-        found = odd_interval(
-            features, residuals, True, _STEP_EVIDENCE_WITHIN_A_YEAR if is_short else _STEP_EVIDENCE
-        )
+        found = odd_interval(features, residuals, lasting=True, evidence=evidence)
         if found and found.sudden and found.size > np.sqrt(ROUNDING) * model.spread:
             period = reference.periods[found.rows.start or found.rows.stop]
             steps = np.sort(np.r_[model.regressors.steps, period])
@@ -202,6 +196,8 @@ def _episode(model: Model, chosen: Selection, y: Floats, lost: float) -> Episode
     # One that lasts to the end, yet is too short or too slow for a step, may be the new normal.
     passing = found.sudden and found.rows.stop < len(y) and share + lost <= _MOST_LEFT_OUT
     first, last = model.periods[[found.rows[0], found.rows[-1]]].tolist()
-    return Episode(
-        range(first, last + 1), found.size, float(mean_values(found.gap[None])[0]), bool(harmful and passing)
-    )
+    return Episode(range(first, last + 1), *_size_and_mean(found.gap), bool(harmful and passing))
+
+
+def _size_and_mean(gap: Floats) -> tuple[float, float]:
+    return float(np.linalg.norm(gap)), float(mean_values(gap))

@@ -20,17 +20,16 @@ class Blocks:
     """Consecutive blocks of n rows, padded with zeros to one length."""
 
     def __init__(self, n: int) -> None:
-        edges = -(-n * np.arange(BLOCKS + 1) // BLOCKS)
-        self._inside = np.arange(np.diff(edges).max()) < np.diff(edges)[:, None]
-        self.of_rows = np.repeat(np.arange(BLOCKS), np.diff(edges))
+        self.of_rows, self._length = np.arange(n) * BLOCKS // n, -(-n // BLOCKS)
+        self._places = np.arange(n) + self.of_rows * self._length - self.of_rows.searchsorted(self.of_rows)
 
     def cut(self, rows: Floats) -> Floats:
-        blocked = np.zeros((*self._inside.shape, rows.shape[1]))
-        blocked[self._inside] = rows
-        return blocked
+        blocked = np.zeros((BLOCKS * self._length, rows.shape[1]))
+        blocked[self._places] = rows
+        return blocked.reshape(BLOCKS, self._length, rows.shape[1])
 
     def join(self, blocked: Floats) -> Floats:
-        return np.asarray(blocked[self._inside])
+        return np.concatenate(blocked)[self._places]
 
 
 def block_influence(features: Floats, errors: Floats) -> Floats:
@@ -88,7 +87,8 @@ class Folds:
         coefficients = whitener @ (columns.T @ self.y - blocked.mT @ self.errors)
 
         products = (held_out.mT @ held_out) * (coefficients @ coefficients.mT)
-        added = 2 * np.tril(products).sum(axis=2) - np.diagonal(products, axis1=1, axis2=2)
+        # Each column adds its own square, and twice its product with each column before it.
+        added = np.vecdot(products, 2 * np.tri(count) - np.eye(count))
         gains = np.zeros((BLOCKS, count + 1))
         gains[:, 1:] = np.cumsum(2 * np.vecdot(held_out.mT @ self.errors, coefficients) - added, axis=1)
         return Candidate(own, overlap @ own, columns, held_out, coefficients, gains)

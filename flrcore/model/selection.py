@@ -88,19 +88,16 @@ def select(
     others = others @ (axes / np.sqrt(variances.clip(ROUNDING)))[:, variances > ROUNDING * variances[0]]
     slots = _spaced(y.shape[1], _TRIAL_SLOTS)
     error = fit_pointwise(reference.values, y, others, slots, may_bend)[1]
-    if not required and error >= _POINTWISE_GAIN * np.sum(chosen.errors[:, slots] ** 2) - ROUNDING * np.vdot(
-        y, y
-    ):
+    to_beat = _POINTWISE_GAIN * np.sum(chosen.errors[:, slots] ** 2) - ROUNDING * np.vdot(y, y)
+    if not required and error >= to_beat:
         return chosen
     pointwise, _ = fit_pointwise(reference.values, y, others, _spaced(y.shape[1], _FITTED_SLOTS), may_bend)
-    beside = _forward_selection(
-        groups, y - pointwise.predict(reference.values), terms, components, components
-    )
+    rest = y - pointwise.predict(reference.values)
+    beside = _forward_selection(groups, rest, terms, components, components)
     if not required and np.vdot(beside.errors, beside.errors) >= np.vdot(chosen.errors, chosen.errors):
         return chosen
-    return replace(
-        beside, pointwise=pointwise, terms=(*beside.terms, "pointwise") if may_bend else beside.terms
-    )
+    in_use: tuple[Term, ...] = (*beside.terms, "pointwise") if may_bend else beside.terms
+    return replace(beside, pointwise=pointwise, terms=in_use)
 
 
 def _spaced(slots: int, most: int) -> Ints:

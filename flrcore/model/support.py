@@ -11,7 +11,7 @@ from flrcore.algebra import ROUNDING, leading_eigenpairs, ratio, squared_norms
 from flrcore.arrays import Floats, Ints
 from flrcore.curves.splines import basis
 from flrcore.model.drivers import Drivers
-from flrcore.model.terms import to_values
+from flrcore.model.terms import Regressors, to_values
 
 # X is near the reference within this share of its range beyond it, and has left it beyond the second.
 NEAR, FAR = 0.05, 1.25
@@ -38,8 +38,12 @@ class Support:
     sphering: Floats
 
     @classmethod
-    def learn(cls, reference: Drivers, centre: Floats, limits: Floats) -> Self:
-        constants = _constants(reference.widths)
+    def learn(cls, reference: Drivers, regressors: Regressors) -> Self:
+        centre, limits, constants = (
+            regressors.centre,
+            regressors.quartiles[[0, -1]],
+            _constants(reference.widths),
+        )
         means = (reference.x - centre) @ constants
         variances, axes = leading_eigenpairs(means.T @ means)
         varies = (variances > np.sqrt(ROUNDING) * variances[0]) & (len(variances) > 1)

@@ -1,6 +1,7 @@
 """The methods written straight from their definitions, on curve values, one subset and one curve at a time."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import integrate, optimize
@@ -95,6 +96,7 @@ def subsets(method, curves):
     return [(len(run) / 12, np.flatnonzero(np.isin(12 * np.arange(curves) // curves, run))) for run in RUNS]
 
 
+@cache
 def spectrum(method):
     """The eigenvalues of the weighted covariance of the subsets' departures, for 60 independent values."""
     rows = [
@@ -111,8 +113,9 @@ def tail(w, weights):
     return area / np.pi if w > 0 else 1 - area / np.pi
 
 
-def quantile(alpha, weights):
-    return optimize.brentq(lambda w: tail(w, weights) - alpha, 0.01, 1000, xtol=1e-11)
+@cache
+def quantile(alpha, method):
+    return optimize.brentq(lambda w: tail(w, spectrum(method)) - alpha, 0.01, 1000, xtol=1e-11)
 
 
 def self_normalised(method, whole, parts, tolerance, alpha=0.05):
@@ -123,7 +126,7 @@ def self_normalised(method, whole, parts, tolerance, alpha=0.05):
         bias = np.linalg.lstsq((f**2 * (1 / f - 1))[:, None], f**2 * departures)[0][0]
     centre = whole - bias
     normaliser = np.sqrt(np.mean(f**4 * (departures - bias * (1 / f - 1)) ** 2))
-    margin = quantile(alpha, spectrum(method)) * normaliser
+    margin = quantile(alpha, method) * normaliser
     statistic = (centre - tolerance**2) / normaliser
     sizes = np.sqrt(np.maximum([centre, centre - margin, centre + margin], 0))
     return [*sizes, statistic, tail(statistic, spectrum(method))]

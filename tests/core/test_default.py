@@ -113,20 +113,23 @@ def test_a_grid_in_hours_scales_the_distance_unless_it_is_averaged():
     assert "root mean square" not in str(mean)
 
 
-@pytest.mark.parametrize("distance", DISTANCES)
-def test_the_expansion_approaches_the_refitted_subsets_in_a_long_sample(distance):
+def test_the_expansion_approaches_the_refitted_subsets_in_a_long_sample():
     data = flrcore.simulate(
         60_000, 6, change=0.3, level=0.2, correlation=0, eigenvalues=[1, 0.3, 0.1], seed=0
     )
-    case = literal.Problem(data.x, data.y, None, None, data.kernel, data.grid, data.grid, 3)
-    found = flrcore.relevant_test(data.x, data.y, 1, s0=data.kernel, distance=distance, k=3)
-    whole, *parts = (
-        literal.from_model(distance, data.x[rows], data.y[rows], 0, data.kernel, case)
-        for _, rows in [(1, slice(None)), *literal.subsets("rotated", len(data.x))]
-    )
-    estimate, lower, upper, *_ = literal.self_normalised("rotated", whole, parts, 1)
-    assert found.estimate == pytest.approx(estimate, abs=0.05 * (upper - lower))
-    assert found.upper - found.lower == pytest.approx(upper - lower, rel=0.05)
+    weights = literal.trapezoid(data.grid)
+    residuals, squared = data.y - (data.x * weights) @ data.kernel.T, []
+    for _, rows in [(1, slice(None)), *literal.subsets("rotated", len(data.x))]:
+        x, own = data.x[rows], residuals[rows]
+        gap, level = literal.fit(x, own, 3, weights)[1], own.mean(axis=0)
+        squared.append(
+            [literal.squared_distance(name, x, gap, level, weights, weights) for name in DISTANCES]
+        )
+    for distance, (whole, *parts) in zip(DISTANCES, np.transpose(squared), strict=True):
+        found = flrcore.relevant_test(data.x, data.y, 1, s0=data.kernel, distance=distance, k=3)
+        estimate, lower, upper, *_ = literal.self_normalised("rotated", whole, parts, 1)
+        assert found.estimate == pytest.approx(estimate, abs=0.05 * (upper - lower))
+        assert found.upper - found.lower == pytest.approx(upper - lower, rel=0.05)
 
 
 def test_a_result_prints_both_hypotheses():

@@ -113,9 +113,9 @@ def test_the_kernels_band_covers_it_under_dependence(curves, scalar):
     assert 0.9 < np.mean(covered) < 0.99
 
 
-@pytest.mark.parametrize("curves", [120, 1500])
-@pytest.mark.parametrize("gains", [1 / ORDER, ORDER / 3], ids=["falling", "rising"])
 @pytest.mark.parametrize("mixing", [np.eye(10)[::-1], 2 * np.eye(10)], ids=["reversed", "doubled"])
+@pytest.mark.parametrize("gains", [1 / ORDER, ORDER / 3], ids=["falling", "rising"])
+@pytest.mark.parametrize("curves", [120, 1500])
 def test_a_change_in_x_alone_is_no_deviation(curves, gains, mixing):
     replicates = 60_000 // curves
     x, errors, after = scores(replicates, curves, 0.3)

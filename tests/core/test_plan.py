@@ -1,5 +1,7 @@
 """A plan made from one reference, against fresh draws from the process behind it."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from core.stacked import comparisons
@@ -22,8 +24,13 @@ def draw(seed, replicates, curves):
     return x * DEVIATIONS, 0.5 * errors
 
 
+@cache
+def references():
+    return draw(1, REPLICATES, PAST)
+
+
 def simulated(reference, window, change, tolerance, decision):
-    x, errors = draw(1, REPLICATES, PAST + window)
+    x, errors = np.concatenate([references(), draw(3, REPLICATES, window)], axis=2)
     y = x + errors
     y[:, PAST:] += change / np.linalg.norm(DEVIATIONS) * x[:, PAST:]
     starts = (PAST + window) * np.arange(REPLICATES)[:, None]
