@@ -17,7 +17,7 @@ from flrcore.model.folds import block_influence
 from flrcore.model.model import Expectation, Model
 from flrcore.monitoring.residuals import Directions, Residuals
 from flrcore.monitoring.risk import Risk
-from flrcore.monitoring.watch import NO_PROGRESS, watch_residuals
+from flrcore.monitoring.watch import watch_residuals
 
 POWER = 0.8
 LONGEST_DELAY = 365
@@ -166,21 +166,21 @@ def alarm_delay(rehearsal: Rehearsal, tolerance: float, change: float, risk: Ris
     ):
         gap = (-1) ** number / np.sqrt(errors.shape[1]) if total else rehearsal.steeper[rows[_LEAD_IN:]]
         errors[_LEAD_IN:] += change * gap
-        progress = NO_PROGRESS
+        residuals = Residuals(
+            np.arange(len(rows)),
+            errors,
+            scores[rows],
+            directions.scale,
+            model.residuals / model.noise_factor[:, None],
+            rehearsal.reference == "estimated",
+            total,
+            noise_factor=model.noise_factor[rows],
+        )
+        found = None
         # Most alarms come early, which spares judging the whole year.
         for stop in (2 * _LEAD_IN, len(rows)):
-            residuals = Residuals(
-                np.arange(stop),
-                errors[:stop],
-                scores[rows[:stop]],
-                directions.scale,
-                model.residuals / model.noise_factor[:, None],
-                rehearsal.reference == "estimated",
-                total,
-                noise_factor=model.noise_factor[rows[:stop]],
-            )
-            progress = watch_residuals(residuals, tolerance, risk, earlier=progress).progress
-            if raised := [each.opened for each in progress.incidents if each.opened >= _LEAD_IN]:
+            found = watch_residuals(residuals[:stop], tolerance, risk, earlier=found)
+            if raised := [each.opened for each in found.incidents if each.opened >= _LEAD_IN]:
                 delays[number] = raised[0] + 1 - _LEAD_IN
                 break
     return float(np.median(delays))

@@ -50,11 +50,8 @@ def screen(
     return tuple(map(_advance, segments, before or (None,) * len(segments)))
 
 
-def watched_rows(data: SegmentData, without: Screened | None = None) -> slice | Ints:
-    """Return the rows of `series` that are watched, `without` the faulty ones. A slice spares the caller a copy."""
-    rows = np.flatnonzero(data.models.predictions.fit >= 0)
-    rows = rows if without is None else rows[~without.faults.excluded]
-    return slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] < len(rows) else rows
+def watched_rows(data: SegmentData) -> Ints:
+    return np.flatnonzero(data.models.predictions.fit >= 0)
 
 
 def _advance(data: SegmentData, old: Screened | None) -> Screened:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flrcore.arrays import Bools, Floats
+from flrcore.arrays import Floats, Ints
+from flrcore.model.model import Model
 from flrcore.monitoring.noise import WEEK
 from flrcore.monitoring.residuals import Directions, Residuals
 from flrcore.monitoring.risk import Risk
-from flrcore.monitoring.watch import NO_PROGRESS, WARM_UPS, Incident, Progress, Windows, watch_residuals
+from flrcore.monitoring.watch import WARM_UPS, Incident, Watch, Windows, watch_residuals
 from flrwatch.pipeline.batch import Batch
 from flrwatch.pipeline.rows import BOUNDS, Results, from_records, single, stamp
 from flrwatch.pipeline.series import gap_calendar
@@ -30,25 +31,43 @@ GAPS = [f"{name}{end}" for name in ("gap", "gap_percent", "gap_total") for end i
 
 @dataclass(frozen=True)
 class Watched:
-    """One segment's alarm, and its rows of `incidents` and `noisy_stretches`, whose TIMES are periods or None."""
+    """One segment's alarm, and its rows of `incidents`, whose TIMES are periods or None."""
 
-    progress: Progress = NO_PROGRESS
-    incidents: tuple[Record, ...] = ()
-    noisy: tuple[Record, ...] = ()
+    alarm: Watch
+    incidents: tuple[Record, ...]
     directions: Directions | None = None
 
 
 @dataclass(frozen=True)
 class Stream:
-    """A segment's periods after its reference. Under a lag, the tolerance may differ between them."""
+    """The residuals of some `rows` of a segment's series. Only those that are indexed are computed."""
 
-    residuals: Residuals
-    tolerance: Floats
+    data: SegmentData
+    rows: Ints
+    periods: Ints
+    model: Model | None
     directions: Directions
-    expected: Floats
-    """Y's expected mean in each period."""
-    outside: Bools
-    """Whether X has left the reference's range in each period."""
+
+    def __getitem__(self, part: slice) -> Residuals:
+        monitor, model, rows = self.data.monitor, self.model, self.rows[part]
+        served, seen = self.data.series[rows], self.data.models.predictions[rows]
+        # Spans of hours hold too few days for a gap on some of them.
+        calendar = gap_calendar(monitor, served) if monitor.period == "day" else None
+        return Residuals(
+            self.periods[part],
+            served.y - seen.expected,
+            self.directions.scores(served.x),
+            self.directions.scale,
+            errors=model.residuals / model.noise_factor[:, None] if model else None,
+            estimated=not monitor.reference.frozen,
+            with_level=monitor.distance == "total",
+            weekday=None if calendar is None else calendar.argmax(axis=1).astype(np.int8),
+            noise_factor=seen.noise_factor,
+            allowance=seen.allowance,
+            expected=seen.expected,
+            x_mean=served.values[0][served.chosen].mean(axis=1, dtype=float) if len(monitor.x) == 1 else None,
+            outside=seen.outside >= 0,
+        )
 
 
 @step()
@@ -66,15 +85,20 @@ def watch(
     return tuple(_advance(*own) for own in each)
 
 
-def cycle_of(monitor: Monitor) -> int:
-    return CYCLES[monitor.period] if monitor.timed else WEEK
-
-
 def _advance(data: SegmentData, screened: Screened, windows: Decisions, old: Watched | None) -> Watched:
-    old = old or Watched()
-    if (stream := _stream(data, screened, old)) is None:
-        return Watched(incidents=with_faults(data, screened, ()))
-    monitor, periods = data.monitor, stream.residuals.periods
+    monitor, rows = data.monitor, watched_rows(data)[~screened.faults.excluded]
+    periods, fits = data.series.periods[rows], data.models.predictions.fit[rows]
+    tolerance = tolerances(monitor, np.array([fit.sizes for fit in data.models.fits]))[fits]
+    if not len(rows) or np.isnan(tolerance).any():
+        return Watched(Watch(), with_faults(data, screened, ()))
+    model = None if monitor.reference.known else data.models.fits[fits[0]].model
+    directions, unchanged = old.directions if old else None, int(periods.searchsorted(screened.since))
+    if directions is None or unchanged < (1 if model else WARM_UPS[0]):
+        # Only the total distance of the default method looks beyond the components that windows compare.
+        whole = monitor.distance == "total" and monitor.method != "paper" and not monitor.reference.frozen
+        reference = fitted_on(data.series, model) if model else data.series[rows[: WARM_UPS[0]]]
+        directions = Directions.of(reference.x, monitor.distance, None if whole else data.fit.components)
+
     # A segment that joins the fleet later leaves earlier alarms as they were.
     sharing = data.batch.fleet_size(periods) if monitor.alarm_scope == "fleet" else None
     # A fault of the readings has an incident of its own, so a window that holds one opens and resolves nothing.
@@ -82,59 +106,24 @@ def _advance(data: SegmentData, screened: Screened, windows: Decisions, old: Wat
     bounds = windows.own_bounds(monitor)
     within, equivalent = bounds[0] <= windows.tolerance, windows.decision == "equivalent"
     found = watch_residuals(
-        stream.residuals,
-        stream.tolerance,
+        Stream(data, rows, periods, model, directions),
+        tolerance,
         Risk(monitor.alpha, monitor.horizon, sharing),
         Windows(windows.end + 1 - monitor.window, windows.end, windows.alarm, within, equivalent),
-        cycle_of(monitor),
-        old.progress,
-        unchanged=int(periods.searchsorted(screened.since)),
+        CYCLES[monitor.period] if monitor.timed else WEEK,
+        old.alarm if old else None,
+        unchanged=unchanged,
     )
-    records = [_record(data, each, found.incidents, stream, bounds) for each in found.incidents]
-    noisy = tuple(map(vars, found.noisy))
-    return Watched(found.progress, with_faults(data, screened, records), noisy, stream.directions)
-
-
-def _stream(data: SegmentData, screened: Screened, old: Watched) -> Stream | None:
-    """Return None where there is no sound period to judge, or no tolerance to judge it by."""
-    monitor, series, rows = data.monitor, data.series, watched_rows(data, without=screened)
-    served, seen = series[rows], data.models.predictions[rows]
-    tolerance = tolerances(monitor, np.array([fit.sizes for fit in data.models.fits]))[seen.fit]
-    if not len(served) or np.isnan(tolerance).any():
-        return None
-    model = None if monitor.reference.known else data.models.fits[seen.fit[0]].model
-    directions = old.directions
-    if directions is None or screened.since <= served.periods[: WARM_UPS[0]][-1]:
-        # Only the total distance of the default method looks beyond the components that windows compare.
-        whole = monitor.distance == "total" and monitor.method != "paper" and not monitor.reference.frozen
-        reference = fitted_on(series, model) if model else served[: WARM_UPS[0]]
-        directions = Directions.of(reference.x, monitor.distance, None if whole else data.fit.components)
-    expected = seen.expected.astype(float)
-    residuals = Residuals(
-        served.periods,
-        served.y - expected,
-        directions.scores(served.x),
-        directions.scale,
-        errors=model.residuals / model.noise_factor[:, None] if model else None,
-        estimated=not monitor.reference.frozen,
-        with_level=monitor.distance == "total",
-        # Spans of hours hold too few days for a gap on some of them.
-        calendar=gap_calendar(monitor, served) if monitor.period == "day" else None,
-        noise_factor=seen.noise_factor,
-        allowance=seen.allowance,
-        expected=expected,
-        x_mean=served.values[0][served.chosen].mean(axis=1, dtype=float) if len(monitor.x) == 1 else None,
-    )
-    means = expected.sum(axis=1) / np.sqrt(expected.shape[1])
-    return Stream(residuals, tolerance, directions, means, seen.outside >= 0)
+    records = [_record(data, each, found.incidents, tolerance, bounds) for each in found.incidents]
+    return Watched(found, with_faults(data, screened, records), directions)
 
 
 def _record(
-    data: SegmentData, found: Incident, others: Sequence[Incident], stream: Stream, window_bounds: Floats
+    data: SegmentData, found: Incident, others: Sequence[Incident], tolerance: Floats, window_bounds: Floats
 ) -> Record:
-    monitor, rows, pattern = data.monitor, slice(found.rows.start, found.rows.stop), found.pattern
-    expected, gaps = stream.expected[rows], stream.residuals.values[rows].mean(axis=0)
-    scales = [1, 100 / (abs(expected.mean()) or np.nan), data.period_total * len(expected)]
+    monitor, pattern, count = data.monitor, found.pattern, len(found.rows)
+    (outside, expected), gaps = np.split(found.totals / count, [2])
+    scales = [1, 100 / (abs(expected) or np.nan), data.period_total * count]
     totals = np.outer(scales, [found.gap, found.gap_lower, found.gap_upper]).ravel().tolist()
     bounds = [found.size, np.nan, np.nan] if found.window is None else window_bounds[:, found.window].tolist()
     per_day = SECONDS["day"] / monitor.calendar.length if monitor.timed else 1
@@ -148,13 +137,13 @@ def _record(
         **dict(zip(GAPS, totals, strict=True)),
         "returns_to": None if found.returns_to is None else others[found.returns_to].opened,
         "distance": monitor.distance,
-        "tolerance": stream.tolerance[rows.start],
+        "tolerance": tolerance[found.start],
         "opened_by": "alarm" if found.window is None else "window",
         "gradual": found.onset.gradual,
-        "n_periods": len(expected),
+        "n_periods": count,
         "gap_per_day": found.recent_gap * data.period_total * per_day,
         "gap_by_position": single(gaps * np.sqrt(len(gaps))),
-        "x_outside": float(stream.outside[rows].mean()),
+        "x_outside": outside,
         "kind": pattern.kind,
         "change_hours": single(np.array(pattern.hours)) if pattern.hours else None,
         "change_days": single(np.array(pattern.days)) if pattern.days else None,
@@ -165,7 +154,7 @@ def _record(
 def add_incidents(results: Results, monitor: Monitor, watched: Sequence[Watched]) -> None:
     for table, rows in (
         ("incidents", [w.incidents for w in watched]),
-        ("noisy_stretches", [w.noisy for w in watched]),
+        ("noisy_stretches", [tuple(map(vars, w.alarm.noisy)) for w in watched]),
     ):
         records = [
             {name: stamp(monitor, value) if name in TIMES else value for name, value in record.items()}

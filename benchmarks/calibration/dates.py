@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 from benchmarks.calibration.scenarios import Scenario
 from benchmarks.calibration.tables import percent, table, with_error
 from flrcore.arrays import Floats
-from flrcore.inference.components import describe
-from flrcore.monitoring.change import relevant_changes
-from flrcore.monitoring.splits import best_splits
+from flrcore.monitoring.change import locate_change, relevant_changes
 
 CURVES, CHANGE_AT, DECOY_AT = 600, 380, 170
 REPLICATES = 200
@@ -53,7 +51,6 @@ def _oracle_miss(scenario: Scenario, count: int, kind: str) -> float:
 
 def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
     count, day = int(effort * REPLICATES), np.arange(CURVES)
-    ranges = CURVES * (np.arange(count)[:, None] + np.array([0, 1]))
     rows = []
     for kind, scalar in (("slope", False), ("level", False), ("slope", True), ("level", True)):
         for correlation in (0.0, 0.6):
@@ -61,13 +58,11 @@ def report(base: Scenario, effort: float) -> Iterator[tuple[str, str]]:
             for decoy in ("none", "doubled", "shifted", "turned"):
                 scenario = replace(base, correlation=correlation, scalar=scalar)
                 x, y, _, _ = _series(scenario, count, decoy, kind, 1.0 * (day >= CHANGE_AT))
-                x, y = x.reshape(count * CURVES, -1), y.reshape(count * CURVES, -1)
-                found, truth = (
-                    best_splits(x, y, ranges, describe(x, y, ranges).components),
-                    ranges[:, 0] + CHANGE_AT,
+                found = [locate_change(*pair) for pair in zip(x, y, strict=True)]
+                covered = np.array([each.earliest <= CHANGE_AT <= each.latest for each in found])
+                row.append(
+                    f"{np.median([abs(each.index - CHANGE_AT) for each in found]):g} ({percent(covered)})"
                 )
-                covered = (found.earliest <= truth) & (truth <= found.latest)
-                row.append(f"{np.median(np.abs(found.index - truth)):g} ({percent(covered)})")
             rows.append([*row, f"{_oracle_miss(scenario, count, kind):g}"])
     yield (
         "One change",

@@ -173,7 +173,7 @@ class Site:
             self.scores[:n],
             1.0,
             self.model.residuals / self.model.noise_factor[:, None],
-            calendar=self.drivers.calendar[rows, 1:],
+            weekday=self.drivers.calendar[rows].argmax(axis=1),
             noise_factor=found.noise_factor[rows],
             allowance=found.allowance[rows],
         )

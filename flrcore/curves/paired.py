@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flrcore.arrays import Floats, Ints
+from flrcore.arrays import Floats
 from flrcore.curves.spaces import GridLike, Space, finite_array
 from flrcore.errors import InputError, InsufficientDataError
 
@@ -85,11 +85,6 @@ def reduced(rows: Floats) -> tuple[Floats, Floats | None]:
     differences = rows - rows[0]
     basis = np.linalg.qr(np.vstack([differences[1:], rows[:1]]).T)[0]
     return differences @ basis + rows[0] @ basis, basis
-
-
-def whole(curves: Floats) -> Ints:
-    """The one range that holds all the curves."""
-    return np.array([[0, len(curves)]])
 
 
 def require(reason: str) -> None:

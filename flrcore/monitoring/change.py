@@ -7,18 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flrcore.arrays import Floats, Ints
-from flrcore.curves.paired import PairedCurves, check_tolerance, reduced, require, whole
+from flrcore.curves.paired import PairedCurves, check_tolerance, reduced, require
 from flrcore.curves.spaces import GridLike
 from flrcore.inference.comparison import Comparison
-from flrcore.inference.components import choose_components
+from flrcore.inference.components import choose_components, describe, too_short
 from flrcore.inference.decide import Verdicts, decide
 from flrcore.inference.design import Method, design_of, distance_index
 from flrcore.inference.measure import measure
-from flrcore.inference.samples import samples_of
-from flrcore.monitoring.candidates import candidate_edges, without_weakest
-from flrcore.monitoring.splits import best_splits
+from flrcore.monitoring.splits import Splits, without_weakest
 
-_SHORTEST_STRETCH = 30
+_SHORTEST_INTERVAL = 30
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Change:
 
 @dataclass(frozen=True)
 class RelevantChange(Change):
-    """A change with the distance, and its bounds, from the stretch before it to the stretch after it."""
+    """A change with the distance, and its bounds, from the interval before it to the interval after it."""
 
     estimate: float
     lower: float
@@ -62,10 +60,12 @@ def locate_change(
     >>> abs(locate_change(data.x, data.y).index - 120) <= 2
     True
     """
+    distance_index(distance)
     xs, ys, components = _prepared(x, y, k, x_grid, y_grid, "rotated")
-    found = best_splits(xs, ys, whole(xs), np.array([components]), distance)
-    require(found.reason[0])
-    return Change(int(found.index[0]), int(found.earliest[0]), int(found.latest[0]))
+    require(
+        too_short(len(xs), max(design_of("rotated").curves_needed(components), 2 * components + 4), "sample")
+    )
+    return Change(*Splits(xs, ys, components, distance, components + 2).best())
 
 
 def locate_changes(
@@ -88,9 +88,7 @@ def locate_changes(
     """
     check_tolerance(tolerance)
     xs, ys, components = _prepared(x, y, k, x_grid, y_grid, method)
-    margin = _margin(components, method)
-    if len(xs) < 2 * margin:
-        require(f"too few curves: the sample has {len(xs)} and needs at least {2 * margin}")
+    require(too_short(len(xs), 2 * _margin(components, method), "sample"))
     return relevant_changes(xs, ys, tolerance, components, distance, alpha, method)
 
 
@@ -103,7 +101,7 @@ def _prepared(
 
 
 def _margin(components: int, method: Method) -> int:
-    return max(_SHORTEST_STRETCH, design_of(method).curves_needed(components))
+    return max(_SHORTEST_INTERVAL, design_of(method).curves_needed(components))
 
 
 def relevant_changes(
@@ -120,7 +118,7 @@ def relevant_changes(
     Of the candidate cuts, the least significant go until every one left is a deviation.
     """
     margin, which = _margin(components, method), distance_index(distance)
-    if len(x) < 2 * margin or (sample := samples_of(x, y, whole(x))).faults(components, "sample")[0]:
+    if len(x) < 2 * margin or describe(x, y, components).reason:
         return []
 
     def across(edges: Ints) -> Verdicts:
@@ -129,7 +127,7 @@ def relevant_changes(
         measured = measure(pairs, method, further=False)
         return decide(measured.values[:, which], tolerance, alpha, method)
 
-    edges = candidate_edges(sample, tolerance, components, distance, margin)
+    edges = Splits(x, y, components, distance, margin).candidates(tolerance)
     while len(edges) > 2:
         # Each cut was the best of many places, so its test is held to a stricter level.
         kept = without_weakest(
@@ -144,9 +142,11 @@ def relevant_changes(
     # With the spurious cuts gone, each change is dated between its neighbours.
     dates = []
     for cut in range(1, len(edges) - 1):
-        found = best_splits(x, y, edges[None, [cut - 1, cut + 1]], np.array([components]), distance, margin)
-        edges[cut] = found.index[0]
-        dates.append((int(found.index[0]), int(found.earliest[0]), int(found.latest[0])))
+        start, stop = edges[[cut - 1, cut + 1]].tolist()
+        dates.append(
+            [start + row for row in Splits(x[start:stop], y[start:stop], components, distance, margin).best()]
+        )
+        edges[cut] = dates[-1][0]
     verdicts = across(edges)
     figures = np.column_stack([verdicts.estimate, verdicts.lower, verdicts.upper, verdicts.p_deviation])
     return [

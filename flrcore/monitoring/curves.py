@@ -16,6 +16,8 @@ from flrcore.monitoring.residuals import Directions, Residuals
 from flrcore.monitoring.risk import Risk
 from flrcore.monitoring.watch import WARM_UPS, Watch, watch_residuals
 
+_POINTS_OF_X = 48
+
 
 def watch(
     x: ArrayLike,
@@ -56,38 +58,33 @@ def watch(
         raise InputError("tolerance must be above 0: no relation holds exactly for ever.")
     risk, curves = Risk(alpha, horizon), PairedCurves.read(x, y, x_grid, y_grid)
     numbers, with_level = _numbers(periods, len(curves.x)), distance == "total"
+    coarse = coarsened(curves.x, _POINTS_OF_X)
     if (past := curves.reference(reference, s0, frozen)) is None:
-        if len(curves.x) < WARM_UPS[0]:
+        if len(coarse) < (first := WARM_UPS[0]):
             raise InsufficientDataError(
-                f"Too few curves: there are {len(curves.x)}, and without a reference the noise needs {WARM_UPS[0]}."
+                f"Too few curves: there are {len(coarse)}, and without a reference the noise needs {first}."
             )
-        basis, coarse = slice(WARM_UPS[0]), coarsened(curves.x)
-        directions = Directions.of(
-            coarse[basis], distance, choose_components(coarse[basis], curves.y[basis], k)[0]
+        basis = Directions.of(
+            coarse[:first], distance, choose_components(coarse[:first], curves.y[:first], k)[0]
         )
         values = curves.y if s0 is None else curves.y - curves.x @ curves.operator(s0).T
-        residuals = Residuals(
-            numbers, values, directions.scores(coarse), directions.scale, None, False, with_level
-        )
+        residuals = Residuals(numbers, values, basis.scores(coarse), basis.scale, None, False, with_level)
     else:
-        known, coarse = coarsened(past.x), coarsened(curves.x)
+        known = coarsened(past.x, _POINTS_OF_X)
         components = choose_components(known, past.y, k, "reference")[0]
         model = fit_model(Drivers.of(known), past.y, (), components)
-        expected, directions = (
-            model.expect(Drivers.of(coarse, numbers)),
-            Directions.of(known, distance, components),
-        )
+        seen, basis = model.expect(Drivers.of(coarse, numbers)), Directions.of(known, distance, components)
         residuals = Residuals(
             numbers,
-            curves.y - expected.expected,
-            directions.scores(coarse),
-            directions.scale,
+            curves.y - seen.expected,
+            basis.scores(coarse),
+            basis.scale,
             model.residuals / model.noise_factor[:, None],
             not frozen,
             with_level,
-            noise_factor=expected.noise_factor,
-            allowance=expected.allowance,
-            expected=expected.expected,
+            noise_factor=seen.noise_factor,
+            allowance=seen.allowance,
+            expected=seen.expected,
         )
     weights = curves.y_space.weights
     return watch_residuals(residuals, tolerance, risk, averaging=np.sqrt(weights) / weights.sum())

@@ -10,77 +10,65 @@ any dimension. The weights 1 / (v_j + 1 / s) favour quiet directions, as far as 
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
-from flrcore.arrays import Bools, Floats, Ints
+from flrcore.arrays import Floats, Ints
 
 # The values of s that are tried, for a radius near 1. A finer or wider grid gains next to nothing.
-SHARPEST, _BLUNTEST, _GRID = 100.0, 0.3, np.linspace(0, 1, 10)[:, None]
+_SHARPEST, _BLUNTEST, _GRID = 100.0, 0.3, np.linspace(0, 1, 8)
 
 
 @dataclass(frozen=True)
 class Gaps:
-    """A gap estimated on each of several spans, and the evidence that it exceeds a radius. Indexing selects spans.
+    """A gap estimated on each of several spans.
 
     Attributes:
         values: (spans, rows, q). A gap of level has one row, and a gap of slope has one for each score.
+        variances: (spans, q), of each row.
         radii: (spans,).
-        kinds: (spans,), in rising order. Each row of a span has the variances `factors * table[kinds]`.
+        most: The log E that each span can give at most.
     """
 
     values: Floats
+    variances: Floats
     radii: Floats
-    factors: Floats
-    kinds: Ints
-    table: Floats
+    most: Floats | float = np.inf
 
-    def __getitem__(self, spans: Ints | Bools) -> "Gaps":
-        return Gaps(self.values[spans], self.radii[spans], self.factors[spans], self.kinds[spans], self.table)
+    def evidence(self) -> Floats:
+        """Return (2, spans): the log E of a gap beyond the radius at the best s, and of any gap at all at that s."""
+        sharpness, by_row = self._best
+        any_gap = np.maximum(by_row, 0).sum(axis=1) / 2
+        return np.minimum([any_gap - sharpness * self.radii**2 / 2, any_gap], self.most)
 
     def upper_bound(self) -> Floats:
-        """Return a cheap bound on log E, from the Mahalanobis distance to the radius along the gap's own ray."""
-        squares = np.einsum("lrq,lrq->lq", self.values, self.values)
-        excess = np.maximum(1 - self.radii / np.sqrt(squares.sum(axis=1) + 1e-30), 0)
-        return np.asarray(np.vecdot(squares, (1 / self.table)[self.kinds]) * excess**2 / self.factors / 2)
-
-    @cached_property
-    def _sharpness(self) -> Floats:
-        return np.asarray(SHARPEST * (_BLUNTEST / SHARPEST / max(self.table.max(), 1)) ** _GRID)
-
-    @cached_property
-    def _by_row(self) -> Floats:
-        """(s, spans, rows): what each row adds to 2 log E. The i-th pays log i, so that mere noise adds nothing."""
-        (count, rows, q), present = self.values.shape, np.bincount(self.kinds).nonzero()[0]
-        squares, sums = np.square(self.values).reshape(-1, q), np.empty((len(_GRID), count * rows))
-        scaled = 1 + self._sharpness * self.table[present, None]
-        edges = [*(rows * self.kinds.searchsorted(present)).tolist(), count * rows]
-        for weights, (start, stop) in zip(self._sharpness / scaled, pairwise(edges), strict=True):
-            sums[:, start:stop] = weights @ squares[start:stop].T
-        by_row = sums.reshape(-1, count, rows) / self.factors[:, None]
-        by_row -= np.log(scaled).sum(axis=2).T[:, present.searchsorted(self.kinds), None]
-        return np.asarray(by_row - 2 * np.log(np.arange(1, rows + 1)))
-
-    @cached_property
-    def _by_sharpness(self) -> Floats:
-        gains = np.maximum(self._by_row, 0) @ np.full(self.values.shape[1], 0.5)
-        return np.asarray(gains - self._sharpness * (self.radii**2 / self.factors / 2))
-
-    @cached_property
-    def beyond(self) -> Floats:
-        """The log E of a gap beyond its radius, at the best s."""
-        return np.asarray(self._by_sharpness.max(axis=0))
-
-    @property
-    def nonzero(self) -> Floats:
-        """The log E of any gap at all, at that same s."""
-        sharpness = self._sharpness[self._by_sharpness.argmax(axis=0), 0]
-        return np.asarray(self.beyond + sharpness * self.radii**2 / self.factors / 2)
+        """Return cheap bounds on `evidence`: by the distance to the radius along the gap, and by an s for each j."""
+        squares = np.square(self.values, dtype=np.float32)
+        beyond = np.maximum(1 - self.radii / np.sqrt(np.einsum("lrq->l", squares) + 1e-30), 0)
+        squares /= self.variances[:, None].astype(np.float32)
+        distances = np.einsum("lrq->l", squares) * beyond**2
+        np.maximum(squares, 1, out=squares)
+        squares -= np.log(squares) + 1
+        any_gap = np.einsum("lrq->l", squares)
+        return np.array([np.minimum(distances, any_gap) / 2, any_gap / 2])
 
     def lead(self) -> tuple[Ints, Floats]:
         """Return the row of each gap that holds most evidence, and the unit vector along which the test weighs it."""
-        best, spans = self._by_sharpness.argmax(axis=0), np.arange(len(self.kinds))
-        row = self._by_row[best, spans].argmax(axis=1)
-        probe = self.values[spans, row] / (self.table[self.kinds] + 1 / self._sharpness[best]) + 1e-30
+        sharpness, by_row = self._best
+        row = by_row.argmax(axis=1)
+        probe = self.values[np.arange(len(row)), row] / (self.variances + 1 / sharpness[:, None]) + 1e-30
         return row, probe / np.linalg.norm(probe, axis=1)[:, None]
+
+    @cached_property
+    def _best(self) -> tuple[Floats, Floats]:
+        """The best s, and what each row adds to 2 log E there. The i-th pays log i, so that mere noise adds nothing."""
+        count, rows, _ = self.values.shape
+        bluntest = _BLUNTEST / self.variances.max(axis=1, initial=1, keepdims=True)
+        sharpness = _SHARPEST * (bluntest / _SHARPEST) ** _GRID
+        scaled = 1 + sharpness[..., None] * self.variances[:, None]
+        by_row = (sharpness[..., None] / scaled) @ (self.values**2).mT
+        by_row -= np.log(scaled, dtype=np.float32) @ np.ones((scaled.shape[2], 1), np.float32) + 2 * np.log(
+            np.arange(1, rows + 1)
+        )
+        best = (np.maximum(by_row, 0).sum(axis=2) - sharpness * self.radii[:, None] ** 2).argmax(axis=1)
+        return sharpness[np.arange(count), best], by_row[np.arange(count), best]

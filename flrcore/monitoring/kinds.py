@@ -7,6 +7,7 @@ import numpy as np
 
 from flrcore.algebra import squared_norms
 from flrcore.arrays import Floats
+from flrcore.monitoring.noise import coarsening
 from flrcore.monitoring.residuals import Residuals
 from flrcore.monitoring.series import DAYS, OF_X, GapFit, ScaledResiduals
 
@@ -41,19 +42,19 @@ class Pattern:
 def pattern_of(
     series: ScaledResiduals, residuals: Residuals, rows: range, change: GapFit, unit: float
 ) -> Pattern:
-    """Describe the `change` that was fitted on these rows. `unit` is the tolerance in Y's unit."""
-    part = slice(rows.start, rows.stop)
-    regressors, curves = series.regressors[part], series.gaps(change, rows) @ series.noise.axes.T
-    # Undo the averaging of neighbouring points, so that each column is again a point of Y in its own unit.
-    q, runs = residuals.values.shape[1], curves.shape[1]
-    widths = np.diff(np.arange(runs + 1) * q // runs)
-    curves = np.repeat(curves * unit * np.sqrt(q / widths), widths, axis=1)
+    """Describe the `change` that was fitted on these rows, whose own `residuals` are given too.
+
+    `unit` is the tolerance in Y's unit.
+    """
+    part, q = slice(rows.start, rows.stop), residuals.values.shape[1]
+    regressors, gaps = series.regressors[part], series.gaps(change, rows)
+    curves = gaps @ series.noise.axes.T @ coarsening(q).T * unit * np.sqrt(q)
     by_days, by_x = (
         (regressors[:, group] @ change.coefficients[group]).var(axis=0).sum() for group in (DAYS, OF_X)
     )
-    named = _NAMING * squared_norms(series.gaps(change, rows)).mean()
+    named = _NAMING * squared_norms(gaps).mean()
     if not series.with_level or by_x > max(named, by_days):
-        return _response(residuals, part, curves.mean(axis=1))
+        return _response(residuals, curves.mean(axis=1))
     if series.weekday is not None and by_days > named:
         sizes, weekday = np.sqrt(squared_norms(curves)), series.weekday[part]
         by_day = np.bincount(weekday, sizes) / np.maximum(np.bincount(weekday), 1)
@@ -63,17 +64,15 @@ def pattern_of(
     if curve.mean() ** 2 >= _FLAT * np.mean(curve**2):
         return Pattern("level", float(curve.mean()))
     start, stop = _run(curve * np.sign(curve[np.abs(curve).argmax()]))
-    shift = (
-        0.0 if residuals.expected is None else _shift(residuals.expected[part].mean(axis=0) * q**0.5, curve)
-    )
+    shift = 0.0 if residuals.expected is None else _shift(residuals.expected.mean(axis=0) * q**0.5, curve)
     step = float(np.tile(curve, 2)[start:stop].mean())
     return Pattern("hours", step, (start / q, ((stop - 1) % q + 1) / q), shift=shift)
 
 
-def _response(residuals: Residuals, part: slice, gaps: Floats) -> Pattern:
-    if residuals.x_mean is None or residuals.expected is None or not np.ptp(residuals.x_mean[part]):
+def _response(residuals: Residuals, gaps: Floats) -> Pattern:
+    if residuals.x_mean is None or residuals.expected is None or not np.ptp(residuals.x_mean):
         return Pattern("response", float(gaps.mean()))
-    x, expected = residuals.x_mean[part] - residuals.x_mean[part].mean(), residuals.expected[part]
+    x, expected = residuals.x_mean - residuals.x_mean.mean(), residuals.expected
     response, usual = x @ np.column_stack([gaps, expected.sum(axis=1) / expected.shape[1] ** 0.5]) / (x @ x)
     gain = float(response / usual) if abs(usual) > abs(response) / 10 else None
     return Pattern("response", float(gaps.mean()), response=float(response), gain=gain)

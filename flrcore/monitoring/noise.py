@@ -13,9 +13,9 @@ from scipy.optimize import nnls
 
 from flrcore.algebra import ratio, squared_norms
 from flrcore.arrays import Floats, Ints
+from flrcore.monitoring.moments import running
 
 WEEK = 7
-MOST_DIRECTIONS = 48
 # The series that are tested hold these days of each week: all, the working days, the weekend, and a single day.
 _DAYS = (WEEK, 5, 2, 1)
 SHARES = np.array(_DAYS) / WEEK
@@ -32,21 +32,16 @@ _WINSORISED, _KEPT = 2.5, 0.978
 _FEW = 24
 
 
-def coarsened(curves: Floats) -> Floats:
-    """Project curves on at most 48 runs of neighbouring points. A projection never lengthens a gap."""
-    points = curves.shape[1]
-    if points <= MOST_DIRECTIONS:
-        return curves
-    edges = np.arange(MOST_DIRECTIONS + 1) * points // MOST_DIRECTIONS
-    coarse: Floats = np.add.reduceat(curves, edges[:-1], axis=1) / np.sqrt(np.diff(edges))
-    return coarse
+@cache
+def coarsening(points: int, fewest: int = 24) -> Floats:
+    """Return the orthonormal columns that average runs of about four neighbouring points, `fewest` to 48 in all."""
+    run = np.arange(points) * min(points, max(points // 4, fewest), 48) // points
+    return np.asarray(np.eye(run[-1] + 1)[run] / np.sqrt(np.bincount(run)))
 
 
-def running(values: Floats) -> Floats:
-    """Return the sums of the first 0, 1, 2... rows."""
-    sums = np.zeros((len(values) + 1, *values.shape[1:]))
-    values.cumsum(axis=0, out=sums[1:])
-    return sums
+def coarsened(curves: Floats, fewest: int = 24) -> Floats:
+    """Project curves on those runs, which never lengthens a gap."""
+    return curves @ coarsening(curves.shape[1], fewest)
 
 
 @dataclass(frozen=True)
@@ -91,17 +86,16 @@ class Noise:
         """The lag-1 autocorrelation of all directions together."""
         return float(_PERSISTENCE @ self.mixture.sum(axis=1) / self.variance.sum())
 
-    def whitened(self, series: Floats) -> Floats:
-        """Filter rows so that errors with that autocorrelation become independent, and keep their variance."""
-        rho, filtered = self.correlation, series.copy()
-        filtered[1:] = (series[1:] - rho * series[:-1]) / (1 - rho**2) ** 0.5
-        return filtered
-
     @cached_property
     def innovation(self) -> Floats:
-        """The variances of `whitened` errors."""
+        """The variances of the errors after they are whitened with that `correlation`."""
         rho = self.correlation
         return np.asarray((1 + rho**2 - 2 * rho * _PERSISTENCE) @ self.mixture / (1 - rho**2))
+
+    @cached_property
+    def of_differences(self) -> Floats:
+        """The variances of the difference between consecutive errors, for each subset."""
+        return self.of_step(1, 1, np.arange(len(SHARES)))
 
     @property
     def short_lived(self) -> "Noise":

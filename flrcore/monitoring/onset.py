@@ -39,6 +39,18 @@ class Onset:
         return self.earliest, self.latest
 
 
+def median_and_interval(deviances: Floats, first: int) -> tuple[list[int], Floats]:
+    """Return the row of a change with its 95% interval, and the chance of each model of it.
+
+    `deviances` is twice the log likelihood of each model and each row from the `first`. The median of the normalised
+    likelihood misses by less than its peak does.
+    """
+    chances = np.exp((deviances - deviances.max()) / (2 * _TEMPERATURE))
+    chances /= chances.sum()
+    rows = chances.sum(axis=0).cumsum().searchsorted([0.5, (1 - COVERAGE) / 2, (1 + COVERAGE) / 2])
+    return (first + rows).tolist(), chances.sum(axis=1)
+
+
 def find_change(
     series: ScaledResiduals,
     rows: range,
@@ -52,13 +64,11 @@ def find_change(
     A step from each row, `or_ramp`, is weighed by its likelihood under AR(1) errors, and the result is the median.
     """
     noise, n, (probes, seen, full) = series.noise, len(rows), series.project(change, rows, before)
+    tried = slice(within.start - rows.start, within.stop - rows.start)
     energy = (probes**2).mean(axis=0) + 1e-12
     variance, deviations = energy @ noise.variance, np.sqrt(series.inflation[rows.start : rows.stop])
-    seen, full, after = (
-        seen / deviations,
-        full / deviations,
-        np.sort(np.abs(seen / deviations)[within[-1] - rows.start :]),
-    )
+    seen, full = seen / deviations, full / deviations
+    after = np.sort(np.abs(seen[tried.stop - 1 :]))
     limit = max(_LARGEST * max(variance**0.5, 1), 2 * after[len(after) // 2])
     seen, full = seen.clip(-limit, limit), full.clip(-limit, limit)
     # This coefficient gives the right variance to a mean over weeks, since slow wander is what misleads.
@@ -81,9 +91,7 @@ def find_change(
         * np.fft.rfft([ramps**2, ramps * lagged, ramps], size).conj()[[0, 1, 2, 2]]
     )
     # These are the inner products of a ramp from each row with itself, with the data and with the earlier gap.
-    squares, products, along, shared = np.fft.irfft(spectra, size)[
-        ..., within.start - rows.start : within.stop - rows.start
-    ]
+    squares, products, along, shared = np.fft.irfft(spectra, size)[..., tried]
     constant = full @ unmixed(full) + variance * (min(max(change.size, 1), limit) / _EARLIER_GAP) ** 2
     offset = full @ unmixed(seen) / constant
     along, norms = (
@@ -92,21 +100,15 @@ def find_change(
     )
     explained = ratio(np.maximum(along, 0) ** 2, np.where(norms > 1e-9 * norms.max(), norms, 0))
     left = seen @ unmixed(seen) - offset**2 * constant - explained.max()
-    chances = explained / (2 * _TEMPERATURE * max(variance, left / n)) + _PRIOR[: len(rises)]
+    chances = explained / max(variance, left / n) + 2 * _TEMPERATURE * _PRIOR[: len(rises)]
     if series.with_level and change.coefficients[OF_X].any() and left / n > _MISFIT * variance:
         # The fit follows this response to X badly, as it does a cap. Date it from where the errors begin to grow.
         squared = seen**2 / max(variance, 1 / _LARGEST)
-        growth = max(squared[within[-1] - rows.start :].mean(), 1)
+        growth = max(squared[tried.stop - 1 :].mean(), 1)
         gains = (squared * (1 - 1 / growth) - np.log(growth))[::-1].cumsum()[::-1]
-        rises, chances = (
-            rises[:1],
-            gains[None, within.start - rows.start : within.stop - rows.start] / (2 * _TEMPERATURE**3),
-        )
-    chances = np.exp(chances - chances.max())
-    chances /= chances.sum()
-    levels = [0.5, (1 - COVERAGE) / 2, (1 + COVERAGE) / 2]
-    row, earliest, latest = (within.start + np.searchsorted(chances.sum(axis=0).cumsum(), levels)).tolist()
+        rises, chances = rises[:1], gains[None, tried] / _TEMPERATURE**2
+    (row, earliest, latest), by_rise = median_and_interval(chances, within.start)
     if not series.with_level:
         # The difference into a fault holds periods from both sides of it, so either may take the blame.
         earliest, latest = max(earliest - 1, within.start), min(latest + 1, within[-1])
-    return Onset(row, earliest, latest, bool(chances[rises[:, 0] >= _GRADUAL_RISE].sum() > _GRADUAL_CHANCE))
+    return Onset(row, earliest, latest, bool(by_rise[rises[:, 0] >= _GRADUAL_RISE].sum() > _GRADUAL_CHANCE))

@@ -3,15 +3,13 @@
 import numpy as np
 
 from flrcore.algebra import ratio, squared_norms
-from flrcore.monitoring.evidence import Gaps
-from flrcore.monitoring.noise import running
+from flrcore.monitoring.moments import means, running
 from flrcore.monitoring.series import GapFit, ScaledResiduals
-from flrcore.monitoring.spans import means
 
 # The spans that are tried, in whole cycles, so that a fault on some days of the week is in each.
 _CYCLES = np.array([1, 2, 3, 5, 8, 13, 26])
 # A recovery rules out a gap of this many tolerances, by this many standard errors.
-_RULED_OUT, _ERRORS = 2, 1.65
+_RULED_OUT, _ERRORS = 2, 2.2
 # X must give the fault at least this share of the room that it had before, in squared size.
 _ROOM = 0.25
 
@@ -39,8 +37,8 @@ def find_recovery(
     )
     # These are the shares of the fault that the span shows, and that the rows before it showed.
     share, before = ratio(cross, room), ratio(earlier[0], earlier[1])
-    calm = (share * size <= 1) & (room >= _ROOM * earlier[1]) & (allowance <= 1)
-    if not calm.any():
+    over = (share * size <= 1) & (room >= _ROOM * earlier[1]) & (allowance <= 1)
+    if not over.any():
         return None
 
     # The part of the fault that stays the same meets the errors' slow wander, and the rest meets little of it.
@@ -52,22 +50,17 @@ def find_recovery(
     variance = ratio(variance, room**2) * np.maximum(
         ratio((squares - share * cross) * room * m / (m - 1), white), 1
     )
-    calm &= (share + _ERRORS * np.sqrt(variance)) * size < _RULED_OUT
+    over &= (share + _ERRORS * np.sqrt(variance)) * size < _RULED_OUT
     # An old fault has had more chances to look over by luck, so it needs more evidence.
     needed = 2 * np.log(np.maximum(start / cycle, 1) ** 2 / alpha)
     variance = np.maximum(variance, ratio(earlier[2] - before * earlier[0], room * m))
     fallen = np.maximum(
         (before - share.clip(0)) / np.sqrt(1 + ratio(room * m, earlier[1] * start)), 1 / size - share.clip(0)
     )
-    calm &= fallen > np.sqrt(needed * variance)
-    if not calm.any():
-        return None
-    # No gap of another pattern may be left. One that varies with X shows in a short span only as spread.
-    mean, table = means(running(series.residuals[part]), start, stop), noise.of_mean(lengths)
-    spread = means(running(squared_norms(series.residuals[part])), start, stop) - squared_norms(mean)
-    calm &= (m > 2 * cycle) | (spread <= 1 + 2 * inflation * noise.variance.sum())
-    if series.with_level:
-        calm &= squared_norms(mean) - table.sum(axis=1)[kinds] * inflation <= 1
-        calm &= Gaps(mean[:, None], np.ones(len(m)), inflation, kinds, table).beyond < 1
-    first = np.lexsort((stop, ~calm))[0]
-    return range(onset + int(start[first]), onset + int(stop[first])) if calm[first] else None
+    over &= fallen > np.sqrt(needed * variance)
+    if series.with_level and over.any():
+        # No gap of another pattern may be left.
+        mean = means(running(series.residuals[part]), start, stop)
+        over &= squared_norms(mean) - noise.of_mean(m).sum(axis=1) * inflation <= 1
+    first = np.lexsort((stop, ~over))[0]
+    return range(onset + int(start[first]), onset + int(stop[first])) if over[first] else None

@@ -31,6 +31,9 @@ class Windows:
     equivalent: Bools
 
 
+NO_WINDOWS = Windows(np.zeros(0, int), np.zeros(0, int), *np.zeros((3, 0), bool))
+
+
 @dataclass(frozen=True)
 class Transition:
     """The start of a regime, as it was found after the `period` of the row `row`.
@@ -120,8 +123,8 @@ class Tracker:
             # What only a window can see, only a window can see go.
             if opened.window is None or falling or fault.size > 1:
                 ends = range(row, min(until, stop))
-                if calm := find_recovery(series, fault, opened.start, floor, ends, cycle, self.risk.alpha):
-                    return self._resolving(opened, last, calm)
+                if over := find_recovery(series, fault, opened.start, floor, ends, cycle, self.risk.alpha):
+                    return self._resolving(opened, last, over)
             row = until
         if alarm:
             return self._taking_over(opened, last, alarm)
@@ -131,11 +134,13 @@ class Tracker:
         return replace(found, period=int(self.windows.last[window]))
 
     def _fault(self, opened: Transition, last: Transition, row: int) -> tuple[GapFit, int]:
-        """Fit an incident's gap as known at this row, and return the row of the next fit, at twice its age."""
+        """Fit an incident's gap as known at this row, and return the row of the next fit, at four times its age."""
         if last.to == "falling":
             return self.series.fit(range(opened.start, last.start)), len(self.series)
-        cycles = 2 ** max((row - opened.row - 1) // self.cycle, 0).bit_length()
-        known = opened.row + 1 + self.cycle * (cycles // 2)
+        cycles = 1
+        while row > opened.row + self.cycle * cycles:
+            cycles *= 4
+        known = opened.row + 1 + self.cycle * (cycles // 4)
         return self.series.fit(range(opened.start, known)), opened.row + 1 + self.cycle * cycles
 
     def _opening(self, alarm: Alarm, top: int, floor: int, before: GapFit | None = None) -> Transition:
@@ -173,15 +178,15 @@ class Tracker:
         now, was = (squared_norms(series.gaps(each, rows)).sum() for each in (series.fit(rows), recent))
         return found if alarm.beyond and now > was else replace(found, to="falling")
 
-    def _resolving(self, opened: Transition, last: Transition, calm: range) -> Transition:
-        row, start = calm[-1], last.start
+    def _resolving(self, opened: Transition, last: Transition, over: range) -> Transition:
+        row, start = over[-1], last.start
         if last.to != "falling":
             fault = self.series.fit(
-                range(opened.start, max(calm.start, min(opened.row + 1, row), opened.start + 1))
+                range(opened.start, max(over.start, min(opened.row + 1, row), opened.start + 1))
             )
             floor = max(min(opened.row + 1, row), last.start + 1)
-            within, gone = range(floor, max(calm.start, floor) + 1), GapFit(-fault.coefficients, fault.size)
+            within, gone = range(floor, max(over.start, floor) + 1), GapFit(-fault.coefficients, fault.size)
             start = find_change(
-                self.series, range(opened.start, max(calm.stop, within.stop)), within, fault, gone
+                self.series, range(opened.start, max(over.stop, within.stop)), within, fault, gone
             ).period
         return Transition("resolved", int(self.periods[row]), row, start, start)

@@ -1,12 +1,12 @@
 """One segment's periods after its reference, as the alarm takes them."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
 
 import numpy as np
 
 from flrcore.algebra import ROUNDING, leading_eigenpairs
-from flrcore.arrays import Floats, Ints
+from flrcore.arrays import Bools, Floats, Ints
 
 _MOST_SCORES = 4
 
@@ -38,7 +38,7 @@ class Directions:
 
 @dataclass(frozen=True)
 class Residuals:
-    """Usable periods in time order, in coordinates whose norm is the root mean square.
+    """Usable periods in time order, in coordinates whose norm is the root mean square. Indexing selects rows.
 
     Attributes:
         periods: (n,): their rising numbers; gaps are allowed.
@@ -47,10 +47,11 @@ class Residuals:
         errors: The reference's out-of-fold residuals, or None for a known relation.
         estimated: Whether the model's own sampling error counts.
         with_level: Whether a gap that does not depend on X counts, as it does for the total distance.
-        calendar: (n, 7): marks of the days of the week from Monday, whose column may be left out.
+        weekday: (n,): from 0 for Monday, or None if a gap on some days of the week is not sought.
         noise_factor: (n,): each period's standard deviation over that of the `errors`.
         allowance: (n,): the gap that an unusual X may account for.
-        expected: (n, q), and `x_mean`: (n,), the mean of X in its own unit. They serve only to describe a change.
+        expected: (n, q); `x_mean`, the mean of X in its own unit; and whether X is `outside` the reference's range.
+            These only describe an incident.
     """
 
     periods: Ints
@@ -60,15 +61,22 @@ class Residuals:
     errors: Floats | None
     estimated: bool = True
     with_level: bool = True
-    calendar: Floats | None = None
-    noise_factor: Floats | None = None
-    allowance: Floats | None = None
+    weekday: Ints | None = None
+    noise_factor: Floats | float = 1.0
+    allowance: Floats | float = 0.0
     expected: Floats | None = None
     x_mean: Floats | None = None
+    outside: Bools | bool = False
+
+    def __getitem__(self, rows: slice | Ints | Bools) -> Self:
+        by_row = {name: each for name, each in vars(self).items() if np.ndim(each) and name != "errors"}
+        return replace(self, **{name: each[rows] for name, each in by_row.items()})
+
+
+class Source(Protocol):
+    """Residuals that may be computed only when their rows are asked for."""
 
     @property
-    def weekday(self) -> Ints | None:
-        """From 0 for Monday, or None if a gap on some days of the week is not sought."""
-        if self.calendar is None or not self.calendar.shape[1] or not self.with_level:
-            return None
-        return (self.calendar @ np.arange(7 - self.calendar.shape[1], 7)).astype(np.int64) % 7
+    def periods(self) -> Ints: ...
+
+    def __getitem__(self, rows: slice) -> Residuals: ...

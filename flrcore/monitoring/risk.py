@@ -9,7 +9,7 @@ from flrcore.errors import InputError
 
 # Spans of m periods get _CHANCES chances of a false alarm in every m periods. That nets the number of lengths
 # against the slack in the bound on E. Each length gets _FEWEST at least, since its spans slide past one another.
-_CHANCES, _FEWEST = 0.5, 1.5
+_CHANCES, _FEWEST = 0.35, 1.5
 
 
 @dataclass(frozen=True)

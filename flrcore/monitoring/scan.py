@@ -5,19 +5,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from flrcore.arrays import Bools, Floats
-from flrcore.monitoring.evidence import Gaps
-from flrcore.monitoring.guard import Guard
+from flrcore.monitoring.levels import Levels
 from flrcore.monitoring.noise import SHARES, WEEK
 from flrcore.monitoring.risk import Risk
 from flrcore.monitoring.series import ScaledResiduals
-from flrcore.monitoring.spans import LENGTH, SCORES, SUBSET, Levels, Slopes, Spans
+from flrcore.monitoring.slopes import Slopes
+from flrcore.monitoring.spans import Spans
 
-# The rows that are tested together, and the suspects that are first guarded together. The search stops at an alarm.
-_ROWS, _SUSPECTS = 576, 128
-# A slope on several scores is compared only with a baseline of this many periods.
-_SLOPE_BASELINE = 3 * WEEK
+# The rows that are tested together, and the suspects that are first judged together. The search stops at an alarm.
+_ROWS, _SUSPECTS = 600, 48
 # A step needs this much less log E, since the gap from the reference must bear it out; and in an incident this much.
 _DISCOUNT, _IN_INCIDENT = 1.8, 2.2
+# A gap bears a step out if it has this log E of lying beyond the tolerance.
+_BORNE_OUT = 2
+# One shock from a heavy tail can make a span of m periods look real, so it needs this over m² more log E to be so.
+_SHORT = 36
 
 
 @dataclass(frozen=True)
@@ -47,77 +49,73 @@ class Scan:
 
     def first_alarm(self, ends: range) -> Alarm | None:
         """Return the strongest alarm at the first of these rows that has any."""
-        series = self.series
+        series, found = self.series, None
         for start in range(ends.start, ends.stop, _ROWS):
-            spans, found = (
-                Spans.ending_at(series, range(start, min(start + _ROWS, ends.stop)), self.floor),
-                None,
-            )
-            if series.with_level and len(spans.kinds):
-                levels = Levels(series, spans.rows)
-                found = self._first(levels, spans, *levels.gaps(spans, self.radius))
-            spans = spans[(SCORES[spans.kinds] > 0) & (spans.ends < (found.rows[-1] if found else ends.stop))]
-            if series.scores.shape[1] and len(spans.kinds):
-                slopes = Slopes(series, range(spans.rows[0], spans.ends.max() + 1))
-                found = self._first(slopes, spans, *slopes.gaps(spans, self.radius, self.radius > 1)) or found
+            rows = range(start, min(start + _ROWS, ends.stop))
+            if series.scores.shape[1]:
+                found = self._first(Slopes(series, rows, self.floor, self.radius))
+            if series.with_level:
+                rows = range(start, found.rows.stop) if found else rows
+                found = self._first(Levels(series, rows, self.floor, self.radius)) or found
             if found:
-                return found
-        return None
+                break
+        return found
 
-    def _first(self, source: Levels | Slopes, spans: Spans, level: Gaps, step: Gaps) -> Alarm | None:
-        """Guard the spans that pass with the reference's noise, the earliest first, until one still passes."""
-        ends, count = spans.ends, _SUSPECTS
-        needed = self.risk.once(ends) - self._discount
-        waiting = np.flatnonzero(np.maximum(level.upper_bound(), step.upper_bound()) > needed)
-        if len(waiting):
-            waiting = waiting[np.maximum(level[waiting].beyond, step[waiting].beyond) > needed[waiting]]
+    def _first(self, source: Levels | Slopes) -> Alarm | None:
+        """Rule out most spans by bounds on their evidence. Then judge the rest in batches, the earliest first."""
+        if not len(spans := source.spans):
+            return None
+        gap = source.gaps(spans).upper_bound()
+        step = np.where(source.has_step(spans), np.inf, np.full_like(gap, -np.inf))
+        kept = self._passes(spans, gap, step).any(axis=0)
+        if (stepped := kept & (step[0] > 0)).any():
+            step[:, stepped] = source.steps(spans[stepped]).upper_bound()
+            kept = self._passes(spans, gap, step).any(axis=0)
+        waiting, ends, count = np.flatnonzero(kept), spans.ends, _SUSPECTS
         while len(waiting):
             now = ends[waiting] <= np.sort(ends[waiting])[:count][-1]
-            chosen, waiting, count = waiting[now], waiting[~now], 2 * count
-            own, gaps = spans[chosen], (level[chosen], step[chosen])
-            if step is level:
-                gaps = source.gaps(own, self.radius)
-            passed = np.logical_or(*self._passes(source, own, *gaps))
-            if not passed.any():
-                continue
-            own = own[passed]
-            gap, change = (
-                Guard(source, own, each[passed], steps, self.floor, self.radius > 1).corrected()
-                for steps, each in zip((False, True), gaps, strict=True)
-            )
-            by_gap, by_step = self._passes(source, own, gap, change)
-            if (by_gap | by_step).any():
-                strength = np.where(by_step, change.beyond, gap.beyond)
-                best = np.lexsort((-strength, ~by_step, own.ends, ~(by_gap | by_step)))[0]
-                rows = range(int(own.rows[own.start[best]]), int(own.ends[best]) + 1)
-                return Alarm(
-                    rows,
-                    bool(by_step[best]),
-                    bool(replace(gap, radii=gap.radii / self.radius).beyond[best] > 0),
-                )
+            chosen, waiting, count = waiting[now], waiting[~now], 8 * count
+            if alarm := self._strongest(source, spans[chosen], np.array([gap[:, chosen], step[:, chosen]])):
+                return alarm
         return None
 
-    def _passes(self, source: Levels | Slopes, spans: Spans, gap: Gaps, step: Gaps) -> tuple[Bools, Bools]:
-        """Tell which spans alarm by their gap from the reference, and which by their step from their baseline.
+    def _strongest(self, source: Levels | Slopes, spans: Spans, evidence: Floats) -> Alarm | None:
+        """Replace the bounds on the `evidence` of gaps and steps by its value, and then by its value once guarded."""
+        for guard, are_steps in ((False, True), (False, False), (True, True), (True, False)):
+            passes = self._passes(spans, *evidence)
+            # Within an incident gaps and steps alarm apart. Otherwise each may bear the other out.
+            needed = passes[int(are_steps)] if self.radius > 1 else passes.any(axis=0)
+            if (needed := needed & (evidence[int(are_steps), 0] > -np.inf)).any():
+                own = spans[needed]
+                gaps = source.steps(own) if are_steps else source.gaps(own)
+                gaps = source.guarded(own, gaps, are_steps) if guard else gaps
+                evidence[int(are_steps)][:, needed] = gaps.evidence()
+        by_gap, by_step = self._passes(spans, *evidence)
+        if not (by_gap | by_step).any():
+            return None
+        strength = np.where(by_step, evidence[1, 0], evidence[0, 0])
+        best = np.lexsort((-strength, ~by_step, spans.ends, ~(by_gap | by_step)))[:1]
+        own = spans[best]
+        gaps = source.guarded(own, source.gaps(own), False)
+        beyond = replace(gaps, radii=gaps.radii / self.radius).evidence().item(0) > 0
+        return Alarm(range(own.rows[own.start].item(), own.ends.item() + 1), by_step[best].item(), beyond)
 
-        A gap that rests at the tolerance could alarm at any time, so it needs evidence for repeated tests. One that
-        has clearly just moved has had one occasion, and then either it or its step must be shown to be large.
+    def _passes(self, spans: Spans, gap: Floats, step: Floats) -> Bools:
+        """Return (2, spans): which alarm by their gap from the reference, and which by their step from their baseline.
+
+        `gap` and `step` are their `Gaps.evidence`. A gap that rests at the tolerance could alarm at any time, so it
+        needs evidence for repeated tests. A step that has clearly happened has had one occasion to look too large.
         """
-        share, is_slope = SHARES[SUBSET[spans.kinds]], isinstance(source, Slopes)
-        once: Floats = self.risk.once(spans.ends) + np.log(WEEK) * (share == SHARES[-1])
-        repeated, baseline = once + self.risk.repeated(LENGTH[spans.kinds] / share), spans.start - spans.first
-        moved = np.where(
-            baseline >= (_SLOPE_BASELINE if is_slope else np.maximum(WEEK * share, 3)), step.nonzero, -np.inf
+        share, (m, b) = SHARES[spans.subset], spans.counts
+        once = self.risk.once(spans.ends) + np.log(WEEK) * (share == SHARES[-1])
+        repeated, discount = (
+            once + self.risk.repeated(m / share),
+            _IN_INCIDENT if self.radius > 1 else _DISCOUNT,
         )
-        by_step = np.minimum(moved - repeated, step.beyond - once) > -self._discount
+        by_gap, by_step = gap[0] > repeated, (step[1] > repeated - discount) & (step[0] > once - discount)
         if self.radius > 1:
-            return gap.beyond > repeated, by_step
-        if self.after_step:
-            once = np.where(baseline <= LENGTH[spans.kinds], once - _IN_INCIDENT, once)
-            moved[baseline <= LENGTH[spans.kinds]] = np.inf
-        by_gap = gap.beyond > np.where(moved > repeated, once, repeated)
-        return by_gap, by_step & (gap.beyond > 0) & (not is_slope)
-
-    @property
-    def _discount(self) -> float:
-        return _IN_INCIDENT if self.radius > 1 or self.after_step else _DISCOUNT
+            return np.array([by_gap, by_step])
+        real = np.maximum(gap[1], step[1]) > repeated + _SHORT / m**2
+        # What is left after a step towards the reference has had one occasion too.
+        left = self.after_step & (b <= m) & (gap[0] > once - _IN_INCIDENT)
+        return np.array([by_gap & real | left, by_step & real & (gap[0] > _BORNE_OUT)])

@@ -1,69 +1,45 @@
 """Watch one series of residuals: its incidents, each with its onset and gap, and where its noise grew."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from flrcore.algebra import ratio, squared_norms
 from flrcore.arrays import Floats
 from flrcore.monitoring.growth import NoisyStretch, noisy_stretches
-from flrcore.monitoring.incidents import Beginning, Describer, Incident
+from flrcore.monitoring.incidents import Describer, Incident
 from flrcore.monitoring.noise import WEEK, Noise, coarsened
-from flrcore.monitoring.regimes import Tracker, Transition, Windows
-from flrcore.monitoring.residuals import Residuals
+from flrcore.monitoring.regimes import NO_WINDOWS, Tracker, Transition, Windows
+from flrcore.monitoring.residuals import Source
 from flrcore.monitoring.risk import Risk
-from flrcore.monitoring.series import ScaledResiduals
+from flrcore.monitoring.series import ScaledResiduals, bounded
 
-__all__ = [
-    "NO_PROGRESS",
-    "NO_WINDOWS",
-    "WARM_UPS",
-    "Incident",
-    "Progress",
-    "Watch",
-    "Windows",
-    "watch_residuals",
-]
+__all__ = ["NO_WINDOWS", "WARM_UPS", "Incident", "Watch", "Windows", "watch_residuals"]
 
 # Without a reference's errors, the noise is learnt from this many first periods, anew at each count.
 WARM_UPS = (28, 84, 252)
-# Residuals are cut to this many tolerances, or an absurd reading would swamp the digits of later running sums.
-_LARGEST = 1e6
-_NO_ROWS, _NEVER = np.zeros(0, np.int64), np.zeros(0, bool)
-NO_WINDOWS = Windows(_NO_ROWS, _NO_ROWS, _NEVER, _NEVER, _NEVER)
-
-
-@dataclass(frozen=True)
-class Progress:
-    """What was found in the first `rows` rows. The `noise` was learnt from the first `warm_up` of them, if from any."""
-
-    rows: int = 0
-    noise: Noise | None = None
-    warm_up: int = 0
-    transitions: tuple[Transition, ...] = ()
-    beginnings: tuple[Beginning, ...] = ()
-    incidents: tuple[Incident, ...] = ()
-
-
-NO_PROGRESS = Progress()
 
 
 @dataclass(frozen=True)
 class Watch:
-    """What watching found. `progress` spares a later call the same work."""
+    """What watching found. The other fields let a later call read and judge only the new periods.
 
-    incidents: tuple[Incident, ...]
-    noisy: tuple[NoisyStretch, ...]
-    progress: Progress
+    The noise of `series` was learnt from its first `warm_up` rows, if from any.
+    """
+
+    incidents: tuple[Incident, ...] = ()
+    noisy: tuple[NoisyStretch, ...] = ()
+    series: ScaledResiduals | None = field(default=None, repr=False, compare=False)
+    warm_up: int = field(default=0, repr=False)
+    transitions: tuple[Transition, ...] = field(default=(), repr=False)
 
 
 def watch_residuals(
-    residuals: Residuals,
+    source: Source,
     tolerance: Floats | float,
     risk: Risk,
     windows: Windows = NO_WINDOWS,
     cycle: int = WEEK,
-    earlier: Progress = NO_PROGRESS,
+    earlier: Watch | None = None,
     averaging: Floats | None = None,
     unchanged: int | None = None,
 ) -> Watch:
@@ -73,63 +49,46 @@ def watch_residuals(
         tolerance: One number, or one for each period.
         windows: Decisions that may open and resolve incidents too.
         cycle: The periods in which a fault may come and go, such as a week's.
-        earlier: The `progress` of an earlier call, with the same reference and settings.
+        earlier: The result of an earlier call, with the same reference and settings.
         averaging: The vector whose product with a curve is its mean. By default all points weigh alike.
         unchanged: How many leading rows are as they were in that call. By default all of its rows are.
     """
-    periods, (n, q), errors = residuals.periods, residuals.values.shape, residuals.errors
-    if n < (WARM_UPS[0] if errors is None else 1):
-        return Watch((), (), NO_PROGRESS)
-    same = min(earlier.rows, n, n if unchanged is None else unchanged)
-    units = np.broadcast_to(tolerance, n) * residuals.scale
-    values, scores = _bounded(coarsened(residuals.values) / units[:, None]), _bounded(residuals.scores)
-    inflation = (
-        np.ones(n) if residuals.noise_factor is None else np.fmin(residuals.noise_factor, _LARGEST) ** 2
-    )
-    allowance = np.zeros(n) if residuals.allowance is None else np.fmin(residuals.allowance / units, _LARGEST)
-    weekday = residuals.weekday
+    periods, n, earlier = source.periods, len(source.periods), earlier or Watch()
+    same = min(len(earlier.series or ()), n - 1, n if unchanged is None else unchanged)
+    same, warm_up = (same, earlier.warm_up) if same >= max(earlier.warm_up, 1) else (0, 0)
+    new = source[same:]
+    if n < (WARM_UPS[0] if new.errors is None else 1):
+        return Watch()
+    units = np.broadcast_to(tolerance, n) * new.scale
+    if same and earlier.series:
+        series = earlier.series.until(same, ScaledResiduals.of(new, units[same:], earlier.series.noise))
+    elif new.errors is not None:
+        series = ScaledResiduals.of(new, units, Noise.of(coarsened(new.errors) / units[0], new.estimated))
+    else:
+        series = _warmed_up(source, units, warm_up := WARM_UPS[0])
 
-    found = tuple(each for each in earlier.transitions if same and each.period <= periods[same - 1])
-    row, stop = same if errors is not None else max(same, WARM_UPS[0] - 1), 0
-    while stop < n:
+    known = tuple(each for each in earlier.transitions if same and each.period <= periods[same - 1])
+    found = Tracker(series, periods, risk, windows, cycle).follow(known, max(same, warm_up - 1))
+    for count in WARM_UPS:
         # What is learnt after an alarm would take the fault for noise.
-        seen = min(found[0].row if found else row, n - 1) + 1
-        warm_up = (
-            0 if errors is not None else max(count for count in WARM_UPS if count <= max(seen, WARM_UPS[0]))
-        )
-        stop = min((count - 1 for count in WARM_UPS if 0 < warm_up < count <= n and not found), default=n)
-        if earlier.noise and warm_up == earlier.warm_up and same >= max(warm_up, 1):
-            noise = earlier.noise
-        else:
-            same = 0
-            noise = (
-                _first_noise(values[:warm_up], scores[:warm_up])
-                if errors is None
-                else Noise.of(coarsened(errors) / units[0], residuals.estimated)
-            )
-        rows = values[:stop] @ noise.axes, scores[:stop], None if weekday is None else weekday[:stop]
-        series = ScaledResiduals(*rows, inflation[:stop], allowance[:stop], noise, residuals.with_level)
-        found, row = Tracker(series, periods, risk, windows, cycle).follow(found, row), stop
+        if 0 < warm_up < count <= (found[0].row + 1 if found else n):
+            series, warm_up, same = _warmed_up(source, units, count), count, 0
+            found = Tracker(series, periods, risk, windows, cycle).follow((), count - 1)
 
-    describer = Describer(
-        series, residuals, units, np.full(q, q**-0.5) if averaging is None else averaging, cycle
+    if averaging is None:
+        averaging = np.full(points := new.values.shape[1], points**-0.5)
+    incidents = Describer(series, source, units, averaging, cycle).incidents(found, earlier.incidents, same)
+    return Watch(
+        incidents, noisy_stretches(series, periods, [i.rows for i in incidents]), series, warm_up, found
     )
-    beginnings, incidents = describer.incidents(found, earlier.beginnings, earlier.incidents, same)
-    noisy = noisy_stretches(series, periods, [each.rows for each in incidents])
-    return Watch(incidents, noisy, Progress(n, noise, warm_up, found, beginnings, incidents))
 
 
-def _bounded(rows: Floats) -> Floats:
-    """Shorten rows to `_LARGEST`, and keep their directions."""
-    if np.abs(rows).max(initial=0) <= _LARGEST / 10:
-        return rows
-    rows = np.nan_to_num(rows).clip(-1e100, 1e100)
-    lengths = np.sqrt(squared_norms(rows))
-    return rows * ratio(np.minimum(lengths, _LARGEST), lengths)[:, None]
-
-
-def _first_noise(values: Floats, scores: Floats) -> Noise:
+def _warmed_up(source: Source, units: Floats, count: int) -> ScaledResiduals:
     """Learn the noise about a slope that is fitted on differences. A plain fit would absorb the slow part of so few."""
-    return Noise.of(
-        values - scores @ np.linalg.lstsq(np.diff(scores, axis=0), np.diff(values, axis=0))[0], False
+    whole = source[:]
+    values, scores = (
+        bounded(coarsened(whole.values[:count]) / units[:count, None]),
+        bounded(whole.scores[:count]),
     )
+    slope = np.linalg.lstsq(np.diff(scores, axis=0), np.diff(values, axis=0))[0]
+    return ScaledResiduals.of(whole, units, Noise.of(values - scores @ slope, estimated=False))

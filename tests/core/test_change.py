@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import flrcore
-from flrcore.monitoring.splits import best_splits
 
 ORDER = np.arange(1, 7)
 DAY = np.arange(600)[:, None]
@@ -45,14 +44,10 @@ def test_a_change_of_level_counts_only_for_the_total_distance():
     assert flrcore.locate_change(x, y, distance="prediction").index == pytest.approx(450, abs=15)
 
 
-def test_ranges_are_dated_alike_together_and_alone():
+def test_too_few_curves_are_refused():
     x, errors = draw(1)
-    y = x * (1 + (DAY >= 300)) + errors
-    ranges, k = np.array([[0, 600], [40, 590], [200, 420], [295, 305]]), np.full(4, 3)
-    found = best_splits(x, y, ranges, k)
-    assert list(found.index) == [best_splits(x, y, ranges[[i]], k[:1]).index[0] for i in range(4)]
-    assert found.index == pytest.approx([300, 300, 300, -1], abs=3)
-    assert "too few curves" in found.reason[3]
+    with pytest.raises(flrcore.InsufficientDataError, match="Too few curves"):
+        flrcore.locate_change(x[:10], errors[:10], k=3)
 
 
 @pytest.mark.parametrize("method", ["rotated", "paper"])
