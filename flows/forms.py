@@ -26,7 +26,7 @@ from flrwatch.flows.monitor import run_monitors
 from flrwatch.flows.pages import Pages, Subject
 from flrwatch.pipeline.run import why_failed
 from flrwatch.schemas.errors import FlrwatchError, MonitorFileError
-from flrwatch.schemas.monitor import Monitor, Stretch
+from flrwatch.schemas.monitor import Interval, Monitor
 from flrwatch.schemas.project import Project, load, parse
 from flrwatch.schemas.wording import printable
 from flrwatch.store.overview import segment_states
@@ -168,7 +168,9 @@ def adopt(*, monitor: str, segment: str = "", event: str = "", first: str, last:
         last: Its last day, time or number.
     """
     path, ends = bound(), {"from": first.strip(), "to": last.strip()}
-    period = parse(Stretch, {key: int(end) if end.isdecimal() else end for key, end in ends.items()}, "adopt")
+    period = parse(
+        Interval, {key: int(end) if end.isdecimal() else end for key, end in ends.items()}, "adopt"
+    )
     segments = [segment] * bool(segment)
     adopt_reference(path, None, [monitor], segments, period.first, period.last, event or None)
     done = f"Adopted {first} to {last} as the reference of {segment or event or monitor}."

@@ -44,7 +44,7 @@ def _day(given: Any, validate: Callable[[Any], date | int]) -> date | int:
 Day = Annotated[StrictInt | date | Annotated[datetime, Field(strict=True)], WrapValidator(_day)]
 
 
-class Stretch(Strict):
+class Interval(Strict):
     """Days, times or curve numbers, with both ends included."""
 
     shorthand: ClassVar = {"type": ["string", "integer"]}
@@ -86,7 +86,7 @@ class Reference(Strict):
     """Its last day or curve number, or a time in its last period."""
     first: StrictInt | None = Field(default=None, ge=2, le=MAX_PERIODS)
     """In place of `from` and `to`: each segment's own first periods, this many."""
-    segments: dict[str, Stretch] = Field(default_factory=dict)
+    segments: dict[str, Interval] = Field(default_factory=dict)
     """Segments with a reference period of their own, as `flrwatch adopt` sets them."""
     frozen: bool = False
     """Ask whether the model fitted on that period still holds, ignoring its sampling error."""
@@ -195,11 +195,11 @@ class Monitor(Operations, Layout):
     """The share of its usual readings that a curve needs."""
     average_duplicates: bool = False
     """Average different readings at the same time even where that is the rule, as with stamps cut to the minute."""
-    exclude: OneOrMore[Stretch] = ()
+    exclude: OneOrMore[Interval] = ()
     """Days, or `{from, to}` intervals, to leave out."""
     terms: Literal["auto", "none"] | OneOrMore[Term] = "auto"
     """What the model may use beside a straight response: weekday, holidays, bend, season, memory, pointwise."""
-    holidays: OneOrMore[Stretch | str] = ()
+    holidays: OneOrMore[Interval | str] = ()
     """A country such as `DE` or `AU-VIC`, days, or `{from, to}` intervals."""
 
     @field_validator("terms", mode="before")
@@ -217,7 +217,7 @@ class Monitor(Operations, Layout):
         return [
             known_region(item)
             if isinstance(item, str) and item[:1].isalpha()
-            else Stretch.model_validate(item)
+            else Interval.model_validate(item)
             for item in listed(given)
         ]
 
@@ -267,7 +267,7 @@ class Monitor(Operations, Layout):
         if reference.table is not None and len(self.x) > 1:
             raise ValueError("a kernel `table` needs a single X")
         intervals = (*self.exclude, *reference.segments.values(), *self.holidays)
-        for day in (reference.start, *(s.first for s in intervals if isinstance(s, Stretch))):
+        for day in (reference.start, *(s.first for s in intervals if isinstance(s, Interval))):
             if day is not None and isinstance(day, date) != self.timed:
                 kind = "dates such as 2024-01-31" if self.timed else "curve numbers, counted from 1"
                 raise ValueError(f"`reference`, `exclude` and `holidays` take {kind}, not `{day}`")
@@ -299,7 +299,7 @@ class Monitor(Operations, Layout):
     def holidays_in(self, years: Sequence[int]) -> list[int]:
         """Return each holiday of these years, in days since 1970."""
         days = Calendar.of("day", 0)
-        spans = [days.between(item.first, item.last) for item in self.holidays if isinstance(item, Stretch)]
+        spans = [days.between(item.first, item.last) for item in self.holidays if isinstance(item, Interval)]
         regions = [item for item in self.holidays if isinstance(item, str)]
         spans += [
             days.between(day, day) for r in regions for year in years for day in public_holidays(r, year)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import duckdb
 
 from flrwatch.schemas.layout import WORDING, Variable
-from flrwatch.schemas.monitor import Monitor, Stretch
+from flrwatch.schemas.monitor import Interval, Monitor
 
 
 class Definitions:
@@ -42,7 +42,7 @@ class Definitions:
     def is_edited(self, name: str) -> bool:
         return name in self._in_file and self.of(name) is not self._in_file[name]
 
-    def newly_adopted(self, name: str) -> dict[str, Stretch]:
+    def newly_adopted(self, name: str) -> dict[str, Interval]:
         """Return the segments' own references that the monitor file has gained since the last run."""
         stored = self.of(name)
         own = self._in_file.get(name, stored).reference.segments
