@@ -163,17 +163,19 @@ class Model:
         expected = self.predict(drivers, features)
         unseen = np.sqrt(squared_norms((drivers.x - self.regressors.centre) @ self.unfitted))
         allowance = self.gain * np.maximum(unseen - self.reach, 0)
-        if self.support:
-            overshoot = self.support.overshoot(drivers)
-            allowance += self._turn(self.support, drivers) if overshoot.max(initial=0) > 0 else 0
-        if self.support and len(rows := np.flatnonzero(overshoot > NEAR)):
-            # Beyond the range that the reference saw, the response may go on as fitted or stop altogether.
-            nearest, far = self.support.nearest(drivers[rows]), overshoot[rows] > FAR
+        overshoot = self.support.overshoot(drivers) if self.support else np.zeros(len(drivers))
+        # A frozen model is asked whether it still holds, so only an X that has left the reference excuses it.
+        excused = overshoot > (FAR if self.influence is None else -np.inf)
+        if self.support and len(rows := np.flatnonzero(excused & (overshoot > 0))):
+            beyond, far = drivers[rows], overshoot[rows] > FAR
+            nearest = self.support.nearest(beyond)
             held_features = self.features(nearest)
             held = self.predict(nearest, held_features)
-            allowance[rows] += np.sqrt(squared_norms(expected[rows] - held)) + _TURN * self.spread * far
+            # Beyond the range that the reference saw, the response may go on as fitted or stop altogether.
+            extrapolated = np.sqrt(squared_norms(expected[rows] - held)) * (overshoot[rows] > NEAR)
+            allowance[rows] += self._turn(self.support, beyond) + extrapolated + _TURN * self.spread * far
             features[rows[far]], expected[rows[far]] = held_features[far], held[far]
-            outside[rows[far]] = self.support.furthest(drivers[rows[far]])
+            outside[rows[far]] = self.support.furthest(beyond)[far]
         n, distance, factor = (
             len(self.periods),
             squared_norms(features),
@@ -186,10 +188,7 @@ class Model:
         allowance += _STANDARD_ERRORS * uneven * self.error * np.sqrt(distance / n)
         if self.closure:
             squared_factor += drivers.year_end_share(_CLOSURE_MARGIN) * ratio(self.closure**2, self.error**2)
-        if self.influence is None:
-            # A frozen model is asked whether it still holds, so only an X that has left the reference excuses it.
-            allowance *= outside >= 0
-        return Expectation(features, expected, np.sqrt(squared_factor), allowance, outside)
+        return Expectation(features, expected, np.sqrt(squared_factor), allowance * excused, outside)
 
     def departure(self, x: Floats) -> tuple[float, float]:
         """How far some X is from the reference's: the shift of its mean, in units of the reference's spread of X,
