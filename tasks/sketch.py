@@ -129,6 +129,9 @@ def _of_incident(
     onset, last = incident["change_date"], incident.get("last_seen")
     end = incident["recovered"] if last is None else last + 1
     stop = data.segment.last + 1 if end is None else end
+    if end is None and stop - onset > RECENT_PERIODS:
+        # A long incident is drawn by whole cycles, which weighs the days of the week alike and is seldom redone.
+        stop -= (stop - onset) % data.monitor.calendar.cycle
     key = f"{n} {onset} {stop}"
     if old and key in old.incidents and stop <= screened.since:
         return key, old.incidents[key]

@@ -30,7 +30,7 @@ function fleetMap(figure, section) {
   const light = judged.filter((segment) => segment.light);
   const first = smallest((light.length ? light : judged).map(({ series: [[at, count]] }) => at - (count - 1) / 2));
   const stop = largest(judged.map(({ end }) => end));
-  const step = calendar.whole(((stop - first) * PIXELS_A_COLUMN) / innerSize(figure));
+  const step = calendar.whole(((stop - first) * PIXELS_A_COLUMN) / (innerSize(figure) || 600));
   const columns = Math.ceil((stop - first) / step);
   const start = stop - columns * step;
   // Where segments must share a row of pixels, it shows the largest gap among them.
