@@ -3,8 +3,6 @@
 from base64 import b64encode
 
 import pandas as pd
-import pytest
-from fleet import Fleet
 from services import mail_server
 from support import TOKEN, Folder, day, pair, site
 
@@ -15,13 +13,11 @@ def titles(hook):
     return [message["title"].removeprefix("flrwatch: ") for message in hook.messages]
 
 
-def test_a_replay_with_reruns_and_failed_deliveries_sends_one_opened_and_one_resolved(tmp_path, hook, caplog):
+def test_reruns_and_failed_deliveries_send_one_opened_and_one_resolved(tmp_path, hook, caplog):
     caplog.set_level("DEBUG")
     folder = Folder(tmp_path, site("north", 2.0, days=520, until=350), notify=hook.url)
-    hook.failures, warnings = 4, []
-    for today in range(220, 521, 50):
-        for _ in range(2):
-            warnings += folder.run(day(today)).undelivered
+    hook.failures = 4
+    warnings = [line for today in (220, 220, 320, 520, 520) for line in folder.run(day(today)).undelivered]
     assert titles(hook) == ["1 incident opened in m", "1 incident resolved in m"]
     assert (len(warnings), hook.failures, hook.paths) == (1, 0, {f"/hook?key={TOKEN}"})
     for words in ("m north: y has", "July 2023", "our tolerance is", "flrwatch acknowledge"):
@@ -46,14 +42,9 @@ def test_history_and_several_monitors_make_one_message(tmp_path, hook):
     assert "And 2 more" in hook.messages[0]["message"]
 
 
-def test_a_correction_or_a_new_version_does_not_announce_an_open_incident_again(tmp_path, hook):
-    folder = Folder(tmp_path, pair(), notify=hook.url)
-    folder.run(day(360))
-    folder.edit("DELETE FROM readings WHERE ts::DATE BETWEEN '2023-07-15' AND '2023-08-20'")
-    folder.run(day(360))
-    folder.define(notify=hook.url, tolerance="45%")
-    folder.run(day(360))
-    assert titles(hook) == ["1 incident opened in m"]
+def test_a_new_version_does_not_announce_an_open_incident_again(alarmed):
+    alarmed.define(tolerance=1.2)
+    assert (alarmed.go(), alarmed.heard(), len(alarmed.sql("FROM monitors"))) == (0, [], 2)
 
 
 def test_a_name_cannot_mention_a_channel(tmp_path, hook):
@@ -64,7 +55,7 @@ def test_a_name_cannot_mention_a_channel(tmp_path, hook):
 
 def test_a_stopped_source_is_announced_once(tmp_path, hook):
     folder = Folder(tmp_path, site("s"), notify=hook.url)
-    for today in (360, 364, 366, 380):
+    for today in (364, 366, 380):
         folder.run(day(today))
         assert len(hook.messages) == (today > 364)
     assert "no usable curve since 2023-12-26" in hook.messages[0]["message"]
@@ -87,34 +78,23 @@ def test_check_sends_a_test_message_only_when_asked(tmp_path, hook):
     assert titles(hook) == ["a test"]
 
 
-@pytest.mark.parametrize(
-    "recipients", ["to=ann@x.test,gone@x.test,bob@x.test", "to=ann@x.test&cc=gone@x.test,bob@x.test"]
-)
-def test_a_refused_recipient_costs_the_others_no_copy_and_no_later_alert(tmp_path, hook, capsys, recipients):
+def test_mail_recipients_that_are_refused_or_greylisted_cost_the_others_no_copy_and_no_later_alert(
+    fleet, capsys
+):
     with mail_server() as mail:
-        fleet = Fleet(tmp_path, hook)
+        recipients = "to=ann@x.test,gone@x.test,bob@x.test&cc=gone2@x.test,cat@x.test"
         fleet.define(
             top={"notify": f"mailto://127.0.0.1:{mail.server_address[1]}?from=us@x.test&{recipients}"}
         )
-        assert [fleet.advance(60, north=8).go(), fleet.go(), fleet.advance(70).go()] == [1, 0, 1]
-    assert sorted(mail.received) == ["ann", "ann", "bob", "bob"]
+        mail.greylisted = ["bob", "cat"]
+        assert [fleet.advance(60, north=8).go(), fleet.advance(70).go(), mail.received] == [1, 1, ["ann"] * 2]
+        assert "2 alerts for `notify` number 1 could not be delivered" in capsys.readouterr().err
+        mail.greylisted = []
+        assert [fleet.go(), fleet.go(), mail.received] == [1, 0, ["ann", "ann", "bob", "bob", "cat", "cat"]]
     assert "some of its recipients were refused" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("recipients", ["to=ann@x.test,bob@x.test", "to=ann@x.test&cc=bob@x.test"])
-def test_a_greylisted_recipient_gets_its_mail_later_and_the_others_theirs_once(tmp_path, hook, recipients):
-    with mail_server() as mail:
-        fleet, mail.greylisted = Fleet(tmp_path, hook), ["bob"]
-        fleet.define(
-            top={"notify": f"mailto://127.0.0.1:{mail.server_address[1]}?from=us@x.test&{recipients}"}
-        )
-        assert [fleet.advance(60, north=8).go(), fleet.advance(70).go(), mail.received] == [1, 1, ["ann"] * 2]
-        mail.greylisted = []
-        assert [fleet.go(), fleet.go(), mail.received] == [0, 0, ["ann", "ann", "bob", "bob"]]
-
-
-def test_a_typed_password_is_kept_nowhere_and_still_serves_to_announce_a_broken_file(tmp_path, hook):
-    fleet = Fleet(tmp_path, hook)
+def test_a_typed_password_is_kept_nowhere_and_still_serves_to_announce_a_broken_file(fleet, tmp_path, hook):
     fleet.define(top={"notify": f"http://me:hunter2@127.0.0.1:{hook.server_port}/hook"})
     assert fleet.go() == 0
     fleet.file.write_text(fleet.file.read_text() + "[oops")

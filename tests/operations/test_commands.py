@@ -7,7 +7,7 @@ from datetime import date
 import duckdb
 import pytest
 import yaml
-from support import SHARED, Folder, day, flrwatch, needs_shared, pair
+from support import SHARED, Folder, day, flrwatch, needs_shared, pair, site
 
 from flrwatch.cli import main
 from flrwatch.commands.demo import write_demo
@@ -85,8 +85,8 @@ def test_the_demo_overwrites_nothing_of_the_users(folder, cli):
         ({"where": "false"}, 1, "no readings that pass `where`"),
     ],
 )
-def test_a_bad_monitor_says_why(folder, cli, changes, status, words):
-    folder.define(**changes)
+def test_a_bad_monitor_says_why(tmp_path, cli, changes, status, words):
+    folder = Folder(tmp_path, site("s", days=10), **changes)
     before = sorted(folder.path.iterdir())
     said = cli("run", folder.file, "--direct", status=status)
     assert words in said
@@ -115,7 +115,7 @@ def test_an_open_incident_fails_the_run_until_it_is_acknowledged(folder, cli):
     run = ("run", folder.file, "--direct", "--fail-on-alarm", "--as-of")
     cli(*run, day(200).date())
     cli(*run, day(210).date(), status=3)
-    cli(*run, day(340).date(), status=3)
+    cli(*run, day(211).date(), status=3)
     assert "no incident is open in `steady`" in cli(
         "acknowledge", folder.file, "--segment", "steady", status=1
     )

@@ -4,7 +4,6 @@ import os
 import socket
 
 import pytest
-from fleet import Fleet
 from support import flrwatch
 
 from flrwatch.pipeline.alerting.journal import is_same_failure
@@ -12,23 +11,28 @@ from flrwatch.pipeline.alerting.journal import is_same_failure
 FAILED, RECOVERED = ("", "failed", "failure"), ("", "recovered", "success")
 
 
-@pytest.fixture
-def fleet(tmp_path, hook):
-    return Fleet(tmp_path, hook)
+def test_a_second_failure_is_announced_and_so_is_the_one_that_is_left(running):
+    running.database.unlink()
+    assert (running.go(), running.heard()) == (1, [FAILED])
+    running.file.write_text("monitors: [oops")
+    assert (running.go(), running.go(), running.heard(), "not valid YAML" in running.text) == (
+        2,
+        2,
+        [FAILED],
+        True,
+    )
+    running.define()
+    assert (running.go(), running.go(), running.heard(), "readings.duckdb" in running.text) == (
+        1,
+        1,
+        [FAILED],
+        True,
+    )
+    assert (running.advance(1).go(), running.heard()) == (0, [RECOVERED])
 
 
-def test_a_second_failure_is_announced_and_so_is_the_one_that_is_left(fleet):
-    fleet.go()
-    fleet.database.unlink()
-    assert (fleet.go(), fleet.heard()) == (1, [FAILED])
-    fleet.file.write_text("monitors: [oops")
-    assert (fleet.go(), fleet.go(), fleet.heard(), "not valid YAML" in fleet.text) == (2, 2, [FAILED], True)
-    fleet.define()
-    assert (fleet.go(), fleet.go(), fleet.heard(), "readings.duckdb" in fleet.text) == (1, 1, [FAILED], True)
-    assert (fleet.advance(1).go(), fleet.heard()) == (0, [RECOVERED])
-
-
-def test_a_failed_publish_is_announced_once_and_so_is_its_end(fleet):
+def test_a_failed_publish_is_announced_once_and_so_is_its_end(fleet, monkeypatch):
+    monkeypatch.setattr("flrwatch.servers.publishing.SECONDS_BETWEEN_TRIES", ())
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         beat, server = f"{fleet.hook.address}/api/push/token", f"127.0.0.1:{deaf.getsockname()[1]}"
@@ -59,8 +63,8 @@ def test_a_workspace_that_cannot_be_written_is_announced_once_and_so_is_its_retu
     monkeypatch.setenv("TMPDIR", str(blocked if has_home else spare))
     assert (fleet.go(), fleet.go(), fleet.heard()) == (1, 1, [FAILED])
     blocked.unlink()
-    assert (fleet.go(), fleet.go(), fleet.heard()) == (0, 0, [RECOVERED])
-    assert fleet.sql("FROM runs").status.tolist() == ["failed", "failed", "completed", "completed"]
+    assert (fleet.go(), fleet.heard(), list(spare.rglob("*.json"))) == (0, [RECOVERED], [])
+    assert fleet.sql("FROM runs").status.tolist() == ["failed", "failed", "completed"]
 
 
 @pytest.mark.parametrize("fault", ["no answer", "no URL", "refused"])

@@ -20,19 +20,6 @@ OPENED, RESOLVED = ("north", "opened", "failure"), ("north", "resolved", "succes
 FAILED, RECOVERED = ("", "failed", "failure"), ("", "recovered", "success")
 
 
-@pytest.fixture
-def fleet(tmp_path, hook):
-    return Fleet(tmp_path, hook)
-
-
-@pytest.fixture
-def alarmed(fleet):
-    """North has an open incident, of which the webhook has heard."""
-    assert fleet.advance(60, north=8).go() == 0
-    assert fleet.heard() == [OPENED]
-    return fleet
-
-
 def status(fleet, capsys):
     capsys.readouterr()
     main(["status", str(fleet.file)])
@@ -77,37 +64,34 @@ def test_a_failing_monitor_stays_failed_while_another_runs_and_ends_when_removed
     assert (fleet.heard(), set(fleet.health().values())) == ([FAILED, ("", "retired", "info")], {"ok"})
 
 
-def test_a_run_that_cannot_write_says_so_once_and_is_recorded_later(fleet, monkeypatch):
+def test_a_run_that_cannot_write_says_so_once_and_is_recorded_later(running, monkeypatch):
     def full(*_):
         raise OSError("No space left on device")
 
-    fleet.go()
     with monkeypatch.context() as patch:
         patch.setattr(database, "publish", full)
-        assert [fleet.go(), fleet.go()] == [1, 1]
-    assert fleet.go() == 0
-    assert fleet.heard() == [FAILED, RECOVERED]
-    assert fleet.sql("FROM runs").status.tolist() == ["completed", "failed", "failed", "completed"]
+        assert [running.go(), running.go()] == [1, 1]
+    assert running.go() == 0
+    assert running.heard() == [FAILED, RECOVERED]
+    assert running.sql("FROM runs").status.tolist() == ["completed", "failed", "failed", "completed"]
 
 
-def test_a_site_that_vanishes_is_blind_until_it_is_back(fleet):
-    fleet.go()
-    fleet.frame = fleet.frame[fleet.frame.site != "north"]
-    assert fleet.advance(6, silent=["north"]).go("--fail-on-alarm") == 4
-    assert (fleet.heard(), fleet.health()["north"]) == ([("north", "stale", "warning")], "blind")
-    (blind,) = fleet.sql("FROM health WHERE state = 'blind'").itertuples()
-    assert (blind.since, blind.reason in fleet.text, blind.action in fleet.text) == (day(119), True, True)
-    assert fleet.advance(5).go("--fail-on-alarm") == 0
-    assert fleet.heard() == [("north", "watching", "success")]
+def test_a_site_that_vanishes_is_blind_until_it_is_back(running):
+    running.frame = running.frame[running.frame.site != "north"]
+    assert running.advance(6, silent=["north"]).go("--fail-on-alarm") == 4
+    assert (running.heard(), running.health()["north"]) == ([("north", "stale", "warning")], "blind")
+    (blind,) = running.sql("FROM health WHERE state = 'blind'").itertuples()
+    assert (blind.since, blind.reason in running.text, blind.action in running.text) == (day(119), True, True)
+    assert running.advance(5).go("--fail-on-alarm") == 0
+    assert running.heard() == [("north", "watching", "success")]
 
 
-def test_a_new_site_and_one_that_reports_one_day_in_four_are_blind(fleet):
-    fleet.go()
+def test_a_new_site_and_one_that_reports_one_day_in_four_are_blind(running):
     sparse = [readings("north", n, n + 1) for n in range(120, 170, 4)]
-    fleet.frame = pd.concat([fleet.frame, *sparse, readings("new", 167, 170)])
-    assert fleet.advance(50, silent=["north"]).go("--fail-on-alarm") == 4
-    assert fleet.heard() == [("new", "blind", "warning"), ("north", "blind", "warning")]
-    assert fleet.sql("FROM health ORDER BY segment").blindness[:2].tolist() == [
+    running.frame = pd.concat([running.frame, *sparse, readings("new", 167, 170)])
+    assert running.advance(50, silent=["north"]).go("--fail-on-alarm") == 4
+    assert running.heard() == [("new", "blind", "warning"), ("north", "blind", "warning")]
+    assert running.sql("FROM health ORDER BY segment").blindness[:2].tolist() == [
         "no_reference",
         "not_evaluated",
     ]
@@ -129,12 +113,11 @@ def test_an_incident_stays_open_while_its_site_is_silent(alarmed):
     assert alarmed.heard() == [("north", "stale", "warning"), ("north", "watching", "warning")]
 
 
-def test_an_incident_that_came_and_went_between_two_runs_is_announced(fleet):
-    fleet.go()
-    fleet.advance(60, north=8).advance(60)
-    assert [fleet.go(), fleet.go()] == [0, 0]
-    assert fleet.heard() == [OPENED, RESOLVED]
-    assert fleet.sql("FROM incidents").ended_by.tolist() == ["recovery"]
+def test_an_incident_that_came_and_went_between_two_runs_is_announced(running):
+    running.advance(60, north=8).advance(60)
+    assert [running.go(), running.go()] == [0, 0]
+    assert running.heard() == [OPENED, RESOLVED]
+    assert running.sql("FROM incidents").ended_by.tolist() == ["recovery"]
 
 
 def test_one_incident_may_end_and_another_open_between_two_runs(alarmed):

@@ -88,8 +88,7 @@ def test_the_worklist_puts_the_largest_waste_first_and_savings_are_information(t
 
 
 @pytest.mark.parametrize("price", ["cheap", "-1 GBP", "0,28 EUR", "28 p/kWh", "$1 USD"])
-def test_a_price_is_a_positive_number_and_a_currency(tmp_path, hook, capsys, price):
-    fleet = Fleet(tmp_path, hook)
+def test_a_price_is_a_positive_number_and_a_currency(fleet, capsys, price):
     fleet.define(y=PRICED | {"price": price})
     assert fleet.go() == 2
     assert "such as `0.28 GBP`" in capsys.readouterr().err

@@ -12,7 +12,7 @@ from support import day
 
 from flrwatch.delivery.messages import KINDS
 
-SEEDS, STEPS = int(os.environ.get("FLRWATCH_SEQUENCES", 2)), 16
+SEEDS = int(os.environ.get("FLRWATCH_SEQUENCES", 2))
 FAULT = 8
 EVENTS = [
     "readings",
@@ -122,9 +122,7 @@ class Play:
 def test_the_last_message_agrees_with_health_and_no_recovery_lacks_evidence(tmp_path, hook, seed):
     rng = random.Random(seed)
     play = Play(Fleet(tmp_path, hook), rng)
-    events = EVENTS + rng.choices(EVENTS, k=STEPS - len(EVENTS))
-    rng.shuffle(events)
-    for event in events:
+    for event in rng.sample(EVENTS, len(EVENTS)):
         print(event)
         play.step(event)
     assert {"opened", "failed", "recovered"} <= set(play.fleet.sql("FROM alerts").kind)

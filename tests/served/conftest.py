@@ -188,3 +188,7 @@ def served(tmp_path_factory, serve):
             served.hook, served.copy_database = hook, partial(copy_database, file.parent / "prefect")
             wait_for(lambda: served.runs(served.deployment("monitor"), "COMPLETED"))
             yield served
+            with served.connected():
+                from prefect.logging.handlers import APILogWorker
+
+                APILogWorker.drain_all()
