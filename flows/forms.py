@@ -48,9 +48,8 @@ def form(name: str) -> Callable[[Callable[P, State[Any]]], Flow[P, State[Any]]]:
             except FlrwatchError as error:
                 return Failed(message=str(error))
 
-        return flow(name=name, description=(work.__doc__ or "").partition("\n")[0], persist_result=False)(
-            guarded
-        )
+        about = (work.__doc__ or "").partition("\n")[0]
+        return flow(name=name, description=about, persist_result=False)(guarded)
 
     return decorate
 
@@ -198,9 +197,8 @@ def _run(
     def attempt(project: Project, monitors: Sequence[Monitor]) -> Attempt:
         return Attempt(project, monitors, LinkingRunner(project), flow_run.id)
 
-    artifacts = Artifacts(
-        file.expanduser().absolute(), "changes" if options.get("with_changes") else "monitor"
-    )
+    purpose = "changes" if options.get("with_changes") else "monitor"
+    artifacts = Artifacts(file.expanduser().absolute(), purpose)
     try:
         project = load_to_run(file, results, chosen, attempt)
         if (names := chosen(project)) is None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -73,11 +73,8 @@ class Pages:
             fleets = segment_states(con)
             for subject in (subject for subject in subjects if subject.monitor in monitors):
                 monitor, states = monitors[subject.monitor], fleets.get(subject.monitor, [])
-                if subject.event:
-                    parts = self._event(monitor, states, subject)
-                else:
-                    parts = self._segment(con, monitor, states, subject)
-                if page := [*parts]:
+                write = self._event if subject.event else partial(self._segment, con)
+                if page := [*write(monitor, states, subject)]:
                     links[subject] = self._store(client, subject, *page)
         return links
 
@@ -144,13 +141,12 @@ class Pages:
     @cached_property
     def _deployments(self) -> dict[str, object]:
         """The ids of the file's deployments by flow. They reach only the results that the file itself names."""
+        tagged = DeploymentFilter(tags={"all_": ["flrwatch"]})
         if self._base and (file := self._project.file) and not self._project.options:
             with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
                 return {
                     (each.entrypoint or "").rpartition(".")[2]: each.id
-                    for each in client.read_deployments(
-                        deployment_filter=DeploymentFilter(tags={"all_": ["flrwatch"]})
-                    )
+                    for each in client.read_deployments(deployment_filter=tagged)
                     if each.name.endswith(deployment_name(file))
                     or (each.job_variables or {}).get("env", {}).get(BOUND_FILE) == str(file)
                 }

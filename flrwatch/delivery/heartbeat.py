@@ -13,6 +13,7 @@ NO_POSTS = (HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_
 UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 # A check has a UUID, or its project's key and a slug. A server of one's own has them under /ping.
 HEALTHCHECKS = re.compile(rf"(?i)(//(hc-ping\.com|hchk\.io)|/ping)/({UUID}|[\w-]{{22}}/[\w-]+)/?$")
+# https://betterstack.com/docs/uptime/cron-and-heartbeat-monitor/ gives this address, and its `/fail`.
 BETTER_STACK = re.compile(r"/api/v1/heartbeat/\w+/?$")
 UPTIME_KUMA = re.compile(r"/api/push/[\w-]+/?$")
 

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -170,18 +171,15 @@ def gather(alerts: Iterable[Alert]) -> list[Message]:
     """Group alerts into the fewest messages that keep the news of each segment and each monitor in order."""
     groups: list[list[Alert]] = []
     newest: dict[tuple[str, str, bool], int] = {}
-    of_segment: dict[tuple[str, str], int] = {}
-    of_whole: dict[str, int] = {}
-    of_any: dict[str, int] = {}
+    # By monitor and segment, the last group with an alert of it. None stands for the monitor as a whole.
+    latest: dict[str, dict[str | None, int]] = defaultdict(lambda: {None: -1})
     for alert in alerts:
-        is_whole, place = KINDS[alert.kind].noun == "monitor", (alert.monitor, alert.segment)
-        own = of_any.get(alert.monitor, -1) if is_whole else of_segment.get(place, -1)
+        own, segment = latest[alert.monitor], None if KINDS[alert.kind].noun == "monitor" else alert.segment
+        follows = max(own.values()) if segment is None else max(own[None], own.get(segment, -1))
         index = newest.get(sort := (alert.kind, alert.tone, alert.is_event), -1)
-        if index <= max(own, of_whole.get(alert.monitor, -1)) or len(groups[index]) == MOST_ALERTS:
+        if index <= follows or len(groups[index]) == MOST_ALERTS:
             index = newest[sort] = len(groups)
             groups.append([])
         groups[index].append(alert)
-        of_segment[place], of_any[alert.monitor] = index, max(index, of_any.get(alert.monitor, -1))
-        if is_whole:
-            of_whole[alert.monitor] = index
+        own[segment] = index
     return [Message(tuple(group)) for group in groups]

@@ -36,7 +36,7 @@ SELECT DISTINCT unnest(?::VARCHAR[]), '', 'failed', '' EXCEPT FROM private.annou
 
 
 def record_run(
-    con: duckdb.DuckDBPyConnection, run: Run, endings: Endings, revised: Mapping[str, str] | None = None
+    con: duckdb.DuckDBPyConnection, run: Run, endings: Endings, revised: Mapping[str, str]
 ) -> None:
     """Record the run and raise its alerts. `revised` has a message for each monitor whose history it rewrote."""
     recorded = {run.run_id, *(name for (name,) in con.execute("SELECT run_id FROM runs").fetchall())}
@@ -59,7 +59,7 @@ def record_run(
         con.execute(TOLD, [[name for other in missed for name in other.told]])
         anew = [name for name, why in run.failures.items() if not is_same_failure(why, told.get(name, why))]
         con.execute("DELETE FROM private.announced WHERE topic = 'failed' AND monitor IN ?", [anew])
-        outbox.queue(con, run, raise_alerts(con, run, endings, revised or {}))
+        outbox.queue(con, run, raise_alerts(con, run, endings, revised))
 
 
 def _annotate_incidents(con: duckdb.DuckDBPyConnection, run: Run, endings: Endings) -> None:
