@@ -65,7 +65,7 @@ def of_segment(row: Row) -> dict[str, object]:
         "first": period(row.first_period),
         "light": not row.in_full,
         "series": packed(row.series if row.in_full else row.series[:, :5]),
-        "step": row.step,
+        "step": row.step or 1,
         "earlier": row.earlier or "",
         "earlierStep": row.earlier_step or 1,
         "reference": row.reference_start and [period(row.reference_start), period(row.reference_end) + 1],

@@ -67,7 +67,8 @@ def page(project: Project, monitors: Sequence[str], segments: Sequence[str], mos
         for name, found in states.items()
     ]
     script = "".join(files(__package__).joinpath(name).read_text("utf-8") for name in SCRIPTS)
-    return templates.get_template("page.html").render(
+    template = templates().get_template("page.html")
+    return template.render(
         sections=sections,
         headline=_headline(states),
         is_part=bool(monitors or segments),

@@ -1,6 +1,7 @@
 """The report's templates. Whatever goes into one is escaped."""
 
 import re
+from functools import cache
 
 from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -8,20 +9,25 @@ from pydantic_core import to_json
 
 CODE = re.compile("`([^`]+)`")
 STEP = Markup('<p>{}: <code class="command">{}</code></p>')
+FILTERS = {
+    "with_code": lambda text: Markup(CODE.sub(r"<code>\1</code>", str(escape(text)))),
+    "step": lambda line: STEP.format(*line.split(": ", 1)),
+    # Within a script element only "<" means anything to HTML. Jinja's own `tojson` is slower.
+    "json": lambda data: Markup(to_json(data, inf_nan_mode="null").decode().replace("<", "\\u003c")),
+}
 
-templates = Environment(
-    loader=PackageLoader("flrwatch.report", "."),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-    # Compiling the templates takes as long as writing a small report.
-    bytecode_cache=FileSystemBytecodeCache(),
-)
-templates.filters["with_code"] = lambda text: Markup(CODE.sub(r"<code>\1</code>", str(escape(text))))
-templates.filters["step"] = lambda line: STEP.format(*line.split(": ", 1))
-# Within a script element only "<" means anything to HTML. Jinja's own `tojson` takes five times as long.
-templates.filters["json"] = lambda data: Markup(
-    to_json(data, inf_nan_mode="null").decode().replace("<", "\\u003c")
-)
+
+@cache
+def templates() -> Environment:
+    """Return the templates. Jinja keeps them compiled in a private temporary folder between runs."""
+    environment = Environment(
+        loader=PackageLoader("flrwatch.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        bytecode_cache=FileSystemBytecodeCache(),
+    )
+    environment.filters |= FILTERS
+    return environment
