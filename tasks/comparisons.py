@@ -42,7 +42,7 @@ def _comparisons(data: SegmentData, stops: Ints) -> Iterator[tuple[Comparison, F
             reference = data.series.between(own[0] - lag - monitor.window, own[0] - lag)
             fit = fit_reference(monitor, reference, monitor.window, fit.components)
             start, series = rows[0, 0], data.series[slice(*rows[0])]
-            seen = expectation(monitor, None, series, fit.model)
+            seen = expectation(series, fit.model)
         else:
             start, series, seen = data.models.expectation_from(rows[0, 0])
         problem = "" if monitor.reference.known and series.scales.all() else fit.problem

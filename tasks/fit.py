@@ -26,6 +26,8 @@ from flrwatch.tasks.smooth import Curves
 SPREAD, MEAN_SIZE, SLOPE_NORM = range(3)
 NO_SCALE = "the tolerance is a percentage of a size that is 0 in the reference; give it as a plain number"
 NO_CURVES = "the reference period has no usable curve; choose one that this segment has readings in"
+# Most steps look back this many rows at most. Predicting them with the new ones costs less than a second call.
+_LOOKBACK = 40
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Models:
         for n, (_, watched) in enumerate(references(monitor, segment, curves.tuning)):
             if fits[n].model or monitor.reference.known:
                 self._watchers[slice(*series.periods.searchsorted([watched.start, watched.stop]))] = n
-        self._recent = max(int(series.periods.searchsorted(curves.since)) - monitor.window, 0)
+        self._recent = max(int(series.periods.searchsorted(curves.since)) - _LOOKBACK, 0)
         self._computed: tuple[int, Series, Expectation] | None = None
 
     @property
@@ -68,16 +70,15 @@ class Models:
     def expectation_from(self, row: int) -> tuple[int, Series, Expectation]:
         """Return a row that is no later than this one, the curves from there on, and their expectation."""
         if self._computed is None or row < self._computed[0]:
-            start, batch = min(row, self._recent), self._series.batch
+            start = min(row, self._recent)
             series, watchers = self._series[start:], self._watchers[start:]
-            if batch.monitor.reference.lag and len(series):
+            if series.batch.monitor.reference.lag and len(series):
                 # Each fit predicts the rows that it watches, and nothing is expected of the others.
                 models = [*(fit.model for fit in self.fits), None]
                 edges = pairwise(np.flatnonzero(np.diff(watchers, prepend=-2, append=-2)))
-                parts = [(series[a:b], models[watchers[a]]) for a, b in edges]
-                seen = Expectation.joined([expectation(batch.monitor, None, *part) for part in parts])
+                seen = Expectation.joined([expectation(series[a:b], models[watchers[a]]) for a, b in edges])
             else:
-                seen = expectation(batch.monitor, batch.operator, series, self.fits[0].model)
+                seen = expectation(series, self.fits[0].model)
             self._computed = start, series, seen
         return self._computed
 
@@ -177,10 +178,9 @@ def fitted_on(series: Series, model: Model) -> Series:
     return series[np.searchsorted(series.periods, model.periods)]
 
 
-def expectation(
-    monitor: Monitor, operator: Floats | None, series: Series, model: Model | None
-) -> Expectation:
-    """Return what the `model` expects, or else a known reference. `operator` is that of a kernel `table`."""
+def expectation(series: Series, model: Model | None) -> Expectation:
+    """Return what the `model` expects, or else a known reference."""
+    monitor, operator = series.batch.monitor, series.batch.operator
     if not monitor.reference.known:
         return model.expect(series.drivers) if model else Expectation.exact(np.full_like(series.y, np.nan))
     slots = series.y.shape[1]

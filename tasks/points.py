@@ -48,6 +48,5 @@ def _of_segment(data: SegmentData, y: Floats) -> Iterator[Columns]:
             "segment": repeated(data.name, observed.size),
             **place,
             "observed": observed.ravel(),
-            "expected": expectation(monitor, data.batch.operator, series, fit.model).expected.ravel()
-            * np.sqrt(slots),
+            "expected": expectation(series, fit.model).expected.ravel() * np.sqrt(slots),
         }

@@ -83,7 +83,7 @@ def _limits(data: SegmentData, fit: Fit, fitted: range) -> FaultLimits:
     monitor, reference = data.monitor, data.series.between(fitted.start, fitted.stop)
     if not len(reference):
         reference = data.series.between(fitted.start, data.segment.last + 1)[:1]
-    expected = expectation(monitor, data.batch.operator, reference, fit.model).expected
+    expected = expectation(reference, fit.model).expected
     if fit.model and not monitor.reference.known:
         errors = fit.model.residuals
     else:

@@ -36,15 +36,19 @@ def spectral_fit(
     The last subset, and by default the only one, is the whole sample.
     """
     members = np.ones((1, len(x)), bool) if members is None else members
-    counts = members.sum(axis=-1, keepdims=True)
-    mean_x, mean_y = members / counts @ x, members / counts @ y
-    centred = x[..., None, :, :] - mean_x[..., None, :]
-    centred[~members] = 0
-    covariance = centred.mT @ centred / counts[..., None]
+    weights = members / members.sum(axis=-1, keepdims=True)
+    mean_x, mean_y = weights @ x, weights @ y
+    # One subset is centred at a time, since there may be a hundred.
+    centred = (
+        (x - mean_x[..., [s], :]) * np.sqrt(weights[..., s, :, None]) for s in range(weights.shape[-2])
+    )
+    covariance = np.stack([rows.mT @ rows for rows in centred], axis=-3)
     values, vectors = leading_eigenpairs(covariance)
     values *= values > rounding_variance(values[..., -1:, 0], mean_x)[..., None]
     directions = vectors[..., :components]
-    cross = (centred @ directions).mT @ (y - mean_y[..., -1:, :])[..., None, :, :] / counts[..., None]
+    scores = (x - mean_x[..., -1:, :])[..., None, :, :] @ directions
+    scores -= weights[..., None, :] @ scores
+    cross = (scores.mT * weights[..., None, :]) @ (y - mean_y[..., -1:, :])[..., None, :, :]
     images = ratio(cross, values[..., :components, None])
     return SpectralFit(mean_x, mean_y, values, directions, images), covariance
 
