@@ -83,10 +83,8 @@ class Rehearsal:
         if self.reference != "known":
             y = self.expected + model.residuals
             prefixes = reference_fits(self.drivers.x, y, k, PAPER, self.reference == "frozen")
-        y, calendar = (
-            seen.expected + np.vstack([*errors]),
-            None if self.calendar is None else self.calendar[rows],
-        )
+        y = seen.expected + np.vstack([*errors])
+        calendar = None if self.calendar is None else self.calendar[rows]
         return Comparison(self.drivers[rows], y, windows, k, seen, model, prefixes, calendar)
 
 

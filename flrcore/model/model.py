@@ -142,12 +142,10 @@ class Model:
 
     def compact(self) -> Self:
         """This model with its largest arrays in single precision, since seven digits of an error are plenty."""
-        large = {
-            name: getattr(self, name) for name in ("residuals", "influence") if 1e-15 < self.error < 1e15
-        }
-        return replace(
-            self, **{name: each.astype(np.float32) for name, each in large.items() if each is not None}
-        )
+        if not 1e-15 < self.error < 1e15:
+            return self
+        influence = None if self.influence is None else self.influence.astype(np.float32)
+        return replace(self, residuals=self.residuals.astype(np.float32), influence=influence)
 
     def features(self, drivers: Drivers) -> Floats:
         return np.hstack([*self.regressors.of(drivers, self.groups).values()]) @ self.mapping
@@ -176,12 +174,9 @@ class Model:
             allowance[rows] += self._turn(self.support, beyond) + extrapolated + _TURN * self.spread * far
             features[rows[far]], expected[rows[far]] = held_features[far], held[far]
             outside[rows[far]] = self.support.furthest(beyond)[far]
-        n, distance, factor = (
-            len(self.periods),
-            squared_norms(features),
-            self.variance.at(mean_values(expected)),
-        )
-        squared_factor = ((n + distance) / (n + features.shape[1])).clip(1) * factor**2
+        n, distance = len(self.periods), squared_norms(features)
+        squared_factor = self.variance.at(mean_values(expected)) ** 2
+        squared_factor *= ((n + distance) / (n + features.shape[1])).clip(1)
         # Tests count the model's error by the noise of their own periods. Where a few storms hold most of the
         # reference's noise, that error is far larger in quiet periods than their noise says.
         uneven = max(self.variance.factors.max() - _EVEN_NOISE, 0)
