@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -144,8 +144,9 @@ class Model:
         """This model with its largest arrays in single precision, since seven digits of an error are plenty."""
         if not 1e-15 < self.error < 1e15:
             return self
-        influence = None if self.influence is None else self.influence.astype(np.float32)
-        return replace(self, residuals=self.residuals.astype(np.float32), influence=influence)
+        large = {"residuals": self.residuals, "influence": self.influence}
+        single: dict[str, Any] = {name: np.float32(each) for name, each in large.items() if each is not None}
+        return replace(self, **single)
 
     def features(self, drivers: Drivers) -> Floats:
         return np.hstack([*self.regressors.of(drivers, self.groups).values()]) @ self.mapping
