@@ -9,7 +9,7 @@ import numpy as np
 from flrcore.algebra import squared_norms
 from flrcore.arrays import Ints
 from flrcore.monitoring.fault_incidents import FaultIncident, fault_incidents
-from flrcore.monitoring.faults import KINDS, STUCK, FaultLimits, Faults, find_faults, lookback
+from flrcore.monitoring.faults import KINDS, NO_FAULTS, STUCK, FaultLimits, Faults, find_faults, lookback
 from flrwatch.pipeline.batch import BEGINNING, Batch
 from flrwatch.pipeline.rows import Results, single
 from flrwatch.pipeline.steps import step
@@ -58,7 +58,7 @@ def _advance(data: SegmentData, old: Screened | None) -> Screened:
     monitor, rows, since = data.monitor, watched_rows(data), data.since if old else BEGINNING
     seen, series, cycle = data.models.predictions[rows], data.series[rows], monitor.calendar.cycle
     kept = done = int(seen.period.searchsorted(since))
-    earlier = old.faults if old else Faults(np.zeros(0, np.int8), np.zeros(0, np.int32))
+    earlier = old.faults if old else NO_FAULTS
     faults, limits = earlier.before(kept), []
     for n, (fitted, _) in enumerate(references(monitor, data.segment, data.curves.tuning)):
         limits.append(old.limits[n] if old and n < len(old.limits) and fitted.stop <= since else None)
@@ -68,12 +68,9 @@ def _advance(data: SegmentData, old: Screened | None) -> Screened:
             first = max(done - lookback(cycle), 0)
             new, recent = seen[first:stop], Faults(faults.kinds[first:], faults.lasting[first:])
             slack = _tolerance(monitor, fit) + new.allowance
-            found = find_faults(
-                new.period, series[first:stop].y, new.expected, slack, own, cycle, recent, done - first
-            )
-            faults = Faults(
-                np.append(faults.kinds[:first], found.kinds), np.append(faults.lasting[:first], found.lasting)
-            )
+            found = find_faults(new.period, series[first:stop].y, new.expected, slack, own, cycle, recent)
+            kinds = np.append(faults.kinds[:first], found.kinds)
+            faults = Faults(kinds, np.append(faults.lasting[:first], found.lasting))
             done = stop
     moved = np.flatnonzero(faults.excluded[:kept] != earlier.excluded[:kept])
     return Screened(seen.period, faults, tuple(limits), int(seen.period[moved[0]]) if len(moved) else since)
@@ -96,11 +93,9 @@ def _limits(data: SegmentData, fit: Fit, fitted: range) -> FaultLimits:
 def _tolerance(monitor: Monitor, fit: Fit) -> float:
     """Return the tolerance in Y's unit. That of a slope has another, so a tenth of Y's spread stands in."""
     tolerance = float(tolerances(monitor, fit.sizes))
-    return (
-        float(np.nan_to_num(fit.sizes[SPREAD]) / 10)
-        if monitor.distance == "slope" and tolerance > 0
-        else tolerance
-    )
+    if monitor.distance == "slope" and tolerance > 0:
+        return float(np.nan_to_num(fit.sizes[SPREAD]) / 10)
+    return tolerance
 
 
 def _week(monitor: Monitor) -> int:
@@ -134,11 +129,8 @@ def with_faults(data: SegmentData, screened: Screened, changes: Sequence[Record]
 def _record(data: SegmentData, periods: Ints, found: FaultIncident) -> Record:
     monitor, seen = data.monitor, data.models.predictions
     rows = seen.period.searchsorted(periods[list(found.rows)])
-    observed, expected, root = (
-        data.series[rows].y,
-        seen.expected[rows].astype(float),
-        np.sqrt(seen.expected.shape[1]),
-    )
+    observed, expected = data.series[rows].y, seen[rows].expected
+    root = np.sqrt(observed.shape[1])
     gaps, usual = root * (observed - expected).mean(axis=0), float(root * expected.mean())
     tolerance = tolerances(monitor, data.models.fits[seen.fit[rows[0]]].sizes)
     ends = {"recovered": found.recovered, "resolved": found.resolved, "last_seen": found.rows[-1]}

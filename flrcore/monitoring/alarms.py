@@ -45,7 +45,7 @@ def look_law(window: int, every: int, horizon: int, method: Method = "rotated") 
         simulated = min(looks, _MOST_LOOKS_AT_ONCE)
         largest = _largest_statistics(every / window, simulated, design)
         exceeded = 1 - np.searchsorted(largest, levels) / len(largest)
-        # Treating stretches of the horizon as independent overstates the chance of an alarm a little.
+        # Treating parts of the horizon as independent overstates the chance of an alarm a little.
         rate = -np.log1p(-np.minimum(exceeded, 1 - 1e-9)) * looks / simulated
         last = np.searchsorted(levels, largest[-_TRUSTED_EXCEEDANCES]) - 1
         # Runs of looks above a level w shorten like 1 / w^2, until every look counts as its own chance.

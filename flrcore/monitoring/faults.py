@@ -102,9 +102,11 @@ class Faults:
     def before(self, row: int) -> "Faults":
         """Return the verdicts as they stood before this row was read."""
         lasting = self.lasting[:row]
-        return Faults(
-            self.kinds[:row], np.where(np.arange(len(lasting)) + lasting < row, lasting, np.int32(-1))
-        )
+        is_proved = np.arange(len(lasting)) + lasting < row
+        return Faults(self.kinds[:row], np.where(is_proved, lasting, np.int32(-1)))
+
+
+NO_FAULTS = Faults(np.zeros(0, np.int8), np.zeros(0, np.int32))
 
 
 def lookback(cycle: int) -> int:
@@ -119,8 +121,7 @@ def find_faults(
     tolerance: Floats | float,
     limits: FaultLimits,
     cycle: int = 7,
-    earlier: Faults | None = None,
-    unchanged: int = 0,
+    earlier: Faults = NO_FAULTS,
 ) -> Faults:
     """Judge each period after the reference.
 
@@ -130,7 +131,7 @@ def find_faults(
         expected: (n, q): what the reference expects.
         tolerance: The gap that is no concern, in Y's unit: one number, or one for each period. NaN finds nothing.
         cycle: The periods after which the use of a building repeats, such as the days of a week.
-        earlier: The result of an earlier call, whose first `unchanged` rows had the same inputs.
+        earlier: The verdicts on the first rows, as they stood `before` the next was read.
 
     >>> expected = np.tile([1.0, 2.0, 3.0, 2.0], (4, 1))
     >>> limits = FaultLimits.learn(expected, expected, errors=np.full((4, 4), 0.1))
@@ -138,11 +139,9 @@ def find_faults(
     >>> [KINDS[kind] for kind in found.kinds]
     ['sound', 'zero', 'sound', 'spike']
     """
-    (n, q), done = observed.shape, 0
+    (n, q), done = observed.shape, len(earlier.kinds)
     kinds, lasting = np.zeros(n, np.int8), np.full(n, -1, np.int32)
-    if earlier is not None:
-        done = min(unchanged, len(earlier.kinds), n)
-        kinds[:done], lasting[:done] = earlier.kinds[:done], earlier.before(done).lasting
+    kinds[:done], lasting[:done] = earlier.kinds, earlier.lasting
     faults, new, tolerance = Faults(kinds, lasting), observed[done:], np.broadcast_to(tolerance, n)[done:]
 
     missing = _missing(observed, expected, limits.sign)
@@ -183,17 +182,15 @@ def _missing(observed: Floats, expected: Floats, sign: float) -> Floats:
     """Return the mean over each period of what was expected where zero was read, if it has Y's usual `sign`."""
     if not (zeros := observed == 0).any():
         return np.zeros(len(observed))
-    return np.asarray(
-        np.maximum(sign * np.einsum("ij,ij->i", zeros, expected), 0) / np.sqrt(observed.shape[1])
-    )
+    missing = sign * np.einsum("ij,ij->i", zeros, expected) / np.sqrt(observed.shape[1])
+    return np.asarray(np.maximum(missing, 0))
 
 
 def _is_zero(missing: Floats, kinds: NDArray[np.int8], row: int, least: float) -> bool:
     """Tell whether more is missing in this row than `least`, and far more than in the recent sound ones."""
     recent = slice(max(row - RECENT, 0), row)
-    return bool(
-        missing[row] > max(least, UNUSUAL * missing[recent].max(where=kinds[recent] == SOUND, initial=0))
-    )
+    usual = missing[recent].max(where=kinds[recent] == SOUND, initial=0)
+    return bool(missing[row] > max(least, UNUSUAL * usual))
 
 
 def _upper_quartile(values: Floats) -> Floats:

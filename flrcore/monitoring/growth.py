@@ -1,4 +1,4 @@
-"""Stretches in which the noise has grown. The relation may hold in them, so they are no incidents."""
+"""Intervals in which the noise has grown. The relation may hold in them, so they are no incidents."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from flrcore.arrays import Ints
 from flrcore.monitoring.series import ScaledResiduals
 
 _PERIODS = 29
-# A stretch begins at twice the reference's noise. It ends well below that, or it would flap.
+# An interval begins at twice the reference's noise. It ends well below that, or it would flap.
 _BEGINS, _ENDS = 2.0, 1.3
 
 
@@ -25,10 +25,8 @@ class NoisyStretch:
 
 def noisy_stretches(series: ScaledResiduals, periods: Ints, faults: list[range]) -> tuple[NoisyStretch, ...]:
     """Judge the running median of the steps between residuals, outside the rows of any fault."""
-    sizes = (
-        np.sqrt(squared_norms(np.diff(series.residuals, axis=0)) / series.inflation[1:])
-        / series.noise.usual_step
-    )
+    steps = squared_norms(np.diff(series.residuals, axis=0)) / series.inflation[1:]
+    sizes = np.sqrt(steps) / series.noise.usual_step
     for rows in faults:
         sizes[rows.start : rows.stop] = 1
     half = _PERIODS // 2

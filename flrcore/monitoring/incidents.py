@@ -100,12 +100,10 @@ class Describer:
         for place, (opened, end) in enumerate(lives):
             # A beginning is described anew each period for a cycle after its alarm, and then each cycle.
             age = n - 1 - opened.row
-            known = (
-                opened.row
-                + 1
-                + (age if age < self.cycle else self.cycle * min(age // self.cycle, _HINDSIGHT))
+            hindsight = age if age < self.cycle else self.cycle * min(age // self.cycle, _HINDSIGHT)
+            known = min(
+                opened.row + 1 + hindsight, n if end is None else end.start if end.sudden else end.row
             )
-            known = min(known, n if end is None else end.start if end.sudden else end.row)
             within = range(floor, min(opened.row + 1, end.start if end else known))
             old = earlier[place] if place < len(earlier) else None
             if old and (old.known, old.within) == (known, within) and max(known, opened.row + 1) <= same:
@@ -189,10 +187,8 @@ class Describer:
         What the mean errors of the reference's held-out blocks vary by, beyond short-lived noise, is slow error. One
         reference cannot show that it averages out, so it counts in full however long the incident is.
         """
-        noise, means = (
-            self.series.noise,
-            self.series.conditions[rows.start : rows.stop].mean(axis=0, dtype=float),
-        )
+        noise = self.series.noise
+        means = self.series.conditions[rows.start : rows.stop].mean(axis=0, dtype=float)
         squares = (coarsened(self.averaging[None])[0] @ noise.axes) ** 2
         of_slope = noise.innovation * noise.of_model_slope * squared_norms(means[2:])
         variance = squares @ (noise.of_mean(len(rows)) + noise.of_model(np.array(0)) + of_slope)

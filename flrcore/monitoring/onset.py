@@ -86,18 +86,14 @@ def find_change(
     ramps, lagged = (np.minimum((np.arange(n) + age) / rises, 1) for age in (1, 0))
     size = 2 ** (2 * n - 1).bit_length()
     signals = [edges * full**2, full * np.roll(full, 1), full * unmixed(seen), full * unmixed(full)]
-    spectra = (
-        np.fft.rfft(signals, size)[:, None]
-        * np.fft.rfft([ramps**2, ramps * lagged, ramps], size).conj()[[0, 1, 2, 2]]
-    )
+    kernels = np.fft.rfft([ramps**2, ramps * lagged, ramps], size).conj()[[0, 1, 2, 2]]
+    spectra = np.fft.rfft(signals, size)[:, None] * kernels
     # These are the inner products of a ramp from each row with itself, with the data and with the earlier gap.
     squares, products, along, shared = np.fft.irfft(spectra, size)[..., tried]
     constant = full @ unmixed(full) + variance * (min(max(change.size, 1), limit) / _EARLIER_GAP) ** 2
     offset = full @ unmixed(seen) / constant
-    along, norms = (
-        along - shared * offset,
-        (squares - 2 * rho * products) / (1 - rho**2) - shared**2 / constant,
-    )
+    along = along - shared * offset
+    norms = (squares - 2 * rho * products) / (1 - rho**2) - shared**2 / constant
     explained = ratio(np.maximum(along, 0) ** 2, np.where(norms > 1e-9 * norms.max(), norms, 0))
     left = seen @ unmixed(seen) - offset**2 * constant - explained.max()
     chances = explained / max(variance, left / n) + 2 * _TEMPERATURE * _PRIOR[: len(rises)]

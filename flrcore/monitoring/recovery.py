@@ -31,10 +31,8 @@ def find_recovery(
     inflation = series.inflation[part]
     white = full**2 * inflation * (probes**2 @ noise.variance)
     sums = running(np.column_stack([seen * full, full**2, seen**2, white, inflation, series.allowance[part]]))
-    (cross, room, squares, white, inflation, allowance), earlier = (
-        means(sums, start, stop).T,
-        means(sums, 0 * m, start).T,
-    )
+    cross, room, squares, white, inflation, allowance = means(sums, start, stop).T
+    earlier = means(sums, 0 * m, start).T
     # These are the shares of the fault that the span shows, and that the rows before it showed.
     share, before = ratio(cross, room), ratio(earlier[0], earlier[1])
     over = (share * size <= 1) & (room >= _ROOM * earlier[1]) & (allowance <= 1)
@@ -43,13 +41,9 @@ def find_recovery(
 
     # The part of the fault that stays the same meets the errors' slow wander, and the rest meets little of it.
     steady = means(running(probes * full[:, None]), start, stop) ** 2 * inflation[:, None]
-    variance = (
-        np.vecdot(steady, noise.of_mean(m))
-        + np.maximum(white - steady @ noise.variance, 0) * (1 + noise.correlation) / m
-    )
-    variance = ratio(variance, room**2) * np.maximum(
-        ratio((squares - share * cross) * room * m / (m - 1), white), 1
-    )
+    varying = np.maximum(white - steady @ noise.variance, 0) * (1 + noise.correlation) / m
+    growth = np.maximum(ratio((squares - share * cross) * room * m / (m - 1), white), 1)
+    variance = ratio(np.vecdot(steady, noise.of_mean(m)) + varying, room**2) * growth
     over &= (share + _ERRORS * np.sqrt(variance)) * size < _RULED_OUT
     # An old fault has had more chances to look over by luck, so it needs more evidence.
     needed = 2 * np.log(np.maximum(start / cycle, 1) ** 2 / alpha)

@@ -63,10 +63,8 @@ class Tracker:
         self, series: ScaledResiduals, periods: Ints, risk: Risk, windows: Windows, cycle: int
     ) -> None:
         self.series, self.periods, self.risk, self.windows, self.cycle = series, periods, risk, windows, cycle
-        self.starts, self.stops = (
-            periods.searchsorted(windows.first),
-            periods.searchsorted(windows.last, "right"),
-        )
+        self.starts = periods.searchsorted(windows.first)
+        self.stops = periods.searchsorted(windows.last, "right")
         # Under a lag, a window can be evaluated although hardly any of its periods has an expectation.
         self.usable = (self.stops - self.starts > 2) & (self.stops <= len(series))
 
@@ -74,9 +72,8 @@ class Tracker:
         """Add the transitions from this row on to those that are known."""
         while True:
             if known and known[-1].to != "resolved":
-                found = self._in_incident(
-                    next(each for each in known[::-1] if each.to == "open"), known[-1], row
-                )
+                opened = next(each for each in reversed(known) if each.to == "open")
+                found = self._in_incident(opened, known[-1], row)
             else:
                 found = self._in_control(known[-1] if known else None, row)
             if found is None:
@@ -86,11 +83,9 @@ class Tracker:
     def _first_window(self, wanted: Bools, last: Transition | None, row: int) -> tuple[int | None, range]:
         """Return the first wanted window since the last transition, and the rows that spans may judge before it."""
         later = np.flatnonzero(self.usable & wanted & (last is None or self.windows.last > last.period))
-        return (
-            (int(later[0]), range(row, self.stops[later[0]]))
-            if len(later)
-            else (None, range(row, len(self.series)))
-        )
+        if not len(later):
+            return None, range(row, len(self.series))
+        return int(later[0]), range(row, self.stops[later[0]])
 
     def _in_control(self, last: Transition | None, row: int) -> Transition | None:
         """Only spans and windows that hold none of an earlier fault can open an incident."""
@@ -114,10 +109,8 @@ class Tracker:
         radius = 1.0 if falling else 1 + 2 * max(square, 1) ** 0.5
         alarm = Scan(series, self.risk, last.floor, radius, falling).first_alarm(rows)
 
-        floor, stop = (
-            last.start if falling else max(last.start, opened.row + 1),
-            alarm.rows[-1] if alarm else rows.stop,
-        )
+        floor = last.start if falling else max(last.start, opened.row + 1)
+        stop = alarm.rows[-1] if alarm else rows.stop
         while (row := max(row, floor + cycle - 1)) < stop:
             fault, until = self._fault(opened, last, row)
             # What only a window can see, only a window can see go.
@@ -149,15 +142,11 @@ class Tracker:
         top = max(top, span.start - max(_LOOK_BACK, 2 * len(span)))
         floor = max(floor, top)
         within = range(floor, max(span.stop - 2, span.start + 1, floor + 1))
-        onset = find_change(self.series, range(top, span.stop), within, before, self.series.fit(span, before))
-        return Transition(
-            "open",
-            int(self.periods[span[-1]]),
-            span[-1],
-            onset.period,
-            max(onset.period, span.start * alarm.by_step),
-            alarm.by_step or before is None,
-        )
+        change = self.series.fit(span, before)
+        start = find_change(self.series, range(top, span.stop), within, before, change).period
+        later = max(start, span.start) if alarm.by_step else start
+        sudden = alarm.by_step or before is None
+        return Transition("open", int(self.periods[span[-1]]), span[-1], start, later, sudden)
 
     def _taking_over(self, opened: Transition, last: Transition, alarm: Alarm) -> Transition:
         """Return what an alarm within an incident leads to. The gap may only be doing what it has done before."""
@@ -181,12 +170,10 @@ class Tracker:
     def _resolving(self, opened: Transition, last: Transition, over: range) -> Transition:
         row, start = over[-1], last.start
         if last.to != "falling":
-            fault = self.series.fit(
-                range(opened.start, max(over.start, min(opened.row + 1, row), opened.start + 1))
-            )
-            floor = max(min(opened.row + 1, row), last.start + 1)
+            known = min(opened.row + 1, row)
+            fault = self.series.fit(range(opened.start, max(over.start, known, opened.start + 1)))
+            floor = max(known, last.start + 1)
             within, gone = range(floor, max(over.start, floor) + 1), GapFit(-fault.coefficients, fault.size)
-            start = find_change(
-                self.series, range(opened.start, max(over.stop, within.stop)), within, fault, gone
-            ).period
+            rows = range(opened.start, max(over.stop, within.stop))
+            start = find_change(self.series, rows, within, fault, gone).period
         return Transition("resolved", int(self.periods[row]), row, start, start)

@@ -108,10 +108,8 @@ class Scan:
         """
         share, (m, b) = SHARES[spans.subset], spans.counts
         once = self.risk.once(spans.ends) + np.log(WEEK) * (share == SHARES[-1])
-        repeated, discount = (
-            once + self.risk.repeated(m / share),
-            _IN_INCIDENT if self.radius > 1 else _DISCOUNT,
-        )
+        repeated = once + self.risk.repeated(m / share)
+        discount = _IN_INCIDENT if self.radius > 1 else _DISCOUNT
         by_gap, by_step = gap[0] > repeated, (step[1] > repeated - discount) & (step[0] > once - discount)
         if self.radius > 1:
             return np.array([by_gap, by_step])

@@ -20,7 +20,7 @@ _FEW = 4
 
 
 class Slopes:
-    """The same as `Levels` for the slope, which is fitted after whitening in time.
+    """The spans that end at some rows, from the row `floor` on, with slopes fitted after whitening in time.
 
     A gap has a row for each score, and their squared lengths add up to the gap's mean square on the span.
     """
@@ -39,14 +39,13 @@ class Slopes:
         return root[:, 1:, 1:] * used, effects[:, 1:] * used
 
     def has_step(self, spans: Spans) -> Bools:
-        """A baseline of three weeks is compared with, and only within an incident. The reference's slope is surer."""
+        """Tell which spans are compared with their baseline. Outside an incident, the reference's slope is surer."""
         return (spans.counts[1] >= 3 * WEEK) & (self.radius > 1)
 
     def gaps(self, spans: Spans) -> Gaps:
         root, effects = self._fit(spans)
-        return self._tested(
-            spans, root, effects, self.radius, squared_norms(root) * self.series.noise.of_model_slope
-        )
+        error = squared_norms(root) * self.series.noise.of_model_slope
+        return self._tested(spans, root, effects, self.radius, error)
 
     def steps(self, spans: Spans) -> Gaps:
         root, effects = self._fit(spans)
@@ -57,11 +56,8 @@ class Slopes:
 
     def _tested(self, spans: Spans, root: Floats, effects: Floats, radius: float, error: Floats) -> Gaps:
         """`error` is the variance, over the innovations', of what each row of `effects` was compared with."""
-        (inflation, allowance), shares = (
-            means(self._conditions, spans.start, spans.stop).T,
-            squared_norms(effects),
-        )
-        shares = ratio(shares, shares.sum(axis=1, keepdims=True))
+        inflation, allowance = means(self._conditions, spans.start, spans.stop).T
+        shares = ratio(squared_norms(effects), squared_norms(effects).sum(axis=1, keepdims=True))
         # The more X varies within the span, the longer the gap that a slope at the tolerance makes.
         radii = np.sqrt(np.vecdot(shares, squared_norms(root))) * (radius + allowance)
         factors = inflation * (1 / spans.counts[0] + np.vecdot(shares, error))
@@ -77,10 +73,8 @@ class Slopes:
         to_basis = (np.linalg.inv(root) * used[:, None])[inside.owner]
         basis = np.einsum("ni,nij->nj", self._regression.design[inside.places], to_basis)
         left = self._regression.values[inside.places] - np.einsum("nj,njq->nq", basis, effects[inside.owner])
-        leverage, own = (
-            squared_norms(basis) / m[inside.owner],
-            basis[np.arange(len(basis)), 1 + row[inside.owner]],
-        )
+        leverage = squared_norms(basis) / m[inside.owner]
+        own = basis[np.arange(len(basis)), 1 + row[inside.owner]]
         weights = (own / np.maximum(1 - leverage, 1e-9)) ** 2 / inflation[inside.owner]
         along = inside.mean(np.vecdot(left, probe[inside.owner]) ** 2 * weights) / (probe**2 @ innovation)
         pooled = inside.mean(left**2 @ (1 / innovation) * weights) / len(innovation)

@@ -78,9 +78,8 @@ def watch_residuals(
     if averaging is None:
         averaging = np.full(points := new.values.shape[1], points**-0.5)
     incidents = Describer(series, source, units, averaging, cycle).incidents(found, earlier.incidents, same)
-    return Watch(
-        incidents, noisy_stretches(series, periods, [i.rows for i in incidents]), series, warm_up, found
-    )
+    noisy = noisy_stretches(series, periods, [each.rows for each in incidents])
+    return Watch(incidents, noisy, series, warm_up, found)
 
 
 def _warmed_up(source: Source, units: Floats, count: int) -> ScaledResiduals:

@@ -82,11 +82,11 @@ def test_what_the_reference_also_did_is_no_fault(seed):
 
 
 def test_overflows_that_the_reference_also_had_are_left_out_in_silence():
-    y, wild = noisy(OFFICE), np.random.default_rng(1).random(OFFICE.shape) < 1 / 240
+    y, overflows = noisy(OFFICE), np.random.default_rng(1).random(OFFICE.shape) < 1 / 240
     y[YEAR + 100 :] += 3 * TOLERANCE
-    y[wild] = 6553400
+    y[overflows] = 6553400
     assert told(y) == []
-    np.testing.assert_array_equal(judged(y).excluded, wild[YEAR:].any(axis=1))
+    np.testing.assert_array_equal(judged(y).excluded, overflows[YEAR:].any(axis=1))
 
 
 def test_a_spike_is_found_inside_a_change_and_the_repair_is_none():
@@ -118,7 +118,7 @@ def test_day_by_day_with_corrections_equals_one_run(seed):
             rows = slice(YEAR + first, YEAR + first + rng.integers(1, 5)), slice(rng.choice([0, 20]), None)
             y[rows] = [0, 57, noisy(OFFICE)[rows] + 300, noisy(OFFICE)[rows]][rng.integers(4)]
         faults, whole = (
-            judged(y, stop=day + 1, earlier=faults, unchanged=max(first, 0)),
+            judged(y, stop=day + 1, earlier=faults.before(max(first, 0))),
             judged(y, stop=day + 1),
         )
         assert (faults.kinds.tolist(), faults.lasting.tolist()) == (
