@@ -84,12 +84,9 @@ def _try(
     # One dead site must not keep the rest of a fleet from a new reference.
     refused = [segment for segment in off if segments or len(off) == len(every) or not blindness.get(segment)]
     if refused or not problems:
-        which, why = (
-            (f"{name} {printable(refused[0])}".strip(), off[refused[0]]) if refused else (name, NO_CURVES)
-        )
-        raise MonitorFileError(
-            f"{which} could not be watched with that reference, so the file stays as it is: {why}"
-        )
+        segment, why = (refused[0], off[refused[0]]) if refused else ("", NO_CURVES)
+        problem = printable(f"{monitor.name} {segment}".strip()) + " could not be watched with that reference"
+        raise MonitorFileError(f"{problem}, so the file stays as it is: {why}")
     week = "the week of " if monitor.timed and monitor.period == "week" else ""
     resumes, closes = monitor.name_period(end), monitor.name_period(end + monitor.window - 1)
     yield f"{name}: watching resumes with {resumes}, and the first window ends with {week}{closes}."

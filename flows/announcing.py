@@ -45,16 +45,14 @@ class LinkingRunner(PrefectRunner):
 
     def link(self, alert: Alert) -> str:
         """Give the alert's page, or else the form that makes that page, or else the run."""
-        subject = _subject(alert)
-        return (
-            subject and (self._links.get(subject) or self._pages.form("charts", subject))
-        ) or self._pages.run()
+        if subject := _subject(alert):
+            return self._links.get(subject) or self._pages.form("charts", subject) or self._pages.run()
+        return self._pages.run()
 
 
 def _subject(alert: Alert) -> Subject | None:
     """Return the alert's event if that is open, or its segment if that is still there."""
     if alert.is_event:
         return Subject(alert.monitor, event=alert.event_id or "") if alert.kind == "opened" else None
-    return (
-        Subject(alert.monitor, alert.segment) if alert.state and KINDS[alert.kind].noun != "monitor" else None
-    )
+    has_segment = alert.state and KINDS[alert.kind].noun != "monitor"
+    return Subject(alert.monitor, alert.segment) if has_segment else None

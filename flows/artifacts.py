@@ -44,10 +44,8 @@ class Artifacts:
                     create_image_artifact(chart, f"{self._key}-chart", text(f"{about} ({worst.state})"))
         parts = [text(line) for line in message.splitlines()]
         for monitor, states in fleets[:MONITORS_DESCRIBED]:
-            title, totals = (
-                f"{monitor.name}: {about_fleet(states)}",
-                about_totals(monitor, states).splitlines(),
-            )
+            title = f"{monitor.name}: {about_fleet(states)}"
+            totals = about_totals(monitor, states).splitlines()
             lines.append(printable(" ".join([f"{title}.", *totals])))
             parts += [
                 f"## {text(title)}",
@@ -57,18 +55,15 @@ class Artifacts:
             for state in states[:SEGMENTS_DESCRIBED]:
                 name = text(segment_name(monitor, state.segment))
                 parts.append(f"**{name}:** {text(about_segment(monitor, state))}")
-        create_markdown_artifact(
-            "\n\n".join(filter(None, parts)), f"{self._key}-summary", "The outcome in words."
-        )
+        self._summary(parts, "The outcome in words.")
         rows = [
             FIRST_COLUMNS | row | {"monitor": monitor.name}
             for monitor, states in fleets
             for row in decision_rows(monitor, states[: max(ROWS // len(fleets), 1)])
         ]
         total = sum(len(states) for _, states in fleets)
-        self._table(
-            "decisions", rows, total, "Each segment's state and latest window, worst first.", "health"
-        )
+        about = "Each segment's state and latest window, worst first."
+        self._table("decisions", rows, total, about, "health")
         return lines
 
     def leave_changes(self, results: Path, monitors: Sequence[Monitor]) -> None:
@@ -78,16 +73,16 @@ class Artifacts:
 
     def leave_failure(self, why: str) -> None:
         """Replace the latest summary and table, which would else still show the last good run's states."""
-        create_markdown_artifact(
-            f"## The run failed\n\n{text(why)}", f"{self._key}-summary", "The run failed."
-        )
+        self._summary(["## The run failed", text(why)], "The run failed.")
         self._table("decisions", [{"state": "failed", "note": why}], 1, "The run failed.", "health")
+
+    def _summary(self, paragraphs: Sequence[str], about: str) -> None:
+        create_markdown_artifact("\n\n".join(filter(None, paragraphs)), f"{self._key}-summary", about)
 
     def _table(self, name: str, rows: Sequence[dict[str, str]], total: int, about: str, source: str) -> None:
         """Leave the first rows. Monitors' units make their headers differ, and the UI takes those of the first row."""
         headers = dict.fromkeys(header for row in rows[:ROWS] for header in row)
         if cells := [{header: printable(row.get(header, "")) for header in headers} for row in rows[:ROWS]]:
-            cut = f" These are {len(cells):,} of {total:,} rows; `{source}` has them all." * (
-                len(cells) < total
-            )
-            create_table_artifact(cells, f"{self._key}-{name}", about + cut)
+            if len(cells) < total:
+                about += f" These are {len(cells):,} of {total:,} rows; `{source}` has them all."
+            create_table_artifact(cells, f"{self._key}-{name}", about)

@@ -119,9 +119,8 @@ class PrefectRunner(Runner):
     @contextmanager
     def workers(self, batches: Sequence[Batch]) -> Iterator[Start]:
         with ExitStack() as resources:
-            if (
-                not get_current_settings().api.url
-            ):  # Workers must not each start a temporary server of their own.
+            # Workers must not each start a temporary server of their own.
+            if not get_current_settings().api.url:
                 address = str(get_client(sync_client=True).api_url)
                 resources.enter_context(temporary_settings({PREFECT_API_URL: address}))
             if self._dask is None:

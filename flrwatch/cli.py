@@ -58,10 +58,11 @@ IN_FLOWS = ("acknowledge", "adopt")
 
 
 def _add(parser: argparse.ArgumentParser, flags: str, placeholder: str, about: str, **more: Any) -> None:
-    kind = {"metavar": placeholder, "type": TYPES.get(placeholder, _words)}
-    parser.add_argument(
-        *flags.split(), help=about, **(kind if placeholder else {"action": "store_true"}) | more
-    )
+    if placeholder:
+        more |= {"metavar": placeholder, "type": TYPES.get(placeholder, _words)}
+    else:
+        more |= {"action": "store_true"}
+    parser.add_argument(*flags.split(), help=about, **more)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -77,9 +78,7 @@ def parser() -> argparse.ArgumentParser:
         return partial(_add, added)
 
     updating, chosen = "file --results --monitor --as-of --direct", "file --results --monitor --segment"
-    add = command(
-        "demo", "simulate readings with a known change, run on them and show the outcome", "--direct"
-    )
+    add = command("demo", "simulate readings with known faults, and run on them", "--direct")
     add("folder", "DIR", "where to put the demo's files")
 
     add = command("init", "draft a monitor file from a table or file")
@@ -87,9 +86,7 @@ def parser() -> argparse.ArgumentParser:
     add("--table", "NAME", "the table or sheet, if SOURCE has several")
     add("-o --output", "FILE", "write the draft here, not to the screen")
 
-    add = command(
-        "check", "read the sources, report on curves and reference, write nothing", "file --monitor"
-    )
+    add = command("check", "report on the curves and the reference; write nothing", "file --monitor")
     add("--notify", "", "also send a test message to each `notify`")
 
     add = command("plan", "say how soon a change alarms, and what a window can confirm", "file --monitor")

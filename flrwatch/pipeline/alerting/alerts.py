@@ -17,6 +17,7 @@ from flrwatch.schemas.wording import count, printable
 from flrwatch.store.overview import STATES
 
 SEGMENTS_NAMED = 5
+JUDGED_AGAIN = "Its readings are being judged again."
 HEALTH = """
 CREATE OR REPLACE TEMP TABLE conditions AS
 SELECT monitor, segment, state, blindness, blind_reason, blind_action FROM health WHERE monitor IN ?
@@ -68,15 +69,12 @@ def publication_alerts(con: duckdb.DuckDBPyConnection, run: Run) -> list[Alert]:
     """Return an alert for each monitor whose publishing has newly failed, has failed in a new way, or works again."""
     names = [monitor.name for monitor in run.project.monitors]
     told = dict(con.execute(UNPUBLISHED, [names, run.file]).fetchall())
-    if run.unpublished:
-        kind, message = (
-            "unpublished",
-            f"Dashboards show old results, until a later run publishes these: {run.unpublished}",
-        )
-        names = [name for name in names if not is_same_failure(message, told.get(name, ""))]
-    else:
-        kind, message, names = "published", "Its results are no longer waiting to be published.", list(told)
-    return [Alert(name, "", kind, message) for name in names]
+    if not run.unpublished:
+        message = "Its results are no longer waiting to be published."
+        return [Alert(name, "", "published", message) for name in told]
+    message = f"Dashboards show old results, until a later run publishes these: {run.unpublished}"
+    untold = [name for name in names if not is_same_failure(message, told.get(name, ""))]
+    return [Alert(name, "", "unpublished", message) for name in untold]
 
 
 def failure(monitor: str, why: str) -> Alert:
@@ -103,11 +101,6 @@ def _of_blindness(blind: Concern, condition: tuple[str, str | None, str, str] | 
         return blind.closing("This segment is no longer part of any monitor.")
     state, blindness, reason, action = condition
     incident = " Its incident is open." if state == "incident" else ""
-    if blindness is None:
-        kind, message = "watching", f"Its readings are being judged again.{incident}"
-    else:
-        kind, message = (
-            "stale" if blindness == "stale" else "blind",
-            f"{printable(reason)}{incident} {action}",
-        )
+    kind = {None: "watching", "stale": "stale"}.get(blindness, "blind")
+    message = f"{printable(reason)}{incident} {action}" if blindness else f"{JUDGED_AGAIN}{incident}"
     return Alert(blind.monitor, blind.segment, kind, message, state)

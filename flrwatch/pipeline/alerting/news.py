@@ -34,10 +34,9 @@ class Concern(NamedTuple):
         """Return the alert that ends this concern without a recovery."""
         kind = {"blind": "dropped", "failed": "retired"}.get(self.topic, "ended")
         alert = Alert(self.monitor, self.segment, kind, message, on_readings=self.topic == "readings")
-        subject = self.subject or None
-        return (
-            alert._replace(event_id=subject) if self.topic == "event" else alert._replace(incident_id=subject)
-        )
+        if self.topic == "event":
+            return alert._replace(event_id=self.subject)
+        return alert._replace(incident_id=self.subject or None)
 
 
 class News:
