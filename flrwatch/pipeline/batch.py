@@ -30,6 +30,7 @@ SPLINES_PER_NUMBERED_CURVE = 40
 FEWEST_TO_TUNE = 20
 # A batch's size in readings. A curve takes about as much memory and time as CURVE_COST readings.
 BATCH_SIZE, CURVE_COST = 6_000_000, 50
+LONG_RUN = 100
 READINGS = """
 SELECT number, period, position, {values}
 FROM ({rows}) JOIN flrwatch_wanted USING (segment) WHERE period >= start AND period < stop
@@ -209,11 +210,21 @@ class Batch:
                 "flrwatch_wanted", {"segment": names, "number": numbers, "start": starts, "stop": stops}
             )
             number, *columns = con.sql(query).fetchnumpy().values()
-        if (number[1:] < number[:-1]).any():
-            order = np.argsort(number, kind="stable")  # Small whole numbers are sorted by radix.
-            number, *columns = (column.take(order) for column in (number, *columns))
-        period, position, *values = columns
+        number, period, position, *values = _grouped(number, *columns)
         return Readings(period, position, values), np.r_[number.searchsorted(numbers), len(number)]
+
+
+def _grouped(number: Ints, period: Ints, *others: Floats) -> list[Any]:
+    """Return the columns sorted by `number`. Long runs of rising periods are moved whole, which is far quicker."""
+    starts = np.flatnonzero(np.r_[True, (number[1:] != number[:-1]) | (period[1:] < period[:-1])])
+    if len(starts) * LONG_RUN > len(number):
+        order = np.argsort(number, kind="stable")  # Small whole numbers are sorted by radix.
+        return [column.take(order) for column in (number, period, *others)]
+    stops = np.r_[starts[1:], len(number)]
+    runs = [
+        slice(starts[n], stops[n]) for n in np.lexsort((period[stops - 1], period[starts], number[starts]))
+    ]
+    return [np.concatenate([column[run] for run in runs]) for column in (number, period, *others)]
 
 
 @cache
