@@ -91,6 +91,7 @@ class _Encoder:
     def __init__(self, base: Base | None) -> None:
         self.base = base
         self.chunks: list[Any] = []
+        self._chunked: dict[bytes, tuple[int, NDArray[np.uint8]]] = {}
         self.size = 0
         """The bytes of large arrays that are not in the `base`."""
 
@@ -113,12 +114,16 @@ class _Encoder:
 
     def _place(self, data: NDArray[np.uint8]) -> tuple[bytes, int, int]:
         """Return the end of a large array, and the offset and length of its start in the base."""
+        key = data[:LARGE].tobytes()
         if self.base is None:
-            offset, padding = self.size, bytes(-len(data) % ALIGNMENT)
-            self.chunks += [data, padding]
-            self.size += len(data) + len(padding)
+            # Segments often have the same periods, or the same weather.
+            offset, earlier = self._chunked.get(key, (0, data[:0]))
+            if not np.array_equal(data, earlier):
+                offset, padding = self.size, bytes(-len(data) % ALIGNMENT)
+                self.chunks += [data, padding]
+                self._chunked[key], self.size = (offset, data), self.size + len(data) + len(padding)
             return b"", offset, len(data)
-        offset, length = self.base.arrays.get(data[:LARGE].tobytes(), (0, 0))
+        offset, length = self.base.arrays.get(key, (0, 0))
         length = min(length, len(data))
         if (differs := data[:length] != np.frombuffer(self.base.content, np.uint8, length, offset)).any():
             length = int(differs.argmax())
