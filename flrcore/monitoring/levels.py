@@ -16,7 +16,7 @@ from flrcore.monitoring.spans import Members, Shapes, Spans
 _SHAPES = Shapes(
     4,
     [3, 4, 5, 7, 9, 12, 16, 21, 28, 42, 63, 98, 154, 238, 364],
-    [3, 5, 10, 15],
+    [3, 4, 5, 7, 10, 15],
     [2, 3, 4, 6, 10, 18],
     [4, 7, 12],
 )

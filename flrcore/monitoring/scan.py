@@ -18,8 +18,9 @@ _ROWS, _SUSPECTS = 600, 48
 _DISCOUNT, _IN_INCIDENT = 1.8, 2.2
 # A gap bears a step out if it has this log E of lying beyond the tolerance.
 _BORNE_OUT = 2
-# One shock from a heavy tail can make a span of m periods look real, so it needs this over m² more log E to be so.
-_SHORT = 36
+# With no change at all, an alarm should be far rarer than at the tolerance. So a span of m periods needs
+# _REAL + _SHORT / m² more log E of any gap or step at all. One shock from a heavy tail can make a short one.
+_REAL, _SHORT = 0.7, 24
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class Scan:
         by_gap, by_step = gap[0] > repeated, (step[1] > repeated - discount) & (step[0] > once - discount)
         if self.radius > 1:
             return np.array([by_gap, by_step])
-        real = np.maximum(gap[1], step[1]) > repeated + _SHORT / m**2
+        real = np.maximum(gap[1], step[1]) > repeated + _REAL + _SHORT / m**2
         # What is left after a step towards the reference has had one occasion too.
         left = self.after_step & (b <= m) & (gap[0] > once - _IN_INCIDENT)
         return np.array([by_gap & real | left, by_step & real & (gap[0] > _BORNE_OUT)])
