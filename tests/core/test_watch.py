@@ -144,7 +144,8 @@ def test_two_outliers_do_not_pass_for_a_fault(points):
 
 def test_a_fault_alarms_sooner_after_no_gap_than_after_a_gap_at_the_tolerance():
     def delays(before):
-        faults = (shifted(steady(seed, 1, 1.5), before + (3 - before) * during(120)) for seed in range(40))
+        # Long spans are tested every fourth or fifth day, so a median takes many series to settle.
+        faults = (shifted(steady(seed, 1, 1.5), before + (3 - before) * during(120)) for seed in range(100))
         return np.array([incidents(each)[0].opened - 119 for each in faults])
 
     after_none, after_edge = delays(0 * during(0)), delays(during(0))
