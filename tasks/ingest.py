@@ -69,7 +69,7 @@ def ingest(sources: Sources, monitor: Monitor, run: Run) -> IngestResult:
         operator=known_operator(sources, monitor),
         holidays=holidays.days if holidays else None,
         fleet=np.sort([segment.periods[0] for segment in segments.values()]),
-        written=stored.batches if stored else {},
+        written=stored.batches if stored and stored.definition == monitor.definition() else {},
     )
     counts = update.readings.counts + Counter(
         {

@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import Any, ParamSpec, TypeVar
 
 from flrwatch.delivery.messages import Alert
-from flrwatch.pipeline.batch import Batch
+from flrwatch.pipeline.batch import BEGINNING, Batch
 from flrwatch.pipeline.steps import Steps
 
 P = ParamSpec("P")
@@ -22,8 +22,8 @@ Start = Callable[..., Callable[[], Any]]
 # Each thread holds a batch's readings, up to about 0.7 GB.
 MOST_THREADS = 8
 # Python's lock holds threads back, but a process takes a second to start, which fewer curves do not repay.
-CURVES_FOR_PROCESSES = 100_000
-# Under a lag each window has a fit of its own, which takes about as long as the rest does on so many curves.
+CURVES_FOR_PROCESSES = 60_000
+# So many curves take as long as a fit, which under a lag each window has, or as advancing a segment by a day.
 CURVES_PER_FIT = 100
 # So that workers do not outlive a run that was killed.
 IDLE_SECONDS = 30
@@ -97,8 +97,11 @@ def _plainly(work: Callable[[Steps], T], batch: Batch) -> T:
 
 
 def _effort(batch: Batch) -> float:
-    curves = sum(len(segment.periods) for segment in batch.segments)
-    return curves * (1 + CURVES_PER_FIT / batch.monitor.every * bool(batch.monitor.reference.lag))
+    """Estimate a batch's work, in curves. If it has a state, only its latest changes count."""
+    has_state = batch.written and batch.folder.exists()
+    curves = sum((s.periods >= (s.changed_since if has_state else BEGINNING)).sum() for s in batch.segments)
+    fits = curves / batch.monitor.every * bool(batch.monitor.reference.lag)
+    return float(curves + CURVES_PER_FIT * (fits + len(batch.segments)))
 
 
 def _load() -> None:
