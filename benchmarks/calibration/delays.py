@@ -236,7 +236,7 @@ def _second(timed: list[Site], before: float, step: float) -> str:
     return _median_delay([[each.opened for each in site.incidents(sizes)] for site in timed], SECOND)
 
 
-def _two_wild(random: np.random.Generator) -> Floats:
+def _two_outliers(random: np.random.Generator) -> Floats:
     days = ONSET + np.array([0, random.choice([1, 2, 7])])
     sizes: Floats = random.choice([8, 20, 1e4]) * np.isin(DAYS[: ONSET + 20], days)
     return sizes
@@ -289,7 +289,7 @@ def _tables(designs: tuple[Design, ...], effort: float) -> Iterator[tuple[str, s
                 bool(site.incidents(np.ones(YEAR), site.windows(np.ones(YEAR)))),
                 bool(site.incidents(np.zeros(YEAR))),
                 bool(site.incidents(np.zeros(2 * ONSET), louder=3)),
-                bool(site.incidents(_two_wild(random))),
+                bool(site.incidents(_two_outliers(random))),
             ]
             for site in sites
         ]
@@ -301,7 +301,7 @@ def _tables(designs: tuple[Design, ...], effort: float) -> Iterator[tuple[str, s
         [name, with_error(np.array(rows)[:, 0]), *map(percent, np.array(rows).T[1:])]
         for name, rows in raised.items()
     ]
-    header = ["Design", "At the tolerance", "No change", "Noise triples", "Two wild days"]
+    header = ["Design", "At the tolerance", "No change", "Noise triples", "Two outliers"]
     yield "Incidents without cause", table(header, false)
     header = ["Design", *(f"{size:g} tolerances" for size in SIZES), "4: first / second / down"]
     yield "Delays: flrwatch / oracle / CUSUM", table(header, delays)

@@ -103,3 +103,11 @@ def test_gaps_between_periods_keep_their_numbers():
     faulty = shifted(steady(1), 8 * during(100, 110))
     (found,) = incidents(replace(faulty, periods=1000 + DAYS + 50 * (DAYS >= 105)))
     assert (found.onset.period, found.recovered) == (1100, 1160)
+
+
+def test_a_daily_run_does_not_depend_on_periods_before_the_last_four_weeks():
+    faulty = shifted(steady(13), 8 * during(50, 60) + 4 * during(120))
+    before, whole = watch_residuals(faulty[:239], 1.0, RISK), incidents(faulty)
+    unreadable = replace(faulty, values=np.where(during(0, 240 - 28)[:, None], np.nan, faulty.values))
+    assert [each.ended_by for each in whole] == ["recovery", None]
+    assert rounded(incidents(unreadable, earlier=before)) == rounded(whole)
