@@ -1,13 +1,13 @@
 """The first half of `smooth`: a batch's new readings, put in the slots of their grids."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves.grids import Grid
-from flrcore.curves.kinds import repeated_times, unstated_kind
+from flrcore.curves.kinds import in_doubt, kind_judged, repeated_times, verdict_stands
 from flrcore.curves.screening import Flaw
 from flrwatch.pipeline.batch import BEGINNING, Batch
 from flrwatch.tasks.validate import Timeline, Validated, valid_readings
@@ -35,12 +35,12 @@ class Gridded(NamedTuple):
 
 
 def gridded(
-    batch: Batch, timelines: Sequence[Timeline], since: Sequence[int], known: Mapping[int, Sequence[Grid]]
+    batch: Batch, timelines: Sequence[Timeline], since: Mapping[int, int], known: Mapping[int, Sequence[Grid]]
 ) -> Iterator[tuple[int, Gridded]]:
-    """Grid each segment's periods from `since` on, in no fixed order. Grids that are not `known` are learnt."""
+    """Grid some segments' periods from `since` on, in no fixed order. Grids that are not `known` are learnt."""
     starts = {
-        n: timeline.context(batch, start) if timeline.rows.period[-1] >= start else start
-        for n, (timeline, start) in enumerate(zip(timelines, since, strict=True))
+        n: timelines[n].context(batch, start) if timelines[n].rows.period[-1] >= start else start
+        for n, start in since.items()
     }
     passed, batch.validated = batch.validated, {}
     while starts:
@@ -55,33 +55,42 @@ def gridded(
         starts = again
 
 
+def regridded(batch: Batch, timelines: Sequence[Timeline], segments: Iterable[int]) -> dict[int, Gridded]:
+    """Grid all the periods of these segments from nothing."""
+    return dict(gridded(batch, timelines, dict.fromkeys(segments, BEGINNING), {}))
+
+
 def _of_segment(
     batch: Batch, n: int, timeline: Timeline, read: Validated, since: int, known: Sequence[Grid] | None
 ) -> Gridded | None:
-    """Return None if readings come at an unusual rate, and the earlier ones are needed to judge or spread them."""
+    """Grid one segment, or return None if its rate has changed and its earlier readings are needed too."""
     monitor, gridding, periods = batch.monitor, batch.gridding, read.rows.period
     excluded = batch.excluded(periods) | batch.segments[n].is_overlong
     is_tuning = (periods >= timeline.tuning.start) & (periods < timeline.tuning.stop) & ~excluded
     grids = list(known or gridding.learn(read.traces, periods[is_tuning]))
     slotted = gridding.slots(read.traces, grids, periods, periods[is_tuning])
     is_tuning &= not known
-    flaws, counts = (
-        np.zeros((len(periods), size), np.int64) for size in (len(grids), len(COUNTED_IN_GRIDDING))
-    )
+    flaws = np.zeros((len(periods), len(grids)), np.int64)
+    counts = np.zeros((len(periods), len(COUNTED_IN_GRIDDING)), np.int64)
     for v, (one, meaning) in enumerate(zip(slotted, gridding.meanings, strict=True)):
-        doubt = one.grid.doubt
-        needs_all = grids[v].mean_curve is None or (gridding.length and meaning.kind is None)
-        if one.intervals is not None and needs_all and read.start > BEGINNING:
+        grid, is_part, is_unstated = (
+            one.grid,
+            read.start > BEGINNING,
+            gridding.length and meaning.kind is None,
+        )
+        lacks_mean_curve = one.intervals is not None and grids[v].mean_curve is None
+        if is_part and (lacks_mean_curve or (is_unstated and not verdict_stands(one, periods, since))):
             return None
         if gridding.length and one.repeated.any() and not monitor.average_duplicates:
             flaw, flawed = repeated_times(read.traces[v].finite(), periods, gridding.length, meaning)
-            doubt = flaw if 2 * np.count_nonzero(flawed[is_tuning]) > is_tuning.sum() else doubt
+            if 2 * np.count_nonzero(flawed[is_tuning]) > is_tuning.sum():
+                grid = grid._replace(doubt=flaw)
             # A period of one hour is wholly repeated when the clocks go back.
-            flaws[flawed, v] = flaw if doubt or monitor.period != "hour" else Flaw.NONE
-        if gridding.length and meaning.kind is None and doubt < Flaw.REPEATED:
-            doubt, flawed = unstated_kind(one, is_tuning)
-            flaws[flawed, v] = doubt
-        grids[v] = one.grid._replace(doubt=doubt)
+            flaws[flawed, v] = flaw if grid.doubt >= Flaw.REPEATED or monitor.period != "hour" else Flaw.NONE
+        if is_unstated and grid.doubt < Flaw.REPEATED:
+            grid = grid if is_part else kind_judged(one, periods, is_tuning)
+            flaws[in_doubt(one, grid.doubt), v] = grid.doubt
+        grids[v] = grid
         # A repeated row repeats each of its variables, but counts once.
         counts[:, 0] = np.maximum(counts[:, 0], one.repeated)
         counts[:, 1] += one.off_grid

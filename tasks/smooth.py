@@ -23,7 +23,7 @@ from flrwatch.schemas.flaws import describe_flaw
 from flrwatch.schemas.limits import FAR_PERIOD
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store.arrays import PeriodTable
-from flrwatch.tasks.gridding import COUNTED_IN_GRIDDING, Gridded, gridded
+from flrwatch.tasks.gridding import COUNTED_IN_GRIDDING, Gridded, gridded, regridded
 from flrwatch.tasks.validate import Timeline, narrowed
 
 SPIKES = "wild readings scattered through the reference, taken for gaps"
@@ -121,7 +121,7 @@ def leading_equal(old: PeriodTable, new: PeriodTable) -> int:
 @step({"grid", "coverage", "average_duplicates"})
 def smooth(batch: Batch, before: Sequence[Curves] | None, timelines: Sequence[Timeline]) -> Sequence[Curves]:
     """Put the new readings on their grids, judge each curve and fill its gaps. An X of peers stays empty."""
-    monitor, since, kept = batch.monitor, [BEGINNING] * len(timelines), {}
+    monitor, since, kept = batch.monitor, dict.fromkeys(range(len(timelines)), BEGINNING), {}
     for n, (timeline, old) in enumerate(zip(timelines, before or (), strict=False)):
         has_changed = max(timeline.rows.period[-1], old.rows.period[-1]) >= timeline.since
         start = timeline.context(batch, timeline.since) if has_changed else timeline.since
@@ -130,10 +130,13 @@ def smooth(batch: Batch, before: Sequence[Curves] | None, timelines: Sequence[Ti
     found: dict[int, Curves] = {}
     stacks: dict[object, dict[int, Gridded]] = defaultdict(dict)
     for n, new in gridded(batch, timelines, since, {n: old.grids for n, old in kept.items()}):
-        if n in kept:
-            stacks[tuple((grid.points, grid.readings) for grid in new.grids)][n] = new
-        else:
+        if n not in kept:
             found[n] = _first_curves(monitor, new, timelines[n].tuning)
+        elif [grid.doubt for grid in new.grids] != [grid.doubt for grid in kept[n].grids]:
+            # A verdict on the readings' kind holds for the earlier curves too.
+            found[n] = _first_curves(monitor, regridded(batch, timelines, [n])[n], timelines[n].tuning)
+        else:
+            stacks[tuple((grid.points, grid.readings) for grid in new.grids)][n] = new
     # A few new curves of many segments take far less time together than one segment at a time.
     for stack in stacks.values():
         made = _rows(monitor, list(stack.values()), [kept[n].preprocessing for n in stack])
@@ -144,12 +147,6 @@ def smooth(batch: Batch, before: Sequence[Curves] | None, timelines: Sequence[Ti
     for variable in np.flatnonzero(2 * np.count_nonzero(doubts, axis=0) >= len(doubts))[:1]:
         raise SourceError(describe_flaw(monitor, doubts[:, variable].max(), variable))
     return tuple(found[n] for n in range(len(timelines)))
-
-
-def y_as_read(batch: Batch, timelines: Sequence[Timeline]) -> list[Floats]:
-    """Return each segment's Y on its grid, with its gaps. The readings are gridded again, since curves have none."""
-    found = dict(gridded(batch, timelines, [BEGINNING] * len(timelines), {}))
-    return [found[n].values[-1] for n in range(len(timelines))]
 
 
 def _first_curves(monitor: Monitor, new: Gridded, tuning: range) -> Curves:

@@ -41,6 +41,8 @@ class Grid(NamedTuple):
     """A longer silence of all that its logger writes is a stop."""
     doubt: int = 0
     """The flaw of readings that do not seem to mean what they are taken to mean."""
+    steady: tuple[int, float, float] | None = None
+    """After a change of rate: a period, and two limits of the interval within which later ones leave `doubt` alone."""
 
     @property
     def span(self) -> tuple[float, float]:

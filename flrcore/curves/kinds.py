@@ -4,11 +4,13 @@ import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
 from flrcore.curves.gridding import Slotted
-from flrcore.curves.intervals import HOUR, SKIPPED, Absent, Meaning, Trace, alike, tally
+from flrcore.curves.grids import Grid
+from flrcore.curves.intervals import ALIKE, HOUR, SKIPPED, Absent, Meaning, Trace, alike, tally
 from flrcore.curves.screening import Flaw
 
 FEWEST_MOVES = 30
-PERIODS_COMPARED = 14
+# The first few changes of rate are judged, each on so many periods before and after it.
+CHANGES_JUDGED, PERIODS_COMPARED = 14, 14
 FEWEST_PERIODS = 5
 # In standard errors. It is low because asking for the kind costs one line, and missing it gives a false incident.
 CLEAR = 3
@@ -28,26 +30,43 @@ def only_rises(values: Floats) -> bool:
     return bool(moves >= FEWEST_MOVES and falls.sum() < moves / 6 and others <= moves / 100)
 
 
-def follows_its_interval(intervals: Floats, curves: Floats) -> bool:
+def _with_levels(slotted: Slotted) -> tuple[Ints, Floats, Floats]:
+    """Return the rows of the curves whose mean is known and is not 0, their readings' intervals, and those means."""
+    filled = np.count_nonzero(~np.isnan(slotted.values), axis=1)
+    levels = np.nansum(slotted.values, axis=1) / np.where(filled > 0, filled, np.nan)
+    intervals = (
+        np.full(len(levels), slotted.grid.interval) if slotted.intervals is None else slotted.intervals
+    )
+    rows = np.flatnonzero(~np.isnan(intervals + levels) & (levels != 0))
+    return rows, intervals[rows], levels[rows]
+
+
+def _changes_of_rate(intervals: Floats, usual: float) -> list[int]:
+    """Return the first few places where the interval is unlike that at the last change, or at first the `usual`."""
+    changes, start = [], 0
+    while len(changes) < CHANGES_JUDGED and (unlike := ~alike(intervals[start:], usual)).any():
+        start += int(unlike.argmax())
+        changes.append(start)
+        usual = intervals[start]
+    return changes
+
+
+def follows_its_interval(slotted: Slotted) -> bool:
     """Say whether the curves' level jumps in step with their readings' interval, as that of amounts does."""
-    filled = np.count_nonzero(~np.isnan(curves), axis=1)
-    levels = np.nansum(curves, axis=1) / np.where(filled > 0, filled, np.nan)
-    seen = ~np.isnan(intervals + levels) & (levels != 0)
-    intervals, levels, curves = intervals[seen], levels[seen], curves[seen]
-    for change in np.flatnonzero(~alike(intervals[1:], intervals[:-1]))[:PERIODS_COMPARED] + 1:
+    rows, intervals, levels = _with_levels(slotted)
+    for change in filter(None, _changes_of_rate(intervals, slotted.grid.interval)):
         near = slice(max(change - PERIODS_COMPARED, 0), change + PERIODS_COMPARED)
         old, new = (levels[near][alike(intervals[near], intervals[n])] for n in (change - 1, change))
-        both = np.r_[old, new]
+        count, curves = len(old) + len(new), slotted.values[rows[near]]
         # Ratios say nothing of a variable that crosses zero, as a temperature may.
-        smaller, larger = sorted((np.nanmax(curves[near]), -np.nanmin(curves[near])))
-        if len(both) < FEWEST_PERIODS or smaller > larger / 20:
+        smaller, larger = sorted((np.nanmax(curves), -np.nanmin(curves)))
+        if count < FEWEST_PERIODS or smaller > larger / 20:
             continue
         old, new = np.log(np.abs(old)), np.log(np.abs(new))
         jump, due = new.mean() - old.mean(), np.log(intervals[change] / intervals[change - 1])
-        spread = np.sqrt((len(old) * old.var() + len(new) * new.var()) / (len(both) - 2))
-        if abs(jump - due) < abs(due) / 2 and abs(jump) > CLEAR * spread * np.sqrt(
-            1 / len(old) + 1 / len(new)
-        ):
+        spread = np.sqrt((len(old) * old.var() + len(new) * new.var()) / (count - 2))
+        error = spread * np.sqrt(1 / len(old) + 1 / len(new))
+        if abs(jump - due) < abs(due) / 2 and abs(jump) > CLEAR * error:
             return True
     return False
 
@@ -94,16 +113,39 @@ def _surprises(curves: Floats) -> Floats:
     return np.asarray(np.nan_to_num(np.diff((curves - usual).ravel())))
 
 
-def unstated_kind(slotted: Slotted, reference: Bools) -> tuple[int, Bools]:
-    """Return the flaw of a variable that seems to need a `kind`, or else its earlier one, and the periods it spoils."""
-    values, intervals, flaw = slotted.values, slotted.intervals, slotted.grid.doubt
-    if reference.sum() >= FEWEST_PERIODS and only_rises(values[reference].ravel()):
-        flaw = int(Flaw.RISING)
-    elif not flaw and intervals is not None and follows_its_interval(intervals, values):
-        flaw = int(Flaw.RESIZED)
-    if flaw == Flaw.RESIZED and intervals is not None:
-        return flaw, ~alike(intervals, slotted.grid.interval)
-    return flaw, np.full(len(values), flaw == Flaw.RISING)
+def kind_judged(slotted: Slotted, periods: Ints, reference: Bools) -> Grid:
+    """Return the grid with a `doubt` if the variable seems to need a `kind`. Give the curves of all its periods."""
+    grid = slotted.grid
+    if reference.sum() >= FEWEST_PERIODS and only_rises(slotted.values[reference].ravel()):
+        grid = grid._replace(doubt=int(Flaw.RISING))
+    if grid.doubt == Flaw.RISING or (slotted.intervals is None and not grid.steady):
+        return grid
+    rows, intervals, _ = _with_levels(slotted)
+    if not (changes := _changes_of_rate(intervals, grid.interval)):
+        return grid._replace(doubt=0, steady=None)
+    compared, last = rows[changes[-1] :][:PERIODS_COMPARED], intervals[changes[-1]]
+    low, high = (last / ALIKE, last * ALIKE) if len(changes) < CHANGES_JUDGED else (0, np.inf)
+    # While the last change has too few periods after it, any further one may alter the verdict.
+    steady = int(periods[compared[-1]]) + 1, low, high if len(compared) == PERIODS_COMPARED else low
+    return grid._replace(doubt=int(Flaw.RESIZED) if follows_its_interval(slotted) else 0, steady=steady)
+
+
+def verdict_stands(slotted: Slotted, periods: Ints, since: int) -> bool:
+    """Say whether `kind_judged` would find what it last did, now that the periods from `since` on are new."""
+    grid = slotted.grid
+    if grid.doubt not in (Flaw.NONE, Flaw.RESIZED) or (slotted.intervals is None and not grid.steady):
+        return True
+    start, low, high = grid.steady or (since, grid.interval / ALIKE, grid.interval * ALIKE)
+    rows, intervals, _ = _with_levels(slotted)
+    new = intervals[periods[rows] >= since]
+    return since >= start and bool(np.all((low < new) & (new < high)))
+
+
+def in_doubt(slotted: Slotted, doubt: int) -> Bools:
+    """Return the curves that cannot be used until the variable's `kind` is stated."""
+    if doubt == Flaw.RESIZED and slotted.intervals is not None:
+        return np.asarray(~alike(slotted.intervals, slotted.grid.interval) & ~np.isnan(slotted.intervals))
+    return np.full(len(slotted.values), doubt == Flaw.RISING)
 
 
 def repeated_times(trace: Trace, periods: Ints, length: int, meaning: Meaning) -> tuple[int, Bools]:

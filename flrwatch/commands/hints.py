@@ -117,8 +117,9 @@ def _likely(trace: Trace, stated: Meaning, length: int) -> Meaning:
     meaning = meaning if (meaning.kind, absent) == ("amount", "previous") else replace(meaning, absent=absent)
     gridding, periods = Gridding([meaning], length), np.unique(trace.period)
     (slotted,) = gridding.slots([trace], gridding.learn([trace], periods), periods, periods)
-    resized = slotted.intervals is not None and follows_its_interval(slotted.intervals, slotted.values)
-    return replace(meaning, kind="amount") if resized and meaning.kind is None else meaning
+    return (
+        replace(meaning, kind="amount") if meaning.kind is None and follows_its_interval(slotted) else meaning
+    )
 
 
 def _apart(gridding: Gridding, traces: list[Trace], x_label: str) -> str | None:

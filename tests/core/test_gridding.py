@@ -48,8 +48,7 @@ def curves(seconds, values, cap=None, **meaning):
 
 def kind_of(seconds, values):
     (found,) = slotted([(seconds, values)], [Meaning()])
-    resized = found.intervals is not None and follows_its_interval(found.intervals, found.values)
-    return "counter" if only_rises(values) else "amount" if resized else None
+    return "counter" if only_rises(values) else "amount" if follows_its_interval(found) else None
 
 
 @pytest.mark.parametrize("jitter", [0, 200])

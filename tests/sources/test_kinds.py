@@ -11,6 +11,7 @@ from support import MONITOR, Folder, assert_same_tables, day, query, site
 
 import flrwatch
 from flrwatch.cli import main
+from flrwatch.pipeline.batch import Batch
 from flrwatch.schemas.errors import SourceError
 
 DAYS = 240
@@ -94,6 +95,41 @@ def test_a_kind_that_a_few_segments_show_holds_up_only_those(tmp_path):
     left_out = folder.sql("FROM excluded_curves WHERE period_start >= '2023-05-31'")
     assert left_out.segment.value_counts().to_dict() == dict.fromkeys(UNSTATED, DAYS - 150)
     assert all(UNSTATED[row.segment] in row.reason for row in left_out.itertuples())
+
+
+def slowed(name, sizes, later=1):
+    """A site whose Y is dark at night and comes hourly from day 150, at these `sizes` at first and then at `later`."""
+    days = (DARK.ts - day(150)).dt.days
+    factors = days.map(dict(enumerate(sizes))).fillna(later).where(LATE, 1)
+    return DARK.assign(site=name, y=(DARK.y * factors).where((DARK.y > 0) & ~(HALVES & LATE)))
+
+
+def test_the_verdict_on_an_unstated_kind_does_not_depend_on_when_runs_were_made(tmp_path, monkeypatch):
+    fleet = [slowed("seems", [2, 2]), slowed("proves", [1], 2), *(slowed(name, []) for name in "abc")]
+    settings = QUESTION | {"y": {"value": "y", "absent": "zero"}}
+    whole, daily = (Folder(tmp_path / name, pd.concat(fleet), **settings) for name in ("whole", "daily"))
+
+    def doubted(folder):
+        rows = folder.sql(
+            "SELECT segment, period_start FROM excluded_curves WHERE reason LIKE '%changes size%'"
+        )
+        return rows.groupby("segment").period_start.min().to_dict()
+
+    daily.run(day(149))
+    daily.run(day(152))
+    assert doubted(daily) == {"seems": day(150)}
+    daily.run(day(180))
+    assert doubted(daily) == {"proves": day(150)}
+
+    # Once the new rate is judged, a run loads only the latest readings.
+    loaded, read = [], Batch.read
+    monkeypatch.setattr(
+        Batch, "read", lambda self, wanted: loaded.extend(wanted.values()) or read(self, wanted)
+    )
+    daily.run(day(181))
+    assert 0 < max(map(len, loaded)) < 20
+    whole.run(day(181))
+    assert_same_tables(whole.tables(), daily.tables())
 
 
 def test_rows_that_a_fault_removes_are_evidence_and_a_stopped_logger_is_blind(tmp_path):
