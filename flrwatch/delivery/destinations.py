@@ -174,11 +174,12 @@ def send(setting: str, alerts: Sequence[Alert]) -> tuple[list[Alert], DeliveryEr
     An alert waits while nobody has had it, or a recipient may yet take it. That one's later alerts then wait too,
     so that none overtakes another.
     """
-    reached, deferred, problem = {alert: [*alert.reached] for alert in alerts}, set(), None
     try:
         places = recipients(setting)
     except DeliveryError as error:
-        places, problem = {}, error
+        return list(alerts), error
+    reached, deferred = {alert: [*alert.reached] for alert in alerts}, set()
+    problem: DeliveryError | None = None
     for recipient, place in places.items():
         try:
             for message in place.messages([alert for alert in alerts if recipient not in alert.reached]):
