@@ -12,7 +12,9 @@ BLOCK = "block:"
 # A password that is typed in a URL, after the user's name or in the query. The groups are what lies round it.
 PASSWORDS = (
     re.compile(rb"""(\w+://[^\s:/]*:)(?!\$\{|\d+[/?"'])\S+?(@[\w.-]*)(?![\w.@-])"""),
-    re.compile(rb"""(?i)(\w+://\S*?[?&](?:pass|password|pwd)=)(?!\$\{)[^\s&"',\]]+()"""),
+    re.compile(
+        rb"""(?i)(\w+://\S*?[?&]\w*(?:pass|password|passwd|pwd|odbc_connect)=)(?!\$\{)[^\s&"',\]]+()"""
+    ),
 )
 MASKED = rb"\1${TYPED_PASSWORD}\2"
 

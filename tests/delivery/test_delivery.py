@@ -127,6 +127,9 @@ def test_a_secret_may_be_a_whole_address_or_several_parts(monkeypatch, setting, 
         "postgresql://me:hunter2@db:5432/meters",
         "postgresql://me:1hunter2/#@x@db",
         "postgresql://db/meters?user=me&password=hunter2&sslmode=require",
+        "postgresql://db/meters?sslpassword=hunter2",
+        "mysql://db/meters?user=me&passwd=hunter2",
+        "mssql+pyodbc://db/?odbc_connect=UID%3Dme%3BPWD%3Dhunter2",
         "mailtos://me:hunter2@example.test?to=ann@example.test",
         "mailtos://example.test:587?to=ann@example.test,bob@example.test&pass=hunter2",
     ],
@@ -148,6 +151,12 @@ def test_a_mail_that_every_recipient_refuses_waits(hook):
     with mail_server() as mail:
         setting = f"mailto://127.0.0.1:{mail.server_address[1]}?from=us@x.test&to=gone@x.test,gone2@x.test"
         assert send(setting, [OPENED])[0] == [OPENED]
+
+
+def test_a_mail_that_some_recipients_have_had_still_waits_for_the_rest_while_a_secret_is_missing():
+    waiting = OPENED._replace(reached=("ann",))
+    left, problem = send("mailto://me:${NOT_SET}@127.0.0.1?to=ann@x.test,bob@x.test", [waiting])
+    assert (left, "NOT_SET" in str(problem)) == ([waiting], True)
 
 
 @pytest.mark.parametrize("pager", PAGERS, ids=lambda setting: setting.partition(":")[0])
