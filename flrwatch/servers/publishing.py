@@ -64,8 +64,7 @@ def _publish(url: str, workspace: Workspace) -> None:
         server.append(SCHEMA, "_owners", f"SELECT monitor, {owner} FROM ({_MONITORS})")
         known = {*manifests.values()} if names <= manifests.keys() else set()
         old = new.with_name(*known) if len(known) == 1 else None
-        for manifest in {*new.parent.glob("*")} - {old}:
-            shutil.rmtree(manifest)
+        _keep_only(old, new.parent)
         new.mkdir(parents=True)
         relations = relations_of(con)
         created = create_relations(server, relations)
@@ -75,6 +74,13 @@ def _publish(url: str, workspace: Workspace) -> None:
             target = f"{SCHEMA}.{relation.table}"
             server.execute(f"CREATE INDEX ON {target} ({', '.join(relation.key)})", f"ANALYZE {target}")
         server.server.commit()
+    _keep_only(new, new.parent)
+
+
+def _keep_only(manifest: Path | None, folder: Path) -> None:
+    """Delete the other manifests: those of failed tries, and earlier ones, which may name a forgotten segment."""
+    for other in {*folder.glob("*")} - {manifest}:
+        shutil.rmtree(other)
 
 
 def _runs(con: duckdb.DuckDBPyConnection) -> list[str]:

@@ -84,6 +84,8 @@ def test_a_server_that_is_away_is_announced_and_caught_up_with(database, tmp_pat
 
     assert command("forget", folder, "--monitor", "m", "--segment", "steady") == 0
     assert database.sql("SELECT DISTINCT segment FROM flrwatch.periods") == [["moved"]]
+    manifests = f"read_parquet('{tmp_path}/*.flrwatch/postgres/*/periods')"
+    assert duckdb.sql(f"SELECT DISTINCT segment FROM {manifests}").fetchall() == [("moved",)]
     secret = PASSWORD[-7:]
     assert secret not in "".join(capsys.readouterr()) + str(hook.messages)
     assert not [
