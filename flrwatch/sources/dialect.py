@@ -56,8 +56,9 @@ def find_dialect(text: str, source: Source, label: str) -> Dialect:
         row, named = _header(rows, width) if source.header_row is None else (source.header_row - 1, True)
         if source.header_row == 0:
             row, named = next(n for n, cells in enumerate(rows) if len(cells) >= width), False
-        # Decimal commas split the data but not the header, so they do not pass for the separator.
-        if len(rows[row]) > width / 2:
+        # Decimal commas split the data but not the header, and a mark inside names splits only the header.
+        below = [len(cells) for cells in rows[row + 1 :] if any(cells)]
+        if len(rows[row]) > width / 2 and (len(below) < 2 or max(below) > 1):
             names, above = _names(rows[row] if named else [""] * width), row + named
             lines_above = read[above - 1][1] if above else 0
             unnamed = max(width - len(names), 0)

@@ -132,6 +132,8 @@ def _decoded(path: Path, encoding: str | None) -> tuple[str, str]:
         raise SourceError(f"cannot read {path}: {error}") from None
     if content is None or len(content) > MAX_TEXT_BYTES:
         raise SourceError(f"{path.name} is over {MAX_TEXT_BYTES:,} bytes; split it, or convert it to Parquet")
+    if not content:  # UnicodeDammit would log that it cannot decode it.
+        return "", "no text"
     wanted = [encoding] if encoding else ENCODINGS
     found = UnicodeDammit(content, user_encodings=wanted)
     known = found.original_encoding in (*wanted, found.detector.sniffed_encoding)

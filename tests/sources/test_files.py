@@ -137,6 +137,19 @@ def test_a_glob_of_files_saved_differently_with_the_segment_in_their_names(tmp_p
     assert readings.counts["empty files"] == 1
 
 
+def test_an_empty_file_is_passed_over_without_a_warning(tmp_path, caplog):
+    (tmp_path / "failed.csv").touch()
+    assert_true_values(load(tmp_path, text(), source={"file": "*.csv"})[0])
+    assert caplog.text == ""
+
+
+@pytest.mark.parametrize("mark", ";\t|")
+def test_a_separator_that_splits_only_the_header_is_part_of_its_names(tmp_path, mark):
+    content = text(header=("site", "ts", f"x{mark}1", f"y{mark}2")).replace("007", "m_7")
+    found, _ = load(tmp_path, content, x=f"x{mark}1", y=f"y{mark}2")
+    assert sorted(found.v1) == sorted(row[3] for row in ROWS)
+
+
 def test_a_late_decimal_after_many_whole_numbers(tmp_path):
     stamps = pd.date_range("2020-01-01", periods=60_001, freq="min")
     found, _ = load(
