@@ -31,27 +31,21 @@ class Artifacts:
 
     def leave(self, project: Project, message: str, linked: bool = True) -> list[str]:
         """Show the project's results under a message. Return each monitor's state and totals, in a line."""
-        named, pages, lines = (
-            {monitor.name: monitor for monitor in project.monitors},
-            Pages(project, linked),
-            [],
-        )
+        named = {monitor.name: monitor for monitor in project.monitors}
         with reading(project.results_path) as con:
             fleets = [(named[name], states) for name, states in segment_states(con).items() if name in named]
             for monitor, (worst, *_) in fleets[:1]:
                 if chart := picture(con, monitor, worst):
                     about = f"The worst segment of {monitor.name}: {segment_name(monitor, worst.segment)}"
                     create_image_artifact(chart, f"{self._key}-chart", text(f"{about} ({worst.state})"))
+        pages, lines = Pages(project, linked), []
         parts = [text(line) for line in message.splitlines()]
         for monitor, states in fleets[:MONITORS_DESCRIBED]:
             title = f"{monitor.name}: {about_fleet(states)}"
             totals = about_totals(monitor, states).splitlines()
             lines.append(printable(" ".join([f"{title}.", *totals])))
-            parts += [
-                f"## {text(title)}",
-                *map(text, totals),
-                pages.worklist(monitor, states, INCIDENTS_LISTED),
-            ]
+            parts += [f"## {text(title)}", *map(text, totals)]
+            parts.append(pages.worklist(monitor, states, INCIDENTS_LISTED))
             for state in states[:SEGMENTS_DESCRIBED]:
                 name = text(segment_name(monitor, state.segment))
                 parts.append(f"**{name}:** {text(about_segment(monitor, state))}")

@@ -166,11 +166,9 @@ def adopt(*, monitor: str, segment: str = "", event: str = "", first: str, last:
         first: The reference's first day, as 2026-07-05. It may be a time, as 2026-07-05T14:00, or a curve's number.
         last: Its last day, time or number.
     """
-    path, ends = bound(), {"from": first.strip(), "to": last.strip()}
-    period = parse(
-        Interval, {key: int(end) if end.isdecimal() else end for key, end in ends.items()}, "adopt"
-    )
-    segments = [segment] * bool(segment)
+    start, end = (int(text) if text.isdecimal() else text for text in (first.strip(), last.strip()))
+    period = parse(Interval, {"from": start, "to": end}, "adopt")
+    path, segments = bound(), [segment] * bool(segment)
     adopt_reference(path, None, [monitor], segments, period.first, period.last, event or None)
     done = f"Adopted {first} to {last} as the reference of {segment or event or monitor}."
     return _run(path, lambda _: [monitor], preface=done)

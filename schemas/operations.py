@@ -16,20 +16,22 @@ from flrwatch.schemas.calendar import Zone
 from flrwatch.schemas.strict import OneOrMore, Strict
 
 
-def _address(text: str) -> str:
-    if not re.match(r"\w+://|\$\{", text):
-        raise ValueError("give a URL, such as https://host/hook or mailto://..., or a secret, as ${NAME}")
-    return text
+def _url(scheme: str, wanted: str) -> AfterValidator:
+    """Return a validator of text that begins with a secret, or with a scheme that matches this pattern."""
+
+    def check(text: str) -> str:
+        if not (re.match(f"{scheme}://", text) or text.startswith("${")):
+            raise ValueError(f"give {wanted}, or a secret, as ${{NAME}}")
+        return text
+
+    return AfterValidator(check)
 
 
-def _web_address(text: str) -> str:
-    if not re.match(r"https?://|\$\{", text):
-        raise ValueError("give a web address, such as https://host/ping, or a secret, as ${NAME}")
-    return text
-
-
-WebAddress = Annotated[str, AfterValidator(_web_address)]
-Destinations = OneOrMore[Annotated[str, AfterValidator(_address)]]
+WebAddress = Annotated[str, _url("https?", "a web address, such as https://host/ping")]
+Destinations = OneOrMore[Annotated[str, _url(r"\w+", "a URL, such as https://host/hook or mailto://...")]]
+PostgresUrl = Annotated[
+    str, _url(r"postgres(ql)?(\+\w+)?", "a URL such as postgresql://user:${PASSWORD}@host/name")
+]
 
 
 @cache

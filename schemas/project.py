@@ -14,7 +14,7 @@ from flrwatch.schemas.errors import MonitorFileError
 from flrwatch.schemas.layout import is_url, local
 from flrwatch.schemas.limits import MAX_FILE_BYTES, MAX_FILE_NODES, MAX_MONITORS, MAX_NESTING
 from flrwatch.schemas.monitor import Monitor
-from flrwatch.schemas.operations import Destinations, Schedule, WebAddress
+from flrwatch.schemas.operations import Destinations, PostgresUrl, Schedule, WebAddress
 from flrwatch.schemas.strict import Strict
 from flrwatch.schemas.syntax import read, without_lookalikes
 
@@ -25,20 +25,12 @@ def _file_or_url(given: Any) -> Any:
     return None if given is None else str(given if is_url(str(given)) else local(given))
 
 
-def _postgres_url(given: Any) -> Any:
-    if given is not None and not re.match(r"postgres(ql)?(\+\w+)?://|\$\{", str(given)):
-        raise ValueError(
-            "give a URL such as postgresql://user:${PASSWORD}@host/name, or a secret, as ${NAME}"
-        )
-    return given
-
-
 class Project(Strict):
     """A monitor file. Its paths are relative to the file."""
 
     database: Annotated[str | None, BeforeValidator(_file_or_url)] = Field(default=None, repr=False)
     """What `table` and `query` sources read: a DuckDB file, or a server's URL with secrets as in `notify`."""
-    publish: Annotated[str | None, BeforeValidator(_postgres_url)] = Field(default=None, repr=False)
+    publish: PostgresUrl | None = Field(default=None, repr=False)
     """A Postgres URL. After each run the results are copied to its schema `flrwatch`."""
     results: Path = Path("results.duckdb")
     """Where decisions are published. All else that a run writes lies beside it."""

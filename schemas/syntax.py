@@ -72,10 +72,8 @@ def without_lookalikes(text: bytes) -> tuple[bytes, list[str]]:
     for number, line in enumerate(lines):
         for pattern, plain in _LOOKALIKES.items():
             if found := re.search(pattern, re.sub(r"(^| )#.*", "", line)):
-                name, remedy = (
-                    unicodedata.name(found[0]).lower(),
-                    f"type a plain `{plain}`" if plain else "delete it",
-                )
+                name = unicodedata.name(found[0]).lower()
+                remedy = f"type a plain `{plain}`" if plain else "delete it"
                 advice.append(f"line {number + 1}, column {found.start() + 1} has a {name}: {remedy}")
                 lines[number] = re.sub(pattern, plain, lines[number])
     return "\n".join(lines).encode(errors="surrogateescape") if advice else text, advice

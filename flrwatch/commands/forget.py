@@ -131,17 +131,15 @@ def _found(
         f"SELECT segment FROM {t} WHERE monitor IN $names" for t in tables_with(con, "segment")
     )
     known = {name for (name,) in con.execute(listing, {"names": list(chosen)}).fetchall()}
-    for erasure in list(chosen.values())[:1]:
-        for segment in (name for name in erasure.segments if name not in known):
-            if not any(is_stored(name, Erasure([segment], None, Calendar())) for name in chosen):
-                raise MonitorFileError(f"there is no segment `{segment}`; `flrwatch status --all` lists them")
-        if erasure.run_id and not (
-            chosen := {name: own for name, own in chosen.items() if is_stored(name, own)}
-        ):
-            raise MonitorFileError(
-                f"no stored reading comes from a run `{erasure.run_id}`; the table `runs` has the ids"
-            )
-    return chosen
+    asked = next(iter(chosen.values()), Erasure([], None, Calendar()))
+    for segment in (name for name in asked.segments if name not in known):
+        if not any(is_stored(name, Erasure([segment], None, Calendar())) for name in chosen):
+            raise MonitorFileError(f"there is no segment `{segment}`; `flrwatch status --all` lists them")
+    found = {name: own for name, own in chosen.items() if not own.run_id or is_stored(name, own)}
+    if asked.run_id and not found:
+        problem = f"no stored reading comes from a run `{asked.run_id}`"
+        raise MonitorFileError(f"{problem}; the table `runs` has the ids")
+    return found
 
 
 def _chosen(monitor: str, segments: list[str]) -> tuple[str, list[object]]:

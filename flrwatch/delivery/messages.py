@@ -76,11 +76,8 @@ class Alert(NamedTuple):
     def key(self) -> tuple[str, ...]:
         """What this alert has in common with the one that ends it, and with no other that is open."""
         topic = "readings" if self.on_readings else KINDS[self.kind].topic
-        return (
-            self.known_as or self.monitor,
-            self.segment,
-            f"event {self.event_id}" if self.is_event else topic,
-        )
+        subject = f"event {self.event_id}" if self.is_event else topic
+        return self.known_as or self.monitor, self.segment, subject
 
     def describe(self, room: int = MOST_CHARACTERS) -> str:
         """Give the name, message and link in `room` characters. The link is the last to be left out."""

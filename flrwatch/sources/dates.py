@@ -61,11 +61,9 @@ def read_stamps(table: Table, name: str, order: DateOrder | None, date: Timing |
     column, clocks = identifier(name), date is not None
     if not table.has(f"NOT regexp_full_match({column}, '{ISO}') AND {column} <> ''"):
         stamp = f"TRY_CAST({column} AS TIMESTAMP)"
-        return (
-            replace(date, wall=f"{date.wall} + epoch_us({stamp}::TIME)")
-            if date
-            else Timing(f"epoch_us({stamp})")
-        )
+        if date:
+            return replace(date, wall=f"{date.wall} + epoch_us({stamp}::TIME)")
+        return Timing(f"epoch_us({stamp})")
     # Each distinct value is parsed once, since a fleet repeats its stamps.
     cells = f"SELECT DISTINCT {column} AS text FROM {table.sql} WHERE NOT {is_blank(column)}"
     query = files(__package__).joinpath("dates.sql").read_text()

@@ -50,10 +50,8 @@ def load(
         con.execute(f"COPY ({select}) TO {literal(into)} (FORMAT parquet, {metadata})")
 
     if is_workbook := path.suffix.lower() in WORKBOOKS:
-        (text, kind), source = (
-            _sheet_as_text(path, source.sheet),
-            source.model_copy(update={"separator": ","}),
-        )
+        text, kind = _sheet_as_text(path, source.sheet)
+        source = source.model_copy(update={"separator": ","})
     else:
         text, kind = _decoded(path, source.encoding)
     if not text or text.isspace():

@@ -15,6 +15,7 @@ from flrwatch.words.phrases import WEEKDAYS, called, difference, part_of_period,
 FAULTS = {"zero": "reading zero", "stuck": "stuck", "spike": "spiking"}
 # Nights or weekends run like the rest once they have lost all but this share of their usual drop.
 DROP_LEFT = 1 / 3
+WEEKEND = np.arange(7) > 4
 NIGHT_HOUR, LONGEST_NIGHT = 2.5, 15 / 24
 # Below this `gap_percent`, the periods of a `zero` incident were zero throughout.
 ALL_ZERO = -95
@@ -44,9 +45,7 @@ def what_changed(monitor: Monitor, incident: StoredIncident) -> str:
         return f"It {'responded' if over else 'now responds'} {_response(monitor, incident)}."
     if not (where := where_it_lies(monitor, incident)):
         return ""
-    if where == "at weekends" and _has_lost_its_drop(
-        incident, incident.observed_by_weekday, np.arange(7) > 4
-    ):
+    if where == "at weekends" and _has_lost_its_drop(incident, incident.observed_by_weekday, WEEKEND):
         return f"Weekends {'ran' if over else 'now run'} like weekdays."
     if where == "at night" and incident.typical_curves:
         observed, (start, stop) = np.reshape(incident.typical_curves, (4, -1))[2], incident.change_hours
@@ -123,10 +122,8 @@ def about_fault(monitor: Monitor, incident: StoredIncident) -> str:
         at = f" at {reading}" if reading else ""
         said = f"{y} was stuck{at} {when}. The sensor or its logger stopped updating."
     elif incident.kind == "spike":
-        to, against = (
-            f" to {reading}" if reading else "",
-            f", against an expected mean of {usual}" if usual else "",
-        )
+        to = f" to {reading}" if reading else ""
+        against = f", against an expected mean of {usual}" if usual else ""
         said = f"{y} spiked{to} {when}{against}. Look for an overflow or a glitch."
     else:
         if in_part:

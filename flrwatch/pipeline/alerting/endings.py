@@ -126,9 +126,8 @@ class Endings:
                 self.vanished[old.id] = old.opened, cause
                 if old in behind or (old.resolved is None and is_rejudged):
                     closed.append((old.id, watched, cause))
-        con.register(
-            "named", pd.DataFrame([*named.items()], columns=["row", "id"]).astype({"row": int, "id": "str"})
-        )
+        types = {"row": "int64", "id": "str"}
+        con.register("named", pd.DataFrame([*named.items()], columns=list(types)).astype(types))
         types = {"id": "str", "until": "datetime64[us]", "cause": "str"}
         con.register("closed", pd.DataFrame(closed, columns=list(types)).astype(types))
         con.execute(SETTLE)
