@@ -67,8 +67,7 @@ def page(project: Project, monitors: Sequence[str], segments: Sequence[str], mos
         for name, found in states.items()
     ]
     script = "".join(files(__package__).joinpath(name).read_text("utf-8") for name in SCRIPTS)
-    template = templates().get_template("page.html")
-    return template.render(
+    return templates.get_template("page.html").render(
         sections=sections,
         headline=_headline(states),
         is_part=bool(monitors or segments),

@@ -47,7 +47,7 @@ def picture(con: duckdb.DuckDBPyConnection, monitor: Monitor, state: SegmentStat
         ticks = [_place(monitor, share) for share in np.interp(TICKS, (0, 1), row.y_span)]
         panels.append(panel | {"incidents": [], "ticks": ticks})
     key = [printable(series)[:30] for series in series_names(monitor)]
-    svg = templates().get_template("picture.svg").render(panels=panels, key=key)
+    svg = templates.get_template("picture.svg").render(panels=panels, key=key)
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
 
 

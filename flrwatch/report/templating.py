@@ -1,9 +1,8 @@
 """The report's templates. Whatever goes into one is escaped."""
 
 import re
-from functools import cache
 
-from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from pydantic_core import to_json
 
@@ -15,19 +14,12 @@ FILTERS = {
     # Within a script element only "<" means anything to HTML. Jinja's own `tojson` is slower.
     "json": lambda data: Markup(to_json(data, inf_nan_mode="null").decode().replace("<", "\\u003c")),
 }
-
-
-@cache
-def templates() -> Environment:
-    """Return the templates. Jinja keeps them compiled in a private temporary folder between runs."""
-    environment = Environment(
-        loader=PackageLoader("flrwatch.report", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-        bytecode_cache=FileSystemBytecodeCache(),
-    )
-    environment.filters |= FILTERS
-    return environment
+templates = Environment(
+    loader=PackageLoader("flrwatch.report", "."),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.filters |= FILTERS

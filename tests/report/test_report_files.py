@@ -1,9 +1,10 @@
 """Where reports go, and what `status` prints."""
 
+import os
 import stat
 
 import pandas as pd
-from support import Folder, day, pair, query
+from support import Folder, day, flrwatch, pair, query
 
 from flrwatch.cli import main
 from flrwatch.commands.text import table
@@ -22,6 +23,12 @@ def test_a_run_says_where_the_report_is_and_a_part_never_replaces_it(demo, capsy
     assert full.read_bytes() == before
     assert demo.with_name("results.load_vs_temperature.html").exists()
     assert demo.with_name("results.mill.html").read_text("utf-8").count('class="row ') == 1
+
+
+def test_the_report_does_not_depend_on_what_others_leave_in_the_temporary_folder(demo, tmp_path):
+    (tmp_path / f"_jinja2-cache-{os.getuid()}").touch()
+    done = flrwatch("report", demo, env=os.environ | {"TMPDIR": str(tmp_path)})
+    assert done.returncode == 0, done.stderr
 
 
 def test_the_report_overwrites_nothing_else_and_a_run_does_without_it(tmp_path, capsys):
