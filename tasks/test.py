@@ -18,7 +18,6 @@ from flrwatch.pipeline.steps import step
 from flrwatch.schemas.monitor import Monitor
 from flrwatch.store import state
 from flrwatch.store.arrays import Strings
-from flrwatch.store.cache import code_version
 from flrwatch.tasks.estimate import Estimates, WindowTable, watermarks
 from flrwatch.tasks.fit import NO_SCALE, tolerances
 from flrwatch.tasks.screen import Screened
@@ -129,7 +128,7 @@ def _look_law(batch: Batch) -> LookLaw:
     """Return the law of repeated looks, which is simulated once for all batches, monitors and runs that share it."""
     monitor = batch.monitor
     looks = monitor.window, monitor.every, monitor.horizon, monitor.method
-    path = batch.folder.with_name(f"looks-{digest(code_version(), looks)}") / "law"
+    path = batch.folder.with_name(f"looks-{digest(looks)}") / "law"
     if saved := state.load(path):
         law: LookLaw = saved.value
         return law

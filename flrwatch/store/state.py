@@ -2,6 +2,7 @@
 
 A file is a msgpack document and its CRC-32. Large arrays mostly grow at their ends, so their bytes lie in a second
 file, the base, and the document holds only what they have gained since. The base is written again once that is much.
+The checksum starts from a digest of the code, since another release's classes may have other fields.
 """
 
 import dataclasses
@@ -17,6 +18,8 @@ from typing import Any, NamedTuple
 import msgpack
 import numpy as np
 from numpy.typing import NDArray
+
+from flrwatch.store.cache import code_version
 
 ARRAY, OBJECTS, SCALAR, RANGE, RECORD = range(5)
 # A large array has at least this many bytes, by which it is found in the base.
@@ -40,7 +43,7 @@ class Saved(NamedTuple):
 
 
 def load(path: Path) -> Saved | None:
-    """Return what `save` wrote, with read-only arrays, or None if its files are missing or damaged."""
+    """Return what `save` wrote, with read-only arrays, or None if it is missing, damaged or another release's."""
     if (own := _read(path)) is None:
         return None
     name, document = msgpack.unpackb(own)
@@ -99,9 +102,8 @@ class _Encoder:
         if isinstance(item, np.ndarray):
             if item.dtype == object:
                 return {OBJECTS: item.tolist()}
-            place = (
-                (item.tobytes(), 0, 0) if item.nbytes < LARGE else self._place(item.ravel().view(np.uint8))
-            )
+            is_large = item.nbytes >= LARGE
+            place = self._place(item.ravel().view(np.uint8)) if is_large else (item.tobytes(), 0, 0)
             return {ARRAY: [item.dtype.str, list(item.shape), *place]}
         if type(item) is tuple:
             return list(item)
@@ -144,7 +146,7 @@ def _record_type(name: str) -> tuple[type, tuple[str, ...]]:
 
 
 def _write(path: Path, chunks: list[Any]) -> None:
-    partial, checksum = path.with_name(f"{uuid.uuid4().hex}.partial"), 0
+    partial, checksum = path.with_name(f"{uuid.uuid4().hex}.partial"), zlib.crc32(code_version().encode())
     with partial.open("wb", buffering=2**20) as file:
         for chunk in chunks:
             checksum = zlib.crc32(chunk, checksum)
@@ -163,6 +165,6 @@ def read_bytes(path: Path) -> memoryview:
 def _read(path: Path) -> memoryview | None:
     with suppress(FileNotFoundError):
         content = read_bytes(path)
-        if zlib.crc32(content[:-4]).to_bytes(4) == content[-4:]:
+        if zlib.crc32(content[:-4], zlib.crc32(code_version().encode())).to_bytes(4) == content[-4:]:
             return content[:-4]
     return None

@@ -45,6 +45,14 @@ def test_equal_arrays_are_stored_once_and_those_that_only_begin_alike_are_not(tm
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 2.01 * CURVES.nbytes
 
 
+def test_what_another_release_saved_is_not_loaded(tmp_path, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(state, "code_version", lambda: "earlier")
+        earlier.setattr(state, "_record_type", lambda name: (PeriodTable, ("period", "period")))
+        state.save(tmp_path / "step", PeriodTable(np.arange(3)))
+    assert state.load(tmp_path / "step") is None
+
+
 def test_a_file_can_hold_only_this_projects_records(tmp_path):
     with pytest.raises(TypeError, match="cannot be saved"):
         state.save(tmp_path / "step", tmp_path)
