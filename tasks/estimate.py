@@ -124,9 +124,8 @@ def _explained(data: SegmentData, reason: str, end: int, has_problem: bool) -> s
         periods = curves.tuning
     rows = slice(*curves.rows.period.searchsorted([periods.start, periods.stop]))
     codes = curves.flaw[rows].astype(np.int64) * PER_FLAW + curves.rows.flaws[rows].argmax(axis=1)
-    counts = Counter(codes[codes >= PER_FLAW].tolist()) + Counter(
-        {Flaw.EMPTY * PER_FLAW: len(periods) - len(codes)}
-    )
+    counts = Counter(codes[codes >= PER_FLAW].tolist())
+    counts += Counter({Flaw.EMPTY * PER_FLAW: len(periods) - len(codes)})
     for code, count in counts.most_common(1):
         reason += f" ({count} of {len(periods)} left out: {describe_reason(monitor, code)})"
     return reason

@@ -111,9 +111,8 @@ def _breakdown(monitor: Monitor, windows: Windows, tolerance: Floats) -> Columns
     def decided(components: int) -> Strings:
         if not components:
             return repeated("", len(tolerance))
-        evidence = measure_batch(windows, components, monitor.method).values[
-            :, DISTANCES.index(monitor.distance)
-        ]
+        measured = measure_batch(windows, components, monitor.method).values
+        evidence = measured[:, DISTANCES.index(monitor.distance)]
         return decide(evidence, tolerance, monitor.alpha, monitor.method).decision.astype(object)
 
     # A known reference has no R², and no X to have moved from.

@@ -192,7 +192,7 @@ def expectation(series: Series, model: Model | None) -> Expectation:
 
 
 def tolerances(monitor: Monitor, sizes: Floats) -> Floats:
-    """The tolerance in the distance's unit, for fits of these (..., 3) sizes. NaN where there is none."""
+    """Return the tolerance in the distance's unit, for fits of these (..., 3) sizes. NaN where there is none."""
     if isinstance(monitor.tolerance, float):
         return np.full(sizes.shape[:-1], monitor.tolerance)
     size = sizes[..., percentage_of(monitor)]
@@ -200,7 +200,7 @@ def tolerances(monitor: Monitor, sizes: Floats) -> Floats:
 
 
 def percentage_of(monitor: Monitor) -> int:
-    """Which of a fit's sizes the tolerance is a share of."""
+    """Say which of a fit's sizes the tolerance is a share of."""
     if str(monitor.tolerance).partition("%")[2]:
         return MEAN_SIZE
     return SLOPE_NORM if monitor.distance == "slope" else SPREAD

@@ -70,14 +70,11 @@ def _of_segment(
     grids = list(known or gridding.learn(read.traces, periods[is_tuning]))
     slotted = gridding.slots(read.traces, grids, periods, periods[is_tuning])
     is_tuning &= not known
+    is_part = read.start > BEGINNING
     flaws = np.zeros((len(periods), len(grids)), np.int64)
     counts = np.zeros((len(periods), len(COUNTED_IN_GRIDDING)), np.int64)
     for v, (one, meaning) in enumerate(zip(slotted, gridding.meanings, strict=True)):
-        grid, is_part, is_unstated = (
-            one.grid,
-            read.start > BEGINNING,
-            gridding.length and meaning.kind is None,
-        )
+        grid, is_unstated = one.grid, gridding.length and meaning.kind is None
         lacks_mean_curve = one.intervals is not None and grids[v].mean_curve is None
         if is_part and (lacks_mean_curve or (is_unstated and not verdict_stands(one, periods, since))):
             return None

@@ -57,9 +57,8 @@ def pool_peers(batches: list[Batch]) -> None:
     for batch in batches:
         batch.fleet_version = version
         steps.append(own := Steps(batch))
-        fleet |= dict(
-            zip((segment.name for segment in batch.segments), own(smooth, own(validate)), strict=True)
-        )
+        names = [segment.name for segment in batch.segments]
+        fleet.update(zip(names, own(smooth, own(validate)), strict=True))
     # The first batch is always the first to advance. So if it went on from the pool's version, all the others did.
     pooled = steps[0](pool, fleet)
     for batch in batches:
@@ -79,10 +78,8 @@ def pool(batch: Batch, before: Pool | None, fleet: dict[str, Curves]) -> Pool:
         sizes = old.sizes
     else:
         # A known slope needs Y as it is.
-        since, sizes = (
-            BEGINNING,
-            {name: 1.0 if monitor.reference.known else _size(fleet[name]) for name in fleet},
-        )
+        sizes = {name: 1.0 if monitor.reference.known else _size(curves) for name, curves in fleet.items()}
+        since = BEGINNING
     own = {name: curves.rows.between(since, FAR_PERIOD).period for name, curves in fleet.items()}
     periods = np.unique(np.concatenate(list(own.values())))
     new = Pool(PooledRows(periods, np.empty((len(periods), 3, slots))), since, span, sizes)
@@ -126,11 +123,8 @@ def _with_peers(batch: Batch, name: str, curves: Curves, old: Curves | None) -> 
     median = median_of_others(middle, pooled.y_of(name, curves, since)) * pooled.sizes[name]
     excluded = np.where(rows.flaws[:, -1] == Flaw.EXCLUDED, Flaw.EXCLUDED, Flaw.NONE)
     is_tuning = (rows.period >= curves.tuning.start) & (rows.period < curves.tuning.stop) & (excluded == 0)
-    xs, flaws, counts = (
-        replace(curves, rows=rows).xs(monitor),
-        rows.flaws.copy(),
-        rows.counts.astype(np.int64),
-    )
+    xs = replace(curves, rows=rows).xs(monitor)
+    flaws, counts = rows.flaws.copy(), rows.counts.astype(np.int64)
     learnt = list((old or curves).preprocessing)
     for v in (v for v, x in enumerate(monitor.x) if x.peers):
         learnt[v] = learnt[v] if old else Preprocessing.learn(median[is_tuning], is_x=True)

@@ -13,9 +13,8 @@ from flrwatch.tasks.segments import SegmentData
 def lasting_change(data: SegmentData) -> int:
     """Return the first period after a change by more than the tolerance, or NO_PERIOD."""
     monitor, model = data.monitor, data.fit.model
-    if not (model and monitor.reference.is_period) or np.isnan(
-        tolerance := float(tolerances(monitor, data.fit.sizes))
-    ):
+    tolerance = float(tolerances(monitor, data.fit.sizes))
+    if not (model and monitor.reference.is_period) or np.isnan(tolerance):
         return NO_PERIOD
     if monitor.distance == "total" and (changes := _changes_of_level(model, tolerance)):
         return changes[0]
@@ -35,7 +34,7 @@ def _changes_of_level(model: Model, tolerance: float) -> list[int]:
 
 
 def _matters(episode: Episode, model: Model, tolerance: float) -> bool:
-    """Whether it is beyond the tolerance, and either lasts to the end or moves the level by much of one."""
+    """Say whether an episode is beyond the tolerance, and lasts to the end or moves the mean by a third of it."""
     share = len(episode.periods) / (np.ptp(model.periods) + 1)
     lasts = episode.periods[-1] == model.periods[-1] and share > 1 / BLOCKS
     return episode.size > tolerance and bool(lasts or share * episode.size > tolerance / 3)

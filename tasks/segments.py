@@ -102,16 +102,12 @@ class SegmentData:
         periods = [rows.period[flawed]]
         reasons = [self.curves.flaw[flawed].astype(np.int64) * PER_FLAW + rows.flaws[flawed].argmax(axis=1)]
         if len(rows.period) <= segment.last - segment.first:
-            periods.append(
-                np.setdiff1d(np.arange(segment.first, segment.last + 1), rows.period, assume_unique=True)
-            )
+            span = np.arange(segment.first, segment.last + 1)
+            periods.append(np.setdiff1d(span, rows.period, assume_unique=True))
             reasons.append(np.where(self.batch.excluded(periods[-1]), Flaw.EXCLUDED, Flaw.EMPTY) * PER_FLAW)
         if model and self.monitor.reference.is_period:
-            apart = [
-                self.series.between(e.periods.start, e.periods.stop).periods
-                for e in model.episodes
-                if e.left_out
-            ]
+            episodes = [episode.periods for episode in model.episodes if episode.left_out]
+            apart = [self.series.between(each.start, each.stop).periods for each in episodes]
             periods += [model.outliers, *apart]
             reasons += [np.full(len(model.outliers), -1), *(np.full(len(each), -2) for each in apart)]
         return np.concatenate(periods), np.concatenate(reasons)
@@ -125,10 +121,8 @@ def fitted_segments(step: Steps) -> list[SegmentData]:
     curves = step(peers, curves) if batch.peers else curves
     series = [each.series(batch) for each in curves]
     models = map(Models, step(fit, curves, series), batch.segments, curves, series)
-    return [
-        SegmentData(batch, *own)
-        for own in zip(batch.segments, timelines, curves, series, models, strict=True)
-    ]
+    parts = zip(batch.segments, timelines, curves, series, models, strict=True)
+    return [SegmentData(batch, *own) for own in parts]
 
 
 def describe_reason(monitor: Monitor, reason: int) -> str:
@@ -153,10 +147,8 @@ def add_segments(results: Results, segments: Sequence[SegmentData]) -> None:
     periods, reasons = map(np.concatenate, zip(*(data.left_out for data in segments), strict=True))
     owner = everyone.repeat([len(data.left_out[0]) for data in segments])
     codes, which = np.unique(reasons, return_inverse=True)
-    texts, new = (
-        np.array([describe_reason(monitor, code) for code in codes.tolist()], object),
-        periods >= results.since[owner],
-    )
+    texts = np.array([describe_reason(monitor, code) for code in codes.tolist()], object)
+    new = periods >= results.since[owner]
     rows = {"segment": owner[new], "period_start": stamps(monitor, periods[new]), "reason": texts[which[new]]}
     results.extend("excluded_curves", rows)
 
@@ -183,10 +175,8 @@ def add_segments(results: Results, segments: Sequence[SegmentData]) -> None:
 def _figures(data: SegmentData, since: int) -> Iterator[tuple[Ints, Floats]]:
     for rows, own in data.watched(since):
         seen, model = data.models.predictions[rows], None if data.monitor.reference.known else own.model
-        series, reach = (
-            data.series[rows],
-            (model.band if model else np.nan) * seen.noise_factor + seen.allowance,
-        )
+        series = data.series[rows]
+        reach = (model.band if model else np.nan) * seen.noise_factor + seen.allowance
         figures = period_figures(series.y, seen.expected.astype(float), reach)
         yield seen.period, np.column_stack([data.curves.rows.y_mean[series.chosen], figures])
 

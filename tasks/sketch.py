@@ -138,10 +138,8 @@ def _of_incident(
     before, during = _rows(data, data.timeline.tuning.start, onset), _rows(data, onset, stop)
     if len(faulty := data.series.periods.searchsorted(screened.periods[screened.faults.excluded])):
         before, during = np.setdiff1d(before, faulty), during[np.isin(during, faulty, invert=last is None)]
-    (_, *earlier), (periods, observed, expected) = (
-        _curves(data, before[-RECENT_PERIODS:]),
-        _curves(data, during),
-    )
+    _, *earlier = _curves(data, before[-RECENT_PERIODS:])
+    periods, observed, expected = _curves(data, during)
     by_weekday = np.empty(0)
     if incident.get("kind") == "days":
         counts = np.bincount(weekday := (periods + 3) % 7, minlength=7)
@@ -163,10 +161,8 @@ def _of_reference(data: SegmentData, start: int, usual: range) -> Record:
     # What is left over joins the last bin, since one Sunday alone would look like a fault.
     earlier = binned(means, np.minimum(age // width, length // width - 1))
     span = np.array([grid.left, grid.left + grid.points * grid.step]) / monitor.calendar.length
-    tolerance, rows = (
-        float(tolerances(monitor, data.fit.sizes)),
-        min(MAP_ROWS[monitor.noun], series.y.shape[1]),
-    )
+    tolerance = float(tolerances(monitor, data.fit.sizes))
+    rows = min(MAP_ROWS[monitor.noun], series.y.shape[1])
     scale = tolerance if tolerance > 0 and monitor.distance != "slope" else float(data.fit.sizes[SPREAD]) / 10
     return {
         "reference_start": tuning.start if monitor.reference.is_period else NO_PERIOD,

@@ -41,10 +41,8 @@ def write(run: Run, results: Mapping[Batch, Results]) -> None:
         versions = {each.monitor.name: _version(each, stored) for each in run.ingest_results}
         new = [name for name in versions if name not in stored or stored[name].version != versions[name]]
         results = {batch: rows for batch, rows in results.items() if batch.monitor.name in versions}
-        endings, outdated = (
-            Endings.lift(con, [each.monitor for each in run.ingest_results], stored),
-            set(run.outdated),
-        )
+        endings = Endings.lift(con, [each.monitor for each in run.ingest_results], stored)
+        outdated = set(run.outdated)
         for table in OF_SEGMENTS:
             # Of a batch that is up to date, only the changes that were searched for can be new.
             wanted = {b: rows for b, rows in results.items() if b in outdated or table == "change_points"}
@@ -83,13 +81,8 @@ def _write_table(
     for n, (monitor, own) in enumerate(having, 1):
         since = own.replaced[table][chosen := own.replaced[table] < FAR_PERIOD]
         watermark = np.where(since == BEGINNING, EARLIEST, monitor.calendar.starts(since))
-        replaced.append(
-            {
-                "monitor": repeated(monitor.name, len(since)),
-                "segment": own.names[chosen],
-                "watermark": watermark,
-            }
-        )
+        names = repeated(monitor.name, len(since))
+        replaced.append({"monitor": names, "segment": own.names[chosen], "watermark": watermark})
         rows.append(own.named(table, monitor.name, versions[monitor.name], run_id))
         if n == len(having) or sum(len(each["segment"]) for each in rows) > ROWS_AT_ONCE:
             if len(segments := pd.DataFrame(joined(replaced))):
@@ -117,10 +110,9 @@ def _record_progress(con: duckdb.DuckDBPyConnection, run: Run, results: Mapping[
         if ingested.problems:
             con.execute(PROBLEMS, [list(ingested.problems), list(ingested.problems.values()), name])
     insert(con, "quality", quality)
+    names = [ingested.monitor.name for ingested in run.ingest_results]
     for table, rows in tables.items():
-        con.execute(
-            f"DELETE FROM private.{table} WHERE monitor IN ?", [[i.monitor.name for i in run.ingest_results]]
-        )
+        con.execute(f"DELETE FROM private.{table} WHERE monitor IN ?", [names])
         if rows:
             con.register("progress", pd.DataFrame(rows)).execute(f"INSERT INTO private.{table} FROM progress")
 

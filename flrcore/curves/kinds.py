@@ -43,7 +43,8 @@ def _with_levels(slotted: Slotted) -> tuple[Ints, Floats, Floats]:
 
 def _changes_of_rate(intervals: Floats, usual: float) -> list[int]:
     """Return the first few places where the interval is unlike that at the last change, or at first the `usual`."""
-    changes, start = [], 0
+    changes: list[int] = []
+    start = 0
     while len(changes) < CHANGES_JUDGED and (unlike := ~alike(intervals[start:], usual)).any():
         start += int(unlike.argmax())
         changes.append(start)

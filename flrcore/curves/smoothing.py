@@ -77,16 +77,12 @@ def smooth_irregular(
     if len(times) != len(values) or not len(times):
         raise InputError(f"give one array of times for each of the {len(values)} curves, and at least one")
     curves = [_own_points(t, y, grid, n) for n, (t, y) in enumerate(zip(times, values, strict=True))]
-    _check_readings(
-        np.array([len(np.unique(t)) for t, _ in curves]), any(np.isinf(y).any() for _, y in curves)
-    )
+    distinct = [len(np.unique(t)) for t, _ in curves]
+    _check_readings(distinct, any(np.isinf(y).any() for _, y in curves))
     counts = np.array([len(t) for t, _ in curves])
     smoother = Smoother(grid, size := _size(size, int(counts.max()), penalty))
-    grams, sums, squares = (
-        np.empty((len(curves), size, size)),
-        np.empty((len(curves), size)),
-        np.empty(len(curves)),
-    )
+    grams, sums = np.empty((len(curves), size, size)), np.empty((len(curves), size))
+    squares = np.empty(len(curves))
     for n, (t, y) in enumerate(curves):
         design, shape = smoother.at(t), y - y[0]
         grams[n], sums[n], squares[n] = design.T @ design, shape @ design, shape @ shape

@@ -68,17 +68,17 @@ class Space:
 
     @classmethod
     def even(cls, points: int) -> "Space":
-        """An even grid on [0, 1]."""
+        """Return an even grid on [0, 1]."""
         return cls.on_grid(np.linspace(0, 1, points))
 
     @classmethod
     def side_by_side(cls, *spaces: "Space") -> "Space":
-        """The product space of several curves, whose values are joined end to end."""
+        """Return the product space of several curves, whose values are joined end to end."""
         return cls(np.concatenate([space.weights for space in spaces]))
 
     @classmethod
     def surface(cls, *axes: "Space") -> "Space":
-        """The space of surfaces over a grid for each axis, flattened in row-major order."""
+        """Return the space of surfaces over a grid for each axis, flattened in row-major order."""
         return cls(np.prod(np.meshgrid(*(axis.weights for axis in axes), indexing="ij"), axis=0).ravel())
 
     def coordinates(self, curves: Floats) -> Floats:
@@ -86,7 +86,7 @@ class Space:
         return curves * np.sqrt(self.weights)
 
     def values(self, coordinates: Floats) -> Floats:
-        """The inverse of `coordinates`."""
+        """Return the inverse of `coordinates`."""
         return coordinates / np.sqrt(self.weights)
 
 

@@ -76,7 +76,7 @@ class Comparison:
 
     @property
     def regressors(self) -> Floats:
-        """(rows, 1 + c + p): the constant, the calendar and X."""
+        """The constant, the calendar and X, as (rows, 1 + c + p)."""
         calendar = [] if self.calendar is None else [self.calendar]
         return np.column_stack([np.ones(len(self.y)), *calendar, self.drivers.x])
 
@@ -86,12 +86,12 @@ class Comparison:
 
     @cached_property
     def squares(self) -> Floats:
-        """(rows, 3): the squared norms of each residual, Y and X."""
+        """The squared norms of each residual, Y and X, as (rows, 3)."""
         return np.column_stack([squared_norms(each) for each in (self.residuals, self.y, self.drivers.x)])
 
     @property
     def influence(self) -> Floats | None:
-        """(12, f, q): each block's share in the error of the model's coefficients. None if they are taken as exact."""
+        """Each block's share in the error of the model's coefficients, as (12, f, q), or None if they are exact."""
         return self.model.influence if self.model else None
 
     @property
@@ -100,7 +100,7 @@ class Comparison:
 
     @property
     def usual_noise(self) -> Floats:
-        """(rows,): the squared residual that is expected if nothing has changed, or 0 if that is unknown."""
+        """The squared residual that is expected if nothing has changed, or 0 if that is unknown, as (rows,)."""
         if not self.model:
             return np.zeros(len(self.y))
         # The error on held-out blocks holds that of the coefficients, which is no noise to an exact model.
@@ -109,7 +109,7 @@ class Comparison:
 
     @property
     def rough_change(self) -> Floats:
-        """(rows,): the largest squared change that may lie in detail of X that its coordinates leave out."""
+        """The largest squared change that may lie in detail of X that its coordinates leave out, as (rows,)."""
         return (_ROUGH_GAIN * self.model.gain if self.model else 0) ** 2 * self.drivers.roughness
 
 

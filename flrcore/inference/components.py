@@ -54,7 +54,7 @@ def spectral_fit(
 
 
 def rounding_variance(largest: Floats, mean: Floats) -> Floats:
-    """The variance that is mere rounding error in an X with this `largest` eigenvalue and this mean."""
+    """Return the variance that is mere rounding error in an X with this `largest` eigenvalue and this mean."""
     return np.maximum(ROUNDING * largest, ROUNDING**2 * squared_norms(mean))
 
 
@@ -120,18 +120,18 @@ def choose_components(
 
 
 def too_short(curves: int, needed: int, role: str) -> str:
-    """The reason why a sample has too few curves, or else the empty string."""
+    """Return the reason why a sample has too few curves, or else the empty string."""
     return f"too few curves: the {role} has {curves} and needs at least {needed}" if curves < needed else ""
 
 
 def too_large(sum_of_squares: float, role: str) -> str:
-    """The reason why a sample's values could overflow, or else the empty string."""
+    """Return the reason why a sample's values could overflow, or else the empty string."""
     fits = sum_of_squares < LARGEST_VALUE**2
     return "" if fits else f"the {role} holds values beyond {LARGEST_VALUE:g}; mark them as missing"
 
 
 def too_flat(rank: int, components: int, role: str) -> str:
-    """The reason why an X of this rank lacks so many components, or else the empty string."""
+    """Return the reason why an X of this rank lacks so many components, or else the empty string."""
     if rank >= components:
         return ""
     if not rank:

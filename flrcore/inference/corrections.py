@@ -36,19 +36,19 @@ class Moments:
         return np.maximum(self.whole - self.bias, 0)
 
     def lower(self, hidden: Floats, missed: Floats) -> Pivot:
-        """The pivot of the lower bound. Slow drift may add a `hidden` bias and a `missed` variance."""
+        """Return the pivot of the lower bound. Slow drift may add a `hidden` bias and a `missed` variance."""
         # The slope's error is led by its weakest component alone, and too skewed to be discounted.
         variance = np.column_stack([self.variance[:, 0], self._net_variance[:, 1:]])
         return self._pivot(self.bias + hidden, variance + missed, 0.0, 0.5)
 
     def upper(self, leaked: Floats) -> Pivot:
-        """The pivot of the upper bound. The eigenvectors' error may have moved `leaked` out of the components."""
+        """Return the pivot of the upper bound. Error in the eigenvectors may have moved `leaked` beyond them."""
         powers = np.array([0.5, tuned.UPPER_POWER, tuned.UPPER_POWER])
         pivot = self._pivot(self.bias, self.variance, tuned.X_SHORTFALL, powers)
         return pivot._replace(whole=pivot.whole + leaked)
 
     def screen(self) -> Pivot:
-        """An upper bound for a sum over many components, which is close to normal.
+        """Return an upper bound for a sum over many components, which is close to normal.
 
         It has no allowance for X falling short, with which one smog episode withholds `equivalent` for months.
         """

@@ -39,7 +39,7 @@ class Pivot(NamedTuple):
         )
 
     def truth_at(self, statistic: float) -> Floats:
-        """The inverse of `statistic`, floored at 0."""
+        """Return the inverse of `statistic`, floored at 0."""
         base = np.maximum(1 - self.power * statistic * self.normaliser / self.whole, 0)
         return np.maximum(self.whole * base ** (1 / self.power) - self.bias, 0)
 

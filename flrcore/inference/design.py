@@ -40,7 +40,7 @@ class Design:
 
     @cached_property
     def members(self) -> Floats:
-        """(subsets, blocks): 1 where a subset holds a block."""
+        """A (subsets, blocks) matrix that is 1 where a subset holds a block."""
         block = np.arange(self.blocks)
         if not self.runs:
             return np.tri(self.blocks - 1, self.blocks)
@@ -56,7 +56,7 @@ class Design:
 
     @cached_property
     def form(self) -> Floats:
-        """(blocks, blocks): the squared normaliser of a mean, as a quadratic form in the blocks' shares."""
+        """The squared normaliser of a mean, as a (blocks, blocks) quadratic form in the blocks' shares."""
         departures = self.members / self.fractions[:, None] - 1
         return departures.T @ (self.weights[:, None] * departures)
 
@@ -68,17 +68,17 @@ class Design:
         return np.linalg.eigvalsh(root[:, None] * self.form * root)[1:].astype(float)
 
     def edges(self, curves: Ints) -> Ints:
-        """(samples, blocks + 1): the curve at which each block starts, then the number of curves."""
+        """Return the curve at which each block starts, then the number of curves, as (samples, blocks + 1)."""
         exact = np.round(curves[:, None] * self.boundaries, 8)
         return (np.ceil(exact) if self.runs else np.floor(exact)).astype(np.int64)
 
     def curves_needed(self, components: int) -> int:
-        """The shortest sample that can be tested on so many components."""
+        """Return the shortest sample that can be tested on so many components."""
         return max(math.ceil(round((components + 2) / self.fractions.min(), 8)), 2 * BLOCKS, 5 * components)
 
 
 def paper(fractions: Sequence[float] = (0.2, 0.4, 0.6, 0.8)) -> Design:
-    """The test of Kutta, Dierickx and Dette (arXiv 2108.07098) on prefixes of the given fractions."""
+    """Return the test of Kutta, Dierickx and Dette (arXiv 2108.07098) on prefixes of the given fractions."""
     cuts = finite_array(fractions, "fractions")
     if cuts.ndim != 1 or not 0 < len(cuts) <= MOST_FRACTIONS or not np.all(np.diff([0, *cuts, 1]) > 0):
         raise InputError(

@@ -17,9 +17,9 @@ from flrcore.inference.windows import Windows
 def hidden_drift(
     windows: Windows, scores: Floats, shares: Floats, lag_one: Floats, mean_gap: Floats
 ) -> tuple[Floats, Floats]:
-    """The bias that may be hidden, as (2, m) multiples of that seen in the whole gap and in the mean; and how much
-    more the squared mean gap varies by the reference's account than by the window's.
+    """Return the bias that drift may hide, and the variance of the squared mean gap that only the reference shows.
 
+    The bias is given as (2, m) multiples of that seen in the whole gap and in the mean.
     `shares` are (m, blocks, q), the blocks' in the error of the mean, and `lag_one` is the errors' autocorrelation.
     """
     n = windows.curves
@@ -49,7 +49,7 @@ def _most_hidden(curves: Floats) -> Floats:
 
 
 def _neighbour_correlation(sums: Floats) -> Floats:
-    """One less half the von Neumann ratio of centred sums, pooled over the columns."""
+    """Return one less half the von Neumann ratio of centred sums, pooled over the columns."""
     steps = sums[:, 1:] - sums[:, :-1]
     squares = np.einsum("mbj,mbj->m", sums, sums)
     return ratio(squares - np.einsum("mbj,mbj->m", steps, steps) / 2, squares)

@@ -73,5 +73,5 @@ def with_further_components(
 
 
 def _score_products(scores: Floats, lag: int) -> Floats:
-    """(m, rows - lag): the inner product of each curve's scores with those of the curve so many after it."""
+    """Return the inner product of each curve's scores with those of the curve so many after it, as (m, rows - lag)."""
     return np.asarray(np.einsum("mjn,mjn->mn", scores[..., lag:], scores[..., : scores.shape[2] - lag]))

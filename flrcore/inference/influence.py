@@ -16,7 +16,7 @@ _LEFT_OUT = float(np.average(1 - ROTATED.fractions, weights=ROTATED.weights))
 
 
 def variance_of(shares: Floats) -> Floats:
-    """The variance of an error, from the blocks' shares in it along the last axis."""
+    """Return the variance of an error, from the blocks' shares in it along the last axis."""
     variance: Floats = np.maximum(np.vecdot(shares @ _VARIANCE_FORM, shares), 0)
     return variance
 
@@ -28,7 +28,7 @@ def mixed(influence: Floats) -> Floats:
 
 
 def lagged_products(rows: Floats, lag: int) -> Floats:
-    """(m, rows - lag): the inner product of each of (m, rows, q) with the one so many after it."""
+    """Return the inner product of each of (m, rows, q) with the one so many after it, as (m, rows - lag)."""
     products: Floats = np.vecdot(rows[:, lag:], rows[:, : rows.shape[1] - lag])
     return products
 
@@ -41,7 +41,7 @@ def by_block(series: Floats) -> Floats:
 def coefficient_influence(
     windows: Windows, scores: Floats, errors: Floats, squares: Floats
 ) -> tuple[Floats, Floats]:
-    """Each block's share in the error of the coefficients on `scores`, (m, blocks, columns, q), and the
+    """Return each block's share in the error of the coefficients on `scores`, (m, blocks, columns, q), and the
     plain lag-1 autocorrelation of each column's terms, (m, columns). `squares` are the errors' squared norms.
     """
     curves = windows.curves[:, None]
@@ -61,7 +61,7 @@ def coefficient_influence(
 
 
 def mean_influence(windows: Windows, series: Floats) -> Floats:
-    """(m, columns, blocks): each block's share in the error of the means of (m, columns, rows) series."""
+    """Return each block's share in the error of the means of (m, columns, rows) series, as (m, columns, blocks)."""
     present, curves = windows.present[:, None], windows.curves[:, None]
     centred = (series - (np.vecdot(series, present) / curves)[..., None]) * present
     lagged = np.vecdot(centred[..., 1:], centred[..., :-1] * within_blocks(present.shape[2], 1))
@@ -73,13 +73,13 @@ def mean_influence(windows: Windows, series: Floats) -> Floats:
 
 
 def within_blocks(rows: int, lag: int) -> Bools:
-    """Whether each of so many rows, but for the last `lag`, shares its block with the one so many after it."""
+    """Say whether each of so many rows, but for the last `lag`, shares its block with the one so many after it."""
     within: Bools = np.arange(rows - lag) % (rows // BLOCKS) < rows // BLOCKS - lag
     return within
 
 
 def _leverage(curves: Floats, scores: Floats) -> Floats:
-    """(m, columns): the share of the noise along each score that the fit absorbs from the blocks.
+    """Return the share of the noise along each score that the fit absorbs from the blocks, as (m, columns).
 
     That is about 1 / blocks for a score that is spread evenly in time, and 1 for one in a single block.
     """
@@ -88,7 +88,7 @@ def _leverage(curves: Floats, scores: Floats) -> Floats:
 
 
 def _term_products(z: Floats, products: Floats, lag: int) -> Floats:
-    """(m, columns): the sum of <z_n e_n, z_(n + lag) e_(n + lag)> over the pairs within blocks."""
+    """Return the sum of <z_n e_n, z_(n + lag) e_(n + lag)> over the pairs within blocks, as (m, columns)."""
     rows = z.shape[2]
     sums: Floats = np.matvec(z[..., lag:] * z[..., : rows - lag], products * within_blocks(rows, lag))
     return sums.astype(float)
@@ -99,12 +99,12 @@ def _autocorrelation(curves: Floats, lagged: Floats, squares: Floats, lag: int) 
 
 
 def _unbiased(curves: Floats, raw: Floats) -> Floats:
-    """An AR(1) coefficient: the lag-1 autocorrelation less its first-order small-sample bias."""
+    """Return an AR(1) coefficient: the lag-1 autocorrelation less its first-order small-sample bias."""
     return np.clip(raw + (1 + 3 * raw) / curves, 0, tuned.STRONGEST_CORRELATION)
 
 
 def _understatement(curves: Floats, correlation: Floats) -> Floats:
-    """The factor by which short blocks understate the variance of the mean of an AR(1) series."""
+    """Return the factor by which short blocks understate the variance of the mean of an AR(1) series."""
 
     def seen(length: Floats) -> Floats:
         return 1 - 2 * correlation * (1 - correlation**length) / ((1 - correlation**2) * length)

@@ -43,6 +43,6 @@ def check_alpha(alpha: float) -> None:
 
 @lru_cache(maxsize=256)
 def critical_value(alpha: float, design: Design) -> float:
-    """The w at which P(W > w) = alpha."""
+    """Return the w at which P(W > w) = alpha."""
     check_alpha(alpha)
     return float(np.exp(brentq(lambda log_w: float(tail(np.exp(log_w), design)) - alpha, -40, 700)))

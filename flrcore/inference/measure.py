@@ -34,9 +34,8 @@ def measure(
     """
     values, reasons = found = Measurements.empty(sum(len(each.windows) for each in comparisons))
     for windows in batches(comparisons):
-        values[windows.index], reasons[windows.index] = measure_batch(
-            windows, windows.components, method, further
-        )
+        rows = windows.index
+        values[rows], reasons[rows] = measure_batch(windows, windows.components, method, further)
     return found
 
 

@@ -69,13 +69,13 @@ def rotated_evidence(windows: Windows, k: int, further: bool) -> Evidence:
 
 
 def _through_x(windows: Windows, z: Floats, level: Floats, slopes: Floats) -> Floats:
-    """(m, 3, blocks): a prediction gap is a mean over the window's X, so it varies with a subset's curves."""
+    """Return each block's share in the error that comes from which X a window holds, as (m, 3, blocks)."""
     squared, crossed = (slopes @ slopes.mT @ z * z).sum(axis=1), 2 * (level @ slopes.mT @ z)[:, 0]
     return np.asarray(_FROM_X @ mean_influence(windows, np.stack([squared, crossed], axis=1)))
 
 
 def _leaking(windows: Windows, k: int) -> Floats:
-    """(m, k): the share of a gap on each component that its estimated eigenvector turns towards those beyond k."""
+    """Return the (m, k) share of a gap on each component that its eigenvector's error turns to those beyond k."""
     inside, outside = windows.eigenvalues[:, :k, None], windows.eigenvalues[:, None, k:]
     product = inside * outside / windows.curves[:, None, None]
     # The first-order share for independent Gaussian curves, made to reach a half where two eigenvalues tie.
@@ -83,7 +83,7 @@ def _leaking(windows: Windows, k: int) -> Floats:
 
 
 def _plain_gap(windows: Windows, mean: Floats) -> Floats:
-    """The squared mean gap, less what independent noise across it adds.
+    """Return the squared mean gap, less what independent noise across it adds.
 
     A change that begins inside a window looks like strong, slow noise, whose bias can cancel the whole gap.
     """

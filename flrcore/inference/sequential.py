@@ -11,7 +11,7 @@ from flrcore.inference.windows import Windows
 
 
 def sequential_distances(windows: Windows, components: Ints, design: Design) -> tuple[Floats, Reasons]:
-    """The (m, 3, prefixes) squared distances, the whole window's last, and why a window has none.
+    """Return the (m, 3, prefixes) squared distances, the whole window's last, and why a window has none.
 
     An estimated reference is refitted too: each prefix is compared with the same prefix of the reference.
     A frozen one is its whole fit on the same number of components.
@@ -20,11 +20,8 @@ def sequential_distances(windows: Windows, components: Ints, design: Design) -> 
     members = (windows.present.cumsum(axis=1)[:, None] <= counts[..., None]) & (windows.present[:, None] > 0)
     references = [each.prefixes for _, each in windows.parts if each.prefixes]
     # With a known slope the residual stands in for Y, and is compared with a slope of 0.
-    x, y = (
-        windows.take(lambda each: each.drivers.x),
-        windows.take(lambda each: each.y if references else each.residuals),
-    )
-    ours, covariance = spectral_fit(x, y, k, members)
+    y = windows.take(lambda each: each.y if references else each.residuals)
+    ours, covariance = spectral_fit(windows.take(lambda each: each.drivers.x), y, k, members)
     used = np.arange(k) < components[:, None, None, None]
     directions, level, fits = ours.directions * used, ours.mean_y, [ours]
     gap = directions @ ours.images

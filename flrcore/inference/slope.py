@@ -66,7 +66,7 @@ class SlopeFit:
         return np.minimum(centre - reach, self.kernel), np.maximum(centre + reach, self.kernel)
 
     def predict(self, x: ArrayLike) -> Floats:
-        """The fitted response to one curve or to (curves, points), shaped as y was."""
+        """Return the fitted response to one curve or to (curves, points), shaped as y was."""
         curves = finite_array(x, "x")
         if curves.shape[-1:] != self.kernel.shape[1:]:
             raise InputError(
@@ -105,7 +105,7 @@ def sequential_slopes(
     x_grid: GridLike = None,
     y_grid: GridLike = None,
 ) -> list[SlopeFit]:
-    """The fits on the first floor(f N) curves for each fraction f, then on all N, all with the same k."""
+    """Return the fits on the first floor(f N) curves for each fraction f, then on all N, all with the same k."""
     curves, design = PairedCurves.read(x, y, x_grid, y_grid), paper(fractions)
     k, _ = choose_components(reduced(curves.x)[0], curves.y, k, method=design)
     return [_fit(curves, count, k) for count in design.edges(np.array([len(curves.x)]))[0, 1:]]
@@ -143,7 +143,7 @@ def _cross_validated(x: Floats, y: Floats) -> int:
 
 
 def _refits(curves: PairedCurves, count: int, k: int) -> Iterator[Floats]:
-    """The kernel on up to 3k components of the first `count` curves, then the same without each block."""
+    """Return the kernel on up to 3k components of the first `count` curves, then the same without each block."""
     (x, basis), y = reduced(curves.x[:count]), curves.y[:count]
     require(too_short(count, FEWEST_CURVES, "sample"))
     fit, _ = spectral_fit(x, y, min(3 * k, max(k, count // 4)))

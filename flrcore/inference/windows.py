@@ -115,7 +115,7 @@ class Windows:
             return self.take(lambda each: each.residuals.astype(self.dtype, copy=False))
 
     def take(self, of_rows: Callable[[Comparison], ArrayLike | None]) -> Floats:
-        """(m, rows, ...): the windows' rows of an array that each comparison has."""
+        """Return the windows' rows of an array that each comparison has, as (m, rows, ...)."""
         arrays = [np.asarray(of_rows(each)) for _, each in self.parts]
         taken = np.empty((*self.rows.shape, *arrays[0].shape[1:]), arrays[0].dtype)
         # In its default mode `take` would write to a buffer first.
@@ -125,21 +125,21 @@ class Windows:
         return taken
 
     def each(self, value: Callable[[Comparison], ArrayLike]) -> Floats:
-        """(m, ...): a value of each window's comparison."""
+        """Return a value of each window's comparison, as (m, ...)."""
         return np.array([value(each) for _, each in self.parts]).take(self.owner, axis=0)
 
     def mean(self, series: Floats) -> Floats:
-        """(m,): the means of (m, rows) series."""
+        """Return the means of (m, rows) series, as (m,)."""
         return ratio(series.sum(axis=1), self.curves)
 
     def regress(self, scores: Floats, response: Floats) -> Floats:
-        """(m, columns, q): mean products, which for orthonormal `scores` are the least-squares coefficients."""
+        """Return the least-squares coefficients on orthonormal `scores`, which are (m, columns, q) mean products."""
         sums = scores @ response
         sums *= ratio(1.0, self.curves).astype(sums.dtype)[:, None, None]
         return sums
 
     def model_loadings(self, scores: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
-        """For each model whose error counts: its windows, the regression of its features on `scores`, its influence."""
+        """Yield each inexact model's windows, the regression of its features on `scores`, and its influence."""
         for own, each in self.parts:
             if each.influence is not None:
                 features = each.seen.features.astype(self.dtype)[self.rows[own]]
@@ -147,15 +147,15 @@ class Windows:
                 yield own, loadings, each.influence.astype(self.dtype, copy=False)
 
     def in_each_distance(self, squared: Floats, components: int) -> Floats:
-        """(m, 3): the most that a squared gap of this size, on so many components, counts in each distance."""
+        """Return the most that a squared gap of this size, on so many components, counts in each distance."""
         return np.column_stack([ratio(squared, self.eigenvalues[:, components - 1]), squared, squared])
 
     def floor(self, components: int) -> Floats:
-        """(m, 3): the squared distances that are too small to tell from rounding error."""
+        """Return the squared distances that are too small to tell from rounding error, as (m, 3)."""
         return self.in_each_distance(self._rounding, components) + _TINY
 
     def reasons(self, components: int, design: Design) -> Reasons:
-        """Why each window cannot be tested on so many components; empty where it can."""
+        """Say why each window cannot be tested on so many components; empty where it can."""
         needed = design.curves_needed(components)
         reasons = self.each(lambda each: each.problem).astype(object)
         unfit = (self.curves < needed) | (self.rank < components)
@@ -169,7 +169,7 @@ class Windows:
 
 
 def _inverse_root(covariance: Floats) -> Floats:
-    """The symmetric inverse square root, which is unique even where eigenvalues tie, as those of weekdays do."""
+    """Return the symmetric inverse square root, which is unique even where eigenvalues tie, as those of weekdays do."""
     values, vectors = leading_eigenpairs(covariance)
     scale = ratio(1.0, np.sqrt(values) * (values > ROUNDING * values[:, :1]))
     return (vectors * scale[:, None]) @ vectors.mT

@@ -40,7 +40,7 @@ class VarianceFunction:
         return cls(centres, np.sqrt(1 + weight * (means - 1)))
 
     def at(self, levels: Floats) -> Floats:
-        """The factor at these levels. Above the highest group it goes on rising, if it rose to there."""
+        """Return the factor at these levels. Above the highest group it goes on rising, if it rose to there."""
         factors = np.interp(levels, self.levels, self.factors)
         if len(self.levels) > 1 and self.factors[-1] > self.factors[-2] and self.levels[-1] > self.levels[-2]:
             slope = (self.factors[-1] - self.factors[-2]) / (self.levels[-1] - self.levels[-2])
@@ -49,18 +49,18 @@ class VarianceFunction:
 
 
 def band_width(residuals: Floats, noise_factor: Floats) -> float:
-    """Half the width, at a noise factor of 1, of the band that holds 95% of the residuals' means."""
+    """Return half the width, at a noise factor of 1, of the band that holds 95% of the residuals' means."""
     # Periods at the floor of the noise factor are quieter than it says, and would narrow the band of the others.
     errors = np.sort((np.abs(mean_values(residuals)) / noise_factor)[noise_factor > _QUIETEST])
     return float(errors[min(int(COVERAGE * (len(errors) + 1)), len(errors) - 1)])
 
 
 def period_figures(y: Floats, expected: Floats, reach: Floats) -> Floats:
-    """(n, 4): the expected mean of Y, the limits of a band of this `reach`, and the root mean square of the gap."""
+    """Return each period's expected mean, the limits of a band of this `reach`, and its root mean square gap."""
     means = mean_values(expected)
     return np.column_stack([means, means - reach, means + reach, np.sqrt(squared_norms(y - expected))])
 
 
 def mean_values(curves: Floats) -> Floats:
-    """The mean value of each curve, from its values over the root of their number."""
+    """Return the mean value of each curve, from its values over the root of their number."""
     return np.asarray(curves.sum(axis=-1) / np.sqrt(curves.shape[-1]))

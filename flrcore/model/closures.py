@@ -12,7 +12,7 @@ _WEEKS_EACH_SIDE = 4
 
 
 def shared_closures(days: Ints, daily_means: Floats) -> list[range]:
-    """The runs of at least three working days on which most segments looked more like a weekend than a working day.
+    """Return the runs of three or more working days on which most segments looked more like a weekend.
 
     `days` are rising days since 1970, and `daily_means` is (segments, days) with NaN for gaps. Each day is compared
     with the medians of the nine weeks round it. Segments whose weekends are like their working days have no say.
@@ -33,7 +33,7 @@ def shared_closures(days: Ints, daily_means: Floats) -> list[range]:
 
 
 def _median(values: Floats) -> Floats:
-    """The upper median along the last axis, ignoring NaN; NaN where there is no value."""
+    """Return the upper median along the last axis, ignoring NaN; NaN where there is no value."""
     middle = np.count_nonzero(~np.isnan(values), axis=-1, keepdims=True) // 2
     return np.take_along_axis(np.sort(values, axis=-1), middle, axis=-1)[..., 0]
 

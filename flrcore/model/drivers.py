@@ -17,7 +17,7 @@ _EPOCH_WEEKDAY = 3
 
 
 def weekday_of(days: Ints) -> Ints:
-    """The day of the week, from 0 for Monday, of days since 1970."""
+    """Return the day of the week, from 0 for Monday, of days since 1970."""
     return (days + _EPOCH_WEEKDAY) % 7
 
 
@@ -57,7 +57,7 @@ class Drivers:
         length: float = 1.0,
         holidays: Ints | None = None,
     ) -> Self:
-        """Drivers from X's coordinates. Period n starts `origin + n * length` days after 1970 began."""
+        """Return drivers from X's coordinates. Period n starts `origin + n * length` days after 1970 began."""
         periods = np.arange(len(x)) if periods is None else periods
         rows = np.arange(len(x))
         before = x[rows - (periods - periods[rows - 1] == 1)]
@@ -77,7 +77,7 @@ class Drivers:
         length: float = 1.0,
         holidays: Ints | None = None,
     ) -> Self:
-        """Drivers from the complete readings of each X, for a Y of so many `slots`.
+        """Return drivers from the complete readings of each X, for a Y of so many `slots`.
 
         Each X is divided by its scale, unless that is 0, and projected on as many splines as its width.
         X is not smoothed further: the fit's cross-validation decides how much of its detail predicts Y.
@@ -101,21 +101,21 @@ class Drivers:
 
     @cached_property
     def dates(self) -> Ints:
-        """(n, d): the d whole days that each period covers, or the one that it lies in. (n, 0) without time."""
+        """The d whole days that each period covers, or the one that it lies in, as (n, d). Without time d is 0."""
         if self.days is None:
             return np.zeros((len(self), 0), np.int64)
         whole = max(round(self.length), 1)
         return np.floor(self.days[:, None] + np.arange(whole) - (whole - 1) / 2).astype(np.int64)
 
     def holiday_share(self, offset: int = 0) -> Floats:
-        """The share of each period's days that come `offset` days after a holiday."""
+        """Return the share of each period's days that come `offset` days after a holiday."""
         if self.days is None or not len(self.holidays):
             return np.zeros(len(self))
         days, ordered = self.dates - offset, np.sort(self.holidays)
         return np.asarray((ordered.take(ordered.searchsorted(days), mode="clip") == days).mean(axis=1))
 
     def year_end_share(self, margin: int = 0) -> Floats:
-        """The share of each period's days from 24 December to 1 January, with `margin` more days on each side."""
+        """Return the share of each period's days from 24 December to 1 January, widened by `margin` days."""
         if self.days is None:
             return np.zeros(len(self))
         shifted = (self.dates + 8 + margin).astype("M8[D]")
@@ -128,7 +128,7 @@ class Drivers:
 
     @cached_property
     def calendar(self) -> Floats:
-        """(n, 7): marks the day of the week, with a holiday as a Sunday. (n, 0) where there is no weekday."""
+        """An indicator of each day of the week, with a holiday as a Sunday. It has no columns without a `weekday`."""
         weekday = self.weekday
         if weekday is None:
             return np.zeros((len(self), 0))

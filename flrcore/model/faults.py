@@ -23,7 +23,7 @@ _SPAN_OF_DEPENDENCE = 14
 
 
 def outlier_periods(y: Floats, errors: Floats, mean: Floats, first_look: bool) -> Bools:
-    """Which curves are outliers, by their residuals. Noise may grow with the expected Y's distance from its `mean`.
+    """Say which curves are outliers, by their residuals. Noise may grow with the expected Y's distance from its `mean`.
 
     At the `first_look` the fit may be bent by them, so the largest residuals count if they hold most of the error.
     """
@@ -68,7 +68,7 @@ def odd_interval(
     evidence: float = _EVIDENCE,
     others: int = _MOST_INTERVALS - 1,
 ) -> OddInterval | None:
-    """The run of rows whose own intercept lowers the error most, if that is beyond chance.
+    """Return the run of rows whose own intercept lowers the error most, if that is beyond chance.
 
     `features` are orthogonal with mean square 1, and `residuals` are those of least squares on them. So it
     does not matter how much of the interval the features have absorbed. A `lasting` one begins or ends with the
@@ -104,7 +104,7 @@ def odd_interval(
 def _best_run(
     features: Floats, residuals: Floats, lasting: bool, evidence: float
 ) -> tuple[range, float] | None:
-    """The best run and the squared error that it explains; None if even white noise could do as well."""
+    """Return the best run and the squared error that it explains; None if even white noise could do as well."""
     n = len(residuals)
     if n < 4 * _SHORTEST:
         return None
@@ -138,7 +138,7 @@ def _squared_gaps(left: Floats, right: Floats) -> Floats:
 
 
 def _long_run_variance(series: Floats) -> float:
-    """The larger of an AR(1) estimate and that from moving sums, which see a drift under white noise."""
+    """Return the larger of an AR(1) estimate and that from moving sums, which see a drift under white noise."""
     span, sums = min(_SPAN_OF_DEPENDENCE, len(series) // 4), series.cumsum(axis=0)
     variance = squared_norms(series).mean()
     correlation = np.clip(ratio(np.tensordot(series[1:], series[:-1]), variance * len(series)), 0, 0.95)
@@ -147,7 +147,7 @@ def _long_run_variance(series: Floats) -> float:
 
 
 def outlier_counts(squares: Floats, curves: Floats) -> Ints:
-    """How many of each window's (m, rows) squared residuals are outliers. Rows beyond its `curves` are 0."""
+    """Say how many of each window's (m, rows) squared residuals are outliers. Rows beyond its `curves` are 0."""
     quartile = squares.shape[1] - curves + (curves - 1) * 3 // 4
     usual = np.take_along_axis(
         np.sort(np.pad(squares, [(0, 0), (1, 0)])), 1 + quartile.astype(int)[:, None], axis=1

@@ -65,11 +65,8 @@ def fit_model(
             found = _episode(model, chosen, values, 1 - kept.mean())
             # An incident at the very start may be the first of two regimes.
             is_passing = found and found.left_out and found.periods[0] > drivers.periods[0]
-            if (
-                is_passing
-                or len(steps) >= most_steps
-                or not (stepped := _with_step(drivers, values, model, chosen))
-            ):
+            may_step = not is_passing and len(steps) < most_steps
+            if not (may_step and (stepped := _with_step(drivers, values, model, chosen))):
                 break
             model, chosen = stepped
             if _returns(model.steps):
@@ -158,7 +155,7 @@ def least_squares(
 def _with_step(
     reference: Drivers, y: Floats, model: Model, chosen: Selection
 ) -> tuple[Model, Selection] | None:
-    """The fit with one more step, if a sudden and lasting one lowers the error on held-out blocks."""
+    """Return the fit with one more step, if a sudden and lasting one lowers the error on held-out blocks."""
     # Harmonics of the season can absorb most of a step, so it is also sought without them.
     fits = [(chosen.features, chosen.residuals)]
     if "season" in chosen.groups:
@@ -179,7 +176,7 @@ def _with_step(
 
 
 def _returns(steps: tuple[Step, ...]) -> bool:
-    """Whether the last regime is back near the first, as after a summer without heating, so that none has lasted."""
+    """Say whether the last regime is back near the first, as after a summer without heating."""
     levels = np.cumsum([step.gap for step in steps])
     return bool(abs(levels[-1]) < np.abs(levels).max() / 2)
 

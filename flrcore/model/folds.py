@@ -33,7 +33,7 @@ class Blocks:
 
 
 def block_influence(features: Floats, errors: Floats) -> Floats:
-    """(blocks, f, q): the jackknife's share of each block in the error of the coefficients, from held-out `errors`."""
+    """Return each block's jackknife share in the coefficients' error, as (blocks, f, q), from held-out `errors`."""
     blocks = Blocks(len(errors))
     moves = blocks.cut(features).mT @ blocks.cut(errors) / len(errors)
     return np.asarray((moves - moves.mean(axis=0)) * (1 - 1 / BLOCKS))

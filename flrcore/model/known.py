@@ -10,7 +10,7 @@ _QUADRATURE_POINTS = 1440
 
 
 def kernel_images(kernel: Floats, y_positions: Floats, x_positions: Floats, x_basis: Basis | None) -> Floats:
-    """(coordinates of X, fine points of Y): the response to each coordinate. With no basis X is a scalar.
+    """Return the response to each coordinate, as (coordinates of X, fine points of Y). With no basis X is a scalar.
 
     The kernel's values at these positions on [0, 1] are joined by straight lines.
     """

@@ -68,13 +68,13 @@ class Expectation:
 
     @classmethod
     def exact(cls, expected: Floats) -> "Expectation":
-        """The expectation of a relation that is known, and so holds for any X."""
+        """Return the expectation of a relation that is known, and so holds for any X."""
         n = len(expected)
         return cls(expected[:, :0], expected, np.ones(n), np.zeros(n), np.full(n, -1))
 
     @classmethod
     def joined(cls, parts: Sequence["Expectation"]) -> "Expectation":
-        """The expectations of several models, one after another. Their features differ, and are left out."""
+        """Return the expectations of several models, one after another. Their features differ, and are left out."""
         _, expected, *others = zip(*(vars(part).values() for part in parts), strict=True)
         return cls(np.vstack(expected)[:, :0], np.vstack(expected), *map(np.concatenate, others))
 
@@ -141,7 +141,7 @@ class Model:
         return replace(self, influence=None)
 
     def compact(self) -> Self:
-        """This model with its largest arrays in single precision, since seven digits of an error are plenty."""
+        """Return this model with its largest arrays in single precision, since seven digits of an error are plenty."""
         if not 1e-15 < self.error < 1e15:
             return self
         large = {"residuals": self.residuals, "influence": self.influence}
@@ -152,12 +152,12 @@ class Model:
         return np.hstack([*self.regressors.of(drivers, self.groups).values()]) @ self.mapping
 
     def predict(self, drivers: Drivers, features: Floats | None = None) -> Floats:
-        """(n, q): the fitted response, extrapolated however far X is from the reference."""
+        """Return the fitted response, extrapolated however far X is from the reference, as (n, q)."""
         expected = (self.features(drivers) if features is None else features) @ self.coefficients
         return expected + self.pointwise.predict(drivers.values) if self.pointwise else expected
 
     def expect(self, drivers: Drivers) -> Expectation:
-        """The expected Y, with all that a test of it needs."""
+        """Return the expected Y, with all that a test of it needs."""
         features, outside = self.features(drivers), np.full(len(drivers), -1)
         expected = self.predict(drivers, features)
         unseen = np.sqrt(squared_norms((drivers.x - self.regressors.centre) @ self.unfitted))
@@ -187,7 +187,7 @@ class Model:
         return Expectation(features, expected, np.sqrt(squared_factor), allowance * excused, outside)
 
     def departure(self, x: Floats) -> tuple[float, float]:
-        """How far some X is from the reference's: the shift of its mean, in units of the reference's spread of X,
+        """Say how far some X is from the reference's: the shift of its mean, in units of the reference's spread of X,
         and the share of its curves that are over 3 standard deviations out on a leading component.
         """
         shift = ratio(np.linalg.norm(x.mean(axis=0) - self.regressors.centre).item() * self.gain, self.spread)
@@ -195,14 +195,14 @@ class Model:
         return float(shift), float((np.abs(scores) > 3).any(axis=1).mean())
 
     def as_last_regime(self, drivers: Drivers, y: Floats) -> Floats:
-        """The Y that periods of the reference would have had, had the last step come before them all."""
+        """Return the Y that periods of the reference would have had, had the last step come before them all."""
         if not self.steps:
             return y
         later = replace(drivers, periods=drivers.periods.clip(self.steps[-1].period))
         return y + (self.features(later) - self.features(drivers)) @ self.coefficients
 
     def _turn(self, support: Support, drivers: Drivers) -> Floats | float:
-        """The allowance for a season that the reference never saw, in which heating may turn into cooling."""
+        """Return the allowance for a season that the reference never saw, in which heating may turn into cooling."""
         covered = (np.ptp(self.periods) - np.diff(self.periods).max()) * drivers.length
         if drivers.days is None or covered >= DAYS_FOR_A_SEASON:
             return 0

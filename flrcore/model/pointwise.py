@@ -30,7 +30,7 @@ class Pointwise:
     slopes: Floats
 
     def predict(self, values: Sequence[Floats]) -> Floats:
-        """(n, q): the response to the values of each X."""
+        """Return the response to the values of each X, as (n, q)."""
         response = np.zeros_like(values[0])
         for x, knots, slopes in zip(values, self.knots, self.slopes, strict=True):
             lags, turns = slopes[: len(_LAGS)], slopes[len(_LAGS) :]
@@ -48,7 +48,7 @@ def _hinges(x: Floats, knots: Floats) -> Floats:
 
 @cache
 def _neighbours(slots: int) -> Ints:
-    """(slots, lags): the slot at each lag, which stops at the curve's ends."""
+    """Return the slot at each lag, which stops at the curve's ends, as (slots, lags)."""
     return np.asarray(np.clip(np.arange(slots)[:, None] - _LAGS, 0, slots - 1))
 
 

@@ -50,16 +50,16 @@ class Selection:
     pointwise: Pointwise | None = None
 
     def effect(self, group: str) -> Floats:
-        """(the group's columns, q): the coefficients of its regressors as they were given."""
+        """Return the coefficients of a group's regressors as they were given, as (its columns, q)."""
         return self.mapping[self.groups[group][0]] @ self.coefficients
 
     def directions(self, width: int) -> Floats:
-        """(width, r): maps centred X to its scores on the components that were fitted."""
+        """Return the (width, r) matrix that maps centred X to its scores on the components that were fitted."""
         fitted = (self.mapping[self.groups[name]] for name in ("x", "x again") if name in self.groups)
         return np.hstack([np.zeros((width, 0)), *fitted])
 
     def without_season(self) -> tuple[Floats, Floats]:
-        """The features and residuals of the fit without the season's harmonics."""
+        """Return the features and residuals of the fit without the season's harmonics."""
         season = self.groups["season"][1]
         residuals = self.residuals + self.features[:, season] @ self.coefficients[season]
         return np.delete(self.features, season, axis=1), residuals
@@ -146,7 +146,7 @@ def _forward_selection(
 
 
 def _count(name: str, candidate: Candidate, folds: Folds, required: bool, components: int) -> int:
-    """How many of the candidate's columns to take."""
+    """Say how many of the candidate's columns to take."""
     gains, most = candidate.gains.sum(axis=0), int(candidate.columns.shape[1])
     if name in ("level", "step") or not most:
         return most

@@ -39,11 +39,8 @@ class Support:
 
     @classmethod
     def learn(cls, reference: Drivers, regressors: Regressors) -> Self:
-        centre, limits, constants = (
-            regressors.centre,
-            regressors.quartiles[[0, -1]],
-            _constants(reference.widths),
-        )
+        centre, limits = regressors.centre, regressors.quartiles[[0, -1]]
+        constants = _constants(reference.widths)
         means = (reference.x - centre) @ constants
         variances, axes = leading_eigenpairs(means.T @ means)
         varies = (variances > np.sqrt(ROUNDING) * variances[0]) & (len(variances) > 1)
@@ -52,22 +49,20 @@ class Support:
         return cls(centre, limits, np.array([(x.min(), x.max()) for x in reference.values]), sphering)
 
     def overshoot(self, drivers: Drivers) -> Floats:
-        """(n,): by how many times its range X is beyond the reference, or several X are as far jointly."""
+        """Return how far each period's X lies beyond the reference, alone or jointly, in multiples of its range."""
         values, (low, high) = drivers.x @ to_values(drivers.widths), self.limits
         singly = (np.maximum(low - values, values - high) / (high - low + _LEAST_RANGE)).max(axis=1)
         jointly = (self._radius(drivers.x) - 1) * FAR / (_FAR_JOINTLY - 1)
         return np.asarray(np.maximum(singly, jointly) - ROUNDING)
 
     def excess(self, x: Floats, widths: tuple[int, ...], margin: float = 0) -> Floats:
-        """(n, p): the part of X that lies over `margin` times its range beyond the reference."""
-        matrix = to_values(widths)
-        values = x @ matrix
-        return np.asarray(
-            (values - _clipped(values, self.limits, margin)) / squared_norms(matrix.T) @ matrix.T
-        )
+        """Return the part of X that lies over `margin` times its range beyond the reference, as (n, p)."""
+        values = x @ (matrix := to_values(widths))
+        beyond = values - _clipped(values, self.limits, margin)
+        return np.asarray(beyond / squared_norms(matrix.T) @ matrix.T)
 
     def nearest(self, drivers: Drivers) -> Drivers:
-        """The drivers, with the means of X moved into the ellipsoid and its values to within `NEAR` of their range."""
+        """Return the drivers with X's means moved into the ellipsoid and its values to within `NEAR` of their range."""
         both, constants = np.array([drivers.x, drivers.before]), _constants(drivers.widths)
         shifts = (both - self.centre) @ constants * (1 / self._radius(both).clip(1) - 1)[..., None]
         both += shifts @ constants.T
@@ -77,7 +72,7 @@ class Support:
         return replace(drivers, x=x, before=before, values=values)
 
     def furthest(self, drivers: Drivers) -> Ints:
-        """For each period, which X is furthest from its mean in the reference."""
+        """Say, for each period, which X is furthest from its mean in the reference."""
         starts = np.cumsum([0, *drivers.widths[:-1]])
         return np.asarray(np.add.reduceat((drivers.x - self.centre) ** 2, starts, axis=1).argmax(axis=1))
 
@@ -87,7 +82,7 @@ class Support:
 
 @cache
 def _constants(widths: tuple[int, ...]) -> Floats:
-    """(p, variables): the coordinates of the constant curve of norm 1, for each X."""
+    """Return the coordinates of the constant curve of norm 1, for each X, as (p, variables)."""
     return np.asarray(block_diag(*(basis(w).one if w >= 4 else np.full(w, w**-0.5) for w in widths)).T)
 
 

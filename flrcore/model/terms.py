@@ -40,14 +40,14 @@ _HARMONICS = np.array([1, 2])
 
 @cache
 def to_values(widths: tuple[int, ...]) -> Floats:
-    """Turns the coordinates of several X into as many values of each, at evenly spaced points."""
+    """Return the matrix that turns the coordinates of several X into as many evenly spaced values of each."""
     blocks = [np.eye(width) if width < 4 else basis(width).at(midpoints(width)).T for width in widths]
     return np.asarray(block_diag(*blocks))
 
 
 @cache
 def _averages(widths: tuple[int, ...], parts: int) -> Floats:
-    """Turns the values of several X into the means of up to so many consecutive parts of each."""
+    """Return the matrix that averages the values of each X over up to so many consecutive parts."""
     members = [np.eye(min(parts, w))[np.arange(w) * min(parts, w) // w] for w in widths]
     return np.asarray(block_diag(*(member / member.sum(axis=0) for member in members)))
 
@@ -87,7 +87,7 @@ class Regressors:
         return cls(centre, np.repeat(quartiles, reference.widths, axis=0).T, activity, steps)
 
     def of(self, drivers: Drivers, groups: Iterable[str]) -> dict[str, Floats]:
-        """The columns of each of these groups."""
+        """Return the columns of each of these groups."""
         n, widths = len(drivers), drivers.widths
         hinges, centred = cache(lambda: self._hinges(drivers.x, widths)), drivers.x - self.centre
 
@@ -128,7 +128,7 @@ class Regressors:
         return {name: makers[name]() for name in groups}
 
     def _hinges(self, x: Floats, widths: tuple[int, ...]) -> Floats:
-        """(4, n, p): X's values from its lowest, then how far they exceed each quartile."""
+        """Return X's values from its lowest, then how far they exceed each quartile, as (4, n, p)."""
         hinges = x @ to_values(widths) - self.quartiles[:4, None]
         np.maximum(hinges[1:], 0, out=hinges[1:])
         return hinges

@@ -194,10 +194,8 @@ class Batch:
             verified(path) for path, held in self.files.items() if held.start < stop and start < held.stop
         ]
         if not (spans and paths):
-            none = np.empty(0)
-            return Readings(none.astype(int), none, [none] * len(history.values)), np.zeros(
-                len(wanted) + 1, int
-            )
+            none, edges = np.empty(0), np.zeros(len(wanted) + 1, int)
+            return Readings(none.astype(int), none, [none] * len(history.values)), edges
         rows = f"SELECT * FROM ({history.rows(paths)}) WHERE period >= {start}"
         if any(span.start <= self.segments[n].revised_until for n, span in wanted.items()):
             rows = history.latest(f"FROM ({rows}) SEMI JOIN flrwatch_wanted USING (segment)")

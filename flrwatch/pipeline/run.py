@@ -139,10 +139,9 @@ class Run:
             with self._failing(*(ingested.monitor for ingested in self.ingest_results)):
                 start = resources.enter_context(self.runner.workers(batches))
                 waiting = {batch: start(work, batch) for batch in batches}
+            # No batch may be at work when a damaged file makes the run start again.
             for wait in self._counted(list(waiting.values()), "Batches: done with"):
-                with suppress(
-                    Exception
-                ):  # No batch may be at work when a damaged file makes the run start again.
+                with suppress(Exception):
                     wait()
             for batch, wait in waiting.items():
                 with self._failing(batch.monitor):
@@ -183,7 +182,7 @@ class Run:
         return History.of(sources.connection, official.histories, self.workspace.scratch, monitor)
 
     def clock(self, monitor: Monitor) -> datetime:
-        """The monitor's wall-clock time at `as_of`, which is local if it has no offset, but never after now."""
+        """Return the monitor's wall-clock time at `as_of`, which is local if it has no offset, but never after now."""
         now, as_of = wall_clock(datetime.now(UTC), monitor.timezone), self.as_of
         return (
             now if as_of is None else min(now, wall_clock(as_of, monitor.timezone) if as_of.tzinfo else as_of)

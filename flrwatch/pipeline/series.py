@@ -84,7 +84,7 @@ class Series:
         )
 
     def rows(self, start: Ints, stop: Ints) -> Ints:
-        """(m, 2): the range of rows for each interval of periods."""
+        """Return the range of rows for each interval of periods, as (m, 2)."""
         return np.searchsorted(self.periods, np.column_stack([start, stop]))
 
     def between(self, start: int, stop: int) -> Self:
@@ -92,18 +92,14 @@ class Series:
 
 
 def gap_calendar(monitor: Monitor, series: Series) -> Floats | None:
-    """The days of the week, if a gap that lies on some of them counts.
+    """Return the days of the week, if a gap that lies on some of them counts.
 
     It cannot where the model was not allowed to learn them, for their usual differences would read as a change.
     """
     terms = None if monitor.reference.known and monitor.terms == "auto" else monitor.fitted_terms
-    learnt = (
-        (terms is None or "weekday" in terms) and monitor.method != "paper" and monitor.distance != "slope"
-    )
-    if (
-        not learnt
-        or series.drivers.weekday is None
-        or monitor.window * series.drivers.length < DAYS_FOR_WEEKDAYS
-    ):
+    has_weekdays = terms is None or "weekday" in terms
+    if not has_weekdays or monitor.method == "paper" or monitor.distance == "slope":
+        return None
+    if series.drivers.weekday is None or monitor.window * series.drivers.length < DAYS_FOR_WEEKDAYS:
         return None
     return series.drivers.calendar

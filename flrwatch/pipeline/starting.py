@@ -12,7 +12,7 @@ from flrwatch.store.workspace import Workspace
 
 
 def workspace_of(project: Project) -> Workspace:
-    """The project's workspace, once it is sure that writing the results there destroys nothing."""
+    """Return the project's workspace, once it is sure that writing the results there destroys nothing."""
     workspace, database = Workspace(project.results_path), project.database_path
     if database and database.exists() and workspace.results.exists() and database.samefile(workspace.results):
         raise MonitorFileError(

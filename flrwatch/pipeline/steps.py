@@ -43,13 +43,8 @@ class State:
 
     def __init__(self, path: Path, settings: str, version: str, previous: str | None, value: Any) -> None:
         """`previous` is the version that the value was advanced from, if any."""
-        self.path, self.settings, self.version, self.previous, self.value = (
-            path,
-            settings,
-            version,
-            previous,
-            value,
-        )
+        self.path, self.settings, self.value = path, settings, value
+        self.version, self.previous = version, previous
 
     @classmethod
     def load(cls, path: Path) -> "State | None":

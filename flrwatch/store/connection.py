@@ -19,7 +19,7 @@ _idle: list[duckdb.DuckDBPyConnection] = []
 
 @contextmanager
 def attached(path: Path, options: str = READ_ONLY) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A connection whose default database is this file."""
+    """Yield a connection whose default database is this file."""
     try:
         instance = _idle.pop()
     except IndexError:
@@ -41,7 +41,7 @@ def attached(path: Path, options: str = READ_ONLY) -> Iterator[duckdb.DuckDBPyCo
 
 
 def stored_format(con: duckdb.DuckDBPyConnection, path: Path) -> int | None:
-    """The file's format, or None if flrwatch did not make it. A newer format is refused."""
+    """Return the file's format, or None if flrwatch did not make it. A newer format is refused."""
     try:
         ((version,),) = con.execute("SELECT version FROM private.format").fetchall()
     except duckdb.CatalogException:

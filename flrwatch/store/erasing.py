@@ -41,9 +41,8 @@ class Erasure(NamedTuple):
 def matches(con: duckdb.DuckDBPyConnection, monitor: Path, erasure: Erasure) -> dict[Path, tuple[str, int]]:
     """Return, for each file in a monitor's folder that has such rows, their condition and their number."""
     found = {}
-    for path in undamaged(
-        (path for path in monitor.glob("*/*") if FILE_NAME.fullmatch(path.name)), repair=True
-    ):
+    paths = [path for path in monitor.glob("*/*") if FILE_NAME.fullmatch(path.name)]
+    for path in undamaged(paths, repair=True):
         rows = scan([path])
         condition = erasure.condition("time" in con.sql(f"FROM {rows}").columns)
         if count := con.execute(f"SELECT count(*) FROM {rows} WHERE {condition}").fetchall()[0][0]:
@@ -60,10 +59,8 @@ def erase(con: duckdb.DuckDBPyConnection, monitor: Path, erasure: Erasure) -> in
             path.unlink()
     for path, (condition, _) in found.items():
         ((settings,),) = con.execute(SETTINGS.format(file=listed([path]))).fetchall()
-        draft, options = (
-            path.with_name("index.partial"),
-            f"{PARQUET}, KV_METADATA {{flrwatch_settings: {literal(settings)}}}",
-        )
+        draft = path.with_name("index.partial")
+        options = f"{PARQUET}, KV_METADATA {{flrwatch_settings: {literal(settings)}}}"
         query = f"COPY (FROM {scan([path])} WHERE NOT ({condition})) TO {literal(draft)} ({options})"
         if con.execute(query).fetchall() != [(0,)]:
             sync(draft)

@@ -27,6 +27,7 @@ SELECT segment, least(period, {beyond}) AS period, count(*) AS rows,
        (sum(hash(position, {values})) & 18446744073709551615)::UBIGINT AS checksum
 FROM ({rows}) GROUP BY 1, 2
 """
+REVISED = "SELECT segment, period FROM ({rows}) GROUP BY ALL HAVING min(rank) < max(rank)"
 WITHDRAWN = """
 SELECT segment, period FROM ({rows}) GROUP BY ALL
 HAVING bool_or(isnan(greatest({values}))) AND bool_and(coalesce(isnan(least({values})), true))
@@ -116,9 +117,7 @@ class Index:
         rows = history.rows(paths)
         ((updated,),) = con.execute(f"SELECT epoch_ms(max(read_at)) FROM ({rows})").fetchall()
         index, summary = replace(index, updated=updated or 0).scanned(history, rows)
-        revised = index.keys_of(
-            con, f"SELECT segment, period FROM ({rows}) GROUP BY ALL HAVING min(rank) < max(rank)"
-        )
+        revised = index.keys_of(con, REVISED.format(rows=rows))
         index = index.with_rows(summary, none, revised, index.next_version())
         return index.with_files(history, paths).with_withdrawals(history, revised)
 
@@ -178,9 +177,8 @@ class Index:
         added = Segments(np.array(new, object), zero, zero - FAR_PERIOD, zero, zero, zero)
         index = replace(self, segments=Segments.join([self.segments, added])) if new else self
         keyed = index._keyed(con, "FROM flrwatch_summary")
-        return index, Summary(
-            **con.sql(f"SELECT key, rows, checksum FROM ({keyed}) ORDER BY key").fetchnumpy()
-        )
+        columns = con.sql(f"SELECT key, rows, checksum FROM ({keyed}) ORDER BY key").fetchnumpy()
+        return index, Summary(**columns)
 
     def with_rows(self, new: Summary, corrected: Ints, revised: Ints, version: int) -> "Index":
         """Note `new` cells and `corrected` ones, of which some are `revised`. This lowers the segments' watermarks."""
@@ -197,10 +195,8 @@ class Index:
             np.where(changed, old.version, old.previous_version),
             np.where(changed, since, old.changed_since),
         )
-        cells, checksums = (
-            np.insert(self.cells, places, new.key),
-            np.insert(self.checksums, places, new.checksum),
-        )
+        cells = np.insert(self.cells, places, new.key)
+        checksums = np.insert(self.checksums, places, new.checksum)
         return replace(self, segments=segments, cells=cells, checksums=checksums, updated=version)
 
     def with_files(self, history: History, paths: Sequence[Path]) -> "Index":

@@ -78,7 +78,7 @@ def record(workspace: Workspace, paths: list[Path]) -> None:
 
 
 def is_ours(workspace: Workspace, path: Path) -> bool:
-    """Whether a file is, to the byte, one that was last published."""
+    """Say whether a file is, to the byte, one that was last published."""
     return path.exists() and _checksum(workspace, path).encode() in _recorded(workspace)
 
 

@@ -43,7 +43,7 @@ WHERE database_name = current_database() AND column_name = ?
 
 
 def validated(table: str, columns: Mapping[str, Any]) -> pd.DataFrame:
-    """The rows as a frame that the table's pandera schema has passed. Optional text that is empty becomes NULL."""
+    """Return the rows as a frame that the table's pandera schema has passed. Empty optional text becomes NULL."""
     schema, count = TABLES[table], len(next(iter(columns.values())))
     typed = {}
     for name, column in schema.columns.items():
@@ -121,7 +121,7 @@ def _equal(column: str) -> str:
 
 
 def _close(column: str, columns: Mapping[str, str]) -> str:
-    """A p-value or a statistic near 0 is compared on the scale of 1, and a lower bound on that of its estimate."""
+    """Return SQL for near equality: on the scale of 1 for a p-value or statistic, of its estimate for `lower`."""
     old, new, scale = f'old."{column}"', f'new."{column}"', "0"
     if column.startswith("p_") or column == "statistic":
         scale = "1"

@@ -43,10 +43,8 @@ class Update:
         is_early = periods_of(scanned.key) > self.reach
         early, scanned = int(scanned.rows[is_early].sum()), scanned[~is_early]
         places, was_read = index.cells.searchsorted(scanned.key), periods_of(index.cells) >= self.since
-        held, checksums = (
-            np.append(index.cells, -1)[places] == scanned.key,
-            np.where(was_read, 0, index.checksums),
-        )
+        held = np.append(index.cells, -1)[places] == scanned.key
+        checksums = np.where(was_read, 0, index.checksums)
         checksums[places[held]] = scanned.checksum[held]
         differs, changes = checksums != index.checksums, Changes()
         same = int(scanned.rows[held][~differs[places[held]]].sum())
@@ -93,15 +91,12 @@ class Update:
         if not selects:
             return index
         index = index.with_rows(new, corrected, revised, version)
-        stamp = (
-            f"epoch_ms({version}) AS read_at, {literal(self.run_id)}::ENUM({literal(self.run_id)}) AS run_id"
-        )
-        query = f"SELECT *, {stamp} FROM ({' UNION ALL '.join(selects)})"
+        run, rows = literal(self.run_id), " UNION ALL ".join(selects)
+        query = f"SELECT *, epoch_ms({version}) AS read_at, {run}::ENUM({run}) AS run_id FROM ({rows})"
         index = self._written(index, query, new.rows.sum() + changes.replaced)
         refilled = np.intersect1d(corrected, index.withdrawn)
-        return index.with_withdrawals(
-            self.history, np.union1d(revised, refilled) if changes.withdrawn else refilled
-        )
+        doubted = np.union1d(revised, refilled) if changes.withdrawn else refilled
+        return index.with_withdrawals(self.history, doubted)
 
     def _written(self, index: Index, query: str, rows: int) -> Index:
         batches = batch_count(index)

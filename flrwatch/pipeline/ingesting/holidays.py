@@ -19,9 +19,8 @@ def holidays_of(
     if not (monitor.holidays and segments):
         return None
     first = min(segment.periods[0] for segment in segments.values())
-    start, stop = monitor.calendar.starts([first, last + 1]).astype("M8[D]") + np.array(
-        [-DAYS_AHEAD, DAYS_AHEAD]
-    )
+    start, stop = monitor.calendar.starts([first, last + 1]).astype("M8[D]")
+    start, stop = start - DAYS_AHEAD, stop + DAYS_AHEAD
     years = range(max(start.item().year, stop.item().year - 600), stop.item().year + 1)
     span, days = range(start.astype(int), stop.astype(int)), set(monitor.holidays_in(years))
     if stored and (known := stored.holidays) and stored.definition == monitor.definition():

@@ -46,14 +46,11 @@ def renumbered(history: History, readings: ReadingsQuery) -> ReadingsQuery:
         history.rows(paths) if paths else f"SELECT *, 0 AS curve_key, 0 AS rank FROM ({readings.sql}) LIMIT 0"
     )
     if readings.labels:
-        read, stored = (
-            BY_NAME.format(readings=readings.sql, labels=readings.labels),
-            STORED_NAMES.format(rows=rows),
-        )
+        read = BY_NAME.format(readings=readings.sql, labels=readings.labels)
+        stored = STORED_NAMES.format(rows=rows)
     else:
-        read, stored = (
-            BY_VALUES.format(rows=each, values=values) for each in (readings.sql, history.latest(rows))
-        )
+        read = BY_VALUES.format(rows=readings.sql, values=values)
+        stored = BY_VALUES.format(rows=history.latest(rows), values=values)
     con.execute(MATCH.format(read=read, stored=stored))
     if not readings.labels:
         # Rows with no name are known by their place, unless most have moved up, as when old ones are deleted.

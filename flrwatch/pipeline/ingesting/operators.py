@@ -11,7 +11,7 @@ from flrwatch.sources import Sources
 
 
 def known_operator(sources: Sources, monitor: Monitor) -> Floats | None:
-    """The monitor's kernel `table`, if it has one, as `kernel_images` gives it."""
+    """Return the monitor's kernel `table`, if it has one, as `kernel_images` gives it."""
     if (reference := monitor.reference).table is None:
         return None
     y_positions, x_positions, values = sources.kernel(reference.table)
