@@ -85,7 +85,7 @@ def synchronise(
 ) -> int:
     """Put these rows in place of those of the `replaced` segments, in a growing table from their time `watermark` on.
 
-    In a table that keeps its superseded rows, a row that is the same stays. Returns how many were written.
+    In a table that grows or keeps its superseded rows, a row that is the same stays. Returns how many were written.
     """
     con.register("replaced", replaced)
     # The constant lets DuckDB skip the older part of the table.
@@ -94,7 +94,7 @@ def synchronise(
     new = f"(FROM {table} LIMIT 0)"
     if len(columns["segment"]):
         con.register(new := "frame", validated(table, columns))
-    if table not in KEPT:
+    if table not in KEPT and table not in GROWING:
         supersede(con, table, f"rowid IN (SELECT row FROM ({old}))", run_id)
     elif con.execute(f"CREATE OR REPLACE TEMP TABLE held AS {old}").fetchall() != [(0,)]:
         new = _keep_same(con, table, new, run_id)
@@ -109,7 +109,7 @@ def _keep_same(con: duckdb.DuckDBPyConnection, table: str, new: str, run_id: str
     compared = [name for name in types if name not in ("run_id", IN_PLACE.get(table))]
     equal = " AND ".join(_equal(name) for name in compared if types[name] != "DOUBLE")
     close = " AND ".join(_close(name, types) for name in compared if types[name] == "DOUBLE")
-    con.execute(PAIRS.format(equal=equal, close=close))
+    con.execute(PAIRS.format(equal=equal, close=close or "true"))
     supersede(con, table, "rowid IN (SELECT row FROM held ANTI JOIN pairs USING (row))", run_id)
     if table in IN_PLACE:
         con.execute(UPDATE.format(table=table, column=IN_PLACE[table]))
