@@ -35,16 +35,24 @@ def expand(setting: str) -> str:
 
 
 def without_passwords(text: bytes) -> bytes:
-    for pattern in PASSWORDS:
-        text = pattern.sub(MASKED, text)
-    return text
+    return _masked(text)[0]
 
 
 def with_passwords(masked: bytes, text: bytes) -> bytes:
     """Put back each password that `text` has for the same user and host."""
-    for found in (found for pattern in PASSWORDS for found in pattern.finditer(text)):
+    for found in reversed(_masked(text)[1]):
         masked = masked.replace(found.expand(MASKED), found[0])
     return masked
+
+
+def _masked(text: bytes) -> tuple[bytes, list[re.Match[bytes]]]:
+    """Return the text without passwords, and their matches. One URL may have several, so each is masked in turn."""
+    matches = []
+    for pattern in PASSWORDS:
+        while found := pattern.search(text):
+            matches.append(found)
+            text = text.replace(found[0], found.expand(MASKED), 1)
+    return text, matches
 
 
 def needs_prefect(setting: str) -> bool:
