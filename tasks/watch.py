@@ -50,13 +50,13 @@ class Stream:
 
     def __getitem__(self, part: slice) -> Residuals:
         monitor, model, rows = self.data.monitor, self.model, self.rows[part]
-        served, seen = self.data.series[rows], self.data.models.predictions[rows]
+        series, seen = self.data.series[rows], self.data.models.predictions[rows]
         # Spans of hours hold too few days for a gap on some of them.
-        calendar = gap_calendar(monitor, served) if monitor.period == "day" else None
+        calendar = gap_calendar(monitor, series) if monitor.period == "day" else None
         return Residuals(
             self.periods[part],
-            served.y - seen.expected,
-            self.directions.scores(served.x),
+            series.y - seen.expected,
+            self.directions.scores(series.x),
             self.directions.scale,
             errors=model.residuals / model.noise_factor[:, None] if model else None,
             estimated=not monitor.reference.frozen,
@@ -65,7 +65,7 @@ class Stream:
             noise_factor=seen.noise_factor,
             allowance=seen.allowance,
             expected=seen.expected,
-            x_mean=served.values[0][served.chosen].mean(axis=1, dtype=float) if len(monitor.x) == 1 else None,
+            x_mean=series.values[0][series.chosen].mean(axis=1, dtype=float) if len(monitor.x) == 1 else None,
             outside=seen.outside >= 0,
         )
 

@@ -83,13 +83,13 @@ def _outliers_and_calendar(data: SegmentData, model: Model) -> dict[str, str]:
     if outliers := len(model.outliers):
         named = ", ".join(map(monitor.name_period, model.outliers[:PERIODS_NAMED]))
         found["outliers"] = (
-            f"Wild readings of {y} in {count(outliers, monitor.noun)} of the reference "
+            f"Outlying readings of {y} in {count(outliers, monitor.noun)} of the reference "
             f"({named}{', ...' * (outliers > PERIODS_NAMED)}), which the model leaves out. "
             "Later ones of Y count as observed; if they are false, set `missing` or `valid`."
         )
     if spikes := int(data.curves.rows.counts[:, COUNTED.index(SPIKES)].sum()):
         found["spikes"] = (
-            f"{count(spikes, 'wild reading')} are scattered widely. They and later ones are taken for gaps."
+            f"{count(spikes, 'outlying reading')} are scattered widely. They and later ones are taken for gaps."
         )
     if "weekday" in model.terms and not (monitor.holidays or monitor.where):
         found["holidays"] = (

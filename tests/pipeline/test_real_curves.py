@@ -127,8 +127,8 @@ def test_check_names_wild_readings_and_an_incident_with_the_exclude_that_removes
     readings.loc[(readings.site == "building 1") & (readings.ts == date(50)), "load"] = 9999
     folder, first = Folder(tmp_path, readings, **MONITOR), sites.incident_start(1)
     said = checked(folder, capsys)
-    assert "wild_reference 1: 26 wild readings are scattered" in said
-    assert f"building 1: Wild readings of load in 1 day of the reference ({date(50).date()})" in said
+    assert "wild_reference 1: 26 outlying readings are scattered" in said
+    assert f"building 1: Outlying readings of load in 1 day of the reference ({date(50).date()})" in said
     step = re.search(
         r"step_in_reference 1: The reference has a step about (\S+): .*? load is (\S+) below", said
     )
