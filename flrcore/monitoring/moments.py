@@ -41,7 +41,11 @@ class Regression:
         """
         moments, k = means(self.sums, starts, stops), self.design.shape[1]
         ridge = 1e-9 + ROUNDING * self.sums[stops, 1:, 1:k].trace(axis1=1, axis2=2)
+        # Elimination turns [Gram matrix, I] into [R, inverse of R']. It is quickest with the ranges on the last axis.
+        rows = np.empty((k, 2 * k, len(stops)))
+        rows[:, :k], rows[:, k:] = moments[..., :k].T, np.eye(k)[..., None]
         for i in range(k):
-            moments[:, i] /= np.sqrt(np.abs(moments[:, i, i, None]) + ridge[:, None])
-            moments[:, i + 1 :] -= np.einsum("li,lj->lij", moments[:, i, i + 1 : k], moments[:, i])
-        return np.triu(moments[..., :k]) + 1e-6 * np.eye(k), moments[..., k:]
+            rows[i] /= np.sqrt(np.abs(rows[i, i]) + ridge)
+            rows[i + 1 :] -= rows[i, i + 1 : k, None] * rows[i]
+        rows = np.ascontiguousarray(rows.transpose(2, 0, 1))
+        return np.triu(rows[..., :k]) + 1e-6 * np.eye(k), rows[..., k:] @ moments[..., k:]

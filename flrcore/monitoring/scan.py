@@ -12,8 +12,10 @@ from flrcore.monitoring.series import ScaledResiduals
 from flrcore.monitoring.slopes import Slopes
 from flrcore.monitoring.spans import Spans
 
-# The rows that are tested together, and the suspects that are first judged together. The search stops at an alarm.
-_ROWS, _SUSPECTS = 600, 48
+# The search stops at an alarm, so it tests only so many rows together, and fewer in a series that has changed before.
+_ROWS, _ROWS_AFTER_CHANGE = 600, 200
+# The suspects that are first judged together.
+_SUSPECTS = 48
 # A step needs this much less log E, since the gap from the reference must bear it out; and in an incident this much.
 _DISCOUNT, _IN_INCIDENT = 1.8, 2.2
 # A gap bears a step out if it has this log E of lying beyond the tolerance.
@@ -50,9 +52,9 @@ class Scan:
 
     def first_alarm(self, ends: range) -> Alarm | None:
         """Return the strongest alarm at the first of these rows that has any."""
-        series, found = self.series, None
-        for start in range(ends.start, ends.stop, _ROWS):
-            rows = range(start, min(start + _ROWS, ends.stop))
+        series, found, count = self.series, None, _ROWS_AFTER_CHANGE if self.floor else _ROWS
+        for start in ends[::count]:
+            rows = range(start, min(start + count, ends.stop))
             if series.scores.shape[1]:
                 found = self._first(Slopes(series, rows, self.floor, self.radius))
             if series.with_level:
