@@ -20,8 +20,6 @@ def code_version() -> str:
 
 def prune(cache: Path, limit_bytes: int) -> None:
     """Keep the most recently written folders that fit in the limit."""
-    for partial in cache.glob("*/*.partial"):
-        partial.unlink()
     folders = {folder: [path.stat() for path in folder.iterdir()] for folder in cache.glob("*/")}
     written = {
         folder: max((file.st_mtime_ns for file in files), default=0) for folder, files in folders.items()

@@ -72,7 +72,7 @@ def load(path: Path) -> Saved | None:
 
 
 def save(path: Path, value: object, base: Base | None = None) -> None:
-    """Replace the file in one step, without writing again what its `base` holds. Lists become tuples."""
+    """Replace the file, without writing again what its `base` holds. Lists become tuples."""
     encoder = _Encoder(base)
     document = msgpack.packb(value, default=encoder.encode, strict_types=True)
     if base and encoder.size > MOST_BESIDE_BASE * len(base.content):
@@ -146,13 +146,14 @@ def _record_type(name: str) -> tuple[type, tuple[str, ...]]:
 
 
 def _write(path: Path, chunks: list[Any]) -> None:
-    partial, checksum = path.with_name(f"{uuid.uuid4().hex}.partial"), zlib.crc32(code_version().encode())
-    with partial.open("wb", buffering=2**20) as file:
+    """A file that is cut short fails its checksum. An atomic rename would only make the file system flush it."""
+    checksum = zlib.crc32(code_version().encode())
+    path.unlink(missing_ok=True)  # Its old content may still be mapped.
+    with path.open("wb", buffering=2**20) as file:
         for chunk in chunks:
             checksum = zlib.crc32(chunk, checksum)
             file.write(chunk)
         file.write(checksum.to_bytes(4))
-    partial.replace(path)
 
 
 def read_bytes(path: Path) -> memoryview:

@@ -1,5 +1,7 @@
 """A saved value comes back as it was, and what it shares with the last save is not written again."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -11,10 +13,11 @@ CURVES = np.random.default_rng(0).normal(size=(4000, 6))
 
 def saved_again(path, value):
     """Return the value as it is loaded, and the bytes of the files that saving it wrote."""
-    before = {file: file.stat().st_ino for file in path.parent.iterdir()}
+    for file in path.parent.iterdir():
+        os.utime(file, (0, 0))
     earlier = state.load(path)
     state.save(path, value, earlier and earlier.base)
-    written = [file for file in path.parent.iterdir() if before.get(file) != file.stat().st_ino]
+    written = [file for file in path.parent.iterdir() if file.stat().st_mtime]
     return state.load(path).value, sum(file.stat().st_size for file in written)
 
 
@@ -43,6 +46,15 @@ def test_equal_arrays_are_stored_once_and_those_that_only_begin_alike_are_not(tm
         found, _ = saved_again(tmp_path / "step", arrays)
         np.testing.assert_array_equal(found, arrays)
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 2.01 * CURVES.nbytes
+
+
+@pytest.mark.parametrize("name", ["step", "step.*"])
+@pytest.mark.parametrize("share", [0, 0.5, 0.999])
+def test_a_file_that_a_kill_cut_short_is_not_loaded(tmp_path, name, share):
+    saved_again(tmp_path / "step", CURVES)
+    (file,) = tmp_path.glob(name)
+    os.truncate(file, int(share * file.stat().st_size))
+    assert state.load(tmp_path / "step") is None
 
 
 def test_what_another_release_saved_is_not_loaded(tmp_path, monkeypatch):
