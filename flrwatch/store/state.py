@@ -146,7 +146,10 @@ def _record_type(name: str) -> tuple[type, tuple[str, ...]]:
 
 
 def _write(path: Path, chunks: list[Any]) -> None:
-    """A file that is cut short fails its checksum. An atomic rename would only make the file system flush it."""
+    """Write the chunks and their checksum in place.
+
+    A file that is cut short fails its checksum, so an atomic rename would only make the file system flush it.
+    """
     checksum = zlib.crc32(code_version().encode())
     path.unlink(missing_ok=True)  # Its old content may still be mapped.
     with path.open("wb", buffering=2**20) as file:
