@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from flrcore.arrays import Floats, Ints
 from flrcore.curves.outline import LEVEL_RANGE, bin_length, binned, in_levels
 from flrcore.curves.preprocessing import resampled
+from flrcore.model.drivers import weekday_of
 from flrwatch.pipeline.batch import BEGINNING, Batch
 from flrwatch.pipeline.rows import NO_PERIOD, Results, from_records, lists, single, stamps
 from flrwatch.pipeline.steps import step
@@ -142,7 +143,8 @@ def _of_incident(
     periods, observed, expected = _curves(data, during)
     by_weekday = np.empty(0)
     if incident.get("kind") == "days":
-        counts = np.bincount(weekday := (periods + 3) % 7, minlength=7)
+        weekday = weekday_of(data.series[data.series.periods.searchsorted(periods)].drivers.dates[:, 0])
+        counts = np.bincount(weekday, minlength=7)
         by_weekday = np.bincount(weekday, observed.mean(axis=1), 7) / np.where(counts, counts, np.nan)
     typical = _typical(data.monitor, [*earlier, observed, expected]).ravel()
     return key, {"typical_curves": typical, "observed_by_weekday": by_weekday}

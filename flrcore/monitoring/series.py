@@ -8,11 +8,11 @@ import numpy as np
 
 from flrcore.algebra import ratio, squared_norms
 from flrcore.arrays import Floats, Ints
+from flrcore.model.drivers import SATURDAY
 from flrcore.monitoring.moments import Regression, means, running, whitened
 from flrcore.monitoring.noise import WEEK, Noise, coarsened
 from flrcore.monitoring.residuals import Residuals
 
-SATURDAY = 5
 # The regressors are the level, then these two groups. The days are the weekend and each day of the week.
 DAYS, OF_X = slice(1, 2 + WEEK), slice(2 + WEEK, None)
 # A regressor joins a fit if what it explains is this many standard deviations above chance, with rows to spare.

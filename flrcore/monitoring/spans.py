@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from flrcore.arrays import Bools, Floats, Ints
+from flrcore.model.drivers import SATURDAY
 from flrcore.monitoring.noise import SHARES, WEEK
-from flrcore.monitoring.series import SATURDAY
 
 # The days of the week that a span may hold: all, the working days, the weekend or one. Each has a place in SHARES.
 _DAYS = np.arange(WEEK)

@@ -8,6 +8,8 @@ from support import CHANGE_DAY, SHARED, Folder, assert_same_tables, day, needs_s
 from flrwatch.flows.monitor import run_monitors
 from flrwatch.schemas.project import load
 
+pytestmark = pytest.mark.usefixtures("without_report")
+
 TOLERANCE = 0.25
 
 
@@ -183,3 +185,17 @@ def test_numbered_curves(tmp_path):
     (found,) = incidents(folder)
     assert found.n_periods == 30
     assert found.gap_total_lower < 30 * 2 < found.gap_total_upper
+
+
+@pytest.mark.parametrize("starts_at", [0, 18])
+def test_a_day_that_starts_in_the_evening_has_the_weekday_of_its_middle_in_every_column(tmp_path, starts_at):
+    readings = faulty("s", 0)
+    middles = (readings.ts - pd.Timedelta(hours=starts_at)).dt.normalize() + pd.Timedelta(
+        hours=starts_at + 12
+    )
+    readings["y"] += 6 * ((middles.dt.day_of_week >= 5) & (middles >= day(CHANGE_DAY)))
+    folder = Folder(tmp_path, readings, tolerance=TOLERANCE, starts_at=starts_at)
+    folder.run()
+    (found,) = incidents(folder)
+    assert list(found.change_days) == [5, 6]
+    assert found.observed_by_weekday == pytest.approx([10] * 5 + [16] * 2, abs=1)
