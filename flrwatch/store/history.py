@@ -199,11 +199,11 @@ class History(HistoryQueries):
         return range(*self.con.execute(query).fetchall()[0])
 
     def write(
-        self, rows: str, segments: Sequence[str], partitions: int = 1, recent: int | None = None
+        self, rows: str, segments: Sequence[str], partitions: int = 1, recent: range = range(0)
     ) -> list[Path]:
         """Write rows that have the columns of `rows()`, in a file for each partition of these segments.
 
-        Periods from `recent` on get a file of their own, so that the next days' runs need not open large ones.
+        Each of the `recent` periods gets a file of its own, so that the next days' runs need not open large ones.
         """
         values = (f"{b} AS {a}" for a, b in zip(self._stored_values, self.values, strict=True))
         place = "period AS curve, position, curve_key"
@@ -216,12 +216,13 @@ class History(HistoryQueries):
         con.register("flrwatch_names", table)
         con.execute(PARTITIONS.format(names=names))
         # A partition must not be spread over several files, of which only one would count.
-        con.execute(f"SET partitioned_write_max_open_files = {partitions + 1}")
+        con.execute(f"SET partitioned_write_max_open_files = {partitions + len(recent)}")
         con.execute(f"SET partitioned_write_flush_threshold = {ROW_GROUP}")  # Fresh memory is slow.
+        own = f"least(period - {recent.stop}, -1)"
         con.execute(
             WRITE.format(
                 columns=", ".join([place, *values, "read_at", "run_id"]),
-                part="part" if recent is None or partitions == 1 else f"IF(period < {recent}, part, -1)",
+                part=f"IF(period < {recent.start}, part, {own})" if recent and partitions > 1 else "part",
                 rows=rows,
                 folder=literal(drafts),
                 options=PARQUET,

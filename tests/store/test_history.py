@@ -12,8 +12,11 @@ from support import MONITOR, Folder, assert_same_tables, day, pair, query, site
 
 from flrwatch.cli import main
 from flrwatch.pipeline import batch, run
+from flrwatch.pipeline.ingesting import changes
 from flrwatch.schemas.project import load
 from flrwatch.store.history import meaning
+
+pytestmark = pytest.mark.usefixtures("without_report")
 
 TODAY = day(360)
 
@@ -76,6 +79,7 @@ def test_two_years_fed_by_month_or_quarter_equal_one_whole_file(tmp_path, monkey
     readings = pair(days=730, points=12).sample(frac=0.99, random_state=0)
     folder = Folder(tmp_path / "fed", readings, **monitor)
     monkeypatch.setattr(batch, "BATCH_SIZE", 50_000)  # The segments are divided anew on the way.
+    monkeypatch.setattr(changes, "ROWS_PER_FILE", 0)  # Each batch and each recent day gets a file.
     # These months end at 05:00, as those of an export in another zone would.
     for _, month in readings.groupby((readings.ts - pd.Timedelta(hours=5)).dt.to_period(each)):
         folder.store(month)

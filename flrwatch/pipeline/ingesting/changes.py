@@ -101,5 +101,6 @@ class Update:
     def _written(self, index: Index, query: str, rows: int) -> Index:
         batches = batch_count(index)
         partitions = batches if rows > ROWS_PER_FILE * batches else 1
-        paths = self.history.write(query, list(index.numbers), partitions, self.last - NEIGHBOURING)
+        recent = range(self.last - NEIGHBOURING, self.last + 2)
+        paths = self.history.write(query, list(index.numbers), partitions, recent)
         return index.with_files(self.history, paths)
