@@ -51,6 +51,7 @@ def page(browser):
 def hook(monkeypatch):
     """A webhook on loopback, whose URL holds a secret. Every address that Apprise calls leads there too."""
     monkeypatch.setattr(web, "PAUSES_BETWEEN_TRIES", (0.01, 0.01))
+    monkeypatch.setattr("apprise.NotifyBase.request_rate_per_sec", 0)
     monkeypatch.setenv("HOOK_TOKEN", TOKEN)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -58,6 +59,12 @@ def hook(monkeypatch):
         server.url = f"{server.address}/hook?key=${{HOOK_TOKEN}}"
         stand_in_for_every_host(server, monkeypatch)
         yield server
+
+
+@pytest.fixture
+def without_report(monkeypatch):
+    """For tests of many runs that never read the report, which takes a seventh of a small run."""
+    monkeypatch.setattr("flrwatch.tasks.report.refresh_report", lambda project: "")
 
 
 @pytest.fixture

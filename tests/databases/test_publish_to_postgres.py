@@ -19,6 +19,8 @@ from flrwatch.servers.connecting import with_secrets
 from flrwatch.servers.postgres import transaction
 from flrwatch.servers.publishing import publish_results
 
+pytestmark = pytest.mark.usefixtures("without_report")
+
 COUNTS = "SELECT (SELECT count(*) FROM flrwatch.periods), (SELECT count(*) FROM flrwatch.runs)"
 
 

@@ -12,6 +12,8 @@ from support import day
 
 from flrwatch.delivery.messages import KINDS
 
+pytestmark = pytest.mark.usefixtures("without_report")
+
 SEEDS = int(os.environ.get("FLRWATCH_SEQUENCES", 2))
 FAULT = 8
 EVENTS = [

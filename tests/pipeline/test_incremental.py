@@ -13,6 +13,8 @@ from flrwatch.schemas.project import load
 from flrwatch.store import state
 from flrwatch.tasks import write
 
+pytestmark = pytest.mark.usefixtures("without_report")
+
 
 @pytest.fixture
 def folder(tmp_path):

@@ -166,19 +166,19 @@ def _served(process, file, log, environment):
             assert "PREFECT_API_URL" in environment or probe.connect_ex(("127.0.0.1", served.port))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def first_run(tmp_path_factory):
     """A new user's first run, with an empty home and no server."""
     folder, home = Folder(tmp_path_factory.mktemp("first"), pair()), tmp_path_factory.mktemp("home")
     return folder, home, flrwatch("run", folder.file, env=without_prefect_settings() | {"HOME": str(home)})
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def serve(first_run):
     return partial(serving, first_run[0].path / "results.duckdb.flrwatch/prefect")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def served(tmp_path_factory, serve):
     file = write_demo(tmp_path_factory.mktemp("served"))
     with services() as hook:

@@ -85,7 +85,8 @@ def test_a_failed_monitor_fails_the_run_once_and_alerts_reach_events_and_a_secre
     assert (event["event"], event["payload"]["segments"]) == ("flrwatch.incident.opened", ["moved"])
 
 
-def test_a_locked_source_is_retried(served, tmp_path):
+def test_a_locked_source_is_retried(served, tmp_path, monkeypatch):
+    monkeypatch.setattr("flrwatch.sources.database.PAUSES_FOR_A_LOCK", (0.1,))
     folder = Folder(tmp_path, pair(days=130))
     hold = "import duckdb, sys; con = duckdb.connect(sys.argv[1]); print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", hold, folder.database], stdin=-1, stdout=-1) as writer:

@@ -14,6 +14,8 @@ from flrwatch.cli import main
 from flrwatch.pipeline.batch import Batch
 from flrwatch.schemas.errors import SourceError
 
+pytestmark = pytest.mark.usefixtures("without_report")
+
 DAYS = 240
 QUESTION = {"every": 30, "terms": "none"}
 PLAIN = site("s", 2.0, days=DAYS, points=48).assign(y=lambda d: (d.y + 20).round(3))

@@ -14,6 +14,8 @@ import pandas as pd
 import pytest
 from support import Folder, assert_same_tables, day, site
 
+pytestmark = pytest.mark.usefixtures("without_report")
+
 KINDS = {
     "period": {"reference": {"from": "2023-01-01", "to": "2023-03-01"}},
     "frozen": {
