@@ -11,17 +11,18 @@ _LEAST_CONTRAST = 0.1
 _WEEKS_EACH_SIDE = 4
 
 
-def shared_closures(days: Ints, daily_means: Floats) -> list[range]:
+def shared_closures(days: Ints, activity: Floats) -> list[range]:
     """Return the runs of three or more working days on which most segments looked more like a weekend.
 
-    `days` are rising days since 1970, and `daily_means` is (segments, days) with NaN for gaps. Each day is compared
-    with the medians of the nine weeks round it. Segments whose weekends are like their working days have no say.
+    `days` are rising days since 1970, and `activity` is a daily statistic, (segments, days) with NaN for gaps. Each
+    day is compared with the medians of the nine weeks round it. Segments whose weekends are like their working days
+    have no say.
     """
     if not len(days):
         return []
     monday = int(days[0] - weekday_of(days[0]))
-    grid = np.full((len(daily_means), (days[-1] - monday) // 7 + 1, 7), np.nan)
-    grid.reshape(len(grid), -1)[:, days - monday] = daily_means
+    grid = np.full((len(activity), (days[-1] - monday) // 7 + 1, 7), np.nan)
+    grid.reshape(len(grid), -1)[:, days - monday] = activity
     open_, shut = (_running_median(_median(part)) for part in np.split(grid, [SATURDAY], axis=2))
     votes = (open_ - shut > _LEAST_CONTRAST * np.abs(open_))[..., None] & ~np.isnan(grid[..., :SATURDAY])
     low = votes & (grid[..., :SATURDAY] < (open_ + shut)[..., None] / 2)

@@ -24,7 +24,7 @@ readings AS (FROM every WHERE segment IN (SELECT DISTINCT segment FROM every ORD
 SAMPLE = "SELECT segment, period, position, coalesce(COLUMNS('v\\d+'), 'nan') FROM readings ORDER BY period LIMIT 1e6"
 SUMMARY = """
 SELECT segment, period, avg({v}) AS mean, count(*) AS readings, count(*) FILTER ({v} = 0) AS zeros,
-       min(abs({v})) FILTER ({v} <> 0) AS smallest, max(abs({v})) AS largest
+       min(abs({v})) FILTER ({v} <> 0) AS smallest, max(abs({v})) AS largest, max({v}) - min({v}) AS range
 FROM readings WHERE isfinite({v}) GROUP BY ALL ORDER BY ALL
 """
 SEGMENTS_SAMPLED, SEGMENTS_SUMMARISED, PERIODS_SAMPLED = 3, 200, 1000
@@ -185,14 +185,16 @@ def _closures(layout: Layout, variable: int, summary: pd.DataFrame) -> Iterator[
     names_days = isinstance(layout, Monitor) and not all(isinstance(item, str) for item in layout.holidays)
     if variable < len(layout.x) or layout.period != "day" or names_days:
         return
-    days = summary.pivot(index="segment", columns="period", values="mean")
+    # A closure flattens the day, whereas mild weather lowers all of it. So the range is used where a day has one.
+    measure = "range" if summary.readings.median() > 1 else "mean"
+    days = summary.pivot(index="segment", columns="period", values=measure)
     closures = shared_closures(days.columns.to_numpy(np.int64), days.to_numpy(float))
     listed = [
         f"{{from: {np.datetime64(closure[0], 'D')}, to: {np.datetime64(closure[-1], 'D')}}}"
         for closure in closures
         if len(closure) <= LONGEST_HOLIDAY
     ]
-    # Heating is also low in every warm spell, but those are many.
+    # Heating that is off in a warm spell is flat too, but such spells are many.
     if 0 < len(listed) <= CLOSURES_A_YEAR * np.ceil(days.shape[1] / 366):
         remedy = f"If those are closures, add them and the coming ones to `holidays: [{', '.join(listed)}]`."
-        yield Hint(variable, "is as low as at weekends in most segments on some working days", remedy)
+        yield Hint(variable, "looks like a weekend in most segments on some working days", remedy)

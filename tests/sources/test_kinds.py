@@ -219,6 +219,15 @@ def test_check_proposes_what_the_monitor_lacks(tmp_path, capsys, readings, advic
     )
 
 
+def test_check_proposes_a_closure_as_holidays_but_not_a_warm_spell(tmp_path, capsys):
+    ts = HOURLY.ts
+    closed, warm = (ts.between(day(first), day(first + 5), inclusive="left") for first in (57, 120))
+    at_work = (ts.dt.day_of_week < 5) & ts.dt.hour.between(8, 17) & ~closed
+    fleet = pd.concat(HOURLY.assign(site=name, y=HOURLY.y + 40 * at_work - 15 * warm) for name in "abc")
+    text = " ".join(said(capsys, "check", Folder(tmp_path, fleet, **QUESTION).file).split())
+    assert "`holidays: [{from: 2023-02-27, to: 2023-03-03}]`" in text
+
+
 def test_a_column_of_totals_per_meter_is_drafted_and_judged_against_its_peers(tmp_path, capsys):
     rng = np.random.default_rng(0)
     use = {f"meter {n}": HOURLY.y + rng.normal(0, 0.2, len(HOURLY)) for n in range(1, 6)}
