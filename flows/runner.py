@@ -14,15 +14,15 @@ from prefect.events.worker import EventsWorker
 from prefect.serializers import Serializer
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
+from flrwatch.flows.cluster import on_dask
 from flrwatch.pipeline.batch import Batch
-from flrwatch.pipeline.runner import Runner, Start, threads
+from flrwatch.pipeline.runner import Runner, Start
 from flrwatch.pipeline.steps import State, Step, Steps
-from flrwatch.schemas.errors import MonitorFileError, TransientError
+from flrwatch.schemas.errors import TransientError
 
 P = ParamSpec("P")
 T = TypeVar("T")
 RETRY_SECONDS = [5.0, 20.0]
-LOCAL_CLUSTER = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
 
 
 def _carry_out(call: "partial[T]", key: str = "") -> T:
@@ -93,7 +93,7 @@ def _in_flow(context: dict[str, Any], parent: int, work: Callable[[Steps], T], b
             EventsWorker.drain_all()
 
 
-def _on_dask(work: Callable[[Steps], T], batch: Batch) -> T:
+def _in_dask_task(work: Callable[[Steps], T], batch: Batch) -> T:
     return work(PrefectSteps(batch))
 
 
@@ -128,11 +128,6 @@ class PrefectRunner(Runner):
                 context = serialize_context() | {"settings_context": dict(get_settings_context())}
                 yield partial(resources.enter_context(self.pool(batches)), _in_flow, context, os.getpid())
                 return
-            try:
-                from prefect_dask.task_runners import DaskTaskRunner
-            except ImportError:
-                raise MonitorFileError("`dask` needs the extra: install flrwatch with [dask]") from None
+            submit = resources.enter_context(on_dask(self._dask))
             task = _task("advance_batch", "Take a batch through its steps on a worker of Dask's.")
-            local = DaskTaskRunner(cluster_kwargs=LOCAL_CLUSTER | {"n_workers": threads()})
-            with local if self._dask == "local" else DaskTaskRunner(address=self._dask) as dask:
-                yield lambda *args: dask.submit(task, {"call": partial(_on_dask, *args)}).result
+            yield lambda *args: submit(task, partial(_in_dask_task, *args))

@@ -31,6 +31,15 @@ def test_a_local_cluster(served, tmp_path, readings, expected):
     assert_same_tables(folder.tables(), expected)
 
 
+def test_a_scheduler_without_workers_fails_the_run(served, tmp_path, readings, monkeypatch, capsys):
+    with served.connected(), LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+        monkeypatch.setattr("flrwatch.flows.cluster.MINUTES_WITHOUT_WORKER", 0.01)
+        folder = Folder(tmp_path, readings, others=OTHERS, top={"dask": cluster.scheduler_address})
+        assert served.flrwatch("run", folder.file) == 1
+    assert "has had no worker for 0.01 minutes" in capsys.readouterr().err
+    assert folder.sql("FROM health").state.tolist() == ["failed"] * 4
+
+
 def test_a_scheduler_that_loses_a_worker(served, tmp_path, readings, expected):
     worker = [
         sys.executable,
