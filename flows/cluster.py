@@ -1,14 +1,12 @@
 """Run Prefect tasks on a Dask cluster."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from time import monotonic
 from typing import Any
 
-from prefect import Task
-
-from flrwatch.pipeline.runner import threads
+from flrwatch.pipeline.runner import Start, threads
 from flrwatch.schemas.errors import FlrwatchError, MonitorFileError
 
 LOCAL_CLUSTER = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
@@ -17,7 +15,7 @@ MINUTES_WITHOUT_WORKER = 10.0
 
 
 @contextmanager
-def on_dask(address: str) -> Iterator[Callable[[Task[..., Any], Callable[[], Any]], Callable[[], Any]]]:
+def on_dask(address: str) -> Iterator[Start]:
     """Yield a function that submits a task with its call, and returns a function that waits for the result."""
     try:
         from prefect_dask.task_runners import DaskTaskRunner, PrefectDaskFuture
